@@ -1,0 +1,1 @@
+//! Internal to Warploom: the IR, its text and its layouts.

@@ -1,0 +1,1 @@
+//! Internal to Warploom: runs IR and PTX on the CPU.

@@ -1,0 +1,3 @@
+//! Internal to Warploom: TTGIR to PTX.
+
+pub mod launch;

@@ -1,0 +1,1 @@
+//! Internal to Warploom: analyses and IR-to-IR passes.

@@ -1,0 +1,1 @@
+//! Internal to Warploom: loads and launches PTX through the CUDA driver.

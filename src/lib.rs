@@ -1,0 +1,1 @@
+//! A tensor-core compiler: Triton IR in, PTX out, with no LLVM.

@@ -1,0 +1,1 @@
+//! The warploom and warploom-opt commands.
