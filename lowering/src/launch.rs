@@ -43,3 +43,138 @@ pub enum Argument<'a> {
     /// Passed by value, little-endian.
     Scalar(&'a [u8]),
 }
+
+/// The version of `K.json` that is written. Raise it when a launcher that ignored a change would launch wrongly.
+const FORMAT_VERSION: u64 = 1;
+
+/// The most thread blocks that CUDA launches along x, y and z.
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+
+/// Why a launch description cannot be read or used.
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    #[error("not a launch description: {0}")]
+    Syntax(#[from] serde_json::Error),
+    #[error(
+        "this launch description has version {0}, and this Warploom reads up to version {FORMAT_VERSION}; \
+         upgrade Warploom or compile the kernel again"
+    )]
+    TooNew(u64),
+    #[error("`{field}` is {value}, but must be {expected}")]
+    OutOfRange { field: &'static str, value: u64, expected: &'static str },
+    #[error("the grid has {blocks} thread blocks along {axis}, but must have from 1 to {limit}")]
+    Grid { axis: char, blocks: u64, limit: u32 },
+}
+
+impl LaunchDescription {
+    /// Reads a `K.json` of ours, or one with Triton's metadata, which has no version.
+    pub fn from_json(text: &str) -> Result<Self, LaunchError> {
+        #[derive(Deserialize)]
+        struct Stamp {
+            version: Option<u64>,
+        }
+        // The version comes first: a later format need not have today's fields.
+        if let Some(version) = serde_json::from_str::<Stamp>(text)?.version.filter(|&v| v > FORMAT_VERSION) {
+            return Err(LaunchError::TooNew(version));
+        }
+        let launch: Self = serde_json::from_str(text)?;
+        launch.validate()?;
+        Ok(launch)
+    }
+
+    /// The text of `K.json`.
+    pub fn to_json(&self) -> String {
+        #[derive(Serialize)]
+        struct Stamped<'a> {
+            version: u64,
+            #[serde(flatten)]
+            launch: &'a LaunchDescription,
+        }
+        let stamped = Stamped { version: FORMAT_VERSION, launch: self };
+        serde_json::to_string_pretty(&stamped).expect("strings and integers always serialise") + "\n"
+    }
+
+    /// The thread blocks along each axis for a grid of clusters, which lie along x.
+    pub fn thread_blocks(&self, grid: [u32; 3]) -> Result<[u32; 3], LaunchError> {
+        let blocks = [u64::from(grid[0]) * u64::from(self.num_ctas), grid[1].into(), grid[2].into()];
+        for ((axis, blocks), limit) in ['x', 'y', 'z'].into_iter().zip(blocks).zip(MAX_GRID) {
+            if !(1..=limit.into()).contains(&blocks) {
+                return Err(LaunchError::Grid { axis, blocks, limit });
+            }
+        }
+        Ok(blocks.map(|count| count as u32))
+    }
+
+    fn validate(&self) -> Result<(), LaunchError> {
+        let require = |field, value: u64, holds: bool, expected| {
+            if holds { Ok(()) } else { Err(LaunchError::OutOfRange { field, value, expected }) }
+        };
+        require("num_warps", self.num_warps.into(), (1..=32).contains(&self.num_warps), "from 1 to 32")?;
+        require("num_ctas", self.num_ctas.into(), (1..=16).contains(&self.num_ctas), "from 1 to 16")?;
+        let aligned = self.global_scratch_size == 0 || self.global_scratch_align.is_power_of_two();
+        require("global_scratch_align", self.global_scratch_align.into(), aligned, "a power of two")?;
+        let mut params = self.params.iter().flatten();
+        params.try_for_each(|param| require("divisibility", param.divisibility, param.divisibility > 0, "at least 1"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Files of this version must stay readable: never edit it, add another.
+    const VERSION_1: &str = include_str!("../fixtures/launch-v1.json");
+
+    fn scale() -> LaunchDescription {
+        LaunchDescription {
+            name: "scale".into(),
+            num_warps: 8,
+            num_ctas: 2,
+            shared: 49152,
+            global_scratch_size: 384,
+            global_scratch_align: 128,
+            params: Some(vec![
+                Param { name: Some("x".into()), element: "bf16".into(), pointer: true, divisibility: 16 },
+                Param { name: None, element: "i32".into(), pointer: false, divisibility: 1 },
+            ]),
+        }
+    }
+
+    fn refusal(text: &str) -> String {
+        LaunchDescription::from_json(text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn version_1_is_read_and_written() {
+        assert_eq!(LaunchDescription::from_json(VERSION_1).unwrap(), scale());
+        assert_eq!(scale().to_json(), VERSION_1);
+    }
+
+    #[test]
+    fn tritons_metadata_is_read() {
+        let text = r#"{"name": "scale", "num_warps": 8, "num_ctas": 2, "shared": 49152, "num_stages": 3,
+                       "global_scratch_size": 384, "global_scratch_align": 128}"#;
+        assert_eq!(LaunchDescription::from_json(text).unwrap(), LaunchDescription { params: None, ..scale() });
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_whatever_its_fields() {
+        assert!(refusal(r#"{"version": 2, "kernels": []}"#).contains("has version 2"));
+    }
+
+    #[test]
+    fn damage_is_named() {
+        assert!(refusal(&VERSION_1[..30]).contains("line 3"));
+        assert!(refusal(&VERSION_1.replace("\"shared\"", "\"smem\"")).contains("missing field `shared`"));
+        assert!(refusal(&VERSION_1.replace("\"num_warps\": 8", "\"num_warps\": 0")).contains("`num_warps` is 0"));
+        assert!(refusal(&VERSION_1.replace("128", "96")).contains("a power of two"));
+    }
+
+    #[test]
+    fn clusters_lie_along_x_and_count_towards_the_limit() {
+        assert_eq!(scale().thread_blocks([3, 4, 5]).unwrap(), [6, 4, 5]);
+        for grid in [[1 << 30, 1, 1], [1, 65_536, 1], [1, 1, 0]] {
+            assert!(matches!(scale().thread_blocks(grid), Err(LaunchError::Grid { .. })), "{grid:?}");
+        }
+    }
+}
