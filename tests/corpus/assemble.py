@@ -1,0 +1,66 @@
+#!/usr/bin/env python3
+"""Compile cases with `warploom compile` and have ptxas assemble them. Needs no GPU.
+
+    assemble.py target/release/warploom --ptxas PATH --target 90 [NAME...]
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from cases import CASES
+
+# For these, a spill or a wgmma that ptxas serialises is a failure.
+MUST_BE_FAST = {("matmul_bf16_wide", 90)}
+
+
+def output_of(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300)
+    if done.returncode:
+        raise RuntimeError(done.stderr.strip()[:300] or f"exit status {done.returncode}")
+    return done.stdout + done.stderr
+
+
+def assemble(name, case, options):
+    """Registers, spilled bytes, and whether wgmma was serialised."""
+    with tempfile.TemporaryDirectory() as folder:
+        ptx = Path(folder, "kernel.ptx")
+        output_of(options.tool, "compile", Path(__file__).parent / "ttir" / f"{name}.ttir", "-o", ptx,
+                  "--target", f"sm_{options.target}", "--num-warps", case.num_warps, "--num-stages", case.num_stages)
+        architecture = re.search(r"\.target\s+(\w+)", ptx.read_text())[1]
+        log = output_of(options.ptxas, "-v", "--gpu-name", architecture, ptx, "-o", ptx.with_suffix(".cubin"))
+    registers = int(re.search(r"Used (\d+) registers", log)[1])
+    return registers, int(re.search(r"(\d+) bytes spill stores", log)[1]), "serialized" in log
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tool")
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--ptxas", default="ptxas")
+    parser.add_argument("--target", type=int, default=90)
+    options = parser.parse_intermixed_args()
+    passed = failed = 0
+    for name in options.names or CASES:
+        case = CASES[name](np.random.default_rng(0))
+        if not case.runs_on(options.target):
+            continue
+        try:
+            registers, spilled, serialised = assemble(name, case, options)
+            ok = (name, options.target) not in MUST_BE_FAST or not (spilled or serialised)
+            detail = f"{registers} registers, {spilled} bytes spilled" + (", wgmma serialised" if serialised else "")
+        except Exception as problem:
+            ok, detail = False, str(problem)
+        print(f"{'ok  ' if ok else 'FAIL'} {name:24} {detail}", flush=True)
+        passed, failed = passed + ok, failed + (not ok)
+    print(f"{passed} passed, {failed} failed")
+    return failed > 0 or passed == 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
