@@ -1,1 +1,4 @@
-//! The warploom and warploom-opt commands.
+//! What the `warploom` and `warploom-opt` commands share.
+
+pub mod failure;
+pub mod files;

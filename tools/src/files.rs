@@ -1,0 +1,84 @@
+//! Reading inputs, and writing outputs so that nobody sees half of one. The path `-` is a standard stream.
+
+use std::fmt::Display;
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::failure::{Failure, Result};
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let mut piped = Vec::new();
+    let bytes = if is_dash(path) { io::stdin().read_to_end(&mut piped).map(|_| piped) } else { fs::read(path) };
+    bytes.map_err(|cause| Failure::at(path.display(), format_args!("cannot read the file: {cause}")))
+}
+
+/// Reads UTF-8 text, without the byte order mark that some editors add.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::from_utf8(read(path)?).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
+        Failure::at(format_args!("{}:{line}", path.display()), "this is not UTF-8 text")
+    })?;
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}
+
+/// Writes to standard output. Unlike `print!`, it does not panic if that is closed.
+pub fn print(text: impl Display) -> Result<()> {
+    write(Path::new("-"), text.to_string().as_bytes())
+}
+
+pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
+    write_together(&[(path, contents)])
+}
+
+/// Writes all the files under temporary names, and only then renames them. Nothing is synced to the disk: that would
+/// take longer than a compile.
+pub fn write_together(files: &[(&Path, &[u8])]) -> Result<()> {
+    let failure = |path: &Path, cause| Failure::at(path.display(), format_args!("cannot write the file: {cause}"));
+    let mut staged = Vec::new();
+    for &(path, contents) in files {
+        staged.push(stage(path, contents).map_err(|cause| failure(path, cause))?);
+    }
+    for ((path, _), staged) in files.iter().zip(staged) {
+        if let Some((file, destination)) = staged {
+            file.persist(destination).map_err(|refusal| failure(path, refusal.error))?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether `path` is something to write through and not to replace, like `-`, a pipe or `/dev/null`.
+pub fn is_stream(path: &Path) -> bool {
+    is_dash(path) || path.starts_with("/dev/fd") || path == "/dev/stdout" || is_special(path)
+}
+
+fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+}
+
+fn is_dash(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// Returns the temporary file and where it belongs. A stream is written at once.
+fn stage(path: &Path, contents: &[u8]) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
+    if is_dash(path) {
+        let mut stdout = io::stdout().lock();
+        return stdout.write_all(contents).and_then(|()| stdout.flush()).map(|()| None);
+    }
+    if is_stream(path) {
+        return fs::write(path, contents).map(|()| None);
+    }
+    let destination = if path.is_symlink() { fs::canonicalize(path)? } else { path.to_owned() };
+    let folder = destination.parent().unwrap_or(Path::new("."));
+    // Made here and not by tempfile, whose files only their owner may read and whose errors name the temporary path.
+    let mut file = tempfile::Builder::new().prefix(".warploom-").make_in(folder, |name| fs::File::create_new(name))?;
+    file.as_file_mut().write_all(contents)?;
+    Ok(Some((file, destination)))
+}
