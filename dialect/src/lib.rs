@@ -1,1 +1,21 @@
-//! Internal to Warploom: the IR, its text and its layouts.
+//! Internal to Warploom: the IR, its text and its layouts. Use the `warploom` crate instead.
+//!
+//! This crate knows no passes and does no I/O.
+
+mod attrs;
+mod diagnostic;
+mod intern;
+mod ir;
+pub mod layout;
+mod location;
+pub mod ops;
+mod target;
+mod types;
+
+pub use attrs::{Attr, AttrKind, NamedAttrs, Symbol};
+pub use diagnostic::{Diagnostic, Severity};
+pub use ir::{Block, Builder, Ir, NewOp, Op, Position, Region, Use, Value, ValueDef, ValueMap, Values};
+pub use location::{FilePosition, Loc, LocKind, Location};
+pub use ops::{OpView, Opcode, Traits};
+pub use target::Target;
+pub use types::{Dims, FloatKind, MemDescType, MemorySpace, Signedness, TensorType, Type, TypeKind};

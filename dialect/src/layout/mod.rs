@@ -1,0 +1,20 @@
+//! Layouts: which thread holds which element, and where an element lies in shared memory.
+//!
+//! The text names layouts by [`Encoding`]s. Every question about one is answered from its linear map over GF(2):
+//! a [`Layout`] for tensors in registers, a [`SharedLayout`] for buffers.
+
+mod bits;
+mod distributed;
+mod encoding;
+mod linear;
+mod shared;
+
+pub use bits::{Bases, IndexSpace, Span, apply};
+pub use encoding::{
+    Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, NvidiaMma, NvmmaShared, SwizzledShared, TensorMemory,
+};
+pub use linear::{Layout, Level};
+pub use shared::SharedLayout;
+
+/// Threads in a warp.
+pub const WARP_SIZE: u32 = 32;

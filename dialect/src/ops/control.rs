@@ -1,0 +1,79 @@
+//! The module, structured and unstructured control flow: MLIR's `builtin`, `scf`, `cf`, `ub` and `gpu` ops.
+
+use super::*;
+use crate::ValueDef;
+
+ops! {
+    $ control_ops;
+
+    Module = "builtin.module" { regions: [body_region], traits: [ISOLATED] }
+    /// Runs its body for `lower`, `lower + step`, ... below `upper`, compared as signed. The step is positive.
+    For = "scf.for" {
+        operands: [lower: One, upper: One, step: One, inits: Many],
+        results: [outs: Many],
+        regions: [body_region],
+        traits: [],
+    }
+    /// The `else` region has no block when it is absent.
+    If = "scf.if" { operands: [condition: One], results: [outs: Many], regions: [then_region, else_region], traits: [] }
+    /// `before` ends in a condition, whose values go to `after` or become the results.
+    While = "scf.while" { operands: [inits: Many], results: [outs: Many], regions: [before, after], traits: [] }
+    Yield = "scf.yield" { operands: [values: Many], traits: [TERMINATOR] }
+    Condition = "scf.condition" { operands: [condition: One, values: Many], traits: [TERMINATOR] }
+    Branch = "cf.br" { operands: [args: Many], successors: [dest], traits: [TERMINATOR] }
+    CondBranch = "cf.cond_br" {
+        operands: [condition: One, true_args: Many, false_args: Many],
+        successors: [true_dest, false_dest],
+        traits: [TERMINATOR],
+    }
+    /// A value that nothing may depend on.
+    Poison = "ub.poison" { results: [out: One], traits: [] }
+    /// Every thread of the block waits for all others.
+    Barrier = "gpu.barrier" { traits: [OBSERVABLE] }
+}
+
+impl For {
+    /// The operand index of the first initial value.
+    pub const FIRST_INIT: usize = 3;
+
+    pub fn body(self, ir: &Ir) -> Block {
+        self.body_region(ir).entry(ir)
+    }
+
+    pub fn induction_variable(self, ir: &Ir) -> Value {
+        self.body(ir).args(ir)[0]
+    }
+
+    /// The body's arguments that carry values between iterations.
+    pub fn carried(self, ir: &Ir) -> &[Value] {
+        &self.body(ir).args(ir)[1..]
+    }
+
+    pub fn yielded(self, ir: &Ir) -> &[Value] {
+        self.body(ir).terminator(ir).operands(ir)
+    }
+
+    /// Carries one more value, and returns its argument and its result. It is yielded unchanged until
+    /// [`For::set_yielded`] says otherwise.
+    pub fn carry(self, ir: &mut Ir, init: Value) -> (Value, Value) {
+        let (ty, body) = (init.ty(ir), self.body(ir));
+        let arg = ir.append_arg(body, ty, self.location(ir));
+        ir.push_operand(*self, init);
+        ir.push_operand(body.terminator(ir), arg);
+        (arg, ir.append_result(*self, ty))
+    }
+
+    /// Makes `next` the value that the argument `carried` has in the following iteration.
+    pub fn set_yielded(self, ir: &mut Ir, carried: Value, next: Value) {
+        let index = self.carried_index(ir, carried).expect("the value is carried by this loop");
+        ir.set_operand(self.body(ir).terminator(ir), index, next);
+    }
+
+    /// Where `value` stands among the carried arguments, if it is one.
+    pub fn carried_index(self, ir: &Ir, value: Value) -> Option<usize> {
+        match value.def(ir) {
+            ValueDef::Argument(block, index) if block == self.body(ir) => (index as usize).checked_sub(1),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Every op, declared once: one file for each dialect, and what the declarations are made of.
+
+#[macro_use]
+mod declare;
+#[macro_use]
+mod arith;
+#[macro_use]
+mod control;
+#[macro_use]
+mod math;
+#[macro_use]
+mod tt;
+#[macro_use]
+mod ttg;
+#[macro_use]
+mod ttng;
+mod attr_value;
+mod enums;
+
+use std::ops::Range;
+
+pub use arith::*;
+pub use attr_value::{AttrForm, AttrValue, Callee, Flag, Keywords};
+pub use control::*;
+pub use enums::*;
+pub use math::*;
+pub use tt::*;
+pub use ttg::*;
+pub use ttng::*;
+
+use crate::{Attr, Block, Builder, Dims, Ir, NewOp, Op, Region, Symbol, Type, Value};
+
+control_ops! { [arith_ops math_ops tt_ops ttg_ops ttng_ops opcodes] }
+
+/// An [`Op`] known to have one opcode.
+pub trait OpView: Copy + std::ops::Deref<Target = Op> {
+    const OPCODE: Opcode;
+
+    /// The caller has checked the opcode.
+    fn wrap(op: Op) -> Self;
+}
+
+bitflags::bitflags! {
+    /// What passes may assume of an op without knowing it. An op with no effect is a pure function.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub struct Traits: u32 {
+        /// Each result element depends only on the operand elements at the same index.
+        const ELEMENTWISE = 1 << 0;
+        const COMMUTATIVE = 1 << 1;
+        const TERMINATOR = 1 << 2;
+        /// Its regions use no value from outside.
+        const ISOLATED = 1 << 3;
+        /// Rearranges the elements of its operand, or names part of a buffer.
+        const VIEW = 1 << 4;
+
+        const READS_GLOBAL = 1 << 8;
+        const WRITES_GLOBAL = 1 << 9;
+        /// Reads shared or tensor memory.
+        const READS_LOCAL = 1 << 10;
+        const WRITES_LOCAL = 1 << 11;
+        /// Makes a new buffer each time it runs.
+        const ALLOCATES = 1 << 12;
+        /// Prints, traps, synchronises or calls: never moved, merged or dropped.
+        const OBSERVABLE = 1 << 13;
+
+        const EFFECTS = 0x3f << 8;
+        /// The effects that keep an op alive when its results are unused.
+        const KEEPS_ALIVE = Self::WRITES_GLOBAL.bits() | Self::WRITES_LOCAL.bits() | Self::OBSERVABLE.bits();
+    }
+}
+
+/// One op's declaration.
+#[derive(Debug)]
+pub struct OpDef {
+    pub name: &'static str,
+    pub operands: &'static [Group],
+    pub results: &'static [Group],
+    pub attrs: &'static [AttrDef],
+    pub successors: &'static [&'static str],
+    pub regions: &'static [&'static str],
+    pub traits: Traits,
+}
+
+/// A named run of operands or results.
+#[derive(Debug)]
+pub struct Group {
+    pub name: &'static str,
+    pub arity: Arity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arity {
+    One,
+    Optional,
+    Many,
+}
+
+#[derive(Debug)]
+pub struct AttrDef {
+    pub name: &'static str,
+    pub form: AttrForm,
+    pub required: bool,
+}
+
+impl OpDef {
+    /// Whether the operand count alone leaves the group sizes open, so that the op stores them.
+    pub fn has_segments(&self) -> bool {
+        self.operands.iter().filter(|group| group.arity != Arity::One).count() > 1
+    }
+}
+
+impl Opcode {
+    pub fn name(self) -> &'static str {
+        self.def().name
+    }
+}
+
+/// The range of one group among `total` items, when at most one group can vary.
+fn implied_range(groups: &[Group], index: usize, total: usize) -> Range<usize> {
+    let size = |group: &Group| if group.arity == Arity::One { 1 } else { total + 1 - groups.len() };
+    let start = groups[..index].iter().map(size).sum();
+    start..start + size(&groups[index])
+}
+
+impl Op {
+    /// The operand indices of one declared group.
+    pub fn operand_range(self, ir: &Ir, group: usize) -> Range<usize> {
+        match self.segments(ir) {
+            [] => implied_range(self.opcode(ir).def().operands, group, self.operands(ir).len()),
+            sizes => {
+                let start = sizes[..group].iter().map(|&size| usize::from(size)).sum();
+                start..start + usize::from(sizes[group])
+            }
+        }
+    }
+
+    pub fn operand_group(self, ir: &Ir, group: usize) -> &[Value] {
+        &self.operands(ir)[self.operand_range(ir, group)]
+    }
+
+    pub fn result_group(self, ir: &Ir, group: usize) -> &[Value] {
+        let results = self.results(ir);
+        &results[implied_range(self.opcode(ir).def().results, group, results.len())]
+    }
+
+    /// The op's effects, leaving out those of its regions.
+    pub fn own_effects(self, ir: &Ir) -> Traits {
+        let observable = match self.opcode(ir) {
+            Opcode::Load => Load::wrap(self).is_volatile(ir),
+            Opcode::InlineAsm => !InlineAsm::wrap(self).is_pure(ir),
+            Opcode::ExternElementwise => !ExternElementwise::wrap(self).is_pure(ir),
+            _ => false,
+        };
+        let declared = self.opcode(ir).def().traits & Traits::EFFECTS;
+        if observable { declared | Traits::OBSERVABLE } else { declared }
+    }
+}

@@ -1,0 +1,251 @@
+//! Triton's `tt` dialect.
+
+use super::*;
+use crate::AttrKind;
+
+ops! {
+    $ tt_ops;
+
+    Func = "tt.func" {
+        attrs: [symbol: Symbol = "sym_name", signature: Type = "function_type"],
+        options: [
+            visibility_name: Option<Symbol> = "sym_visibility",
+            arg_attrs / set_arg_attrs: Option<Attr> = "arg_attrs",
+            result_attrs: Option<Attr> = "res_attrs",
+        ],
+        regions: [body_region],
+        traits: [ISOLATED, OBSERVABLE],
+    }
+    Return = "tt.return" { operands: [values: Many], traits: [TERMINATOR] }
+    Call = "tt.call" {
+        operands: [args: Many],
+        results: [outs: Many],
+        attrs: [callee: Callee = "callee"],
+        traits: [READS_GLOBAL, WRITES_GLOBAL, OBSERVABLE],
+    }
+    ProgramId = "tt.get_program_id" { results: [out: One], attrs: [axis: GridAxis = "axis"], traits: [] }
+    NumPrograms = "tt.get_num_programs" { results: [out: One], attrs: [axis: GridAxis = "axis"], traits: [] }
+    MakeRange = "tt.make_range" { results: [out: One], attrs: [start: i32 = "start", end: i32 = "end"], traits: [] }
+    /// Fills a tensor with one scalar.
+    Splat = "tt.splat" { operands: [src: One], results: [out: One], traits: [] }
+    /// The element of a tensor that has only one.
+    Unsplat = "tt.unsplat" { operands: [src: One], results: [out: One], traits: [] }
+    ExpandDims = "tt.expand_dims" {
+        operands: [src: One],
+        results: [out: One],
+        attrs: [axis: u32 = "axis"],
+        traits: [VIEW],
+    }
+    /// Repeats along the dimensions of size 1.
+    Broadcast = "tt.broadcast" { operands: [src: One], results: [out: One], traits: [] }
+    /// Keeps row-major order, unless it is allowed to reorder.
+    Reshape = "tt.reshape" {
+        operands: [src: One],
+        results: [out: One],
+        options: [
+            allow_reorder / set_allow_reorder: Flag = "allow_reorder",
+            efficient_layout: Flag = "efficient_layout",
+        ],
+        traits: [VIEW],
+    }
+    /// Dimension `i` of the result is dimension `order[i]` of the source.
+    Trans = "tt.trans" { operands: [src: One], results: [out: One], attrs: [order: Dims = "order"], traits: [VIEW] }
+    /// Pairs two tensors along a new last dimension.
+    Join = "tt.join" { operands: [lhs: One, rhs: One], results: [out: One], traits: [] }
+    /// Undoes a join.
+    Split = "tt.split" { operands: [src: One], results: [lhs: One, rhs: One], traits: [] }
+    /// The elements of both operands, in any order.
+    Cat = "tt.cat" { operands: [lhs: One, rhs: One], results: [out: One], traits: [VIEW] }
+    Gather = "tt.gather" {
+        operands: [src: One, indices: One],
+        results: [out: One],
+        attrs: [axis: u32 = "axis"],
+        options: [efficient_layout: Flag = "efficient_layout"],
+        traits: [],
+    }
+    Histogram = "tt.histogram" { operands: [src: One, mask: Optional], results: [out: One], traits: [] }
+    Bitcast = "tt.bitcast" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
+    IntToPtr = "tt.int_to_ptr" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
+    PtrToInt = "tt.ptr_to_int" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
+    /// Converts between float formats. Narrowing names its rounding.
+    FpToFp = "tt.fp_to_fp" {
+        operands: [src: One],
+        results: [out: One],
+        options: [rounding / set_rounding: Option<Rounding> = "rounding"],
+        traits: [ELEMENTWISE],
+    }
+    ClampF = "tt.clampf" {
+        operands: [src: One, min: One, max: One],
+        results: [out: One],
+        attrs: [propagate_nan: PropagateNan = "propagateNan"],
+        traits: [ELEMENTWISE],
+    }
+    PreciseSqrt = "tt.precise_sqrt" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
+    PreciseDivF = "tt.precise_divf" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
+    MulHiUI = "tt.mulhiui" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
+    /// A call of a libdevice function.
+    ExternElementwise = "tt.extern_elementwise" {
+        operands: [args: Many],
+        results: [out: One],
+        attrs: [library: Symbol = "libname", path: Symbol = "libpath", symbol: Symbol = "symbol", is_pure: bool = "pure"],
+        traits: [ELEMENTWISE],
+    }
+    InlineAsm = "tt.elementwise_inline_asm" {
+        operands: [args: Many],
+        results: [outs: Many],
+        attrs: [text: Symbol = "asm_string", constraints: Symbol = "constraints", is_pure: bool = "pure", packed_elements: u32 = "packed_element"],
+        traits: [ELEMENTWISE],
+    }
+    /// The offset is signed, and counts elements.
+    AddPtr = "tt.addptr" { operands: [ptr: One, offset: One], results: [out: One], traits: [ELEMENTWISE] }
+    /// Where the mask is false the result is `other`, or undefined without one.
+    Load = "tt.load" {
+        operands: [ptr: One, mask: Optional, other: Optional],
+        results: [out: One],
+        options: [
+            boundary_check: Dims = "boundaryCheck",
+            padding: Option<Padding> = "padding",
+            cache / set_cache: CacheModifier = "cache",
+            evict / set_evict: EvictionPolicy = "evict",
+            is_volatile: bool = "isVolatile",
+        ],
+        traits: [READS_GLOBAL],
+    }
+    Store = "tt.store" {
+        operands: [ptr: One, value: One, mask: Optional],
+        options: [
+            boundary_check: Dims = "boundaryCheck",
+            cache / set_cache: CacheModifier = "cache",
+            evict / set_evict: EvictionPolicy = "evict",
+        ],
+        traits: [WRITES_GLOBAL],
+    }
+    AtomicRmw = "tt.atomic_rmw" {
+        operands: [ptr: One, value: One, mask: Optional],
+        results: [out: One],
+        attrs: [kind: RmwKind = "atomic_rmw_op", semantic: MemSemantic = "sem", scope: MemScope = "scope"],
+        traits: [READS_GLOBAL, WRITES_GLOBAL],
+    }
+    AtomicCas = "tt.atomic_cas" {
+        operands: [ptr: One, expected: One, value: One],
+        results: [out: One],
+        attrs: [semantic: MemSemantic = "sem", scope: MemScope = "scope"],
+        traits: [READS_GLOBAL, WRITES_GLOBAL],
+    }
+    /// Makes a block pointer.
+    MakeTensorPtr = "tt.make_tensor_ptr" {
+        operands: [base: One, shape: Many, strides: Many, offsets: Many],
+        results: [out: One],
+        attrs: [order: Dims = "order"],
+        traits: [],
+    }
+    Advance = "tt.advance" { operands: [ptr: One, offsets: Many], results: [out: One], traits: [] }
+    MakeDescriptor = "tt.make_tensor_descriptor" {
+        operands: [base: One, shape: Many, strides: Many],
+        results: [out: One],
+        options: [padding: Padding = "padding"],
+        traits: [],
+    }
+    DescriptorLoad = "tt.descriptor_load" {
+        operands: [desc: One, indices: Many],
+        results: [out: One],
+        options: [cache: CacheModifier = "cache", evict: EvictionPolicy = "evict"],
+        traits: [READS_GLOBAL],
+    }
+    DescriptorStore = "tt.descriptor_store" { operands: [desc: One, src: One, indices: Many], traits: [WRITES_GLOBAL] }
+    DescriptorReduce = "tt.descriptor_reduce" {
+        operands: [desc: One, src: One, indices: Many],
+        attrs: [kind: DescriptorReduceKind = "kind"],
+        traits: [READS_GLOBAL, WRITES_GLOBAL],
+    }
+    DescriptorGather = "tt.descriptor_gather" {
+        operands: [desc: One, rows: One, column: One],
+        results: [out: One],
+        traits: [READS_GLOBAL],
+    }
+    DescriptorScatter = "tt.descriptor_scatter" {
+        operands: [desc: One, rows: One, column: One, src: One],
+        traits: [WRITES_GLOBAL],
+    }
+    /// `a * b + acc`, over the last two dimensions.
+    Dot = "tt.dot" {
+        operands: [a: One, b: One, acc: One],
+        results: [out: One],
+        options: [
+            precision / set_precision: InputPrecision = "inputPrecision",
+            max_imprecise_acc / set_max_imprecise_acc: u32 = "maxNumImpreciseAcc",
+        ],
+        traits: [],
+    }
+    /// A dot whose operands have one E8M0 scale for each 32 elements along K.
+    DotScaled = "tt.dot_scaled" {
+        operands: [a: One, b: One, acc: One, a_scale: Optional, b_scale: Optional],
+        results: [out: One],
+        attrs: [a_format: ScaledFormat = "a_elem_type", b_format: ScaledFormat = "b_elem_type", fast_math: bool = "fastMath"],
+        options: [
+            a_k_pack / set_a_k_pack: Option<bool> = "lhs_k_pack",
+            b_k_pack / set_b_k_pack: Option<bool> = "rhs_k_pack",
+        ],
+        traits: [],
+    }
+    /// The region combines two tuples of elements into one.
+    Reduce = "tt.reduce" {
+        operands: [srcs: Many],
+        results: [outs: Many],
+        attrs: [axis: u32 = "axis"],
+        regions: [combiner],
+        traits: [],
+    }
+    ReduceReturn = "tt.reduce.return" { operands: [values: Many], traits: [TERMINATOR] }
+    /// Inclusive prefix reduction.
+    Scan = "tt.scan" {
+        operands: [srcs: Many],
+        results: [outs: Many],
+        attrs: [axis: u32 = "axis", reverse: bool = "reverse"],
+        regions: [combiner],
+        traits: [],
+    }
+    ScanReturn = "tt.scan.return" { operands: [values: Many], traits: [TERMINATOR] }
+    /// Runs its region on `pack` elements at a time.
+    MapElementwise = "tt.map_elementwise" {
+        operands: [srcs: Many],
+        results: [outs: Many],
+        attrs: [pack: u32 = "pack"],
+        regions: [scalar_op],
+        traits: [ELEMENTWISE],
+    }
+    MapElementwiseReturn = "tt.map_elementwise.return" { operands: [values: Many], traits: [TERMINATOR] }
+    Print = "tt.print" {
+        operands: [args: Many],
+        attrs: [prefix: Symbol = "prefix", hex: bool = "hex", signed: Dims = "isSigned"],
+        traits: [OBSERVABLE],
+    }
+    Assert = "tt.assert" { operands: [condition: One], attrs: [message: Symbol = "message"], traits: [OBSERVABLE] }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    Public,
+    Private,
+}
+
+impl Func {
+    pub fn visibility(self, ir: &Ir) -> Visibility {
+        match self.visibility_name(ir) {
+            Some(name) if name.as_str(ir) != "public" => Visibility::Private,
+            _ => Visibility::Public,
+        }
+    }
+
+    /// The first block, whose arguments are the parameters. A declaration has none.
+    pub fn entry(self, ir: &Ir) -> Option<Block> {
+        self.body_region(ir).blocks(ir).first().copied()
+    }
+
+    /// One attribute of one parameter, such as `tt.divisibility`.
+    pub fn arg_attr(self, ir: &Ir, index: usize, name: &str) -> Option<Attr> {
+        let AttrKind::Array(args) = self.arg_attrs(ir)?.kind(ir) else { return None };
+        let AttrKind::Dictionary(attrs) = args.get(index)?.kind(ir) else { return None };
+        ir.find_attr(attrs, name)
+    }
+}

@@ -1,0 +1,59 @@
+//! Triton's `ttng` dialect: the tensor cores of Hopper and Blackwell.
+
+use super::*;
+
+ops! {
+    $ ttng_ops;
+
+    /// A dot by `wgmma`. B is in shared memory. The result of an asynchronous one may only go to another of these
+    /// as its accumulator, or to a wait.
+    WarpGroupDot = "ttng.warp_group_dot" {
+        operands: [a: One, b: One, acc: One, use_acc: Optional],
+        results: [out: One],
+        options: [
+            precision / set_precision: InputPrecision = "inputPrecision",
+            max_imprecise_acc / set_max_imprecise_acc: u32 = "maxNumImpreciseAcc",
+            is_async / set_async: bool = "isAsync",
+        ],
+        traits: [READS_LOCAL],
+    }
+    /// Waits until at most `pending` asynchronous dots are in flight, and passes its operands on.
+    WarpGroupDotWait = "ttng.warp_group_dot_wait" {
+        operands: [inputs: Many],
+        results: [outs: Many],
+        attrs: [pending: u32 = "pendings"],
+        traits: [OBSERVABLE],
+    }
+    /// Makes this thread's writes to shared memory visible to tensor cores and the copy engine.
+    FenceAsyncShared = "ttng.fence_async_shared" { attrs: [cluster: bool = "bCluster"], traits: [OBSERVABLE] }
+    /// A new buffer in tensor memory.
+    TmemAlloc = "ttng.tmem_alloc" {
+        operands: [src: Optional],
+        results: [out: One, token: Optional],
+        traits: [ALLOCATES],
+    }
+    TmemLoad = "ttng.tmem_load" {
+        operands: [src: One, dep: Optional],
+        results: [out: One, token: Optional],
+        traits: [READS_LOCAL],
+    }
+    TmemStore = "ttng.tmem_store" {
+        operands: [dst: One, dep: Optional, src: One, predicate: One],
+        results: [token: Optional],
+        traits: [WRITES_LOCAL],
+    }
+    /// A dot by `tcgen05.mma`, into tensor memory.
+    TcGen5Mma = "ttng.tc_gen5_mma" {
+        operands: [a: One, b: One, acc: One, dep: Optional, use_acc: One, predicate: One, barriers: Many, barrier_predicates: Many],
+        results: [token: Optional],
+        options: [is_async / set_async: Flag = "is_async", two_ctas / set_two_ctas: Flag = "two_ctas"],
+        traits: [READS_LOCAL, WRITES_LOCAL],
+    }
+    TcGen5MmaScaled = "ttng.tc_gen5_mma_scaled" {
+        operands: [a: One, b: One, acc: One, dep: Optional, a_scale: One, b_scale: One, use_acc: One, predicate: One, barriers: Many, barrier_predicates: Many],
+        results: [token: Optional],
+        attrs: [a_format: ScaledFormat = "a_type", b_format: ScaledFormat = "b_type"],
+        options: [is_async / set_async: Flag = "is_async"],
+        traits: [READS_LOCAL, WRITES_LOCAL],
+    }
+}

@@ -1,0 +1,87 @@
+//! What each GPU generation allows.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// A GPU that PTX can be written for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// Compute capability times ten: 90 for Hopper.
+    pub capability: u32,
+    /// The most dynamic shared memory that one thread block can opt in to, in bytes.
+    pub shared_memory: u32,
+    /// The name in `.target`. A trailing `a` opts in to instructions that later GPUs do not have.
+    pub ptx_name: &'static str,
+    /// The lowest PTX version that has every instruction we write for this target.
+    pub ptx_version: (u32, u32),
+}
+
+const fn target(capability: u32, shared_kib: u32, ptx_name: &'static str, ptx_version: (u32, u32)) -> Target {
+    Target { capability, shared_memory: shared_kib * 1024, ptx_name, ptx_version }
+}
+
+impl Target {
+    pub const ALL: [Target; 8] = [
+        target(75, 64, "sm_75", (7, 0)),
+        target(80, 163, "sm_80", (7, 4)),
+        target(86, 99, "sm_86", (7, 4)),
+        target(89, 99, "sm_89", (8, 4)),
+        target(90, 227, "sm_90a", (8, 3)),
+        target(100, 227, "sm_100a", (8, 7)),
+        target(103, 227, "sm_103a", (8, 8)),
+        target(120, 99, "sm_120a", (8, 7)),
+    ];
+
+    pub fn from_capability(capability: u32) -> Option<Target> {
+        Self::ALL.into_iter().find(|target| target.capability == capability)
+    }
+
+    pub fn has_cp_async(self) -> bool {
+        self.capability >= 80
+    }
+
+    /// Conversions to bf16, and `fma`, `min` and `max` on it.
+    pub fn has_bf16(self) -> bool {
+        self.capability >= 80
+    }
+
+    /// `add`, `sub`, `mul` and `setp` on bf16.
+    pub fn has_bf16_arithmetic(self) -> bool {
+        self.capability >= 90
+    }
+
+    pub fn has_fp8_conversions(self) -> bool {
+        self.capability >= 89
+    }
+
+    pub fn has_stmatrix(self) -> bool {
+        self.capability >= 90
+    }
+
+    pub fn has_wgmma(self) -> bool {
+        self.capability == 90
+    }
+
+    pub fn has_clusters(self) -> bool {
+        self.capability >= 90
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{}", self.capability)
+    }
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    /// Reads `sm_90`, `sm_90a`, `90` or `cuda:90`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = ["sm_", "cuda:"].iter().find_map(|prefix| text.strip_prefix(prefix)).unwrap_or(text);
+        number.strip_suffix('a').unwrap_or(number).parse().ok().and_then(Self::from_capability).ok_or_else(|| {
+            let known = Self::ALL.map(|target| target.to_string()).join(", ");
+            format!("unknown target '{text}'; the targets are {known}")
+        })
+    }
+}
