@@ -8,6 +8,7 @@ mod intern;
 mod ir;
 pub mod layout;
 mod location;
+pub mod number;
 pub mod ops;
 mod target;
 mod types;
