@@ -94,17 +94,6 @@ impl LaunchDescription {
         serde_json::to_string_pretty(&stamped).expect("strings and integers always serialise") + "\n"
     }
 
-    /// The thread blocks along each axis for a grid of clusters, which lie along x.
-    pub fn thread_blocks(&self, grid: [u32; 3]) -> Result<[u32; 3], LaunchError> {
-        let blocks = [u64::from(grid[0]) * u64::from(self.num_ctas), grid[1].into(), grid[2].into()];
-        for ((axis, blocks), limit) in ['x', 'y', 'z'].into_iter().zip(blocks).zip(MAX_GRID) {
-            if !(1..=limit.into()).contains(&blocks) {
-                return Err(LaunchError::Grid { axis, blocks, limit });
-            }
-        }
-        Ok(blocks.map(|count| count as u32))
-    }
-
     fn validate(&self) -> Result<(), LaunchError> {
         let require = |field, value: u64, holds: bool, expected| {
             if holds { Ok(()) } else { Err(LaunchError::OutOfRange { field, value, expected }) }
@@ -117,6 +106,17 @@ impl LaunchDescription {
         params.try_for_each(|param| require("divisibility", param.divisibility, param.divisibility > 0, "at least 1"))
     }
 }
+
+    /// The thread blocks along each axis for a grid of clusters, which lie along x.
+    pub fn thread_blocks(grid: [u32; 3], num_ctas: u32) -> Result<[u32; 3], LaunchError> {
+        let blocks = [u64::from(grid[0]) * u64::from(num_ctas), grid[1].into(), grid[2].into()];
+        for ((axis, blocks), limit) in ['x', 'y', 'z'].into_iter().zip(blocks).zip(MAX_GRID) {
+            if !(1..=limit.into()).contains(&blocks) {
+                return Err(LaunchError::Grid { axis, blocks, limit });
+            }
+        }
+        Ok(blocks.map(|count| count as u32))
+    }
 
 #[cfg(test)]
 mod tests {
@@ -172,9 +172,9 @@ mod tests {
 
     #[test]
     fn clusters_lie_along_x_and_count_towards_the_limit() {
-        assert_eq!(scale().thread_blocks([3, 4, 5]).unwrap(), [6, 4, 5]);
+        assert_eq!(thread_blocks([3, 4, 5], 2).unwrap(), [6, 4, 5]);
         for grid in [[1 << 30, 1, 1], [1, 65_536, 1], [1, 1, 0]] {
-            assert!(matches!(scale().thread_blocks(grid), Err(LaunchError::Grid { .. })), "{grid:?}");
+            assert!(matches!(thread_blocks(grid, 2), Err(LaunchError::Grid { .. })), "{grid:?}");
         }
     }
 }

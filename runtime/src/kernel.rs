@@ -5,7 +5,7 @@ use std::ptr;
 
 use cudarc::driver::sys::{self, CUfunction_attribute, CUjit_option};
 use cudarc::driver::{DriverError, result};
-use warploom_lowering::launch::{Argument, LaunchDescription};
+use warploom_lowering::launch::{Argument, LaunchDescription, thread_blocks};
 
 use crate::buffer::Buffer;
 use crate::error::{During, Error, describe};
@@ -135,7 +135,7 @@ impl Kernel<'_> {
 
     /// Prepares a launch over a grid of clusters.
     pub fn bind<'a>(&'a self, grid: [u32; 3], arguments: &[DeviceArgument<'a>]) -> Result<Launch<'a>, Error> {
-        let blocks = self.description.thread_blocks(grid)?;
+        let blocks = thread_blocks(grid, self.description.num_ctas)?;
         if arguments.len() != self.params.len() {
             return Err(Error::ArgumentCount { expected: self.params.len(), given: arguments.len() });
         }
