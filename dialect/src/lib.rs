@@ -10,6 +10,7 @@ pub mod layout;
 mod location;
 pub mod number;
 pub mod ops;
+mod render;
 mod target;
 mod types;
 
