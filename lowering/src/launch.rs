@@ -107,16 +107,16 @@ impl LaunchDescription {
     }
 }
 
-    /// The thread blocks along each axis for a grid of clusters, which lie along x.
-    pub fn thread_blocks(grid: [u32; 3], num_ctas: u32) -> Result<[u32; 3], LaunchError> {
-        let blocks = [u64::from(grid[0]) * u64::from(num_ctas), grid[1].into(), grid[2].into()];
-        for ((axis, blocks), limit) in ['x', 'y', 'z'].into_iter().zip(blocks).zip(MAX_GRID) {
-            if !(1..=limit.into()).contains(&blocks) {
-                return Err(LaunchError::Grid { axis, blocks, limit });
-            }
+/// The thread blocks along each axis for a grid of clusters, which lie along x.
+pub fn thread_blocks(grid: [u32; 3], num_ctas: u32) -> Result<[u32; 3], LaunchError> {
+    let blocks = [u64::from(grid[0]) * u64::from(num_ctas), grid[1].into(), grid[2].into()];
+    for ((axis, blocks), limit) in ['x', 'y', 'z'].into_iter().zip(blocks).zip(MAX_GRID) {
+        if !(1..=limit.into()).contains(&blocks) {
+            return Err(LaunchError::Grid { axis, blocks, limit });
         }
-        Ok(blocks.map(|count| count as u32))
     }
+    Ok(blocks.map(|count| count as u32))
+}
 
 #[cfg(test)]
 mod tests {

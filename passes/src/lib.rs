@@ -1,1 +1,6 @@
 //! Internal to Warploom: analyses and IR-to-IR passes.
+
+pub mod manager;
+pub mod pipeline;
+pub mod registry;
+pub mod to_gpu;

@@ -1,0 +1,93 @@
+//! The default pipeline: from Triton's IR to TTGIR that is ready for lowering.
+
+use warploom_dialect::layout::WARP_SIZE;
+use warploom_dialect::{Diagnostic, Ir, Severity, Target};
+
+use crate::manager::{PassManager, is_ttgir};
+use crate::registry::{Capability, OptionInfo, OptionList, Pass};
+use crate::to_gpu;
+
+/// No GPU has the shared memory for more.
+const MAX_STAGES: u32 = 64;
+
+/// What to compile for. A module that is TTGIR already keeps its own numbers of warps and thread blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub target: Target,
+    pub num_warps: u32,
+    pub num_stages: u32,
+    pub num_ctas: u32,
+}
+
+fn ttir_passes(options: &Options) -> Vec<Pass> {
+    let Options { target, num_warps, num_ctas, .. } = *options;
+    vec![Pass::ToGpu { target: Capability(target.capability), num_warps, threads_per_warp: WARP_SIZE, num_ctas }]
+}
+
+fn ttgir_passes(_options: &Options) -> Vec<Pass> {
+    vec![]
+}
+
+/// Runs the pipeline on a verified module. Only debug builds verify the output of each pass.
+pub fn run(ir: &mut Ir, options: &Options, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
+    run_in(&mut PassManager { ir, diagnostics, observer: &mut (), verify_each: cfg!(debug_assertions) }, options)
+}
+
+/// Like [`run`], under the caller's manager.
+pub fn run_in(manager: &mut PassManager<'_>, options: &Options) -> Result<(), Diagnostic> {
+    options.validate().map_err(|message| Diagnostic::new(Severity::Error, message))?;
+    if is_ttgir(manager.ir) {
+        agree_on_target(manager.ir, options.target)?;
+    } else {
+        manager.run(&ttir_passes(options))?;
+    }
+    manager.run(&ttgir_passes(options))
+}
+
+/// Layouts are chosen for one GPU, so a module that names its own cannot be compiled for another.
+fn agree_on_target(ir: &mut Ir, wanted: Target) -> Result<(), Diagnostic> {
+    if ir.root().attr(ir, Ir::TARGET).is_none() {
+        to_gpu::set_target(ir, wanted.capability);
+    }
+    match ir.target()? {
+        own if own == wanted => Ok(()),
+        own => Err(ir.root().error(
+            ir,
+            format!("this TTGIR is laid out for {own}, not {wanted}; choose the target {own}, or start from TTIR"),
+        )),
+    }
+}
+
+impl Options {
+    /// The options as `warploom-opt` takes them.
+    pub const INFO: &[OptionInfo] = &[
+        OptionInfo { field: "target", default: "sm_90" },
+        OptionInfo { field: "num_warps", default: "4" },
+        OptionInfo { field: "num_stages", default: "3" },
+        OptionInfo { field: "num_ctas", default: "1" },
+    ];
+
+    /// Reads `target=sm_90 num-warps=8`.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let given = OptionList::parse(text, Self::INFO)?;
+        Ok(Self {
+            target: given.get("target")?,
+            num_warps: given.get("num_warps")?,
+            num_stages: given.get("num_stages")?,
+            num_ctas: given.get("num_ctas")?,
+        })
+    }
+
+    pub fn validate(&self) -> Result<(), String> {
+        let Self { target, num_warps, num_stages, num_ctas } = *self;
+        to_gpu::Options { capability: target.capability, num_warps, threads_per_warp: WARP_SIZE, num_ctas }
+            .validate()?;
+        if num_stages > MAX_STAGES {
+            return Err(format!("num-stages must be at most {MAX_STAGES}, not {num_stages}"));
+        }
+        if num_ctas > 1 && !target.has_clusters() {
+            return Err(format!("num-ctas={num_ctas} needs clusters, which {target} lacks; use 1, or sm_90 or later"));
+        }
+        Ok(())
+    }
+}
