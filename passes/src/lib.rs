@@ -4,3 +4,6 @@ pub mod manager;
 pub mod pipeline;
 pub mod registry;
 pub mod to_gpu;
+
+pub mod analysis;
+mod integer;

@@ -1,0 +1,3 @@
+//! Facts about the IR, computed into side tables.
+
+pub mod axis;
