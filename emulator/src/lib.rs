@@ -1,1 +1,3 @@
 //! Internal to Warploom: runs IR and PTX on the CPU.
+
+pub mod sim;

@@ -1,0 +1,57 @@
+//! Integer arithmetic.
+
+use super::unknown;
+use crate::sim::decoder::Decoder;
+use crate::sim::program::Action;
+use crate::sim::types::{B32, Type};
+use crate::sim::{Result, ensure};
+
+pub fn decode(d: &mut Decoder, ty: Type) -> Result<Action> {
+    let int = move |value| ty.integer(value);
+    let mnemonic = d.mnemonic;
+    match mnemonic {
+        "add" if d.flag("sat") => d.map(ty, [ty; 2], move |[a, b]| ty.saturate(int(a) + int(b))),
+        "sub" if d.flag("sat") => d.map(ty, [ty; 2], move |[a, b]| ty.saturate(int(a) - int(b))),
+        "add" => d.map(ty, [ty; 2], |[a, b]| a.wrapping_add(b)),
+        "sub" => d.map(ty, [ty; 2], |[a, b]| a.wrapping_sub(b)),
+        "mul" | "mad" | "mul24" | "mad24" => multiply(d, ty),
+        // The manual leaves division by zero to the machine, which gives all ones.
+        "div" => d.map(ty, [ty; 2], move |[a, b]| int(a).checked_div(int(b)).unwrap_or(-1) as u64),
+        "rem" => d.map(ty, [ty; 2], move |[a, b]| int(a).checked_rem(int(b)).unwrap_or(-1) as u64),
+        "abs" => d.map(ty, [ty], move |[a]| int(a).abs() as u64),
+        "neg" => d.map(ty, [ty], |[a]| a.wrapping_neg()),
+        "sad" => d.map(ty, [ty; 3], move |[a, b, c]| c.wrapping_add(int(a).abs_diff(int(b)) as u64)),
+        "min" | "max" => {
+            let (is_min, floor) = (d.mnemonic == "min", if d.flag("relu") { 0 } else { i128::MIN });
+            d.map(ty, [ty; 2], move |[a, b]| int(if (int(a) < int(b)) == is_min { a } else { b }).max(floor) as u64)
+        }
+        "dp4a" => {
+            let byte = |ty: Type| if ty.is_signed() { Type::Signed(8) } else { Type::Unsigned(8) };
+            let (left, right) = (byte(ty), byte(d.ty()?));
+            d.map(B32, [B32; 3], move |[a, b, c]| {
+                let product = |index: u32| left.extend(a >> (8 * index)).wrapping_mul(right.extend(b >> (8 * index)));
+                (0..4).map(product).fold(c, u64::wrapping_add)
+            })
+        }
+        _ => Err(unknown()),
+    }
+}
+
+fn multiply(d: &mut Decoder, ty: Type) -> Result<Action> {
+    let (factor, high_shift) = match (d.mnemonic.ends_with("24"), ty.is_signed()) {
+        (false, _) => (ty, ty.bits()),
+        (true, true) => (Type::Signed(24), 16),
+        (true, false) => (Type::Unsigned(24), 16),
+    };
+    let low = move |a, b| factor.extend(a).wrapping_mul(factor.extend(b));
+    let high = move |a, b| (factor.integer(a).wrapping_mul(factor.integer(b)) >> high_shift) as u64;
+    let part = d.one_of(&["lo", "hi", "wide"])?;
+    let result = if part == "wide" { Type::Bits(2 * ty.bits()) } else { ty };
+    ensure!(result.bits() <= 64, Syntax, "there is no wide product of 64-bit numbers");
+    match (d.mnemonic.starts_with("mad"), part) {
+        (false, "hi") => d.map(result, [ty; 2], move |[a, b]| high(a, b)),
+        (false, _) => d.map(result, [ty; 2], move |[a, b]| low(a, b)),
+        (true, "hi") => d.map(result, [ty, ty, result], move |[a, b, c]| high(a, b).wrapping_add(c)),
+        (true, _) => d.map(result, [ty, ty, result], move |[a, b, c]| low(a, b).wrapping_add(c)),
+    }
+}

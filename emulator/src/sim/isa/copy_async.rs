@@ -1,0 +1,84 @@
+//! `cp.async`: each thread copies up to 16 bytes to shared memory, and waits for its own copies in groups.
+
+use crate::sim::decoder::{Decoder, simple_effect};
+use crate::sim::machine::{Access, AsyncCopy, Context, IN_FLIGHT, Kind, Role, Timing, Unit, Version, lanes};
+use crate::sim::program::Action;
+use crate::sim::types::{B32, B64, Space};
+use crate::sim::{Result, ensure};
+
+pub fn decode(d: &mut Decoder) -> Result<Action> {
+    d.require(&["async"])?;
+    match d.one_of(&["ca", "cg", "commit_group", "wait_group", "wait_all"])? {
+        "commit_group" => simple_effect(|cx| {
+            commit(cx);
+            Ok(())
+        }),
+        "wait_group" => {
+            let pending = d.immediate()?;
+            simple_effect(move |cx| {
+                wait(cx, pending);
+                Ok(())
+            })
+        }
+        "wait_all" => simple_effect(|cx| {
+            commit(cx);
+            wait(cx, 0);
+            Ok(())
+        }),
+        level => copy(d, level == "cg"),
+    }
+}
+
+fn copy(d: &mut Decoder, bypasses_l1: bool) -> Result<Action> {
+    ensure!((d.space(), d.space()) == (Space::Shared, Space::Global), Syntax, "expected .shared.global");
+    let has_policy = d.cache_hints();
+    let (target, source, size) = (d.address(Space::Shared)?, d.address(Space::Global)?, d.immediate()? as usize);
+    ensure!(size == 16 || matches!(size, 4 | 8) && !bypasses_l1, Syntax, "it cannot copy {size} bytes");
+    let ignore_source = d.next_is_predicate().then(|| d.predicate()).transpose()?;
+    let source_size = d.optional_source(d.remaining().len() > usize::from(has_policy), B32)?;
+    d.optional_source(has_policy, B64)?;
+    simple_effect(move |cx| {
+        let (targets, sources, timing) = (cx.addresses(target)?, cx.addresses(source)?, cx.device.timing());
+        let ignored = ignore_source.map_or(Ok(0), |ignored| cx.predicate(ignored, "the size of a copy"))?;
+        for lane in lanes(cx.active) {
+            let valid = match source_size {
+                Some(reg) => cx.certain(reg, "the size of a copy")?[lane] as usize,
+                None if ignored >> lane & 1 == 1 => 0,
+                None => size,
+            };
+            ensure!(valid <= size, Undefined, "the source size {valid} exceeds the copy's {size} bytes");
+            let mut data = [0; 16];
+            if valid > 0 {
+                let place = cx.place(Space::Global, sources[lane], valid, size)?;
+                cx.load(place, lane, &mut data[..valid], Version::Actual)?;
+            }
+            let (block, offset) = cx.shared_place(Space::Shared, targets[lane], size, size)?;
+            let access = Access { unit: Unit::CpAsync, time: IN_FLIGHT, ..cx.access(Kind::Write, 1 << lane) };
+            cx.observe_shared(block, (offset, size), access, Some(&data[..size]), None)?;
+            if timing == Timing::Early {
+                cx.block_mut().shared.store(offset, &data[..size], Version::Actual);
+            }
+            let (warp, data) = (cx.warp_mut(), (timing == Timing::Late).then_some(data));
+            warp.copies.push(AsyncCopy { lane, group: warp.copy_groups[lane], offset, size, data });
+        }
+        Ok(())
+    })
+}
+
+fn commit(cx: &mut Context) {
+    lanes(cx.active).for_each(|lane| cx.warp_mut().copy_groups[lane] += 1);
+}
+
+/// A copy that was waited for counts from then on as a write by its thread.
+fn wait(cx: &mut Context, pending: u64) {
+    let (active, rank) = (cx.active, cx.rank());
+    let (warp, shared) = (&mut cx.cluster.warps[cx.warp], &mut cx.cluster.blocks[rank].shared);
+    let agent = warp.agent(Role::Threads);
+    warp.copies.retain(|copy| {
+        let done = active >> copy.lane & 1 == 1 && u64::from(warp.copy_groups[copy.lane] - copy.group) > pending;
+        if done {
+            copy.land(shared, agent, (agent, warp.now));
+        }
+        !done
+    });
+}

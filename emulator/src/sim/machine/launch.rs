@@ -1,0 +1,151 @@
+//! Binds the arguments and runs the grid, one cluster at a time.
+
+use std::collections::VecDeque;
+
+use warploom_lowering::launch::{Argument, LaunchDescription};
+
+use super::cluster::{Cluster, Device, Outcome, Random};
+use super::context::SHARED_BASE;
+use super::global::Global;
+use super::special::coordinates;
+use super::warp::LANES;
+use crate::sim::program::Program;
+use crate::sim::{Result, SimOptions, SimReport, ensure, fault};
+
+const MAX_SHARED_BYTES: usize = 227 << 10;
+const MAX_SCRATCH_BYTES: u64 = 1 << 32;
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+/// Clusters that spin on global memory stay resident while later ones start, up to about what a GPU holds.
+const MAX_RESIDENT: usize = 264;
+
+pub struct Shape {
+    /// In clusters.
+    pub grid: [u32; 3],
+    /// In blocks.
+    pub cluster: [u32; 3],
+    /// In threads.
+    pub block: [u32; 3],
+    pub dynamic_shared: u32,
+}
+
+fn volume(extents: [u32; 3]) -> u64 {
+    extents.into_iter().fold(1, |volume, extent| volume.saturating_mul(extent.into()))
+}
+
+impl Shape {
+    fn new(program: &Program, launch: &LaunchDescription, grid: [u32; 3]) -> Result<Self> {
+        let LaunchDescription { num_warps, num_ctas, .. } = *launch;
+        ensure!(matches!(num_warps, 1..=32), Launch, "a block has 1 to 32 warps, not {num_warps}");
+        ensure!(matches!(num_ctas, 1..=16), Launch, "a cluster has 1 to 16 blocks, not {num_ctas}");
+        let threads = num_warps * LANES as u32;
+        let block = program.entry.required_threads.unwrap_or([threads, 1, 1]);
+        let allowed = program.entry.max_threads.map_or(u64::MAX, volume);
+        let fits = volume(block) == u64::from(threads) && allowed >= u64::from(threads);
+        ensure!(fits, Launch, "the kernel's .reqntid or .maxntid does not allow a block of {threads} threads");
+        let cluster = program.entry.cluster_shape.unwrap_or([num_ctas, 1, 1]);
+        ensure!(
+            volume(cluster) == u64::from(num_ctas),
+            Launch,
+            "the kernel needs clusters of {cluster:?}, not of {num_ctas}"
+        );
+        let fits = (0..3).all(|axis| grid[axis] <= MAX_GRID[axis] / cluster[axis]);
+        ensure!(fits, Launch, "the grid {grid:?} exceeds the limit of {MAX_GRID:?} blocks");
+        let shared = program.dynamic_shared - SHARED_BASE + launch.shared as usize;
+        ensure!(shared <= MAX_SHARED_BYTES, Launch, "{shared} bytes of shared memory is more than any GPU has");
+        Ok(Self { grid, cluster, block, dynamic_shared: launch.shared })
+    }
+
+    /// Blocks in a cluster.
+    pub fn blocks(&self) -> usize {
+        volume(self.cluster) as usize
+    }
+
+    /// Warps in a block.
+    pub fn warps(&self) -> usize {
+        volume(self.block) as usize / LANES
+    }
+}
+
+pub fn launch(
+    program: &Program,
+    launch: &LaunchDescription,
+    grid: [u32; 3],
+    args: &mut [Argument],
+    options: &SimOptions,
+) -> Result<SimReport> {
+    let shape = Shape::new(program, launch, grid)?;
+    let scratch_bytes = volume(grid).saturating_mul(shape.blocks() as u64 * u64::from(launch.global_scratch_size));
+    ensure!(
+        scratch_bytes <= MAX_SCRATCH_BYTES,
+        Launch,
+        "{scratch_bytes} bytes of scratch memory is too much to simulate"
+    );
+    let mut scratch = vec![0; scratch_bytes as usize];
+    let mut variables: Vec<_> = program.globals.iter().map(|variable| vec![0; variable.size]).collect();
+    let mut global = Global::default();
+    for (variable, bytes) in program.globals.iter().zip(&mut variables) {
+        bytes[..variable.initial.len()].copy_from_slice(&variable.initial);
+        global.add(format!("`{}`", variable.name), bytes);
+    }
+    let params = bind(program, args, &mut scratch, &mut global)?;
+    let (random, report) = (Random(options.seed), SimReport::default());
+    let mut device = Device { program, options, shape, params, global, random, report };
+    run_grid(&mut device)?;
+    Ok(device.report)
+}
+
+/// The contents of the parameter space.
+fn bind<'a>(
+    program: &Program,
+    args: &'a mut [Argument],
+    scratch: &'a mut [u8],
+    global: &mut Global<'a>,
+) -> Result<Vec<u8>> {
+    let (declared, given) = (&program.entry.params, args.len());
+    let fits = declared.len() == given || declared.len() == given + 2;
+    ensure!(fits, Launch, "the kernel takes {} arguments, but {given} were given", declared.len().saturating_sub(2));
+    let mut values = Vec::new();
+    for (index, (arg, param)) in args.iter_mut().zip(declared).enumerate() {
+        values.push(match arg {
+            Argument::Buffer(bytes) => global.add(format!("argument {index}"), bytes).to_le_bytes().to_vec(),
+            Argument::Scalar(_) if param.pointer => return Err(fault!(Launch, "argument {index} must be a buffer")),
+            Argument::Scalar(bytes) => bytes.to_vec(),
+        });
+    }
+    values.push(global.add("the global scratch memory".into(), scratch).to_le_bytes().to_vec());
+    values.push(vec![0; 8]);
+    let mut params = vec![0; program.param_bytes];
+    for (index, ((value, param), &offset)) in values.iter().zip(declared).zip(&program.param_offsets).enumerate() {
+        let (has, needs) = (value.len(), param.size);
+        ensure!(has == needs, Launch, "argument {index} has {has} bytes, but `{}` takes {needs}", param.name);
+        params[offset..][..has].copy_from_slice(value);
+    }
+    Ok(params)
+}
+
+fn run_grid(device: &mut Device) -> Result<()> {
+    let (grid, count) = (device.shape.grid, volume(device.shape.grid));
+    // Backwards only if every cluster could be resident, since a kernel may wait for the clusters before it.
+    let backwards = device.options.seed % 2 == 1 && count <= MAX_RESIDENT as u64;
+    let mut waiting = (0..count).map(|index| coordinates(if backwards { count - 1 - index } else { index }, grid));
+    let mut spinning = VecDeque::new();
+    let mut fruitless_steps = 0;
+    loop {
+        let fresh = if spinning.len() < MAX_RESIDENT { waiting.next() } else { None };
+        let Some(mut cluster) = fresh.map(|at| Cluster::new(device, at)).or_else(|| spinning.pop_front()) else {
+            return Ok(());
+        };
+        let (changes, steps) = (device.global.changes, cluster.steps);
+        match cluster.run(device)? {
+            Outcome::Finished => fruitless_steps = 0,
+            Outcome::Spinning => {
+                fruitless_steps =
+                    if device.global.changes == changes { fruitless_steps + cluster.steps - steps } else { 0 };
+                if fruitless_steps > device.options.max_steps / 16 {
+                    return Err(cluster.deadlock(device, "every resident block polls memory that nothing changes"));
+                }
+                spinning.push_back(cluster);
+            }
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The simulated GPU: its state, its scheduler and its hazard checks.
+
+mod barriers;
+mod clocks;
+mod cluster;
+mod context;
+mod global;
+mod launch;
+mod registers;
+mod special;
+mod warp;
+mod watched;
+
+pub use barriers::{BarrierArrival, Reduction};
+pub use clocks::{Agent, Clocks, IN_FLIGHT, Role};
+pub use cluster::Timing;
+pub use context::{Context, LOCAL_WINDOW, PARAM_WINDOW, Place, RANK_SHIFT, SHARED_BASE, SHARED_WINDOW};
+pub use global::variable_address;
+pub use launch::launch;
+pub use registers::{Loan, Reg, Row, Version};
+pub use special::Special;
+pub use warp::{ALL_LANES, AsyncCopy, LANES, lanes, mask_of};
+pub use watched::{Access, COLLECTIVE, Kind, Unit, Watched};
