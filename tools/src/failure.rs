@@ -8,7 +8,7 @@ use std::process::ExitCode;
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// A message for the user, ready to print.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure(String);
 
 impl Failure {

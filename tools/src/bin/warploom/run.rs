@@ -1,0 +1,79 @@
+//! `warploom run`: one launch, with arguments from a file and buffers to a file.
+
+use std::path::PathBuf;
+
+use warploom_emulator::sim::SimOptions;
+use warploom_lowering::launch::{Argument, thread_blocks};
+use warploom_runtime::Header;
+use warploom_tools::failure::{Failure, InFile, Result};
+
+use crate::device::{Device, Program};
+use crate::fit;
+use crate::tensors::{self, Tensor};
+
+#[derive(clap::Args)]
+pub struct Command {
+    /// K.ptx with K.json beside it
+    kernel: PathBuf,
+    /// Programs along each axis. With --num-ctas, a program is a cluster
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_grid, allow_hyphen_values = true)]
+    grid: [u32; 3],
+    /// A safetensors file of the arguments, named "0", "1", ...; a scalar has rank 0
+    #[arg(long, value_name = "IN")]
+    args: PathBuf,
+    /// Where to write every buffer after the launch
+    #[arg(long, value_name = "OUT")]
+    out: PathBuf,
+    /// [default: the GPU if there is one, else sim]
+    #[arg(long)]
+    device: Option<Choice>,
+    /// For sim: picks the order of warps, and when asynchronous work completes
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Choice {
+    /// Run the PTX on the GPU
+    Gpu,
+    /// Run the PTX on the CPU
+    Sim,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        let simulation = SimOptions { seed: self.seed, ..SimOptions::default() };
+        let tensors = match self.device {
+            Some(Choice::Sim) => self.launch(&Device::Simulator(simulation)),
+            Some(Choice::Gpu) => self.launch(&Device::gpu()?),
+            None => self.launch(&Device::best(simulation)?),
+        }?;
+        tensors::write_buffers(&self.out, &tensors)
+    }
+
+    fn launch(&self, device: &Device) -> Result<Vec<Tensor>> {
+        let program = Program::read(&self.kernel)?;
+        let mut tensors = tensors::read(&self.args)?;
+        let name = &program.launch.name;
+        if let Some(params) = &program.launch.params {
+            fit::check(name, params, &tensors).in_file(&self.args)?;
+        }
+        let header = Header::read(&program.ptx, name).map_err(|error| Failure::at(&program.place, error))?;
+        fit::check_entry(name, &header.params, &tensors).in_file(&self.args)?;
+        device.run(&program, self.grid, &mut arguments(&mut tensors))?;
+        Ok(tensors)
+    }
+}
+
+fn arguments(tensors: &mut [Tensor]) -> Vec<Argument<'_>> {
+    tensors.iter_mut().map(Tensor::as_argument).collect()
+}
+
+fn parse_grid(text: &str) -> Result<[u32; 3], String> {
+    let mut grid = [1; 3];
+    for (axis, extent) in text.split(',').enumerate() {
+        let slot = grid.get_mut(axis).ok_or("a grid has at most three axes")?;
+        *slot = extent.trim().parse().map_err(|_| format!("`{extent}` is not a count of programs"))?;
+    }
+    thread_blocks(grid, 1).map_err(|error| error.to_string())
+}

@@ -1,0 +1,51 @@
+//! A launch's arguments as a safetensors file. Tensors are named by position, and a scalar has rank 0.
+
+use std::path::Path;
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use warploom_lowering::launch::Argument;
+use warploom_tools::failure::{Failure, InFile, Result};
+use warploom_tools::files;
+
+pub struct Tensor {
+    pub dtype: Dtype,
+    pub shape: Vec<usize>,
+    pub bytes: Vec<u8>,
+}
+
+impl Tensor {
+    pub fn is_scalar(&self) -> bool {
+        self.shape.is_empty()
+    }
+
+    pub fn as_argument(&mut self) -> Argument<'_> {
+        if self.is_scalar() { Argument::Scalar(&self.bytes) } else { Argument::Buffer(&mut self.bytes) }
+    }
+}
+
+/// The tensors "0", "1", ... in order.
+pub fn read(path: &Path) -> Result<Vec<Tensor>> {
+    let bytes = files::read(path)?;
+    let file = SafeTensors::deserialize(&bytes)
+        .map_err(|cause| Failure::at(path.display(), format_args!("not a sound safetensors file: {cause}")))?;
+    let tensor = |position: usize| -> Result<Tensor, String> {
+        let view = file.tensor(&position.to_string()).map_err(|_| {
+            let mut names = file.names();
+            names.sort_by_key(|name| (name.len(), *name));
+            format!("there is no tensor \"{position}\" among {names:?}; name the arguments by position, from \"0\"")
+        })?;
+        Ok(Tensor { dtype: view.dtype(), shape: view.shape().to_vec(), bytes: view.data().to_vec() })
+    };
+    (0..file.len()).map(tensor).collect::<Result<_, _>>().in_file(path)
+}
+
+/// Writes every buffer under its position.
+pub fn write_buffers(path: &Path, tensors: &[Tensor]) -> Result<()> {
+    let mut views = Vec::new();
+    for (position, tensor) in tensors.iter().enumerate().filter(|(_, tensor)| !tensor.is_scalar()) {
+        let view = TensorView::new(tensor.dtype, tensor.shape.clone(), &tensor.bytes).in_file(path)?;
+        views.push((position.to_string(), view));
+    }
+    files::write(path, &safetensors::serialize(views, None).in_file(path)?)
+}
