@@ -1,5 +1,6 @@
 //! Internal to Warploom: analyses and IR-to-IR passes.
 
+pub mod accelerate_matmul;
 pub mod manager;
 pub mod pipeline;
 pub mod registry;

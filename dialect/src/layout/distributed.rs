@@ -135,7 +135,7 @@ impl DotOperand {
     }
 
     /// The result's cut among thread blocks, except that every block needs all of K.
-    fn cta(self, result: &CtaLayout) -> CtaLayout {
+    pub(super) fn cta(self, result: &CtaLayout) -> CtaLayout {
         let mut cta = result.clone();
         cta.split[self.k_and_outer(result.rank()).0] = 1;
         cta

@@ -6,8 +6,11 @@
 mod bits;
 mod distributed;
 mod encoding;
+mod infer;
 mod linear;
+mod query;
 mod shared;
+mod tensor_memory;
 
 pub use bits::{Bases, IndexSpace, Span, apply};
 pub use encoding::{

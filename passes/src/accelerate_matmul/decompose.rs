@@ -1,0 +1,197 @@
+//! A scaled dot without hardware for it: each operand is widened to 16 bits and multiplied by its scales, and an
+//! ordinary dot does the rest.
+
+use warploom_dialect::layout::{Encoding, EncodingKind};
+use warploom_dialect::ops::{Dot, DotScaled, ExpandDims, Fp4ToFp, IntPredicate, ScaledFormat};
+use warploom_dialect::{Builder, Diagnostic, Dims, Ir, Opcode, Type, Value};
+
+use super::problem::{ScaledOperand, Side};
+use super::register_mma::{convert, to_operand};
+use super::transpose::{transpose, transpose_matrices};
+use super::{Options, tiling};
+
+/// The elements along K that share a scale.
+const GROUP: u32 = 32;
+/// The E8M0 code of NaN.
+const NAN_SCALE: u64 = 0xFF;
+
+pub fn scaled_dot(ir: &mut Ir, dot: DotScaled, num_warps: u32, options: Options) -> Result<Option<Value>, Diagnostic> {
+    let operands = ScaledOperand::both(ir, dot);
+    if !options.exact_numerics && operands.iter().any(|operand| !operand.packed_along_k) {
+        return Ok(None);
+    }
+    operands.iter().try_for_each(|&operand| check(ir, operand).map_err(|message| dot.error(ir, message)))?;
+    let element =
+        if operands.iter().any(|operand| operand.format == ScaledFormat::Fp16) { Type::F16 } else { Type::BF16 };
+    let (acc, ty, location, fast_math) = (dot.acc(ir), dot.out(ir).ty(ir), dot.location(ir), dot.fast_math(ir));
+    let (parent, k_width) = result_encoding(ir, acc, num_warps);
+
+    let builder = Builder::before(ir, *dot);
+    let mut decoder = Decoder { builder, element, num_warps, fast_math, exact: options.exact_numerics };
+    let [a, b] = operands.map(|operand| {
+        let decoded = decoder.decode(operand);
+        to_operand(&mut decoder.builder, decoded, operand.side, parent, k_width)
+    });
+    let builder = &mut Builder { location, ..decoder.builder };
+    let acc = builder.in_encoding(acc, parent);
+    let product = Dot::build(builder, acc.ty(builder.ir), a, b, acc).out(builder.ir);
+    Ok(Some(builder.simple(Opcode::ConvertLayout, ty, &[product])))
+}
+
+/// The encoding of the new dot's result, and the `kWidth` of its operands.
+fn result_encoding(ir: &mut Ir, acc: Value, num_warps: u32) -> (Encoding, u32) {
+    match acc.encoding(ir).map(|encoding| (encoding, encoding.kind(ir))) {
+        Some((encoding, EncodingKind::Blocked(_))) => (encoding, 0),
+        Some((encoding, EncodingKind::NvidiaMma(mma))) if mma.version_major == 2 => (encoding, tiling::k_width(16)),
+        _ => (Encoding::unconstrained(ir, &Dims::from(acc.shape(ir)), num_warps, ir.num_ctas()), 0),
+    }
+}
+
+/// The type whose bits a format has. Two fp4 codes make a byte.
+fn storage(format: ScaledFormat) -> Option<Type> {
+    match format {
+        ScaledFormat::E2M1 => Some(Type::I8),
+        ScaledFormat::E4M3 => Some(Type::F8E4M3FN),
+        ScaledFormat::E5M2 => Some(Type::F8E5M2),
+        ScaledFormat::Bf16 => Some(Type::BF16),
+        ScaledFormat::Fp16 => Some(Type::F16),
+        ScaledFormat::E2M3 | ScaledFormat::E3M2 => None,
+    }
+}
+
+/// The dimension that decoding doubles.
+fn packed_dim(operand: ScaledOperand, rank: usize) -> Option<usize> {
+    let dim = if operand.packed_along_k { operand.side.k_dim(rank) } else { operand.side.outer_dim(rank) };
+    operand.is_fp4().then_some(dim)
+}
+
+/// Says why an operand cannot be decoded.
+fn check(ir: &Ir, operand: ScaledOperand) -> Result<(), String> {
+    let (side, format) = (operand.side, operand.format.keyword());
+    let bits = storage(operand.format).map(|storage| storage.element_bits(ir));
+    let bits = bits.ok_or_else(|| format!("{format} cannot be decoded; use e2m1, e4m3, e5m2, bf16 or fp16"))?;
+    if operand.data.ty(ir).element_bits(ir) != bits {
+        return Err(format!("operand {side:?} is in {format}, so its elements must have {bits} bits"));
+    }
+    let Some(scale) = operand.scale else { return Ok(()) };
+    let mut shape = Dims::from(operand.data.shape(ir));
+    let rank = shape.len();
+    if let Some(dim) = packed_dim(operand, rank) {
+        shape[dim] *= 2;
+    }
+    let k = shape.remove(side.k_dim(rank));
+    shape.push(k / GROUP);
+    if scale.element(ir) != Type::I8 || scale.shape(ir) != &shape[..] {
+        return Err(format!(
+            "without block-scaling tensor cores, the scale of operand {side:?} must be one E8M0 byte (i8) for each \
+             {GROUP} elements along K, in the shape {shape:?}"
+        ));
+    }
+    Ok(())
+}
+
+struct Decoder<'a> {
+    builder: Builder<'a>,
+    /// The element type of the new dot's operands.
+    element: Type,
+    num_warps: u32,
+    fast_math: bool,
+    exact: bool,
+}
+
+impl Decoder<'_> {
+    fn decode(&mut self, operand: ScaledOperand) -> Value {
+        self.builder.location = operand.data.location(self.builder.ir);
+        let values = self.widen(operand);
+        let Some(scale) = operand.scale else { return values };
+        let scale = if operand.side == Side::B { transpose_matrices(&mut self.builder, scale) } else { scale };
+        let k_dim = operand.side.k_dim(values.shape(self.builder.ir).len());
+        let factors = self.factors(scale);
+        let factors = self.repeat(factors, k_dim, values);
+        let scaled = self.multiply(values, factors);
+        if self.fast_math { scaled } else { self.mask_nans(scaled, scale, k_dim) }
+    }
+
+    fn widen(&mut self, operand: ScaledOperand) -> Value {
+        let builder = &mut self.builder;
+        let (mut data, mut shape) = (operand.data, Dims::from(operand.data.shape(builder.ir)));
+        let is_raw = data.element(builder.ir).as_int(builder.ir).is_some();
+        if let Some(storage) = storage(operand.format).filter(|_| is_raw != operand.is_fp4()) {
+            data = builder.cast(Opcode::Bitcast, data, storage);
+        }
+        let Some(axis) = packed_dim(operand, shape.len()) else {
+            return builder.cast(Opcode::FpToFp, data, self.element);
+        };
+        let encoding = data.encoding(builder.ir).map(|encoding| encoding.unpacked(builder.ir, &shape, axis));
+        shape[axis] *= 2;
+        let ty = builder.ir.tensor_type(shape, self.element, encoding);
+        Fp4ToFp::build(builder, ty, data, axis as u32).out(builder.ir)
+    }
+
+    /// An E8M0 byte is the exponent field of a bf16 or an f32, except that 0 stands for the subnormal 2^-127.
+    fn factors(&mut self, scale: Value) -> Value {
+        let builder = &mut self.builder;
+        let (int, float, mantissa_bits) = match self.element {
+            Type::F16 => (Type::I32, Type::F32, 23),
+            _ => (Type::I16, Type::BF16, 7),
+        };
+        let exponents = builder.cast(Opcode::ExtUI, scale, int);
+        let ty = exponents.ty(builder.ir);
+        let shift = builder.constant(ty, mantissa_bits);
+        let mut bits = builder.binary(Opcode::ShlI, exponents, shift);
+        if self.exact {
+            let smallest = builder.constant(ty, 1 << (mantissa_bits - 1));
+            bits = builder.binary(Opcode::MaxUI, bits, smallest);
+        }
+        let factors = builder.cast(Opcode::Bitcast, bits, float);
+        if float == self.element || self.exact { factors } else { builder.cast(Opcode::TruncF, factors, self.element) }
+    }
+
+    /// Multiplies in the type of the factors: a product can fit an f16 where its factor does not.
+    fn multiply(&mut self, values: Value, factors: Value) -> Value {
+        let builder = &mut self.builder;
+        let wide = factors.element(builder.ir);
+        if wide == self.element {
+            return builder.binary(Opcode::MulF, values, factors);
+        }
+        let values = builder.cast(Opcode::ExtF, values, wide);
+        let products = builder.binary(Opcode::MulF, values, factors);
+        builder.cast(Opcode::TruncF, products, self.element)
+    }
+
+    fn mask_nans(&mut self, values: Value, scale: Value, k_dim: usize) -> Value {
+        let nan_scale = self.builder.constant(scale.ty(self.builder.ir), NAN_SCALE);
+        let is_nan = self.builder.compare(IntPredicate::Eq, scale, nan_scale);
+        let is_nan = self.repeat(is_nan, k_dim, values);
+        let nan = if self.element == Type::F16 { 0x7E00 } else { 0x7FC0 };
+        let nan = self.builder.constant(values.ty(self.builder.ir), nan);
+        self.builder.select(is_nan, nan, values)
+    }
+
+    /// Repeats each element for its group along `k_dim`, which gives the shape and encoding of `like`.
+    fn repeat(&mut self, per_group: Value, k_dim: usize, like: Value) -> Value {
+        let builder = &mut self.builder;
+        let (mut shape, element) = (Dims::from(per_group.shape(builder.ir)), per_group.element(builder.ir));
+        let rank = shape.len();
+        shape.push(1);
+        let parent = Encoding::unconstrained(builder.ir, &shape, self.num_warps, builder.ir.num_ctas());
+        let slice = builder.ir.intern_encoding(EncodingKind::Slice { dim: rank as u32, parent });
+        let sliced = convert(builder, per_group, slice);
+        let ty = builder.ir.tensor_type(shape.clone(), element, Some(parent));
+        let expanded = ExpandDims::build(builder, ty, sliced, rank as u32).out(builder.ir);
+
+        shape[rank] = GROUP;
+        let ty = builder.ir.tensor_type(shape, element, Some(parent));
+        let repeated = builder.simple(Opcode::Broadcast, ty, &[expanded]);
+        let mut order: Dims = (0..rank as u32).collect();
+        order.insert(k_dim + 1, rank as u32);
+        let grouped = transpose(builder, repeated, order);
+
+        let (from, to) = (Dims::from(grouped.shape(builder.ir)), Dims::from(like.shape(builder.ir)));
+        let encoding = grouped.encoding(builder.ir).map(|encoding| encoding.reshaped(builder.ir, &from, &to));
+        let ty = builder.ir.tensor_type(to, element, encoding);
+        let flat = builder.simple(Opcode::Reshape, ty, &[grouped]);
+        let ty = like.ty(builder.ir).with_element(builder.ir, element);
+        builder.simple(Opcode::ConvertLayout, ty, &[flat])
+    }
+}

@@ -1,0 +1,132 @@
+//! Puts each dot on the best tensor-core instruction that the GPU has for it, deciding as Triton 3.5.1 does.
+//!
+//! The decisions are pure functions of a [`Problem`](problem::Problem) and of what surrounds the dot. The rewrites
+//! leave `ttg.convert_layout`s around each new op, for layout assignment to remove.
+
+mod chains;
+mod decompose;
+mod driver;
+mod fold;
+mod problem;
+mod promote;
+mod provenance;
+mod register_mma;
+mod scale_staging;
+mod shared_operand;
+mod tcgen05;
+mod tiling;
+mod transpose;
+mod two_ctas;
+mod version;
+
+use rustc_hash::FxHashSet;
+use warploom_dialect::ops::{Dot, DotScaled};
+use warploom_dialect::{Diagnostic, Ir, Op, Value};
+
+use self::chains::Chains;
+use self::problem::Problem;
+use self::provenance::LoadedWidths;
+use self::version::Version;
+
+/// Where to part from Triton. The default parts nowhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Computes the right numbers where Triton does not.
+    pub exact_numerics: bool,
+    /// Whether MMA v5 may be used. Without it, Blackwell gets MMA v2.
+    pub tcgen05: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { exact_numerics: false, tcgen05: true }
+    }
+}
+
+/// Runs the pass on a verified module. Remarks and warnings go to `diagnostics`.
+pub fn run(ir: &mut Ir, options: Options, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
+    let capability = ir.capability().ok_or_else(|| {
+        let message = "accelerate-matmul needs a module attribute such as `ttg.target = \"cuda:90\"`; \
+                       run --convert-triton-to-tritongpu first";
+        ir.root().error(ir, message)
+    })?;
+    for dot in ir.root().find_all::<DotScaled>(ir) {
+        transpose::move_lone_scale_to_a(ir, dot);
+    }
+    let (chains, widths, remarked) = (Chains::new(ir), LoadedWidths::default(), FxHashSet::default());
+    driver::run(ir, &mut Accelerator { capability, options, diagnostics, chains, widths, remarked })?;
+    ir.root().find_all::<Dot>(ir).into_iter().try_for_each(|dot| promote::operands(ir, dot, capability, options))
+}
+
+struct Accelerator<'a> {
+    capability: u32,
+    options: Options,
+    diagnostics: &'a mut Vec<Diagnostic>,
+    chains: Chains,
+    widths: LoadedWidths,
+    /// A dot that stays as it is comes up again in each round.
+    remarked: FxHashSet<Op>,
+}
+
+impl driver::Rules for Accelerator<'_> {
+    fn rewrite(&mut self, ir: &mut Ir, op: Op) -> Result<Option<Value>, Diagnostic> {
+        if let Some(dot) = op.view(ir) {
+            self.dot(ir, dot)
+        } else if let Some(dot) = op.view(ir) {
+            self.scaled_dot(ir, dot)
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn folded(&mut self, op: Op) {
+        self.widths.invalidate(op);
+    }
+}
+
+impl Accelerator<'_> {
+    fn dot(&mut self, ir: &mut Ir, dot: Dot) -> Result<Option<Value>, Diagnostic> {
+        let Some(problem) = Problem::of(ir, *dot)? else { return Ok(None) };
+        if version::is_deprecated(self.capability) {
+            self.remark(dot, version::deprecation_remark(ir, *dot, self.capability));
+            return Ok(None);
+        }
+        if dot.out(ir).encoding(ir).is_some_and(|encoding| encoding.as_mma(ir).is_some()) {
+            return Ok(None);
+        }
+        let choice = version::choose(&problem, self.capability, self.options).map_err(|why| dot.error(ir, why))?;
+        if let Some(declined) = choice.declined {
+            self.remark(dot, declined.remark(ir, *dot, self.capability));
+        }
+        let Some(version) = choice.version else { return Ok(None) };
+        let mut loaded_bits = || self.widths.of(ir, dot.a(ir)).min(self.widths.of(ir, dot.b(ir)));
+        Ok(match version {
+            Version::V2 => {
+                let k_width = tiling::k_width(loaded_bits());
+                let warps = tiling::v2_warps(&problem, || self.chains.neighbours(ir, dot));
+                Some(register_mma::mma_sync(ir, dot, &problem, warps, k_width))
+            }
+            Version::V3 => {
+                let feeds_dot = self.chains.feeds_dot(ir, dot);
+                Some(register_mma::wgmma(ir, dot, &problem, feeds_dot, self.diagnostics))
+            }
+            Version::V5 => {
+                version::v5_keeps_precision(&problem, loaded_bits()).then(|| tcgen05::mma(ir, dot, &problem))
+            }
+        })
+    }
+
+    fn scaled_dot(&mut self, ir: &mut Ir, dot: DotScaled) -> Result<Option<Value>, Diagnostic> {
+        let Some(problem) = Problem::of(ir, *dot)? else { return Ok(None) };
+        if version::scales_in_hardware(ir, dot, &problem, self.capability, self.options) {
+            return Ok(Some(tcgen05::scaled_mma(ir, dot, &problem, &mut self.widths, self.diagnostics)));
+        }
+        decompose::scaled_dot(ir, dot, problem.num_warps, self.options)
+    }
+
+    fn remark(&mut self, dot: Dot, remark: Diagnostic) {
+        if self.remarked.insert(*dot) {
+            self.diagnostics.push(remark);
+        }
+    }
+}

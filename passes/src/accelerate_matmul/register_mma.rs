@@ -1,0 +1,66 @@
+//! The rewrites to versions 2 and 3, whose accumulators are in registers.
+
+use warploom_dialect::layout::{DotOperand, Encoding, EncodingKind, NvidiaMma};
+use warploom_dialect::ops::{Dot, WarpGroupDot};
+use warploom_dialect::{Builder, Diagnostic, Dims, Ir, Opcode, Value};
+
+use super::problem::{Problem, Side};
+use super::shared_operand::SharedOperand;
+use super::version::Version;
+use super::{provenance, tiling};
+
+pub fn mma_sync(ir: &mut Ir, dot: Dot, problem: &Problem, warps: Dims, k_width: u32) -> Value {
+    let mma = encoding(ir, problem, Version::V2, warps, tiling::v2_instruction(problem));
+    let (a, b, acc, ty) = (dot.a(ir), dot.b(ir), dot.acc(ir), dot.out(ir).ty(ir));
+    let builder = &mut Builder::before(ir, *dot);
+    let acc = convert(builder, acc, mma);
+    let a = to_operand(builder, a, Side::A, mma, k_width);
+    let b = to_operand(builder, b, Side::B, mma, k_width);
+    let new = Dot::build(builder, acc.ty(builder.ir), a, b, acc);
+    new.set_precision(builder.ir, problem.precision);
+    new.set_max_imprecise_acc(builder.ir, problem.max_imprecise_acc);
+    builder.simple(Opcode::ConvertLayout, ty, &[new.out(builder.ir)])
+}
+
+/// B goes to shared memory, and so does A unless it was computed in registers.
+pub fn wgmma(ir: &mut Ir, dot: Dot, problem: &Problem, feeds_dot: bool, warnings: &mut Vec<Diagnostic>) -> Value {
+    let mma = encoding(ir, problem, Version::V3, tiling::v3_warps(problem, feeds_dot), tiling::v3_instruction(problem));
+    let (a, b, acc, ty) = (dot.a(ir), dot.b(ir), dot.acc(ir), dot.out(ir).ty(ir));
+    let mut share = |ir: &mut Ir, side, value| {
+        let operand = SharedOperand::new(side, problem.a.is_half());
+        warnings.extend(operand.warning(ir, *dot, value));
+        operand.allocate(ir, value)
+    };
+    let builder = &mut Builder::before(ir, *dot);
+    let acc = convert(builder, acc, mma);
+    let a = match provenance::comes_from_load(builder.ir, a) {
+        true => share(builder.ir, Side::A, a),
+        false => to_operand(builder, a, Side::A, mma, tiling::k_width(problem.a.bits())),
+    };
+    let b = share(builder.ir, Side::B, b);
+    let new = WarpGroupDot::build(builder, acc.ty(builder.ir), a, b, acc, None);
+    new.set_precision(builder.ir, problem.precision);
+    new.set_max_imprecise_acc(builder.ir, problem.max_imprecise_acc);
+    builder.simple(Opcode::ConvertLayout, ty, &[new.out(builder.ir)])
+}
+
+fn encoding(ir: &mut Ir, problem: &Problem, version: Version, warps_per_cta: Dims, instr_shape: Dims) -> Encoding {
+    let (version_major, cta) = (version as u32, problem.cta.clone());
+    let mma = NvidiaMma { version_major, version_minor: 0, warps_per_cta, cta, instr_shape };
+    ir.intern_encoding(EncodingKind::NvidiaMma(mma))
+}
+
+/// Converts `value` to one side of a dot whose result is in `parent`.
+pub fn to_operand(builder: &mut Builder<'_>, value: Value, side: Side, parent: Encoding, k_width: u32) -> Value {
+    let encoding =
+        builder.ir.intern_encoding(EncodingKind::DotOperand(DotOperand { index: side as u32, parent, k_width }));
+    convert(builder, value, encoding)
+}
+
+/// A conversion with `value`'s location. Like Triton, this writes one even if it changes nothing.
+pub fn convert(builder: &mut Builder<'_>, value: Value, encoding: Encoding) -> Value {
+    let (ty, location) = (value.ty(builder.ir).with_encoding(builder.ir, encoding), value.location(builder.ir));
+    let converted = builder.simple(Opcode::ConvertLayout, ty, &[value]);
+    builder.ir.set_value_location(converted, location);
+    converted
+}

@@ -1,0 +1,45 @@
+//! A scaled dot with a scale on B alone becomes its transpose, since only A can stay in registers for `wgmma`.
+
+use warploom_dialect::ops::{DotScaled, Trans};
+use warploom_dialect::{Builder, Dims, Ir, Opcode, Value};
+
+use super::problem::ScaledOperand;
+
+/// Computes `a * b + c` as `(b' * a' + c')'`, if only `b` has a scale.
+pub fn move_lone_scale_to_a(ir: &mut Ir, dot: DotScaled) {
+    let [a, b] = ScaledOperand::both(ir, dot);
+    if a.scale.is_some() || b.scale.is_none() {
+        return;
+    }
+    let (acc, ty, fast_math) = (dot.acc(ir), dot.out(ir).ty(ir), dot.fast_math(ir));
+    let builder = &mut Builder::before(ir, *dot);
+    let [a_data, b_data, acc] = [a.data, b.data, acc].map(|value| transpose_matrices(builder, value));
+    let acc_type = acc.ty(builder.ir);
+    let new = DotScaled::build(builder, acc_type, b_data, a_data, acc, b.scale, None, b.format, a.format, fast_math);
+    let k_pack = |operand: ScaledOperand| (operand.is_fp4() && !operand.packed_along_k).then_some(false);
+    new.set_a_k_pack(builder.ir, k_pack(b));
+    new.set_b_k_pack(builder.ir, k_pack(a));
+    let mut result = transpose_matrices(builder, new.out(builder.ir));
+    if result.ty(builder.ir) != ty {
+        result = builder.simple(Opcode::ConvertLayout, ty, &[result]);
+    }
+    ir.replace_op(*dot, &[result]);
+}
+
+/// Swaps the last two dimensions.
+pub fn transpose_matrices(builder: &mut Builder<'_>, value: Value) -> Value {
+    let rank = value.shape(builder.ir).len();
+    let mut order: Dims = (0..rank as u32).collect();
+    order.swap(rank - 2, rank - 1);
+    transpose(builder, value, order)
+}
+
+pub fn transpose(builder: &mut Builder<'_>, value: Value, order: Dims) -> Value {
+    let ir = &mut *builder.ir;
+    let (shape, location) = (Dims::from(value.shape(ir)), value.location(ir));
+    let encoding = value.encoding(ir).map(|encoding| encoding.transposed(ir, &shape, &order));
+    let ty = ir.tensor_type(order.iter().map(|&dim| shape[dim as usize]).collect(), value.element(ir), encoding);
+    let trans = Trans::build(builder, ty, value, order);
+    builder.ir.set_location(*trans, location);
+    trans.out(builder.ir)
+}
