@@ -25,7 +25,7 @@ fn ttir_passes(options: &Options) -> Vec<Pass> {
 }
 
 fn ttgir_passes(_options: &Options) -> Vec<Pass> {
-    vec![Pass::AccelerateMatmul { exact_numerics: true, tcgen05: false }]
+    vec![Pass::Coalesce, Pass::AccelerateMatmul { exact_numerics: true, tcgen05: false }]
 }
 
 /// Runs the pipeline on a verified module. Only debug builds verify the output of each pass.

@@ -82,6 +82,20 @@ pub(crate) fn convert_results(ir: &mut Ir, op: Op, encoding: Encoding) {
     }
 }
 
+/// Thread blocks cut the slowest dimensions, and any that are left over hold copies.
+pub(crate) fn spread_ctas(shape: &[u32], mut num_ctas: u32) -> CtaLayout {
+    let mut cta = CtaLayout::single(shape.len());
+    for (split, &size) in cta.split.iter_mut().zip(shape) {
+        *split = size.clamp(1, num_ctas);
+        num_ctas /= *split;
+    }
+    cta.ctas_per_cga.clone_from(&cta.split);
+    if let Some(last) = cta.ctas_per_cga.last_mut() {
+        *last *= num_ctas;
+    }
+    cta
+}
+
 struct Converter<'a> {
     ir: &'a mut Ir,
     options: &'a Options,
@@ -197,18 +211,10 @@ impl Converter<'_> {
         self.tiled(shape, Dims::from_elem(1, shape.len()))
     }
 
-    /// A row-major layout. Thread blocks cut the slowest dimensions, and any that are left over hold copies.
+    /// A row-major layout.
     fn tiled(&self, shape: &[u32], size_per_thread: Dims) -> Blocked {
-        let mut cta = CtaLayout::single(shape.len());
-        let mut ctas = self.options.num_ctas;
-        for (dim, size) in shape.iter().enumerate() {
-            cta.split[dim] = (size / size_per_thread[dim]).clamp(1, ctas);
-            ctas /= cta.split[dim];
-        }
-        cta.ctas_per_cga.clone_from(&cta.split);
-        if let Some(last) = cta.ctas_per_cga.last_mut() {
-            *last *= ctas;
-        }
+        let tiles: Dims = shape.iter().zip(&size_per_thread).map(|(size, per_thread)| size / per_thread).collect();
+        let cta = spread_ctas(&tiles, self.options.num_ctas);
         Blocked::covering(shape, size_per_thread, cta.order.clone(), self.options.num_warps, cta)
     }
 

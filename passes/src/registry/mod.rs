@@ -22,6 +22,9 @@ passes! {
     } = "convert-triton-to-tritongpu", Any,
         |ir, _| to_gpu::run(ir, &to_gpu::Options { capability: target.0, num_warps, threads_per_warp, num_ctas });
 
+    /// Lays out each load, store and atomic for wide accesses to consecutive addresses
+    Coalesce = "tritongpu-coalesce", Ttgir, |ir, _| coalesce::run(ir);
+
     /// Puts dots on tensor cores, choosing instructions and layouts as Triton 3.5.1 does
     AccelerateMatmul { exact_numerics: bool = "false", tcgen05: bool = "true" } = "tritongpu-accelerate-matmul", Any,
         |ir, diagnostics| accelerate_matmul::run(ir, accelerate_matmul::Options { exact_numerics, tcgen05 }, diagnostics);
