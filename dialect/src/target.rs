@@ -40,6 +40,11 @@ impl Target {
         self.capability >= 80
     }
 
+    /// Tensor cores that take tf32 and bf16.
+    pub fn has_tf32(self) -> bool {
+        self.capability >= 80
+    }
+
     /// Conversions to bf16, and `fma`, `min` and `max` on it.
     pub fn has_bf16(self) -> bool {
         self.capability >= 80

@@ -1,11 +1,19 @@
 //! Internal to Warploom: analyses and IR-to-IR passes.
 
 pub mod accelerate_matmul;
+pub mod analysis;
+pub mod canonicalize;
 pub mod coalesce;
+pub mod cse;
+pub mod dce;
+pub mod f32_dot;
+pub mod inline;
+mod integer;
+pub mod legalize;
+pub mod licm;
 pub mod manager;
 pub mod pipeline;
 pub mod registry;
+pub mod rewrite;
+pub mod scalarize_pointers;
 pub mod to_gpu;
-
-pub mod analysis;
-mod integer;

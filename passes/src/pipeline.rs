@@ -19,9 +19,24 @@ pub struct Options {
     pub num_ctas: u32,
 }
 
+/// What TTIR and TTGIR both go through first.
+fn entry_passes(options: &Options) -> Vec<Pass> {
+    let mut passes = vec![Pass::Inline, Pass::StructureBranches];
+    passes.extend(options.target.has_tf32().then_some(Pass::F32Dot));
+    passes
+}
+
 fn ttir_passes(options: &Options) -> Vec<Pass> {
     let Options { target, num_warps, num_ctas, .. } = *options;
-    vec![Pass::ToGpu { target: Capability(target.capability), num_warps, threads_per_warp: WARP_SIZE, num_ctas }]
+    let mut passes = vec![Pass::Canonicalize, Pass::Cse, Pass::Licm, Pass::ScalarizePointers];
+    passes.extend([Pass::Canonicalize, Pass::Licm, Pass::Cse]);
+    passes.push(Pass::ToGpu {
+        target: Capability(target.capability),
+        num_warps,
+        threads_per_warp: WARP_SIZE,
+        num_ctas,
+    });
+    passes
 }
 
 fn ttgir_passes(_options: &Options) -> Vec<Pass> {
@@ -36,6 +51,7 @@ pub fn run(ir: &mut Ir, options: &Options, diagnostics: &mut Vec<Diagnostic>) ->
 /// Like [`run`], under the caller's manager.
 pub fn run_in(manager: &mut PassManager<'_>, options: &Options) -> Result<(), Diagnostic> {
     options.validate().map_err(|message| Diagnostic::new(Severity::Error, message))?;
+    manager.run(&entry_passes(options))?;
     if is_ttgir(manager.ir) {
         agree_on_target(manager.ir, options.target)?;
     } else {

@@ -13,6 +13,30 @@ pub use options::{Capability, OptionInfo, OptionList};
 use crate::*;
 
 passes! {
+    /// Inlines every call, and drops the private functions
+    Inline = "inline", Any, |ir, _| inline::run(ir);
+
+    /// Turns branches between blocks into scf.if
+    StructureBranches = "warploom-structure-branches", Any, |ir, _| legalize::branches::run(ir);
+
+    /// Folds constants, applies identities and removes dead code
+    Canonicalize = "canonicalize", Any, |ir, _| canonicalize::run(ir);
+
+    /// Removes ops and loop-carried values that no effect depends on
+    Dce = "warploom-dce", Any, |ir, _| dce::run(ir);
+
+    /// Merges equal pure ops
+    Cse = "cse", Any, |ir, _| cse::run(ir);
+
+    /// Moves what does not change out of loops
+    Licm = "loop-invariant-code-motion", Any, |ir, _| licm::run(ir);
+
+    /// Carries a scalar offset through loops in place of a tensor of pointers
+    ScalarizePointers = "warploom-scalarize-pointers", Any, |ir, _| scalarize_pointers::run(ir);
+
+    /// Splits tf32x3, bf16x3 and bf16x6 dots into dots that tensor cores run
+    F32Dot = "tritongpu-F32DotTC", Any, |ir, _| f32_dot::run(ir);
+
     /// Records the launch on the module, and gives every tensor a blocked layout
     ToGpu {
         target: Capability = "cuda:90",

@@ -1,6 +1,6 @@
 //! The promises that a kernel's author makes with `tl.multiple_of`, `tl.max_contiguous` and `tl.max_constancy`.
 
-use warploom_dialect::{Attr, AttrKind, Ir, Op};
+use warploom_dialect::{Attr, AttrKind, Ir, Op, Value};
 
 use super::info::{AxisInfo, power_dividing};
 
@@ -14,6 +14,16 @@ pub const HINTS: [&str; 3] = [CONTIGUITY, DIVISIBILITY, CONSTANCY];
 /// Whether `op` promises something about its result, which replacing the op would lose.
 pub fn has_hints(ir: &Ir, op: Op) -> bool {
     op.attrs(ir).iter().any(|(name, _)| HINTS.contains(&name.as_str(ir)))
+}
+
+/// Repeats the hints of `from` for `value`, which replaces its only result.
+pub fn copy_hints(ir: &mut Ir, from: Op, value: Value) {
+    let Some(to) = value.op(ir).filter(|&to| to.results(ir).len() == 1) else { return };
+    for name in HINTS {
+        if let Some(hint) = from.attr(ir, name) {
+            ir.set_attr(to, name, hint);
+        }
+    }
 }
 
 /// The power of two that a hint gives for `dim`.

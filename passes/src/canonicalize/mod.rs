@@ -1,0 +1,89 @@
+//! Local simplifications, applied until none is left, and then dead code removal.
+//!
+//! Each keeps every defined result bit for bit, with one exception that Triton makes too: a sum joins the
+//! accumulator of the dot that feeds it, which changes the order of the additions.
+
+mod algebra;
+mod control;
+mod fold;
+mod memory;
+mod shape;
+
+use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
+
+use crate::analysis::axis::has_hints;
+use crate::dce;
+use crate::rewrite::{self, Rewriter};
+
+pub fn run(ir: &mut Ir) {
+    rewrite::run(ir, simplify);
+    dce::run(ir);
+}
+
+/// What an op with one result can become.
+enum Simpler {
+    Value(Value),
+    /// These bits in every element.
+    Constant(u64),
+    /// An op of the same type, with one operand.
+    Unary(Opcode, Value),
+    /// An op of the same type, whose second operand has these bits in every element.
+    WithConstant(Opcode, Value, u64),
+}
+
+impl Simpler {
+    /// `value`, if it has the type of `op`'s result.
+    fn same(ir: &Ir, op: Op, value: Value) -> Option<Self> {
+        (value.ty(ir) == op.result(ir).ty(ir)).then_some(Self::Value(value))
+    }
+
+    fn apply(self, rewriter: &mut Rewriter<'_>, op: Op) {
+        let ty = op.result(rewriter.ir()).ty(rewriter.ir());
+        let value = match self {
+            Self::Value(value) => value,
+            Self::Constant(bits) => rewriter.constant(op, ty, bits),
+            Self::Unary(opcode, src) => rewriter.before(op).simple(opcode, ty, &[src]),
+            Self::WithConstant(opcode, lhs, bits) => {
+                let rhs = rewriter.constant(op, ty, bits);
+                rewriter.before(op).binary(opcode, lhs, rhs)
+            }
+        };
+        rewriter.replace(op, &[value]);
+    }
+}
+
+fn simplify(rewriter: &mut Rewriter<'_>, op: Op) {
+    let ir = rewriter.ir();
+    match op.opcode(ir) {
+        Opcode::If | Opcode::For | Opcode::Assert => control::simplify(rewriter, op),
+        Opcode::Load | Opcode::Store | Opcode::AtomicRmw | Opcode::AsyncCopy => memory::simplify(rewriter, op),
+        Opcode::Split => shape::split_of_join(rewriter, op),
+        _ if op.results(ir).len() != 1 || op.operands(ir).is_empty() => {}
+        _ if op.has(ir, Traits::ELEMENTWISE) => simplify_elementwise(rewriter, op),
+        _ if has_hints(ir, op) => {}
+        Opcode::Trans if let Some(chain) = shape::transposed_twice(ir, op) => chain.merge(rewriter, op),
+        _ => {
+            if let Some(simpler) = shape::simpler(ir, op) {
+                simpler.apply(rewriter, op);
+            }
+        }
+    }
+}
+
+fn simplify_elementwise(rewriter: &mut Rewriter<'_>, op: Op) {
+    let ir = rewriter.ir();
+    if let Some(bits) = fold::constant(ir, op) {
+        Simpler::Constant(bits).apply(rewriter, op);
+    } else if has_hints(ir, op) {
+        // What replaced the op would lack its hints.
+    } else if let Some([constant, other]) = algebra::constant_on_the_left(ir, op) {
+        rewriter.set_operand(op, 0, other);
+        rewriter.set_operand(op, 1, constant);
+    } else if let Some(simpler) = algebra::simpler(ir, op) {
+        simpler.apply(rewriter, op);
+    } else if let Some(sum) = algebra::DotPlus::find(ir, op) {
+        sum.accumulate(rewriter, op);
+    } else if shape::computes_on_splats(ir, op) {
+        shape::compute_on_scalars(rewriter, op);
+    }
+}
