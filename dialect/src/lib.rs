@@ -7,12 +7,15 @@ mod diagnostic;
 mod intern;
 mod ir;
 pub mod layout;
+pub mod limits;
 mod location;
 pub mod number;
 pub mod ops;
 mod render;
 mod target;
+mod text;
 mod types;
+mod verify;
 
 pub use attrs::{Attr, AttrKind, NamedAttrs, Symbol};
 pub use diagnostic::{Diagnostic, Severity};
@@ -20,4 +23,6 @@ pub use ir::{Block, Builder, Ir, NewOp, Op, Position, Region, Use, Value, ValueD
 pub use location::{FilePosition, Loc, LocKind, Location};
 pub use ops::{OpView, Opcode, Traits};
 pub use target::Target;
+pub use text::{PrintOptions, parse, print};
 pub use types::{Dims, FloatKind, MemDescType, MemorySpace, Signedness, TensorType, Type, TypeKind};
+pub use verify::{Verified, verify, verify_all};

@@ -146,6 +146,11 @@ impl Ir {
         self.ops[op].attrs = attrs;
     }
 
+    /// Replaces all attributes with a list that is sorted by name.
+    pub fn set_attrs(&mut self, op: Op, attrs: crate::NamedAttrs) {
+        self.ops[op].attrs = attrs;
+    }
+
     pub fn remove_attr(&mut self, op: Op, name: &str) {
         if let Some(symbol) = self.symbols.find(name) {
             self.ops[op].attrs.retain(|(key, _)| *key != symbol);

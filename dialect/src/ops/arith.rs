@@ -2,83 +2,160 @@
 
 use super::*;
 
+const WRAPPING_BINARY: &str = "{lhs}, {rhs}{? overflow{overflow}} {attrs} : {out.ty}";
+const FLOAT_BINARY: &str = "{lhs}, {rhs}{? fastmath{fast_math}} {attrs} : {out.ty}";
+const CAST: &str = "{src} {attrs} : {src.ty} to {out.ty}";
+const FLOAT_CAST: &str = "{src}{? fastmath{fast_math}} {attrs} : {src.ty} to {out.ty}";
+
 ops! {
     $ arith_ops;
 
-    Constant = "arith.constant" { results: [out: One], attrs: [value: Attr = "value"], traits: [] }
-    AddI = "arith.addi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    SubI = "arith.subi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    MulI = "arith.muli" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    DivSI = "arith.divsi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    DivUI = "arith.divui" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    CeilDivSI = "arith.ceildivsi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    CeilDivUI = "arith.ceildivui" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    FloorDivSI = "arith.floordivsi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    RemSI = "arith.remsi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    RemUI = "arith.remui" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    AndI = "arith.andi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    OrI = "arith.ori" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    XorI = "arith.xori" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    ShlI = "arith.shli" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    ShrSI = "arith.shrsi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    ShrUI = "arith.shrui" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    MinSI = "arith.minsi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    MinUI = "arith.minui" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    MaxSI = "arith.maxsi" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    MaxUI = "arith.maxui" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    AddF = "arith.addf" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    SubF = "arith.subf" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    MulF = "arith.mulf" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
-    DivF = "arith.divf" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    RemF = "arith.remf" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    MinNumF = "arith.minnumf" {
+    Constant = "arith.constant" {
+        results: [out: One],
+        attrs: [value: Attr = "value"],
+        custom: CONSTANT,
+        traits: [],
+    }
+    AddI = "arith.addi", MulI = "arith.muli" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
+        options: [overflow: Overflow = "overflowFlags"],
+        types: [out: Ints, lhs: Same(out), rhs: Same(out)],
+        syntax: WRAPPING_BINARY,
         traits: [ELEMENTWISE, COMMUTATIVE],
     }
-    MaxNumF = "arith.maxnumf" {
+    SubI = "arith.subi", ShlI = "arith.shli" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
-        traits: [ELEMENTWISE, COMMUTATIVE],
+        options: [overflow: Overflow = "overflowFlags"],
+        types: [out: Ints, lhs: Same(out), rhs: Same(out)],
+        syntax: WRAPPING_BINARY,
+        traits: [ELEMENTWISE],
     }
-    MinimumF = "arith.minimumf" {
+    AndI = "arith.andi", OrI = "arith.ori", XorI = "arith.xori", MinSI = "arith.minsi", MinUI = "arith.minui",
+    MaxSI = "arith.maxsi", MaxUI = "arith.maxui" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
+        types: [out: Ints, lhs: Same(out), rhs: Same(out)],
+        syntax: BINARY,
         traits: [ELEMENTWISE, COMMUTATIVE],
     }
-    MaximumF = "arith.maximumf" {
+    DivSI = "arith.divsi", DivUI = "arith.divui", CeilDivSI = "arith.ceildivsi", CeilDivUI = "arith.ceildivui",
+    FloorDivSI = "arith.floordivsi", RemSI = "arith.remsi", RemUI = "arith.remui", ShrSI = "arith.shrsi",
+    ShrUI = "arith.shrui" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
+        types: [out: Ints, lhs: Same(out), rhs: Same(out)],
+        syntax: BINARY,
+        traits: [ELEMENTWISE],
+    }
+    AddF = "arith.addf", MulF = "arith.mulf", MinNumF = "arith.minnumf", MaxNumF = "arith.maxnumf",
+    MinimumF = "arith.minimumf", MaximumF = "arith.maximumf" {
+        operands: [lhs: One, rhs: One],
+        results: [out: One],
+        options: [fast_math: FastMath = "fastmath"],
+        types: [out: Floats, lhs: Same(out), rhs: Same(out)],
+        syntax: FLOAT_BINARY,
         traits: [ELEMENTWISE, COMMUTATIVE],
     }
-    NegF = "arith.negf" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    ExtSI = "arith.extsi" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    ExtUI = "arith.extui" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    TruncI = "arith.trunci" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    ExtF = "arith.extf" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    TruncF = "arith.truncf" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    SIToFP = "arith.sitofp" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    UIToFP = "arith.uitofp" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    FPToSI = "arith.fptosi" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    FPToUI = "arith.fptoui" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    ArithBitcast = "arith.bitcast" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    IndexCast = "arith.index_cast" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
+    SubF = "arith.subf", DivF = "arith.divf", RemF = "arith.remf" {
+        operands: [lhs: One, rhs: One],
+        results: [out: One],
+        options: [fast_math: FastMath = "fastmath"],
+        types: [out: Floats, lhs: Same(out), rhs: Same(out)],
+        syntax: FLOAT_BINARY,
+        traits: [ELEMENTWISE],
+    }
+    NegF = "arith.negf" {
+        operands: [src: One],
+        results: [out: One],
+        options: [fast_math: FastMath = "fastmath"],
+        types: [out: Floats, src: Same(out)],
+        syntax: FLOAT_UNARY,
+        traits: [ELEMENTWISE],
+    }
+    ExtSI = "arith.extsi", ExtUI = "arith.extui" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Ints, out: Ints, out: ShapedLike(src)],
+        syntax: CAST,
+        traits: [ELEMENTWISE],
+    }
+    TruncI = "arith.trunci" {
+        operands: [src: One],
+        results: [out: One],
+        options: [overflow: Overflow = "overflowFlags"],
+        types: [src: Ints, out: Ints, out: ShapedLike(src)],
+        syntax: "{src}{? overflow{overflow}} {attrs} : {src.ty} to {out.ty}",
+        traits: [ELEMENTWISE],
+    }
+    ExtF = "arith.extf" {
+        operands: [src: One],
+        results: [out: One],
+        options: [fast_math: Option<FastMath> = "fastmath"],
+        types: [src: Floats, out: Floats, out: ShapedLike(src)],
+        syntax: FLOAT_CAST,
+        traits: [ELEMENTWISE],
+    }
+    TruncF = "arith.truncf" {
+        operands: [src: One],
+        results: [out: One],
+        options: [fast_math: Option<FastMath> = "fastmath"],
+        types: [src: Floats, out: Floats, out: ShapedLike(src)],
+        syntax: FLOAT_CAST,
+        traits: [ELEMENTWISE],
+    }
+    SIToFP = "arith.sitofp", UIToFP = "arith.uitofp" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Ints, out: Floats, out: ShapedLike(src)],
+        syntax: CAST,
+        traits: [ELEMENTWISE],
+    }
+    FPToSI = "arith.fptosi", FPToUI = "arith.fptoui" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Floats, out: Ints, out: ShapedLike(src)],
+        syntax: CAST,
+        traits: [ELEMENTWISE],
+    }
+    ArithBitcast = "arith.bitcast" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Numbers, out: Numbers, out: ShapedLike(src)],
+        syntax: CAST,
+        traits: [ELEMENTWISE],
+    }
+    IndexCast = "arith.index_cast" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Ints, out: Ints, out: ShapedLike(src)],
+        syntax: CAST,
+        traits: [ELEMENTWISE],
+    }
     CmpI = "arith.cmpi" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
         attrs: [predicate: IntPredicate = "predicate"],
+        types: [lhs: Ints, rhs: Same(lhs), out: BoolsLike(lhs)],
+        syntax: "{predicate}, {lhs}, {rhs} {attrs} : {lhs.ty}",
         traits: [ELEMENTWISE],
     }
     CmpF = "arith.cmpf" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
         attrs: [predicate: FloatPredicate = "predicate"],
+        options: [fast_math: FastMath = "fastmath"],
+        types: [lhs: Floats, rhs: Same(lhs), out: BoolsLike(lhs)],
+        syntax: "{predicate}, {lhs}, {rhs}{? fastmath{fast_math}} {attrs} : {lhs.ty}",
         traits: [ELEMENTWISE],
     }
     /// The condition may be one scalar for whole tensors.
     Select = "arith.select" {
         operands: [condition: One, if_true: One, if_false: One],
         results: [out: One],
+        types: [condition: Bools, if_true: Same(out), if_false: Same(out)],
+        custom: SELECT,
         traits: [ELEMENTWISE],
     }
 }

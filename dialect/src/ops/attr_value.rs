@@ -16,6 +16,49 @@ pub enum AttrForm {
     SymbolRef,
     I32Array,
     Type,
+    /// A set of words, such as `#arith.overflow<nsw, nuw>`: the attribute's name, and the words that it may hold.
+    Flags(&'static str, &'static [&'static str]),
+}
+
+impl AttrForm {
+    pub(crate) fn admits(self, ir: &Ir, attr: Attr) -> bool {
+        match (self, attr.kind(ir)) {
+            (Self::Enum(keywords), &AttrKind::Scalar { bits, ty }) => {
+                ty == keywords.storage && keywords.spelling(bits).is_some()
+            }
+            (Self::Flags(expected, words), AttrKind::Opaque { name, body }) => {
+                name.as_str(ir) == expected && body.as_str(ir).split(',').all(|word| words.contains(&word.trim()))
+            }
+            (Self::Any, _)
+            | (Self::Unit, AttrKind::Unit)
+            | (Self::Bool, AttrKind::Scalar { ty: Type::I1, .. })
+            | (Self::I32, AttrKind::Scalar { ty: Type::I32, .. })
+            | (Self::String, AttrKind::String(_))
+            | (Self::SymbolRef, AttrKind::SymbolRef(_))
+            | (Self::I32Array, AttrKind::DenseArray { element: Type::I32, .. })
+            | (Self::Type, AttrKind::Type(_)) => true,
+            _ => false,
+        }
+    }
+
+    /// What the form is, for messages.
+    pub(crate) fn describe(self) -> String {
+        match self {
+            Self::Any => "an attribute".into(),
+            Self::Unit => "a name with no value".into(),
+            Self::Bool => "`true` or `false`".into(),
+            Self::I32 => "a 32-bit integer, such as `1 : i32`".into(),
+            Self::Enum(keywords) => {
+                let cases: Vec<_> = keywords.cases.iter().map(|(word, number)| format!("{word} ({number})")).collect();
+                format!("one of {}", cases.join(", "))
+            }
+            Self::String => "a string".into(),
+            Self::SymbolRef => "a symbol, such as `@name`".into(),
+            Self::I32Array => "a list such as `array<i32: 1, 0>`".into(),
+            Self::Type => "a type".into(),
+            Self::Flags(name, words) => format!("`#{name}<...>` with some of {}", words.join(", ")),
+        }
+    }
 }
 
 /// The spellings of an enum attribute.
@@ -27,9 +70,21 @@ pub struct Keywords {
     pub default: u64,
 }
 
+impl Keywords {
+    pub(crate) fn spelling(&self, number: u64) -> Option<&'static str> {
+        self.cases.iter().find(|case| case.1 == number).map(|case| case.0)
+    }
+}
+
 /// A Rust type that an attribute can be read as and written from.
 pub trait AttrValue: Sized {
     const FORM: AttrForm;
+    /// The bits of the value that an absent option of this type stands for.
+    const DEFAULT: Option<u64> = match Self::FORM {
+        AttrForm::Bool | AttrForm::I32 | AttrForm::I32Array | AttrForm::Flags(..) => Some(0),
+        AttrForm::Enum(keywords) => Some(keywords.default),
+        _ => None,
+    };
 
     fn read(ir: &Ir, attr: Attr) -> Option<Self>;
 
@@ -103,6 +158,37 @@ attr_values! {
     }
 }
 
+macro_rules! flag_sets {
+    ($($(#[$doc:meta])* $ty:ident = $name:literal $words:expr;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct $ty(pub Option<Symbol>);
+
+        impl AttrValue for $ty {
+            const FORM: AttrForm = AttrForm::Flags($name, &$words);
+
+            fn read(ir: &Ir, attr: Attr) -> Option<Self> {
+                match *attr.kind(ir) {
+                    AttrKind::Opaque { body, .. } if Self::FORM.admits(ir, attr) => Some(Self(Some(body))),
+                    _ => None,
+                }
+            }
+
+            fn write(self, ir: &mut Ir) -> Attr {
+                let (name, body) = (ir.symbol($name), self.0.unwrap_or_else(|| ir.symbol("none")));
+                ir.intern_attr(AttrKind::Opaque { name, body })
+            }
+        }
+    )*};
+}
+
+flag_sets! {
+    /// The kinds of wrapping that an integer op promises not to do, as the text lists them.
+    Overflow = "arith.overflow" ["none", "nsw", "nuw"];
+    /// The liberties that a float op allows, as the text lists them.
+    FastMath = "arith.fastmath" ["none", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "fast"];
+}
+
 impl AttrValue for Attr {
     const FORM: AttrForm = AttrForm::Any;
 
@@ -121,6 +207,7 @@ impl<T: AttrValue> AttrValue for Option<T> {
         AttrForm::Unit => panic!("a flag is optional already"),
         form => form,
     };
+    const DEFAULT: Option<u64> = None;
 
     fn read(ir: &Ir, attr: Attr) -> Option<Self> {
         T::read(ir, attr).map(Some)

@@ -6,30 +6,57 @@ use crate::ValueDef;
 ops! {
     $ control_ops;
 
-    Module = "builtin.module" { regions: [body_region], traits: [ISOLATED] }
+    Module = "builtin.module" {
+        options: [symbol: Option<Symbol> = "sym_name"],
+        regions: [body_region],
+        custom: MODULE,
+        traits: [ISOLATED],
+    }
     /// Runs its body for `lower`, `lower + step`, ... below `upper`, compared as signed. The step is positive.
     For = "scf.for" {
         operands: [lower: One, upper: One, step: One, inits: Many],
         results: [outs: Many],
         regions: [body_region],
+        types: [lower: Int, upper: Same(lower), step: Same(lower), outs: Same(inits)],
+        custom: FOR,
         traits: [],
     }
     /// The `else` region has no block when it is absent.
-    If = "scf.if" { operands: [condition: One], results: [outs: Many], regions: [then_region, else_region], traits: [] }
+    If = "scf.if" {
+        operands: [condition: One],
+        results: [outs: Many],
+        regions: [then_region, else_region],
+        types: [condition: I1],
+        custom: IF,
+        traits: [],
+    }
     /// `before` ends in a condition, whose values go to `after` or become the results.
-    While = "scf.while" { operands: [inits: Many], results: [outs: Many], regions: [before, after], traits: [] }
-    Yield = "scf.yield" { operands: [values: Many], traits: [TERMINATOR] }
-    Condition = "scf.condition" { operands: [condition: One, values: Many], traits: [TERMINATOR] }
-    Branch = "cf.br" { operands: [args: Many], successors: [dest], traits: [TERMINATOR] }
+    While = "scf.while" {
+        operands: [inits: Many],
+        results: [outs: Many],
+        regions: [before, after],
+        custom: WHILE,
+        traits: [],
+    }
+    Yield = "scf.yield" { operands: [values: Many], syntax: VALUES, traits: [TERMINATOR] }
+    Condition = "scf.condition" {
+        operands: [condition: One, values: Many],
+        types: [condition: I1],
+        syntax: "~({condition}) {attrs}{? {values} : {values.ty}}",
+        traits: [TERMINATOR],
+    }
+    Branch = "cf.br" { operands: [args: Many], successors: [dest], custom: BRANCH, traits: [TERMINATOR] }
     CondBranch = "cf.cond_br" {
         operands: [condition: One, true_args: Many, false_args: Many],
         successors: [true_dest, false_dest],
+        types: [condition: I1],
+        custom: COND_BRANCH,
         traits: [TERMINATOR],
     }
     /// A value that nothing may depend on.
-    Poison = "ub.poison" { results: [out: One], traits: [] }
+    Poison = "ub.poison" { results: [out: One], syntax: "{attrs} : {out.ty}", traits: [] }
     /// Every thread of the block waits for all others.
-    Barrier = "gpu.barrier" { traits: [OBSERVABLE] }
+    Barrier = "gpu.barrier" { syntax: "{attrs}", traits: [OBSERVABLE] }
 }
 
 impl For {

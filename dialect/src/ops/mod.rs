@@ -16,21 +16,31 @@ mod ttg;
 mod ttng;
 mod attr_value;
 mod enums;
+mod type_rule;
 
 use std::ops::Range;
 
 pub use arith::*;
-pub use attr_value::{AttrForm, AttrValue, Callee, Flag, Keywords};
+pub use attr_value::{AttrForm, AttrValue, Callee, FastMath, Flag, Keywords, Overflow};
 pub use control::*;
 pub use enums::*;
 pub use math::*;
 pub use tt::*;
 pub use ttg::*;
 pub use ttng::*;
+pub(crate) use type_rule::{Slot, TypeRule};
 
-use crate::{Attr, Block, Builder, Dims, Ir, NewOp, Op, Region, Symbol, Type, Value};
+use crate::text::Syntax;
+use crate::{Attr, AttrKind, Block, Builder, Dims, Ir, NewOp, Op, Region, Symbol, Type, Value};
 
 control_ops! { [arith_ops math_ops tt_ops ttg_ops ttng_ops opcodes] }
+
+// The formats that many ops share.
+const UNARY: &str = "{src} {attrs} : {out.ty}";
+const BINARY: &str = "{lhs}, {rhs} {attrs} : {out.ty}";
+const FLOAT_UNARY: &str = "{src}{? fastmath{fast_math}} {attrs} : {out.ty}";
+const SRC_TO_OUT: &str = "{src} {attrs} : {src.ty} -> {out.ty}";
+const VALUES: &str = "{attrs}{? {values} : {values.ty}}";
 
 /// An [`Op`] known to have one opcode.
 pub trait OpView: Copy + std::ops::Deref<Target = Op> {
@@ -52,6 +62,8 @@ bitflags::bitflags! {
         const ISOLATED = 1 << 3;
         /// Rearranges the elements of its operand, or names part of a buffer.
         const VIEW = 1 << 4;
+        /// Its operand groups that vary all have one size, so the generic form does not list their sizes.
+        const EQUAL_GROUPS = 1 << 5;
 
         const READS_GLOBAL = 1 << 8;
         const WRITES_GLOBAL = 1 << 9;
@@ -79,6 +91,11 @@ pub struct OpDef {
     pub successors: &'static [&'static str],
     pub regions: &'static [&'static str],
     pub traits: Traits,
+    pub(crate) types: &'static [(Slot, TypeRule)],
+    pub(crate) syntax: Syntax,
+    pub(crate) result_names: &'static [&'static str],
+    /// Runs once the op has its declared parts and types, and its regions are verified.
+    pub(crate) verify: fn(&Ir, Op) -> Result<(), String>,
 }
 
 /// A named run of operands or results.
@@ -100,9 +117,48 @@ pub struct AttrDef {
     pub name: &'static str,
     pub form: AttrForm,
     pub required: bool,
+    /// The name of its accessor, by which formats refer to it.
+    pub(crate) accessor: &'static str,
+    /// The bits of the value that an absent option stands for, if it stands for one. An empty list is 0.
+    pub(crate) default: Option<u64>,
+}
+
+impl AttrDef {
+    const fn required<T: AttrValue>(accessor: &'static str, name: &'static str) -> Self {
+        Self { name, form: T::FORM, required: true, accessor, default: None }
+    }
+
+    const fn option<T: AttrValue>(accessor: &'static str, name: &'static str) -> Self {
+        Self { name, form: T::FORM, required: false, accessor, default: T::DEFAULT }
+    }
+
+    const fn or(self, default: u64) -> Self {
+        Self { default: Some(default), ..self }
+    }
+
+    /// Whether `attr` says no more than leaving it out would.
+    pub(crate) fn is_default(&self, ir: &Ir, attr: Attr) -> bool {
+        let Some(default) = self.default else { return false };
+        self.form.admits(ir, attr)
+            && match attr.kind(ir) {
+                AttrKind::Scalar { bits, .. } => *bits == default,
+                AttrKind::DenseArray { elements, .. } => elements.is_empty(),
+                AttrKind::Opaque { body, .. } => body.as_str(ir) == "none",
+                _ => false,
+            }
+    }
 }
 
 impl OpDef {
+    pub fn attr(&self, name: &str) -> Option<&'static AttrDef> {
+        self.attrs.iter().find(|attr| attr.name == name)
+    }
+
+    /// The groups of operands, then those of results.
+    pub(crate) fn slot(&self, slot: Slot) -> &'static Group {
+        self.operands.get(slot).unwrap_or_else(|| &self.results[slot - self.operands.len()])
+    }
+
     /// Whether the operand count alone leaves the group sizes open, so that the op stores them.
     pub fn has_segments(&self) -> bool {
         self.operands.iter().filter(|group| group.arity != Arity::One).count() > 1
@@ -141,6 +197,13 @@ impl Op {
     pub fn result_group(self, ir: &Ir, group: usize) -> &[Value] {
         let results = self.results(ir);
         &results[implied_range(self.opcode(ir).def().results, group, results.len())]
+    }
+
+    pub(crate) fn slot(self, ir: &Ir, slot: Slot) -> &[Value] {
+        match slot.checked_sub(self.opcode(ir).def().operands.len()) {
+            None => self.operand_group(ir, slot),
+            Some(group) => self.result_group(ir, group),
+        }
     }
 
     /// The op's effects, leaving out those of its regions.

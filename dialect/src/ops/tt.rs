@@ -1,7 +1,6 @@
 //! Triton's `tt` dialect.
 
 use super::*;
-use crate::AttrKind;
 
 ops! {
     $ tt_ops;
@@ -14,30 +13,70 @@ ops! {
             result_attrs: Option<Attr> = "res_attrs",
         ],
         regions: [body_region],
+        custom: FUNC,
         traits: [ISOLATED, OBSERVABLE],
     }
-    Return = "tt.return" { operands: [values: Many], traits: [TERMINATOR] }
+    Return = "tt.return" { operands: [values: Many], syntax: VALUES, traits: [TERMINATOR] }
     Call = "tt.call" {
         operands: [args: Many],
         results: [outs: Many],
         attrs: [callee: Callee = "callee"],
+        syntax: "{callee}({args}) {attrs} : {signature}",
         traits: [READS_GLOBAL, WRITES_GLOBAL, OBSERVABLE],
     }
-    ProgramId = "tt.get_program_id" { results: [out: One], attrs: [axis: GridAxis = "axis"], traits: [] }
-    NumPrograms = "tt.get_num_programs" { results: [out: One], attrs: [axis: GridAxis = "axis"], traits: [] }
-    MakeRange = "tt.make_range" { results: [out: One], attrs: [start: i32 = "start", end: i32 = "end"], traits: [] }
+    ProgramId = "tt.get_program_id" {
+        results: [out: One],
+        attrs: [axis: GridAxis = "axis"],
+        types: [out: I32],
+        syntax: "{axis} {attrs} : {out.ty}",
+        traits: [],
+    }
+    NumPrograms = "tt.get_num_programs" {
+        results: [out: One],
+        attrs: [axis: GridAxis = "axis"],
+        types: [out: I32],
+        syntax: "{axis} {attrs} : {out.ty}",
+        traits: [],
+    }
+    MakeRange = "tt.make_range" {
+        results: [out: One],
+        attrs: [start: i32 = "start", end: i32 = "end"],
+        types: [out: Tensor],
+        syntax: "{attrs} : {out.ty}",
+        traits: [],
+    }
     /// Fills a tensor with one scalar.
-    Splat = "tt.splat" { operands: [src: One], results: [out: One], traits: [] }
+    Splat = "tt.splat" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Scalar, out: Tensor],
+        syntax: SRC_TO_OUT,
+        traits: [],
+    }
     /// The element of a tensor that has only one.
-    Unsplat = "tt.unsplat" { operands: [src: One], results: [out: One], traits: [] }
+    Unsplat = "tt.unsplat" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Tensor, out: ElementOf(src)],
+        syntax: "{src} {attrs} : {src.ty}",
+        traits: [],
+    }
     ExpandDims = "tt.expand_dims" {
         operands: [src: One],
         results: [out: One],
         attrs: [axis: u32 = "axis"],
+        types: [src: Tensor, out: TensorOf(src)],
+        syntax: SRC_TO_OUT,
         traits: [VIEW],
     }
     /// Repeats along the dimensions of size 1.
-    Broadcast = "tt.broadcast" { operands: [src: One], results: [out: One], traits: [] }
+    Broadcast = "tt.broadcast" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Tensor, out: TensorOf(src)],
+        syntax: SRC_TO_OUT,
+        traits: [],
+    }
     /// Keeps row-major order, unless it is allowed to reorder.
     Reshape = "tt.reshape" {
         operands: [src: One],
@@ -46,58 +85,155 @@ ops! {
             allow_reorder / set_allow_reorder: Flag = "allow_reorder",
             efficient_layout: Flag = "efficient_layout",
         ],
+        types: [src: Tensor, out: TensorOf(src)],
+        syntax: "{src}{? allow_reorder{allow_reorder}}{? efficient_layout{efficient_layout}} {attrs} \
+                 : {src.ty} -> {out.ty}",
         traits: [VIEW],
     }
     /// Dimension `i` of the result is dimension `order[i]` of the source.
-    Trans = "tt.trans" { operands: [src: One], results: [out: One], attrs: [order: Dims = "order"], traits: [VIEW] }
+    Trans = "tt.trans" {
+        operands: [src: One],
+        results: [out: One],
+        attrs: [order: Dims = "order"],
+        types: [src: Tensor, out: TensorOf(src)],
+        syntax: SRC_TO_OUT,
+        traits: [VIEW],
+    }
     /// Pairs two tensors along a new last dimension.
-    Join = "tt.join" { operands: [lhs: One, rhs: One], results: [out: One], traits: [] }
+    Join = "tt.join" {
+        operands: [lhs: One, rhs: One],
+        results: [out: One],
+        types: [lhs: Tensor, rhs: Same(lhs), out: TensorOf(lhs)],
+        syntax: "{lhs}, {rhs} {attrs} : {lhs.ty} -> {out.ty}",
+        traits: [],
+    }
     /// Undoes a join.
-    Split = "tt.split" { operands: [src: One], results: [lhs: One, rhs: One], traits: [] }
+    Split = "tt.split" {
+        operands: [src: One],
+        results: [lhs: One, rhs: One],
+        types: [src: Tensor, lhs: TensorOf(src), rhs: Same(lhs)],
+        syntax: "{src} {attrs} : {src.ty} -> {lhs.ty}",
+        names: ["outLHS", "outRHS"],
+        traits: [],
+    }
     /// The elements of both operands, in any order.
-    Cat = "tt.cat" { operands: [lhs: One, rhs: One], results: [out: One], traits: [VIEW] }
+    Cat = "tt.cat" {
+        operands: [lhs: One, rhs: One],
+        results: [out: One],
+        types: [lhs: Tensor, rhs: Same(lhs), out: TensorOf(lhs)],
+        syntax: "{lhs}, {rhs} {attrs} : {lhs.ty} -> {out.ty}",
+        traits: [VIEW],
+    }
     Gather = "tt.gather" {
         operands: [src: One, indices: One],
         results: [out: One],
         attrs: [axis: u32 = "axis"],
         options: [efficient_layout: Flag = "efficient_layout"],
+        types: [src: Tensor, indices: Tensor, indices: Ints, out: TensorOf(src), out: ShapedLike(indices)],
+        syntax: "{src}[{indices}] {attrs} : {signature}",
         traits: [],
     }
-    Histogram = "tt.histogram" { operands: [src: One, mask: Optional], results: [out: One], traits: [] }
-    Bitcast = "tt.bitcast" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    IntToPtr = "tt.int_to_ptr" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    PtrToInt = "tt.ptr_to_int" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
+    Histogram = "tt.histogram" {
+        operands: [src: One, mask: Optional],
+        results: [out: One],
+        types: [src: Tensor, src: Ints, mask: BoolsLike(src), out: Tensor, out: Ints],
+        syntax: "{src}{?, {mask}} {attrs} : {src.ty} -> {out.ty}",
+        traits: [],
+    }
+    Bitcast = "tt.bitcast" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Data, out: Data, out: ShapedLike(src)],
+        syntax: SRC_TO_OUT,
+        traits: [ELEMENTWISE],
+    }
+    IntToPtr = "tt.int_to_ptr" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Ints, out: Pointers, out: ShapedLike(src)],
+        syntax: SRC_TO_OUT,
+        traits: [ELEMENTWISE],
+    }
+    PtrToInt = "tt.ptr_to_int" {
+        operands: [src: One],
+        results: [out: One],
+        types: [src: Pointers, out: Ints, out: ShapedLike(src)],
+        syntax: SRC_TO_OUT,
+        traits: [ELEMENTWISE],
+    }
     /// Converts between float formats. Narrowing names its rounding.
     FpToFp = "tt.fp_to_fp" {
         operands: [src: One],
         results: [out: One],
         options: [rounding / set_rounding: Option<Rounding> = "rounding"],
+        types: [src: Floats, out: Floats, out: ShapedLike(src)],
+        syntax: "{src} {attrs}{?, rounding = {rounding}} : {src.ty} -> {out.ty}",
         traits: [ELEMENTWISE],
     }
     ClampF = "tt.clampf" {
         operands: [src: One, min: One, max: One],
         results: [out: One],
         attrs: [propagate_nan: PropagateNan = "propagateNan"],
+        types: [out: Floats, src: Same(out), min: Same(out), max: Same(out)],
+        syntax: "{src}, {min}, {max}, propagateNan = {propagate_nan} {attrs} : {out.ty}",
         traits: [ELEMENTWISE],
     }
-    PreciseSqrt = "tt.precise_sqrt" { operands: [src: One], results: [out: One], traits: [ELEMENTWISE] }
-    PreciseDivF = "tt.precise_divf" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE] }
-    MulHiUI = "tt.mulhiui" { operands: [lhs: One, rhs: One], results: [out: One], traits: [ELEMENTWISE, COMMUTATIVE] }
+    PreciseSqrt = "tt.precise_sqrt" {
+        operands: [src: One],
+        results: [out: One],
+        types: [out: Floats, src: Same(out)],
+        syntax: UNARY,
+        traits: [ELEMENTWISE],
+    }
+    PreciseDivF = "tt.precise_divf" {
+        operands: [lhs: One, rhs: One],
+        results: [out: One],
+        types: [out: Floats, lhs: Same(out), rhs: Same(out)],
+        syntax: BINARY,
+        traits: [ELEMENTWISE],
+    }
+    MulHiUI = "tt.mulhiui" {
+        operands: [lhs: One, rhs: One],
+        results: [out: One],
+        types: [out: Ints, lhs: Same(out), rhs: Same(out)],
+        syntax: BINARY,
+        traits: [ELEMENTWISE, COMMUTATIVE],
+    }
     /// A call of a libdevice function.
     ExternElementwise = "tt.extern_elementwise" {
         operands: [args: Many],
         results: [out: One],
-        attrs: [library: Symbol = "libname", path: Symbol = "libpath", symbol: Symbol = "symbol", is_pure: bool = "pure"],
+        attrs: [
+            library: Symbol = "libname",
+            path: Symbol = "libpath",
+            symbol: Symbol = "symbol",
+            is_pure: bool = "pure",
+        ],
+        types: [args: Data, out: Data],
+        syntax: "{args} {attrs} : {signature}",
         traits: [ELEMENTWISE],
     }
     InlineAsm = "tt.elementwise_inline_asm" {
         operands: [args: Many],
         results: [outs: Many],
-        attrs: [text: Symbol = "asm_string", constraints: Symbol = "constraints", is_pure: bool = "pure", packed_elements: u32 = "packed_element"],
+        attrs: [
+            text: Symbol = "asm_string",
+            constraints: Symbol = "constraints",
+            is_pure: bool = "pure",
+            packed_elements: u32 = "packed_element",
+        ],
+        types: [args: Data, outs: Data],
+        syntax: "{text} {attrs}{? {args} : {args.ty}} -> {outs.ty}",
         traits: [ELEMENTWISE],
     }
     /// The offset is signed, and counts elements.
-    AddPtr = "tt.addptr" { operands: [ptr: One, offset: One], results: [out: One], traits: [ELEMENTWISE] }
+    AddPtr = "tt.addptr" {
+        operands: [ptr: One, offset: One],
+        results: [out: One],
+        types: [out: Pointers, ptr: Same(out), offset: Ints, offset: ShapedLike(out)],
+        syntax: "{ptr}, {offset} {attrs} : {out.ty}, {offset.ty}",
+        traits: [ELEMENTWISE],
+    }
     /// Where the mask is false the result is `other`, or undefined without one.
     Load = "tt.load" {
         operands: [ptr: One, mask: Optional, other: Optional],
@@ -109,6 +245,9 @@ ops! {
             evict / set_evict: EvictionPolicy = "evict",
             is_volatile: bool = "isVolatile",
         ],
+        types: [ptr: Addresses, mask: BoolsLike(ptr), other: PointeeOf(ptr), out: PointeeOf(ptr)],
+        syntax: "{ptr}{?, {mask}}{?, {other}}{? cacheModifier = {cache}}{? evictionPolicy = {evict}} {attrs} \
+                 : {ptr.ty}",
         traits: [READS_GLOBAL],
     }
     Store = "tt.store" {
@@ -118,18 +257,24 @@ ops! {
             cache / set_cache: CacheModifier = "cache",
             evict / set_evict: EvictionPolicy = "evict",
         ],
+        types: [ptr: Addresses, value: PointeeOf(ptr), mask: BoolsLike(ptr)],
+        syntax: "{ptr}, {value}{?, {mask}}{? cacheModifier = {cache}}{? evictionPolicy = {evict}} {attrs} : {ptr.ty}",
         traits: [WRITES_GLOBAL],
     }
     AtomicRmw = "tt.atomic_rmw" {
         operands: [ptr: One, value: One, mask: Optional],
         results: [out: One],
         attrs: [kind: RmwKind = "atomic_rmw_op", semantic: MemSemantic = "sem", scope: MemScope = "scope"],
+        types: [ptr: Pointers, value: PointeeOf(ptr), mask: BoolsLike(ptr), out: Same(value)],
+        syntax: "{kind}, {semantic}, {scope}, {ptr}, {value}{?, {mask}} {attrs} : {signature}",
         traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
     AtomicCas = "tt.atomic_cas" {
         operands: [ptr: One, expected: One, value: One],
         results: [out: One],
         attrs: [semantic: MemSemantic = "sem", scope: MemScope = "scope"],
+        types: [ptr: Pointers, expected: PointeeOf(ptr), value: PointeeOf(ptr), out: Same(value)],
+        syntax: "{semantic}, {scope}, {ptr}, {expected}, {value} {attrs} : {signature}",
         traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
     /// Makes a block pointer.
@@ -137,34 +282,58 @@ ops! {
         operands: [base: One, shape: Many, strides: Many, offsets: Many],
         results: [out: One],
         attrs: [order: Dims = "order"],
+        types: [base: Pointer, shape: I64, strides: I64, offsets: I32, out: BlockPointer],
+        syntax: "{base}, [{shape}], [{strides}], [{offsets}] {attrs} : {out.ptr}",
+        traits: [EQUAL_GROUPS],
+    }
+    Advance = "tt.advance" {
+        operands: [ptr: One, offsets: Many],
+        results: [out: One],
+        types: [out: BlockPointer, ptr: Same(out), offsets: I32],
+        syntax: "{ptr}, [{offsets}] {attrs} : {out.ptr}",
         traits: [],
     }
-    Advance = "tt.advance" { operands: [ptr: One, offsets: Many], results: [out: One], traits: [] }
     MakeDescriptor = "tt.make_tensor_descriptor" {
         operands: [base: One, shape: Many, strides: Many],
         results: [out: One],
         options: [padding: Padding = "padding"],
-        traits: [],
+        types: [base: Pointer, shape: I32, strides: I64, out: Descriptor],
+        syntax: "{base}, [{shape}], [{strides}] {attrs} : {base.ptr}, {out.tensordesc}",
+        traits: [EQUAL_GROUPS],
     }
     DescriptorLoad = "tt.descriptor_load" {
         operands: [desc: One, indices: Many],
         results: [out: One],
         options: [cache: CacheModifier = "cache", evict: EvictionPolicy = "evict"],
+        types: [desc: Descriptor, indices: I32, out: Tensor],
+        syntax: "{desc}[{indices}]{? cacheModifier = {cache}}{? evictionPolicy = {evict}} {attrs} \
+                 : {desc.ty} -> {out.ty}",
         traits: [READS_GLOBAL],
     }
-    DescriptorStore = "tt.descriptor_store" { operands: [desc: One, src: One, indices: Many], traits: [WRITES_GLOBAL] }
+    DescriptorStore = "tt.descriptor_store" {
+        operands: [desc: One, src: One, indices: Many],
+        types: [desc: Descriptor, src: Tensor, indices: I32],
+        syntax: "{desc}[{indices}], {src} {attrs} : {desc.ty}, {src.ty}",
+        traits: [WRITES_GLOBAL],
+    }
     DescriptorReduce = "tt.descriptor_reduce" {
         operands: [desc: One, src: One, indices: Many],
         attrs: [kind: DescriptorReduceKind = "kind"],
+        types: [desc: Descriptor, src: Tensor, indices: I32],
+        syntax: "{kind}, {desc}[{indices}], {src} {attrs} : {desc.ty}, {src.ty}",
         traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
     DescriptorGather = "tt.descriptor_gather" {
         operands: [desc: One, rows: One, column: One],
         results: [out: One],
+        types: [desc: Descriptor, rows: Tensor, rows: Ints, column: I32, out: Tensor],
+        syntax: "{desc}[{rows}, {column}] {attrs} : {signature}",
         traits: [READS_GLOBAL],
     }
     DescriptorScatter = "tt.descriptor_scatter" {
         operands: [desc: One, rows: One, column: One, src: One],
+        types: [desc: Descriptor, rows: Tensor, rows: Ints, column: I32, src: Tensor],
+        syntax: "{desc}[{rows}, {column}], {src} {attrs} : {desc.ty}, {rows.ty}, {column.ty}, {src.ty}",
         traits: [WRITES_GLOBAL],
     }
     /// `a * b + acc`, over the last two dimensions.
@@ -175,17 +344,26 @@ ops! {
             precision / set_precision: InputPrecision = "inputPrecision",
             max_imprecise_acc / set_max_imprecise_acc: u32 = "maxNumImpreciseAcc",
         ],
+        types: [a: Tensor, b: Tensor, out: Tensor, acc: Same(out)],
+        syntax: "{a}, {b}, {acc}{?, inputPrecision = {precision}} {attrs} : {a.ty} * {b.ty} -> {out.ty}",
         traits: [],
     }
     /// A dot whose operands have one E8M0 scale for each 32 elements along K.
     DotScaled = "tt.dot_scaled" {
         operands: [a: One, b: One, acc: One, a_scale: Optional, b_scale: Optional],
         results: [out: One],
-        attrs: [a_format: ScaledFormat = "a_elem_type", b_format: ScaledFormat = "b_elem_type", fast_math: bool = "fastMath"],
-        options: [
-            a_k_pack / set_a_k_pack: Option<bool> = "lhs_k_pack",
-            b_k_pack / set_b_k_pack: Option<bool> = "rhs_k_pack",
+        attrs: [
+            a_format: ScaledFormat = "a_elem_type",
+            b_format: ScaledFormat = "b_elem_type",
+            fast_math: bool = "fastMath",
         ],
+        options: [
+            a_k_pack / set_a_k_pack: Option<bool> = "lhs_k_pack" or 1,
+            b_k_pack / set_b_k_pack: Option<bool> = "rhs_k_pack" or 1,
+        ],
+        types: [a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, out: Tensor, out: Floats, acc: Same(out)],
+        syntax: "{a}{? scale {a_scale}}, {b}{? scale {b_scale}}, {acc} lhs = {a_format} rhs = {b_format} {attrs} \
+                 : {a.ty}{?, {a_scale.ty}} * {b.ty}{?, {b_scale.ty}} -> {out.ty}",
         traits: [],
     }
     /// The region combines two tuples of elements into one.
@@ -194,33 +372,56 @@ ops! {
         results: [outs: Many],
         attrs: [axis: u32 = "axis"],
         regions: [combiner],
+        types: [srcs: Tensor, outs: Data],
         traits: [],
     }
-    ReduceReturn = "tt.reduce.return" { operands: [values: Many], traits: [TERMINATOR] }
+    ReduceReturn = "tt.reduce.return" {
+        operands: [values: Many],
+        syntax: "{values} {attrs} : {values.ty}",
+        traits: [TERMINATOR],
+    }
     /// Inclusive prefix reduction.
     Scan = "tt.scan" {
         operands: [srcs: Many],
         results: [outs: Many],
         attrs: [axis: u32 = "axis", reverse: bool = "reverse"],
         regions: [combiner],
+        types: [srcs: Tensor, outs: Same(srcs)],
         traits: [],
     }
-    ScanReturn = "tt.scan.return" { operands: [values: Many], traits: [TERMINATOR] }
+    ScanReturn = "tt.scan.return" {
+        operands: [values: Many],
+        syntax: "{values} {attrs} : {values.ty}",
+        traits: [TERMINATOR],
+    }
     /// Runs its region on `pack` elements at a time.
     MapElementwise = "tt.map_elementwise" {
         operands: [srcs: Many],
         results: [outs: Many],
         attrs: [pack: u32 = "pack"],
         regions: [scalar_op],
+        types: [srcs: Tensor, outs: Tensor],
         traits: [ELEMENTWISE],
     }
-    MapElementwiseReturn = "tt.map_elementwise.return" { operands: [values: Many], traits: [TERMINATOR] }
+    MapElementwiseReturn = "tt.map_elementwise.return" {
+        operands: [values: Many],
+        syntax: VALUES,
+        traits: [TERMINATOR],
+    }
     Print = "tt.print" {
         operands: [args: Many],
         attrs: [prefix: Symbol = "prefix", hex: bool = "hex", signed: Dims = "isSigned"],
+        types: [args: Data],
+        syntax: "{prefix} {attrs}{? : {args} : {args.ty}}",
         traits: [OBSERVABLE],
     }
-    Assert = "tt.assert" { operands: [condition: One], attrs: [message: Symbol = "message"], traits: [OBSERVABLE] }
+    Assert = "tt.assert" {
+        operands: [condition: One],
+        attrs: [message: Symbol = "message"],
+        types: [condition: Bools],
+        syntax: "{condition}, {message} {attrs} : {condition.ty}",
+        traits: [OBSERVABLE],
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,6 +15,8 @@ ops! {
             max_imprecise_acc / set_max_imprecise_acc: u32 = "maxNumImpreciseAcc",
             is_async / set_async: bool = "isAsync",
         ],
+        types: [b: SharedBuffer, use_acc: I1, out: Tensor, acc: Same(out)],
+        syntax: "{a}, {b}, {acc}{?, {use_acc}} {attrs} : {a.ty} * {b.ty} -> {out.ty}",
         traits: [READS_LOCAL],
     }
     /// Waits until at most `pending` asynchronous dots are in flight, and passes its operands on.
@@ -22,38 +24,101 @@ ops! {
         operands: [inputs: Many],
         results: [outs: Many],
         attrs: [pending: u32 = "pendings"],
+        types: [outs: Same(inputs)],
+        syntax: "{inputs} {attrs} : {inputs.ty}",
         traits: [OBSERVABLE],
     }
     /// Makes this thread's writes to shared memory visible to tensor cores and the copy engine.
-    FenceAsyncShared = "ttng.fence_async_shared" { attrs: [cluster: bool = "bCluster"], traits: [OBSERVABLE] }
+    FenceAsyncShared = "ttng.fence_async_shared" {
+        attrs: [cluster: bool = "bCluster"],
+        syntax: "{attrs}",
+        traits: [OBSERVABLE],
+    }
     /// A new buffer in tensor memory.
     TmemAlloc = "ttng.tmem_alloc" {
         operands: [src: Optional],
         results: [out: One, token: Optional],
+        types: [src: Tensor, out: TensorBuffer, token: Token],
+        syntax: "{src} {attrs} : {signature}",
+        names: ["result", "token"],
         traits: [ALLOCATES],
     }
     TmemLoad = "ttng.tmem_load" {
         operands: [src: One, dep: Optional],
         results: [out: One, token: Optional],
+        types: [src: TensorBuffer, dep: Token, out: TensorOf(src), token: Token],
+        syntax: "{src}{dep.token} {attrs} : {src.ty} -> {out.ty}",
+        names: ["result", "token"],
         traits: [READS_LOCAL],
     }
     TmemStore = "ttng.tmem_store" {
         operands: [dst: One, dep: Optional, src: One, predicate: One],
         results: [token: Optional],
+        types: [dst: TensorBuffer, dep: Token, src: TensorOf(dst), predicate: I1, token: Token],
+        syntax: "{src}, {dst}{dep.token}, {predicate} {attrs} : {src.ty} -> {dst.ty}",
         traits: [WRITES_LOCAL],
     }
     /// A dot by `tcgen05.mma`, into tensor memory.
     TcGen5Mma = "ttng.tc_gen5_mma" {
-        operands: [a: One, b: One, acc: One, dep: Optional, use_acc: One, predicate: One, barriers: Many, barrier_predicates: Many],
+        operands: [
+            a: One,
+            b: One,
+            acc: One,
+            dep: Optional,
+            use_acc: One,
+            predicate: One,
+            barriers: Many,
+            barrier_predicates: Many,
+        ],
         results: [token: Optional],
         options: [is_async / set_async: Flag = "is_async", two_ctas / set_two_ctas: Flag = "two_ctas"],
+        types: [
+            a: Buffer,
+            b: SharedBuffer,
+            acc: TensorBuffer,
+            dep: Token,
+            use_acc: I1,
+            predicate: I1,
+            barriers: SharedBuffer,
+            barrier_predicates: I1,
+            token: Token,
+        ],
+        syntax: "{a}, {b}, {acc}{dep.token}, {use_acc}, {predicate}{barriers.guarded} {attrs} \
+                 : {a.ty}, {b.ty}, {acc.ty}{?, {barriers.ty}}",
         traits: [READS_LOCAL, WRITES_LOCAL],
     }
     TcGen5MmaScaled = "ttng.tc_gen5_mma_scaled" {
-        operands: [a: One, b: One, acc: One, dep: Optional, a_scale: One, b_scale: One, use_acc: One, predicate: One, barriers: Many, barrier_predicates: Many],
+        operands: [
+            a: One,
+            b: One,
+            acc: One,
+            dep: Optional,
+            a_scale: One,
+            b_scale: One,
+            use_acc: One,
+            predicate: One,
+            barriers: Many,
+            barrier_predicates: Many,
+        ],
         results: [token: Optional],
         attrs: [a_format: ScaledFormat = "a_type", b_format: ScaledFormat = "b_type"],
         options: [is_async / set_async: Flag = "is_async"],
+        types: [
+            a: Buffer,
+            b: SharedBuffer,
+            acc: TensorBuffer,
+            dep: Token,
+            a_scale: Buffer,
+            b_scale: Buffer,
+            use_acc: I1,
+            predicate: I1,
+            barriers: SharedBuffer,
+            barrier_predicates: I1,
+            token: Token,
+        ],
+        syntax: "{a}, {b}, {acc}{dep.token}, {a_scale}, {b_scale}, {use_acc}, {predicate} \
+                 lhs = {a_format} rhs = {b_format}{barriers.guarded} {attrs} \
+                 : {a.ty}, {b.ty}, {acc.ty}, {a_scale.ty}, {b_scale.ty}{?, {barriers.ty}}",
         traits: [READS_LOCAL, WRITES_LOCAL],
     }
 }

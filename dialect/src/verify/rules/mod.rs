@@ -1,0 +1,1 @@
+//! The checks that an op's declaration names under `verify`.
