@@ -1,10 +1,11 @@
-//! Barriers and fences.
+//! Barriers, fences, and the wait for registers.
 
-use crate::sim::Result;
+use super::tensor_map;
 use crate::sim::decoder::{Decoder, effect, no_effect, simple_effect};
 use crate::sim::machine::{BarrierArrival, Reduction, Role};
 use crate::sim::program::{Action, Flow};
 use crate::sim::types::{B32, Space};
+use crate::sim::{Result, ensure};
 
 pub fn barrier(d: &mut Decoder) -> Result<Action> {
     if d.flag("warp") {
@@ -50,28 +51,48 @@ fn cluster_barrier(d: &mut Decoder) -> Result<Action> {
         d.ignore(&["acquire"]);
         return effect(|cx| Ok(if cx.pass_cluster_barrier() { Flow::Next } else { Flow::Retry }));
     }
-    let releases = d.any_of(&["release", "relaxed"]) != Some("relaxed");
-    simple_effect(move |cx| cx.arrive_at_cluster_barrier(releases))
+    let is_relaxed = d.any_of(&["release", "relaxed"]) == Some("relaxed");
+    simple_effect(move |cx| cx.arrive_at_cluster_barrier(is_relaxed))
 }
 
-/// Global memory is sequentially consistent here, so only the proxy fence for shared memory does anything.
+/// Global memory is sequentially consistent here, so fences matter only to the hazard checks.
 pub fn fence(d: &mut Decoder) -> Result<Action> {
     d.ignore_scope();
     d.ignore(&["gl", "sc", "acq_rel", "acquire", "release", "mbarrier_init"]);
     d.ignore(&["sync_restrict::shared::cta", "sync_restrict::shared::cluster"]);
     if !d.flag("proxy") {
-        return no_effect();
+        return simple_effect(|cx| {
+            cx.warp_mut().fence();
+            Ok(())
+        });
     }
     match d.one_of(&["async", "async::generic", "tensormap::generic", "alias"])? {
-        "async" | "async::generic" if d.space() != Space::Global => simple_effect(|cx| {
-            cx.warp_mut().mark(Role::ProxyFence);
-            Ok(())
-        }),
-        "tensormap::generic" if !d.remaining().is_empty() => {
-            d.address(Space::Generic)?;
-            d.immediate()?;
-            no_effect()
-        }
+        "async" | "async::generic" => match d.space() {
+            Space::Global => no_effect(),
+            space => simple_effect(move |cx| {
+                cx.fence_proxies(space != Space::Shared);
+                Ok(())
+            }),
+        },
+        "tensormap::generic" if !d.remaining().is_empty() => tensor_map::acquire(d),
         _ => no_effect(),
     }
+}
+
+/// `setmaxnreg`. A warp that asks for more registers waits until others have given them back.
+pub fn set_register_budget(d: &mut Decoder) -> Result<Action> {
+    d.sync_aligned()?;
+    d.require(&["u32"])?;
+    let (grows, wanted) = (d.one_of(&["inc", "dec"])? == "inc", d.immediate()?);
+    ensure!(matches!(wanted, 24..=256) && wanted % 8 == 0, Syntax, "expected a multiple of 8 from 24 to 256");
+    let wanted = wanted as u32;
+    effect(move |cx| {
+        cx.warpgroup()?;
+        let held = cx.warp().register_budget;
+        ensure!(held == wanted || (held < wanted) == grows, Undefined, "the warp has {held} registers for each thread");
+        let Some(left) = (cx.block().free_registers + held).checked_sub(wanted) else { return Ok(Flow::Retry) };
+        cx.block_mut().free_registers = left;
+        cx.warp_mut().register_budget = wanted;
+        Ok(Flow::Next)
+    })
 }

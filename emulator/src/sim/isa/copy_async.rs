@@ -1,14 +1,15 @@
 //! `cp.async`: each thread copies up to 16 bytes to shared memory, and waits for its own copies in groups.
 
+use super::mbarrier::mbarriers;
 use crate::sim::decoder::{Decoder, simple_effect};
-use crate::sim::machine::{Access, AsyncCopy, Context, IN_FLIGHT, Kind, Role, Timing, Unit, Version, lanes};
+use crate::sim::machine::{Access, AsyncCopy, Context, IN_FLIGHT, Kind, Signal, Timing, Unit, Version, lanes};
 use crate::sim::program::Action;
 use crate::sim::types::{B32, B64, Space};
 use crate::sim::{Result, ensure};
 
 pub fn decode(d: &mut Decoder) -> Result<Action> {
-    d.require(&["async"])?;
-    match d.one_of(&["ca", "cg", "commit_group", "wait_group", "wait_all"])? {
+    match d.one_of(&["ca", "cg", "commit_group", "wait_group", "wait_all", "mbarrier"])? {
+        "mbarrier" => arrive(d),
         "commit_group" => simple_effect(|cx| {
             commit(cx);
             Ok(())
@@ -59,7 +60,15 @@ fn copy(d: &mut Decoder, bypasses_l1: bool) -> Result<Action> {
                 cx.block_mut().shared.store(offset, &data[..size], Version::Actual);
             }
             let (warp, data) = (cx.warp_mut(), (timing == Timing::Late).then_some(data));
-            warp.copies.push(AsyncCopy { lane, group: warp.copy_groups[lane], offset, size, data });
+            warp.copies_issued += 1;
+            warp.copies.push(AsyncCopy {
+                lane,
+                serial: warp.copies_issued,
+                group: warp.copy_groups[lane],
+                offset,
+                size,
+                data,
+            });
         }
         Ok(())
     })
@@ -69,16 +78,36 @@ fn commit(cx: &mut Context) {
     lanes(cx.active).for_each(|lane| cx.warp_mut().copy_groups[lane] += 1);
 }
 
-/// A copy that was waited for counts from then on as a write by its thread.
+fn land(cx: &mut Context, due: impl Fn(&AsyncCopy) -> bool) {
+    let rank = cx.rank();
+    cx.cluster.warps[cx.warp].land_copies(&mut cx.cluster.blocks[rank].shared, due);
+}
+
 fn wait(cx: &mut Context, pending: u64) {
-    let (active, rank) = (cx.active, cx.rank());
-    let (warp, shared) = (&mut cx.cluster.warps[cx.warp], &mut cx.cluster.blocks[rank].shared);
-    let agent = warp.agent(Role::Threads);
-    warp.copies.retain(|copy| {
-        let done = active >> copy.lane & 1 == 1 && u64::from(warp.copy_groups[copy.lane] - copy.group) > pending;
-        if done {
-            copy.land(shared, agent, (agent, warp.now));
+    let (active, committed) = (cx.active, cx.warp().copy_groups);
+    land(cx, |copy| active >> copy.lane & 1 == 1 && u64::from(committed[copy.lane] - copy.group) > pending);
+}
+
+/// `cp.async.mbarrier.arrive`: an arrival once the thread's copies so far have completed.
+fn arrive(d: &mut Decoder) -> Result<Action> {
+    d.require(&["arrive", "b64"])?;
+    let (is_counted, space) = (d.flag("noinc"), d.space());
+    let address = d.address(space)?;
+    simple_effect(move |cx| {
+        let (targets, last) = (mbarriers(cx, address)?, cx.warp().copies_issued);
+        for &(lane, id) in &targets {
+            cx.touch_mbarrier(id, 1 << lane)?;
+            if !is_counted {
+                cx.signal_mbarrier(id, Signal { arrivals: -1, ..Signal::default() })?;
+            }
         }
-        !done
-    });
+        cx.defer(None, move |cx| {
+            let active = cx.active;
+            land(cx, |copy| active >> copy.lane & 1 == 1 && copy.serial <= last);
+            let released = cx.warp_mut().release(false);
+            targets.into_iter().try_for_each(|(_, id)| {
+                cx.signal_mbarrier(id, Signal { arrivals: 1, releases: Some(&released), ..Signal::default() }).map(drop)
+            })
+        })
+    })
 }

@@ -35,6 +35,10 @@ impl Element {
         ty.map(Self::new).ok_or_else(|| fault!(Syntax, "an element type is missing, or is unknown to the simulator"))
     }
 
+    pub fn packed_in(self, bits: u32) -> Self {
+        Self { bits, ..self }
+    }
+
     /// As it lies in a byte of a register under `.kind::f8f6f4`: a 4-bit value takes the middle bits.
     pub fn in_byte(self) -> Self {
         Self { bits: 8, first: if self.bits == 4 { 2 } else { 0 }, ..self }

@@ -4,6 +4,7 @@ mod arithmetic;
 mod atomic;
 mod barrier;
 mod bits;
+mod bulk;
 mod collective;
 mod compare;
 mod control;
@@ -14,7 +15,11 @@ mod floating;
 mod fragments;
 mod load_store;
 mod matrix;
+mod mbarrier;
 mod mma;
+mod tcgen05;
+mod tcgen05_mma;
+mod tensor_map;
 mod wgmma;
 
 use super::decoder::Decoder;
@@ -22,7 +27,8 @@ use super::program::Action;
 use super::{Result, fault};
 
 pub fn decode(d: &mut Decoder) -> Result<Action> {
-    match d.mnemonic {
+    let mnemonic = d.mnemonic;
+    match mnemonic {
         "add" | "sub" | "mul" | "mad" | "fma" | "div" | "rem" | "abs" | "neg" | "min" | "max" | "rcp" | "sqrt"
         | "rsqrt" | "ex2" | "lg2" | "sin" | "cos" | "tanh" | "copysign" | "mul24" | "mad24" | "sad" | "dp4a" => {
             let ty = d.ty()?;
@@ -42,6 +48,7 @@ pub fn decode(d: &mut Decoder) -> Result<Action> {
         "cvta" => load_store::cvta(d),
         "mapa" => load_store::mapa(d),
         "ld" | "ldu" => load_store::load(d),
+        "st" if d.flag("async") => bulk::store_async(d),
         "st" => load_store::store(d),
         "prefetch" | "prefetchu" => load_store::prefetch(d),
         "createpolicy" => load_store::create_policy(d),
@@ -55,7 +62,21 @@ pub fn decode(d: &mut Decoder) -> Result<Action> {
         "bra" | "brx" | "ret" | "exit" | "trap" | "call" | "nanosleep" | "griddepcontrol" => control::decode(d),
         "bar" | "barrier" => barrier::barrier(d),
         "fence" | "membar" => barrier::fence(d),
-        "cp" => copy_async::decode(d),
+        "setmaxnreg" => barrier::set_register_budget(d),
+        "mbarrier" => mbarrier::decode(d),
+        "cp" => {
+            d.require(&["async"])?;
+            let reduces = d.flag("reduce");
+            if d.flag("bulk") {
+                bulk::decode(d, reduces)
+            } else if reduces {
+                Err(unknown())
+            } else {
+                copy_async::decode(d)
+            }
+        }
+        "tensormap" => tensor_map::decode(d),
+        "tcgen05" => tcgen05::decode(d),
         "ldmatrix" | "stmatrix" => fragments::transfer(d),
         "movmatrix" => fragments::transpose(d),
         "mma" => mma::decode(d),

@@ -156,7 +156,7 @@ impl Wgmma {
         cx.check_loans(&self.a_registers, &[])?;
         let (warp, line) = (cx.warp(), cx.line());
         let not_chained: Vec<_> =
-            self.accumulator.iter().copied().filter(|&reg| warp.loan(reg) != Loan::WgmmaAccumulator).collect();
+            self.accumulator.iter().copied().filter(|&reg| warp.loan(reg) != Loan::Accumulator).collect();
         cx.check_loans(&[], &not_chained)?;
         for &reg in self.accumulator.iter().chain(&self.a_registers) {
             let fenced = warp.registers.status(reg).fences_before_write < warp.registers.wgmma_fences;
@@ -165,8 +165,8 @@ impl Wgmma {
         }
         let warp = cx.warp_mut();
         let ticket = warp.mmas.issue();
-        self.accumulator.iter().for_each(|&reg| warp.registers.lend(reg, Loan::WgmmaAccumulator, line, ticket));
-        self.a_registers.iter().for_each(|&reg| warp.registers.lend(reg, Loan::WgmmaOperand, line, ticket));
+        self.accumulator.iter().for_each(|&reg| warp.registers.lend(reg, Loan::Accumulator, line, ticket));
+        self.a_registers.iter().for_each(|&reg| warp.registers.lend(reg, Loan::Operand, line, ticket));
         Ok(())
     }
 

@@ -56,7 +56,7 @@ impl Context<'_, '_> {
                 (earlier.threads.unwrap_or(block_threads), arrival.threads.unwrap_or(block_threads));
             ensure!(expected == given, Undefined, "barrier {id} is in use for {expected} threads, not {given}");
         }
-        warp.release(&mut barrier.released);
+        barrier.released.join(&warp.release(false));
         warp.parked_at = arrival.waits.then_some(self.pc);
         barrier.arrivals.push((self.warp, arrival));
         self.cluster.open_barrier(block, id);
@@ -85,14 +85,12 @@ impl Context<'_, '_> {
         Ok(complete)
     }
 
-    pub fn arrive_at_cluster_barrier(&mut self, releases: bool) -> Result<()> {
+    pub fn arrive_at_cluster_barrier(&mut self, is_relaxed: bool) -> Result<()> {
         let barrier = &mut self.cluster.barrier;
         let again = barrier.arrived.contains(&self.warp) || barrier.free.iter().any(|(warp, _)| *warp == self.warp);
         ensure!(!again, Undefined, "the warp arrives at the cluster's barrier again before it has waited");
         barrier.arrived.push(self.warp);
-        if releases {
-            self.cluster.warps[self.warp].release(&mut barrier.released);
-        }
+        barrier.released.join(&self.cluster.warps[self.warp].release(is_relaxed));
         self.cluster.open_cluster_barrier();
         Ok(())
     }

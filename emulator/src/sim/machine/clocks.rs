@@ -9,6 +9,9 @@ pub const IN_FLIGHT: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Agent(u32);
 
+/// An event: its agent and its number.
+pub type Stamp = (Agent, u32);
+
 /// The agents that come with each warp.
 #[derive(Clone, Copy)]
 pub enum Role {
@@ -16,15 +19,19 @@ pub enum Role {
     Threads,
     /// The time of `Threads` at the last `fence.proxy.async`.
     ProxyFence,
+    /// The time of `Threads` up to which some warp that knew of it has executed `fence.proxy.async`.
+    ProxyRelay,
     /// The time of `Threads` at the last `tcgen05.fence::before_thread_sync`.
     TensorFence,
     /// Counts the `wgmma`s of the warpgroup that the warp leads, or the warp's `tcgen05.mma`s and `tcgen05.cp`s.
     Mma,
-    /// Counts bulk copies to global memory.
-    BulkStores,
+    /// Counts bulk copies to global memory that have read their source.
+    BulkReads,
+    /// Counts those that have also written their destination.
+    BulkWrites,
 }
 
-const ROLES: usize = Role::BulkStores as usize + 1;
+const ROLES: usize = Role::BulkWrites as usize + 1;
 
 impl Agent {
     pub fn of(warp: usize, role: Role) -> Self {

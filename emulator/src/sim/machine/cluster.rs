@@ -1,14 +1,17 @@
 //! A cluster of blocks, and the scheduler that interleaves its warps and its asynchronous work.
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::barriers::{ClusterBarrier, NAMED_BARRIERS, NamedBarrier};
-use super::clocks::Agent;
+use super::clocks::Stamp;
 use super::context::{Context, RANK_SHIFT};
 use super::global::Global;
 use super::launch::Shape;
+use super::mbarrier::{Mbarrier, MbarrierId};
 use super::registers::{Registers, Row, Version};
 use super::special::Position;
+use super::tensor_memory::TensorMemory;
 use super::warp::{ALL_LANES, LANES, Strand, Warp, lanes};
 use super::watched::Watched;
 use crate::sim::program::{Action, Compute, Convergence, Flow, Instruction, Preset, Program};
@@ -18,6 +21,9 @@ use crate::sim::{Result, SimError, SimOptions, SimReport, ensure, fault};
 const LONGEST_TURN: u64 = 2000;
 /// Polls of unchanged memory after which other clusters get to run.
 const PATIENCE: u32 = 256;
+/// Rounds of timed-out waits on unchanged mbarriers that count as a deadlock.
+const MAX_TIMEOUTS: u32 = 8;
+const REGISTER_FILE: u32 = 64 << 10;
 
 /// What all clusters of a launch share.
 pub struct Device<'a> {
@@ -63,6 +69,11 @@ pub struct Block {
     pub id: [u32; 3],
     pub shared: Watched,
     pub barriers: [NamedBarrier; NAMED_BARRIERS],
+    pub tensor: TensorMemory,
+    /// The contents of each tensor map when the block last acquired it.
+    pub acquired_maps: FxHashMap<u64, Vec<u8>>,
+    /// What `setmaxnreg.dec` has given back, in registers for each thread of one warp.
+    pub free_registers: u32,
 }
 
 pub type Completion = Box<dyn FnOnce(&mut Context) -> Result<()>>;
@@ -70,7 +81,7 @@ pub type Completion = Box<dyn FnOnce(&mut Context) -> Result<()>>;
 /// An asynchronous operation that has yet to take effect.
 pub struct Pending {
     /// The queue in which it keeps its order, if any, and its number there.
-    pub order: Option<(Agent, u32)>,
+    pub order: Option<Stamp>,
     pub warp: usize,
     pub pc: usize,
     pub active: u32,
@@ -84,6 +95,11 @@ pub struct Cluster {
     pub warps_per_block: usize,
     pub barrier: ClusterBarrier,
     pub pending: Vec<Pending>,
+    pub mbarriers: FxHashMap<MbarrierId, Mbarrier>,
+    /// Whether a wait on an mbarrier gives up, as it does when nothing else can run.
+    pub waits_time_out: bool,
+    /// How often that has happened since an mbarrier last changed.
+    pub timeouts: u32,
     pub steps: u64,
     polls: u32,
     /// Holds an instruction's results while its sources are borrowed.
@@ -103,9 +119,14 @@ impl Cluster {
             |rank: usize, thread: usize| Position { shape, cluster: at, rank: rank as u32, thread: thread as u32 };
         let block = |rank| Block {
             id: [0, 1, 2].map(|axis| position(rank, 0).block(axis)),
-            shared: Watched::new("shared memory", program.dynamic_shared + shape.dynamic_shared as usize),
+            shared: Watched::shared(program.dynamic_shared + shape.dynamic_shared as usize),
             barriers: Default::default(),
+            tensor: TensorMemory::default(),
+            acquired_maps: FxHashMap::default(),
+            free_registers: 0,
         };
+        let most_registers = (REGISTER_FILE / (shape.warps() * LANES) as u32).min(255) / 8 * 8;
+        let register_budget = program.entry.max_registers.map_or(most_registers, |most| most.min(most_registers));
         let warp = |id| {
             let (rank, first_thread) = (id / shape.warps(), id % shape.warps() * LANES);
             let shared = |offset| [(rank << RANK_SHIFT | offset) as u64; LANES];
@@ -121,7 +142,7 @@ impl Cluster {
                 };
                 registers.write(reg, ALL_LANES, &row);
             }
-            Warp::new(id, registers, program.local_bytes)
+            Warp::new(id, registers, program.local_bytes, register_budget)
         };
         Self {
             blocks: (0..shape.blocks()).map(block).collect(),
@@ -129,6 +150,9 @@ impl Cluster {
             warps_per_block: shape.warps(),
             barrier: ClusterBarrier::default(),
             pending: Vec::new(),
+            mbarriers: FxHashMap::default(),
+            waits_time_out: false,
+            timeouts: 0,
             steps: 0,
             polls: 0,
             results: Vec::new(),
@@ -137,6 +161,10 @@ impl Cluster {
 
     pub fn warps_of(&self, block: usize) -> &[Warp] {
         &self.warps[block * self.warps_per_block..][..self.warps_per_block]
+    }
+
+    pub fn is_alive(&self, block: usize) -> bool {
+        self.warps_of(block).iter().any(|warp| warp.live != 0)
     }
 
     pub fn run(&mut self, device: &mut Device) -> Result<Outcome> {
@@ -148,10 +176,15 @@ impl Cluster {
             for warp in (first..count).chain(0..first) {
                 progress |= self.turn(device, warp)?;
             }
+            self.waits_time_out = false;
             if !progress || self.polls > polls {
                 let completed = self.complete_one(device)?;
                 if !progress && !completed {
-                    return Err(self.deadlock(device, "no thread can go on"));
+                    if self.timeouts == MAX_TIMEOUTS {
+                        return Err(self.deadlock(device, "no thread can go on"));
+                    }
+                    self.timeouts += 1;
+                    self.waits_time_out = true;
                 }
             }
             if device.global.changes != changes {
@@ -306,7 +339,20 @@ impl Context<'_, '_> {
             let block = self.rank();
             (0..NAMED_BARRIERS).for_each(|id| self.cluster.open_barrier(block, id));
             self.cluster.open_cluster_barrier();
+            if !self.cluster.is_alive(block) {
+                self.check_block_exit()?;
+            }
         }
+        Ok(())
+    }
+
+    fn check_block_exit(&self) -> Result<()> {
+        let is_storing = |warp: &&Warp| warp.bulk_stores.iter().any(|queue| queue.issued > queue.retired);
+        if let Some(warp) = self.cluster.warps_of(self.rank()).iter().find(is_storing) {
+            let message = "the block exits while this copy may still read it; wait with cp.async.bulk.wait_group";
+            return Err(fault!(MissingWait, "{message}").at(warp.bulk_store_line));
+        }
+        self.block().tensor.check_freed()?;
         Ok(())
     }
 }

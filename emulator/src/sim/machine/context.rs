@@ -1,6 +1,6 @@
 //! What an instruction sees: the active lanes of one warp, and checked access to registers and memory.
 
-use super::clocks::{Agent, Clocks, Role};
+use super::clocks::{Agent, Clocks, Role, Stamp};
 use super::cluster::{Block, Cluster, Device, Pending, Timing};
 use super::registers::{Loan, Reg, Row, Version};
 use super::warp::{LANES, Warp, lanes, mask_of};
@@ -27,6 +27,29 @@ pub enum Place {
     Shared { block: usize, offset: usize },
     Local(usize),
     Param(usize),
+}
+
+/// How bad a missing `fence.proxy.async` is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Omission {
+    Forgiven,
+    Fatal,
+}
+
+impl Omission {
+    fn between(write: &Access, reader: Unit, known: &Clocks) -> Option<Self> {
+        let covered_by = |role| write.time <= known.get(Agent::of(write.agent.warp(), role));
+        if covered_by(Role::ProxyFence) {
+            None
+        } else if covered_by(Role::ProxyRelay) {
+            // Triton relies on a fence after the barrier for `tcgen05`. For `wgmma`, the writer is held to its own.
+            (reader == Unit::Wgmma).then_some(Self::Forgiven)
+        } else if write.unit == Unit::CpAsync && reader != Unit::BulkCopy {
+            Some(Self::Forgiven)
+        } else {
+            Some(Self::Fatal)
+        }
+    }
 }
 
 pub struct Context<'c, 'a> {
@@ -134,16 +157,15 @@ impl Context<'_, '_> {
     #[inline]
     pub fn check_loans(&self, reads: &[Reg], writes: &[Reg]) -> Result<()> {
         let warp = self.warp();
-        let unreadable = reads.iter().find(|&&reg| !matches!(warp.loan(reg), Loan::None | Loan::WgmmaOperand));
+        let unreadable = reads.iter().find(|&&reg| !matches!(warp.loan(reg), Loan::None | Loan::Operand));
         let Some(&reg) = unreadable.or_else(|| writes.iter().find(|&&reg| warp.loan(reg) != Loan::None)) else {
             return Ok(());
         };
-        let (owner, wait) = match warp.loan(reg) {
-            Loan::TensorLoad => ("tcgen05.ld", "tcgen05.wait::ld"),
-            _ => ("wgmma", "wgmma.wait_group"),
-        };
         let (name, line) = (self.register_name(reg), warp.registers.status(reg).loan_line);
-        Err(fault!(MissingWait, "`{name}` is touched while the {owner} on line {line} owns it; wait with {wait} first"))
+        Err(fault!(
+            MissingWait,
+            "`{name}` is touched while the wgmma on line {line} owns it; wait with wgmma.wait_group first"
+        ))
     }
 
     /// Each lane's address. One in a 32-bit register wraps around.
@@ -199,7 +221,7 @@ impl Context<'_, '_> {
             OutOfBounds,
             "out-of-bounds access: {size} bytes at {offset:#x} of shared memory, which spans {SHARED_BASE:#x}..{end:#x}"
         );
-        let alive = block == self.rank() || self.cluster.warps_of(block).iter().any(|warp| warp.live != 0);
+        let alive = block == self.rank() || self.cluster.is_alive(block);
         ensure!(alive, Race, "block {block} of the cluster has exited; keep it alive with a cluster barrier");
         Ok(())
     }
@@ -229,30 +251,38 @@ impl Context<'_, '_> {
     ) -> Result<()> {
         let warp = &self.cluster.warps[self.warp];
         let known = known.unwrap_or(&warp.known);
-        let observer = Observer { agent: warp.agent(Role::Threads), lanes: access.lanes, known };
+        let observer = Observer { agent: warp.agent(Role::Threads), lanes: access.lanes, known, pipeline: None };
         let crosses_proxies = access.kind == Kind::Read && !access.unit.is_generic_proxy();
-        let mut unfenced: Option<Access> = None;
+        let mut worst: Option<(Omission, u32)> = None;
         self.cluster.blocks[block].shared.observe(range, access, data, &observer, |write| {
-            let fenced = || write.time <= known.get(Agent::of(write.agent.warp(), Role::ProxyFence));
-            let has_error = unfenced.is_some_and(|write| write.unit == Unit::Thread);
-            if crosses_proxies && write.unit.is_generic_proxy() && !has_error && !fenced() {
-                unfenced = Some(*write);
+            if crosses_proxies && write.unit.is_generic_proxy() {
+                worst = worst.max(Omission::between(write, access.unit, known).map(|omission| (omission, write.line)));
             }
         })?;
-        let Some(write) = unfenced else { return Ok(()) };
+        let Some((omission, line)) = worst else { return Ok(()) };
         let missing_fence = || {
             fault!(
                 MissingFence,
-                "this reads through the async proxy what line {} wrote through the generic proxy; the writing thread \
-                 needs fence.proxy.async after its write has completed and before the barrier",
-                write.line
+                "this reads through the async proxy what line {line} wrote through the generic proxy; the writing thread \
+                 needs fence.proxy.async after its write has completed and before the barrier"
             )
         };
-        if write.unit == Unit::CpAsync && access.unit != Unit::BulkCopy {
-            self.warn(missing_fence);
-            return Ok(());
+        if omission == Omission::Fatal {
+            return Err(missing_fence());
         }
-        Err(missing_fence())
+        self.warn(missing_fence);
+        Ok(())
+    }
+
+    /// `fence.proxy.async`. It covers the writes that the warp knows of, by its own block or by the whole cluster.
+    pub fn fence_proxies(&mut self, whole_cluster: bool) {
+        let (first, count) = (self.rank() * self.cluster.warps_per_block, self.cluster.warps_per_block);
+        let writers = if whole_cluster { 0..self.cluster.warps.len() } else { first..first + count };
+        let warp = self.warp_mut();
+        warp.mark(Role::ProxyFence);
+        for writer in writers {
+            warp.known.advance(Agent::of(writer, Role::ProxyRelay), warp.known.get(Agent::of(writer, Role::Threads)));
+        }
     }
 
     /// Reads memory for one lane. Only the actual run is checked.
@@ -306,7 +336,7 @@ impl Context<'_, '_> {
     /// Issues an asynchronous operation. It takes effect now or as late as it can, but in the `order` of its queue.
     pub fn defer(
         &mut self,
-        order: Option<(Agent, u32)>,
+        order: Option<Stamp>,
         complete: impl FnOnce(&mut Context) -> Result<()> + 'static,
     ) -> Result<()> {
         let Self { warp, pc, active, .. } = *self;

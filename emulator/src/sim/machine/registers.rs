@@ -32,15 +32,14 @@ pub enum Version {
     Twin,
 }
 
-/// An asynchronous operation's hold on a register.
+/// A `wgmma`'s hold on a register.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Loan {
     #[default]
     None,
-    WgmmaAccumulator,
+    Accumulator,
     /// May still be read.
-    WgmmaOperand,
-    TensorLoad,
+    Operand,
 }
 
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::clocks::{Agent, Clocks, Role};
 use super::registers::{Loan, Reg, Registers, Version};
-use super::watched::Watched;
+use super::watched::{Kind, Watched};
 
 pub const LANES: usize = 32;
 pub const ALL_LANES: u32 = u32::MAX;
@@ -37,20 +37,12 @@ pub struct Strand {
 pub struct AsyncCopy {
     pub lane: usize,
     pub group: u32,
+    /// Its number among the warp's copies.
+    pub serial: u64,
     pub offset: usize,
     pub size: usize,
     /// The bytes, if they have yet to land.
     pub data: Option<[u8; 16]>,
-}
-
-impl AsyncCopy {
-    /// Completes the copy that `issuer` made, as the given event.
-    pub fn land(&self, shared: &mut Watched, issuer: Agent, event: (Agent, u32)) {
-        if let Some(data) = &self.data {
-            shared.store(self.offset, &data[..self.size], Version::Actual);
-        }
-        shared.complete((self.offset, self.size), (issuer, 1 << self.lane), event);
-    }
 }
 
 /// Operations that are numbered as they are issued, and waited for in groups.
@@ -95,16 +87,31 @@ pub struct Warp {
     /// The time that its accesses are stamped with.
     pub now: u32,
     pub known: Clocks,
+    /// What it knew at its last `tcgen05.fence::after_thread_sync`.
+    pub known_to_tensor_core: Clocks,
+    /// What it had done and knew at its last memory fence, which is all that a relaxed arrival tells.
+    known_at_fence: Clocks,
+    /// What relaxed waits have heard, which it learns at its next memory fence.
+    known_after_fence: Clocks,
     pub copies: Vec<AsyncCopy>,
     /// How many `cp.async` groups each lane has committed.
     pub copy_groups: [u32; LANES],
-    /// Its `wgmma`s.
+    /// How many `cp.async`s the warp has issued.
+    pub copies_issued: u64,
+    /// Its `wgmma`s, or its `tcgen05.mma`s and `tcgen05.cp`s.
     pub mmas: Queue,
-    pub tensor_loads: Queue,
+    /// Each lane's bulk copies to global memory. They are numbered across the warp.
+    pub bulk_stores: [Queue; LANES],
+    /// The line of the last of them.
+    pub bulk_store_line: u32,
+    /// The ranges of tensor memory that its `tcgen05.ld`s and `tcgen05.st`s have in flight.
+    pub tensor_moves: Vec<(Kind, (usize, usize))>,
+    /// Registers for each thread, as `setmaxnreg` counts them.
+    pub register_budget: u32,
 }
 
 impl Warp {
-    pub fn new(id: usize, registers: Registers, local_bytes: usize) -> Self {
+    pub fn new(id: usize, registers: Registers, local_bytes: usize, register_budget: u32) -> Self {
         Self {
             id,
             registers,
@@ -117,7 +124,14 @@ impl Warp {
             copies: Vec::new(),
             copy_groups: [0; LANES],
             mmas: Queue::default(),
-            tensor_loads: Queue::default(),
+            copies_issued: 0,
+            bulk_stores: Default::default(),
+            bulk_store_line: 0,
+            tensor_moves: Vec::new(),
+            register_budget,
+            known_to_tensor_core: Clocks::default(),
+            known_at_fence: Clocks::default(),
+            known_after_fence: Clocks::default(),
         }
     }
 
@@ -149,18 +163,49 @@ impl Warp {
         self.now += 1;
     }
 
-    /// Tells `channel` all that the warp has done and knows.
-    pub fn release(&mut self, channel: &mut Clocks) {
-        channel.join(&self.known);
-        channel.advance(self.agent(Role::Threads), self.now);
+    /// What an arrival tells those who wait for it: all that the warp has done and knows, unless it is relaxed.
+    pub fn release(&mut self, is_relaxed: bool) -> Clocks {
+        if is_relaxed {
+            return self.known_at_fence.clone();
+        }
+        let mut released = self.known.clone();
+        released.advance(self.agent(Role::Threads), self.now);
         self.now += 1;
+        released
     }
 
-    /// The hold that an operation not yet waited for has on `reg`.
+    pub fn acquire(&mut self, released: &Clocks, is_relaxed: bool) {
+        if is_relaxed { self.known_after_fence.join(released) } else { self.known.join(released) }
+    }
+
+    pub fn fence(&mut self) {
+        self.known.join(&self.known_after_fence);
+        self.known_at_fence = self.release(false);
+    }
+
+    /// Completes the `cp.async`s that are `due`. From now on each counts as a write by its thread.
+    pub fn land_copies(&mut self, shared: &mut Watched, due: impl Fn(&AsyncCopy) -> bool) {
+        let agent = self.agent(Role::Threads);
+        for copy in self.copies.extract_if(.., |copy| due(copy)) {
+            if let Some(data) = &copy.data {
+                shared.store(copy.offset, &data[..copy.size], Version::Actual);
+            }
+            shared.complete((copy.offset, copy.size), (agent, 1 << copy.lane), (agent, self.now));
+        }
+    }
+
+    /// Numbers a bulk copy to global memory.
+    pub fn issue_bulk_store(&mut self, lane: usize, line: u32) -> u32 {
+        self.bulk_stores[lane].issued = self.bulk_stores.iter().map(|queue| queue.issued).max().unwrap_or(0);
+        self.bulk_store_line = line;
+        self.bulk_stores[lane].issue()
+    }
+
+    /// The hold that a `wgmma` not yet waited for has on `reg`.
     #[inline]
     pub fn loan(&self, reg: Reg) -> Loan {
         let status = self.registers.status(reg);
-        let queue = if status.loan == Loan::TensorLoad { &self.tensor_loads } else { &self.mmas };
-        if status.ticket > queue.retired { status.loan } else { Loan::None }
+
+        if status.ticket > self.mmas.retired { status.loan } else { Loan::None }
     }
 }

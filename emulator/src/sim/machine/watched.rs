@@ -6,8 +6,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::clocks::{Agent, Clocks, IN_FLIGHT};
+use super::clocks::{Agent, Clocks, IN_FLIGHT, Stamp};
 use super::registers::Version;
+use super::tensor_memory;
 use crate::sim::{Result, SimError, fault};
 
 const GRANULE: usize = 16;
@@ -36,6 +37,11 @@ pub enum Unit {
 }
 
 impl Unit {
+    /// Whether the data of its writes is known when they are issued.
+    fn promises(self) -> bool {
+        matches!(self, Self::Thread | Self::CpAsync | Self::TensorMove)
+    }
+
     pub fn is_generic_proxy(self) -> bool {
         matches!(self, Self::Thread | Self::CpAsync)
     }
@@ -56,6 +62,8 @@ pub struct Observer<'a> {
     pub agent: Agent,
     pub lanes: u32,
     pub known: &'a Clocks,
+    /// The queue that the access joins, if that queue keeps its accesses in order.
+    pub pipeline: Option<Agent>,
 }
 
 impl Observer<'_> {
@@ -64,6 +72,7 @@ impl Observer<'_> {
         // Lanes that share one write's record wrote the same value, and each may read it back.
         let same_lanes = || earlier.lanes == self.lanes || kind == Kind::Read && earlier.lanes & self.lanes != 0;
         earlier.time <= self.known.get(earlier.agent)
+            || Some(earlier.agent) == self.pipeline
             || earlier.agent == self.agent && earlier.time != IN_FLIGHT && same_lanes()
     }
 }
@@ -77,7 +86,8 @@ struct Granule {
 }
 
 pub struct Watched {
-    name: &'static str,
+    /// Puts an offset into words.
+    describe: fn(usize) -> String,
     bytes: Vec<u8>,
     /// What `bytes` will hold when every write that was issued has landed.
     promised: Vec<u8>,
@@ -97,9 +107,17 @@ fn pieces(offset: usize, size: usize) -> impl Iterator<Item = (usize, std::ops::
 }
 
 impl Watched {
-    pub fn new(name: &'static str, size: usize) -> Self {
+    pub fn shared(size: usize) -> Self {
+        Self::new(|offset| format!("shared memory at {offset:#x}"), size)
+    }
+
+    pub fn tensor(size: usize) -> Self {
+        Self::new(tensor_memory::describe, size)
+    }
+
+    fn new(describe: fn(usize) -> String, size: usize) -> Self {
         let granules = vec![Granule::default(); size.div_ceil(GRANULE)];
-        Self { name, bytes: vec![0; size], promised: vec![0; size], twins: FxHashMap::default(), granules }
+        Self { describe, bytes: vec![0; size], promised: vec![0; size], twins: FxHashMap::default(), granules }
     }
 
     pub fn size(&self) -> usize {
@@ -161,15 +179,16 @@ impl Watched {
                         .zip(data)
                         .all(|(at, new)| bytes >> (at % GRANULE) & 1 == 0 || self.promised[at] == *new)
                 };
-                let benign = earlier.kind == access.kind && (access.kind == Kind::Atomic || data.is_some_and(agree));
+                let benign = earlier.kind == access.kind
+                    && (access.kind == Kind::Atomic || earlier.unit.promises() && data.is_some_and(agree));
                 if !benign {
-                    return Err(conflict(self.name, part.start, &access, earlier));
+                    return Err(conflict(&(self.describe)(part.start), &access, earlier));
                 }
                 concurrent = true;
             }
             if access.kind != Kind::Write && granule.written & mask != mask {
                 let first = index * GRANULE + (mask & !granule.written).trailing_zeros() as usize;
-                return Err(fault!(Uninitialised, "read of uninitialised {} at {first:#x}", self.name));
+                return Err(fault!(Uninitialised, "read of uninitialised {}", (self.describe)(first)));
             }
             if access.kind == Kind::Write {
                 granule.written |= mask;
@@ -189,8 +208,13 @@ impl Watched {
         Ok(())
     }
 
+    /// Makes a range of whole granules uninitialised again.
+    pub fn forget(&mut self, (offset, size): (usize, usize)) {
+        self.granules[offset / GRANULE..(offset + size) / GRANULE].fill_with(Granule::default);
+    }
+
     /// Stamps the accesses in a range that `agent`'s `lanes` left in flight with the time at which they completed.
-    pub fn complete(&mut self, (offset, size): (usize, usize), issuer: (Agent, u32), (agent, time): (Agent, u32)) {
+    pub fn complete(&mut self, (offset, size): (usize, usize), issuer: (Agent, u32), (agent, time): Stamp) {
         for (index, _, mask) in pieces(offset, size) {
             let history = &mut self.granules[index].history;
             let issued = history.iter_mut().find(|(access, bytes)| {
@@ -222,7 +246,7 @@ impl Granule {
 }
 
 #[cold]
-fn conflict(memory: &str, offset: usize, access: &Access, earlier: &Access) -> SimError {
+fn conflict(memory: &str, access: &Access, earlier: &Access) -> SimError {
     let noun = |kind| match kind {
         Kind::Read => "read",
         Kind::Write => "write",
@@ -243,14 +267,14 @@ fn conflict(memory: &str, offset: usize, access: &Access, earlier: &Access) -> S
             };
             return fault!(
                 Race,
-                "race on {memory} at {offset:#x}: this {this} is not ordered after the {that} by {other} on line {line}; \
+                "race on {memory}: this {this} is not ordered after the {that} by {other} on line {line}; \
                  put {cure} between them"
             );
         }
     };
     fault!(
         MissingWait,
-        "this {this} of {memory} at {offset:#x} may overtake the {that} by the {operation} on line {line}; wait for it \
+        "this {this} of {memory} may overtake the {that} by the {operation} on line {line}; wait for it \
          with {wait}, then with a barrier if another thread waits"
     )
 }
