@@ -7,6 +7,7 @@ mod diagnostic;
 mod intern;
 mod ir;
 pub mod layout;
+pub mod libdevice;
 pub mod limits;
 mod location;
 pub mod number;

@@ -1,0 +1,138 @@
+//! The libdevice functions that `tt.extern_elementwise` may call.
+
+use crate::ops::ExternElementwise;
+use crate::{Diagnostic, Ir, Type};
+
+/// Each row is `Function(operands) -> result`, then the names for `T` of 32 bits and for `T` of 64 bits, without
+/// their `__nv_`. `F` is a float of `T` bits and `I` an integer.
+macro_rules! functions {
+    ($($function:ident($($operand:ident),*) -> $result:ident: [$($narrow:literal)*] [$($wide:literal)*];)*) => {
+        /// What a libdevice symbol computes, whatever its width.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Function {
+            $($function),*
+        }
+
+        const ROWS: &[Row] = &[$(Row {
+            function: Function::$function,
+            operands: &[$($operand),*],
+            result: $result,
+            names: [&[$($narrow),*], &[$($wide),*]],
+        }),*];
+    };
+}
+
+/// A type in a signature, for the narrow and for the wide form.
+type Slot = [Type; 2];
+
+const F: Slot = [Type::F32, Type::F64];
+const I: Slot = [Type::I32, Type::I64];
+const I32: Slot = [Type::I32; 2];
+const I64: Slot = [Type::I64; 2];
+
+struct Row {
+    function: Function,
+    operands: &'static [Slot],
+    result: Slot,
+    names: [&'static [&'static str]; 2],
+}
+
+functions! {
+    Exp(F) -> F: ["expf" "fast_expf"] ["exp"];
+    Exp2(F) -> F: ["exp2f"] ["exp2"];
+    Exp10(F) -> F: ["exp10f" "fast_exp10f"] ["exp10"];
+    Expm1(F) -> F: ["expm1f"] ["expm1"];
+    Log(F) -> F: ["logf" "fast_logf"] ["log"];
+    Log2(F) -> F: ["log2f" "fast_log2f"] ["log2"];
+    Log10(F) -> F: ["log10f" "fast_log10f"] ["log10"];
+    Log1p(F) -> F: ["log1pf"] ["log1p"];
+    Pow(F, F) -> F: ["powf" "fast_powf"] ["pow"];
+    PowI(F, I32) -> F: ["powif"] ["powi"];
+    Ldexp(F, I32) -> F: ["ldexpf" "scalbnf"] ["ldexp" "scalbn"];
+    Sin(F) -> F: ["sinf" "fast_sinf"] ["sin"];
+    Cos(F) -> F: ["cosf" "fast_cosf"] ["cos"];
+    Tan(F) -> F: ["tanf" "fast_tanf"] ["tan"];
+    Asin(F) -> F: ["asinf"] ["asin"];
+    Acos(F) -> F: ["acosf"] ["acos"];
+    Atan(F) -> F: ["atanf"] ["atan"];
+    Atan2(F, F) -> F: ["atan2f"] ["atan2"];
+    Sinh(F) -> F: ["sinhf"] ["sinh"];
+    Cosh(F) -> F: ["coshf"] ["cosh"];
+    Tanh(F) -> F: ["tanhf" "fast_tanhf"] ["tanh"];
+    Asinh(F) -> F: ["asinhf"] ["asinh"];
+    Acosh(F) -> F: ["acoshf"] ["acosh"];
+    Atanh(F) -> F: ["atanhf"] ["atanh"];
+    Erf(F) -> F: ["erff"] ["erf"];
+    Erfc(F) -> F: ["erfcf"] ["erfc"];
+    Lgamma(F) -> F: ["lgammaf"] ["lgamma"];
+    Tgamma(F) -> F: ["tgammaf"] ["tgamma"];
+    Sqrt(F) -> F: ["sqrtf" "fsqrt_rn"] ["sqrt" "dsqrt_rn"];
+    Rsqrt(F) -> F: ["rsqrtf"] ["rsqrt"];
+    Cbrt(F) -> F: ["cbrtf"] ["cbrt"];
+    Hypot(F, F) -> F: ["hypotf"] ["hypot"];
+    Add(F, F) -> F: ["fadd_rn"] ["dadd_rn"];
+    Sub(F, F) -> F: ["fsub_rn"] ["dsub_rn"];
+    Mul(F, F) -> F: ["fmul_rn"] ["dmul_rn"];
+    Div(F, F) -> F: ["fdiv_rn" "fast_fdividef"] ["ddiv_rn"];
+    Reciprocal(F) -> F: ["frcp_rn"] ["drcp_rn"];
+    Fma(F, F, F) -> F: ["fmaf" "fmaf_rn"] ["fma" "fma_rn"];
+    Fmod(F, F) -> F: ["fmodf"] ["fmod"];
+    Fmin(F, F) -> F: ["fminf"] ["fmin"];
+    Fmax(F, F) -> F: ["fmaxf"] ["fmax"];
+    Fabs(F) -> F: ["fabsf"] ["fabs"];
+    CopySign(F, F) -> F: ["copysignf"] ["copysign"];
+    Saturate(F) -> F: ["saturatef"] [];
+    Floor(F) -> F: ["floorf"] ["floor"];
+    Ceil(F) -> F: ["ceilf"] ["ceil"];
+    Trunc(F) -> F: ["truncf"] ["trunc"];
+    Rint(F) -> F: ["rintf" "nearbyintf"] ["rint" "nearbyint"];
+    Round(F) -> F: ["roundf"] ["round"];
+    RintToI32(F) -> I32: ["float2int_rn"] ["double2int_rn"];
+    RintToI64(F) -> I64: ["llrintf" "float2ll_rn"] ["llrint" "double2ll_rn"];
+    RoundToI64(F) -> I64: ["llroundf"] ["llround"];
+    IsNan(F) -> I32: ["isnanf"] ["isnand"];
+    IsInf(F) -> I32: ["isinff"] ["isinfd"];
+    IsFinite(F) -> I32: ["finitef"] ["isfinited"];
+    SignBit(F) -> I32: ["signbitf"] ["signbitd"];
+    ToBits(F) -> I: ["float_as_int" "float_as_uint"] ["double_as_longlong"];
+    FromBits(I) -> F: ["int_as_float" "uint_as_float"] ["longlong_as_double"];
+    Abs(I) -> I: ["abs"] ["llabs"];
+    MulHi(I, I) -> I: ["mulhi"] ["mul64hi"];
+    UMulHi(I, I) -> I: ["umulhi"] ["umul64hi"];
+    Clz(I) -> I32: ["clz"] ["clzll"];
+    Ffs(I) -> I32: ["ffs"] ["ffsll"];
+    Popc(I) -> I32: ["popc"] ["popcll"];
+}
+
+impl ExternElementwise {
+    /// The function that is called, if it is a known one and the types are its own.
+    pub fn function(self, ir: &Ir) -> Result<Function, Diagnostic> {
+        let symbol = self.symbol(ir).as_str(ir);
+        let name = symbol.strip_prefix("__nv_").unwrap_or_default();
+        let find = |row: &'static Row| Some((row, row.names.iter().position(|names| names.contains(&name))?));
+        let (row, width) = ROWS.iter().find_map(find).ok_or_else(|| self.refusal(ir))?;
+        let operands = self.args(ir).iter().map(|arg| arg.element(ir));
+        if operands.eq(row.operands.iter().map(|slot| slot[width])) && self.out(ir).element(ir) == row.result[width] {
+            return Ok(row.function);
+        }
+        let spell = |slot: &Slot| match slot[width] {
+            Type::F32 => "f32",
+            Type::F64 => "f64",
+            Type::I32 => "i32",
+            _ => "i64",
+        };
+        let operands = row.operands.iter().map(spell).collect::<Vec<_>>().join(", ");
+        Err(self.error(ir, format!("`{symbol}` takes ({operands}) and gives {}", spell(&row.result))))
+    }
+
+    /// Whether the symbol gives up accuracy for speed.
+    pub fn is_fast(self, ir: &Ir) -> bool {
+        self.symbol(ir).as_str(ir).starts_with("__nv_fast_")
+    }
+
+    /// The error for a function that is not provided.
+    pub fn refusal(self, ir: &Ir) -> Diagnostic {
+        self.error(ir, format!("the external function `{}` is not supported", self.symbol(ir).as_str(ir)))
+            .note("no library is linked; write it with the functions that docs/math.md lists")
+    }
+}
