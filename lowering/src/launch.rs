@@ -4,6 +4,9 @@
 //! pointer. Shared memory is dynamic, and the grid counts clusters.
 
 use serde::{Deserialize, Serialize};
+use warploom_dialect::Ir;
+use warploom_dialect::ops::Func;
+use warploom_passes::analysis::axis::DIVISIBILITY;
 
 /// The contents of `K.json`. The field names are those of Triton's kernel metadata.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +36,24 @@ pub struct Param {
     pub pointer: bool,
     /// The kernel was compiled on the promise that the value, or the address, is a multiple of this.
     pub divisibility: u64,
+}
+
+impl Param {
+    /// The parameters of a function that has a body.
+    pub fn list(ir: &Ir, kernel: Func) -> Vec<Self> {
+        let args = kernel.body_region(ir).entry(ir).args(ir).iter().enumerate();
+        args.map(|(index, arg)| {
+            let pointee = arg.ty(ir).pointee(ir);
+            let promised = kernel.arg_attr(ir, index, DIVISIBILITY).and_then(|attr| attr.as_int(ir));
+            Self {
+                name: arg.location(ir).loc.name(ir).map(Into::into),
+                element: pointee.unwrap_or(arg.ty(ir)).display(ir),
+                pointer: pointee.is_some(),
+                divisibility: promised.map_or(1, |divisor| divisor.max(1) as u64),
+            }
+        })
+        .collect()
+    }
 }
 
 /// A value passed to a kernel from host memory.
