@@ -2,18 +2,22 @@
 
 use std::path::PathBuf;
 
+use warploom_dialect::Diagnostic;
+use warploom_emulator::interp;
 use warploom_emulator::sim::SimOptions;
-use warploom_lowering::launch::{Argument, thread_blocks};
+use warploom_lowering::launch::{Argument, Param, thread_blocks};
 use warploom_runtime::Header;
 use warploom_tools::failure::{Failure, InFile, Result};
+use warploom_tools::files;
 
+use crate::compile::Flags;
 use crate::device::{Device, Program};
 use crate::fit;
 use crate::tensors::{self, Tensor};
 
 #[derive(clap::Args)]
 pub struct Command {
-    /// K.ptx with K.json beside it
+    /// Triton IR, or K.ptx with K.json beside it
     kernel: PathBuf,
     /// Programs along each axis. With --num-ctas, a program is a cluster
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_grid, allow_hyphen_values = true)]
@@ -30,6 +34,8 @@ pub struct Command {
     /// For sim: picks the order of warps, and when asynchronous work completes
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    #[command(flatten)]
+    flags: Flags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -38,12 +44,15 @@ enum Choice {
     Gpu,
     /// Run the PTX on the CPU
     Sim,
+    /// Run the IR on the CPU, without compiling it
+    Interp,
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
         let simulation = SimOptions { seed: self.seed, ..SimOptions::default() };
         let tensors = match self.device {
+            Some(Choice::Interp) => self.interpret(),
             Some(Choice::Sim) => self.launch(&Device::Simulator(simulation)),
             Some(Choice::Gpu) => self.launch(&Device::gpu()?),
             None => self.launch(&Device::best(simulation)?),
@@ -52,7 +61,7 @@ impl Command {
     }
 
     fn launch(&self, device: &Device) -> Result<Vec<Tensor>> {
-        let program = Program::read(&self.kernel)?;
+        let program = self.program()?;
         let mut tensors = tensors::read(&self.args)?;
         let name = &program.launch.name;
         if let Some(params) = &program.launch.params {
@@ -62,6 +71,35 @@ impl Command {
         fit::check_entry(name, &header.params, &tensors).in_file(&self.args)?;
         device.run(&program, self.grid, &mut arguments(&mut tensors))?;
         Ok(tensors)
+    }
+
+    fn program(&self) -> Result<Program> {
+        if !self.is_ptx() {
+            return Err("IR runs only with --device interp").in_file(&self.kernel);
+        }
+        if self.flags != Flags::default() {
+            return Err("PTX is compiled already and takes no compiler options; leave them out").in_file(&self.kernel);
+        }
+        Program::read(&self.kernel)
+    }
+
+    fn interpret(&self) -> Result<Vec<Tensor>> {
+        if self.is_ptx() {
+            return Err("--device interp runs IR, and this is PTX; use --device sim").in_file(&self.kernel);
+        }
+        let (source, file) = (files::read_text(&self.kernel)?, self.kernel.to_string_lossy());
+        let failure = |diagnostic: Diagnostic| Failure::rendered(diagnostic.render(&file, &source));
+        let ir = warploom_dialect::parse(&source, &file).map_err(failure)?;
+        let verified = warploom_dialect::verify(&ir).map_err(failure)?;
+        let kernel = ir.kernel().map_err(failure)?;
+        let mut tensors = tensors::read(&self.args)?;
+        fit::check(kernel.symbol(&ir).as_str(&ir), &Param::list(&ir, kernel), &tensors).in_file(&self.args)?;
+        interp::run(verified, self.grid, &mut arguments(&mut tensors)).map_err(failure)?;
+        Ok(tensors)
+    }
+
+    fn is_ptx(&self) -> bool {
+        self.kernel.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"))
     }
 }
 
