@@ -25,7 +25,7 @@ impl Target {
         target(75, 64, "sm_75", (7, 0)),
         target(80, 163, "sm_80", (7, 4)),
         target(86, 99, "sm_86", (7, 4)),
-        target(89, 99, "sm_89", (8, 4)),
+        target(89, 99, "sm_89", (8, 7)),
         target(90, 227, "sm_90a", (8, 3)),
         target(100, 227, "sm_100a", (8, 7)),
         target(103, 227, "sm_103a", (8, 8)),
@@ -53,6 +53,11 @@ impl Target {
     /// `add`, `sub`, `mul` and `setp` on bf16.
     pub fn has_bf16_arithmetic(self) -> bool {
         self.capability >= 90
+    }
+
+    /// `mma.sync` in the shapes with 16 rows and 32 bytes of K, and on f64.
+    pub fn has_mma_m16(self) -> bool {
+        self.capability >= 80
     }
 
     pub fn has_fp8_conversions(self) -> bool {

@@ -1,6 +1,8 @@
 //! The layout of a tensor in registers, as a linear map.
 
-use super::{Bases, IndexSpace, apply};
+use smallvec::SmallVec;
+
+use super::{Bases, IndexSpace, WARP_SIZE, apply};
 use crate::Dims;
 
 /// The parts of a hardware address, from the fastest.
@@ -42,6 +44,12 @@ impl Layout {
     pub fn empty(shape: &[u32]) -> Self {
         let none = Bases::new;
         Self { space: IndexSpace::new(shape), register: none(), lane: none(), warp: none(), block: none() }
+    }
+
+    /// One element, of which every thread of a block has a copy.
+    pub fn scalar(num_warps: u32) -> Self {
+        let copies = |count: u32| Bases::from_elem(0, count.ilog2() as usize);
+        Self { lane: copies(WARP_SIZE), warp: copies(num_warps), ..Self::empty(&[]) }
     }
 
     /// The layout that `#ttg.linear` spells, with one list of coordinates for each address bit of each level.
@@ -111,6 +119,20 @@ impl Layout {
     /// The register in which a thread holds `index`. Bits that other levels select are ignored.
     pub fn register_of(&self, index: u32) -> usize {
         self.register.iter().enumerate().map(|(bit, basis)| usize::from(index & basis != 0) << bit).sum()
+    }
+
+    /// The registers in groups that differ only by the `inner` register bases, each group in the order of those.
+    pub fn groups(&self, inner: &[u32]) -> impl Iterator<Item = SmallVec<[usize; 16]>> + use<> {
+        let bits: Bases = inner.iter().map(|&basis| self.register_of(basis) as u32).collect();
+        let members: SmallVec<[usize; 16]> = (0..1 << bits.len()).map(|index| apply(&bits, index) as usize).collect();
+        let inside = members.iter().fold(0, |mask, member| mask | member);
+        let leaders = (0..self.registers()).filter(move |register| register & inside == 0);
+        leaders.map(move |leader| members.iter().map(|member| leader | member).collect())
+    }
+
+    /// The bits of the thread's number that only select among copies.
+    pub fn copy_bits(&self) -> u32 {
+        self.thread().iter().enumerate().map(|(bit, &basis)| u32::from(basis == 0) << bit).sum()
     }
 
     /// The bases of the bits of the thread's number in its block.

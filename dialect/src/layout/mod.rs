@@ -6,18 +6,22 @@
 mod bits;
 mod distributed;
 mod encoding;
+mod exchange;
 mod infer;
 mod linear;
 mod query;
 mod shared;
 mod tensor_memory;
+mod transfer;
 
 pub use bits::{Bases, IndexSpace, Span, apply};
 pub use encoding::{
     Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, NvidiaMma, NvmmaShared, SwizzledShared, TensorMemory,
 };
+pub use exchange::Exchange;
 pub use linear::{Layout, Level};
 pub use shared::SharedLayout;
+pub use transfer::{Transfer, TransferKind};
 
 /// Threads in a warp.
 pub const WARP_SIZE: u32 = 32;

@@ -1,7 +1,7 @@
 //! The layout of a buffer in shared memory, as a linear map.
 
 use super::encoding::row_major;
-use super::{Bases, Encoding, EncodingKind, IndexSpace, NvmmaShared, Span, SwizzledShared, apply};
+use super::{Bases, Encoding, EncodingKind, IndexSpace, Layout, Level, NvmmaShared, Span, SwizzledShared, apply};
 use crate::{Dims, Ir, MemDescType};
 
 /// The longest side of a box that the copy engine moves.
@@ -23,6 +23,14 @@ impl SharedLayout {
 
     pub fn offset(&self, index: u32) -> u32 {
         apply(&self.offsets, index)
+    }
+
+    /// Whether the bases in `run` lie at offsets 1, 2, 4, ..., and no other basis of `layout` disturbs those.
+    pub fn has_run(&self, layout: &Layout, run: &[u32]) -> bool {
+        let low = (1 << run.len()) - 1;
+        let mut others = Level::ALL.into_iter().flat_map(|level| layout.level(level)).filter(|b| !run.contains(b));
+        run.iter().enumerate().all(|(bit, &basis)| self.offset(basis) == 1 << bit)
+            && others.all(|&basis| self.offset(basis) & low == 0)
     }
 
     /// Elements in the buffer.

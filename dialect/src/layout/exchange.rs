@@ -1,0 +1,135 @@
+//! Converting between any two register layouts through shared memory, in a buffer laid out for that pair.
+
+use super::transfer::{VECTOR_BYTES, WAVEFRONT_BYTES, matrix_row};
+use super::{Bases, Layout, Level, SharedLayout, Span, Transfer};
+
+/// Past this size an exchange goes in rounds, so that it does not cost occupancy.
+const PREFERRED_SCRATCH_BYTES: u32 = 16 * 1024;
+
+/// Threads store in one layout, meet at a barrier, and load in the other.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    /// Register bases of both layouts that the buffer leaves out. Each of their combinations is one round.
+    pub rounds: Bases,
+    pub shared: SharedLayout,
+    pub store: Transfer,
+    pub load: Transfer,
+}
+
+impl Exchange {
+    /// The size of the buffer, without planning it.
+    pub fn scratch_bytes(src: &Layout, dst: &Layout, element_bytes: u32) -> u32 {
+        element_bytes << (held_by_block(src).count_ones() - rounds(src, dst, element_bytes).len() as u32)
+    }
+
+    /// Tries each run of elements that one side could move at once as the buffer's innermost, and keeps the cheapest.
+    pub fn plan(src: &Layout, dst: &Layout, element_bytes: u32, has_stmatrix: bool) -> Self {
+        let rounds = rounds(src, dst, element_bytes);
+        let one_round = |layout: &Layout| {
+            let mut layout = layout.clone();
+            layout.register.retain(|basis| !rounds.contains(basis));
+            layout
+        };
+        let pair = Pair { src: one_round(src), dst: one_round(dst), element_bytes, has_stmatrix };
+        let candidates = pair.innermost_runs().into_iter().map(|run| pair.swizzled(&run));
+        let (shared, store, load) = candidates
+            .min_by_key(|(_, store, load)| store.cost() + load.cost())
+            .expect("the run that both sides share is always a candidate");
+        Self { rounds, shared, store, load }
+    }
+}
+
+/// The index bits that vary within one thread block.
+fn held_by_block(layout: &Layout) -> u32 {
+    layout.mask(Level::Register) | layout.mask(Level::Lane) | layout.mask(Level::Warp)
+}
+
+fn common_registers(src: &Layout, dst: &Layout) -> Bases {
+    dst.register.iter().copied().filter(|basis| src.register.contains(basis)).collect()
+}
+
+/// Takes the last of the registers that both layouts have, but none that the first word of a vector packs.
+fn rounds(src: &Layout, dst: &Layout, element_bytes: u32) -> Bases {
+    let bytes = u64::from(element_bytes) << held_by_block(src).count_ones();
+    let wanted = (bytes / u64::from(PREFERRED_SCRATCH_BYTES)).max(1).ilog2() as usize;
+    let in_vector = (VECTOR_BYTES / element_bytes).ilog2() as usize;
+    let vector = &dst.register[..in_vector.min(dst.register.len())];
+    common_registers(src, dst).into_iter().rev().filter(|basis| !vector.contains(basis)).take(wanted).collect()
+}
+
+struct Pair {
+    src: Layout,
+    dst: Layout,
+    element_bytes: u32,
+    has_stmatrix: bool,
+}
+
+impl Pair {
+    /// The index bits that fill `bytes`.
+    fn bits_in(&self, bytes: u32) -> usize {
+        (bytes / self.element_bytes).max(1).ilog2() as usize
+    }
+
+    fn innermost_runs(&self) -> Vec<Bases> {
+        let common = common_registers(&self.src, &self.dst);
+        let mut runs = Vec::new();
+        let mut propose = |mut run: Bases, bytes: u32| {
+            run.truncate(self.bits_in(bytes));
+            if !run.contains(&0) && !runs.contains(&run) {
+                runs.push(run);
+            }
+        };
+        propose(common.clone(), VECTOR_BYTES);
+        for (side, matrices) in [(&self.dst, true), (&self.src, self.has_stmatrix)] {
+            let own = side.register.iter().filter(|basis| !common.contains(basis));
+            let registers: Bases = common.iter().chain(own).copied().collect();
+            propose(registers.clone(), 4);
+            propose(registers.clone(), VECTOR_BYTES);
+            if let Some(packed) = registers.get(..self.bits_in(4)).filter(|_| matrices && self.element_bytes <= 4) {
+                propose(matrix_row(side, packed, false), VECTOR_BYTES);
+            }
+            if matrices && self.element_bytes == 2 {
+                propose(matrix_row(side, &[], true), VECTOR_BYTES);
+            }
+        }
+        runs
+    }
+
+    fn transfers(&self, elements: &[u32]) -> (SharedLayout, Transfer, Transfer) {
+        let shared = SharedLayout::from_elements(self.src.space.bits(), elements);
+        let store = Transfer::plan(&self.src, &shared, self.element_bytes, self.has_stmatrix);
+        let load = Transfer::plan(&self.dst, &shared, self.element_bytes, true);
+        (shared, store, load)
+    }
+
+    /// The buffer that starts with `run` and has the fewest bank conflicts.
+    ///
+    /// Two accesses conflict when they differ by a step between 128-byte segments alone. So the segments get the steps
+    /// that neither side takes within a wavefront, and then sums of one step from each side, which neither can take.
+    fn swizzled(&self, run: &[u32]) -> (SharedLayout, Transfer, Transfer) {
+        let held = held_by_block(&self.src);
+        let rest: Bases = (0..32).map(|bit| 1 << bit).filter(|step| held & step != 0 && !run.contains(step)).collect();
+        let plain: Bases = run.iter().chain(&rest).copied().collect();
+        let (shared, store, load) = self.transfers(&plain);
+        if store.conflicts == 1 && load.conflicts == 1 {
+            return (shared, store, load);
+        }
+
+        // A plain order can give one side a longer vector by chance; its steps must then stay in the banks too.
+        let steps = |transfer: &Transfer| -> Bases {
+            let vector = if transfer.kind == super::TransferKind::Vector { &transfer.inner[..] } else { &[] };
+            vector.iter().chain(&transfer.phase).copied().filter(|step| rest.contains(step)).collect()
+        };
+        let (stored, loaded) = (steps(&store), steps(&load));
+        let only = |own: &Bases, other: &Bases| own.iter().copied().filter(|s| !other.contains(s)).collect::<Bases>();
+        let neither = rest.iter().rev().copied().filter(|step| !stored.contains(step) && !loaded.contains(step));
+        let sums = only(&stored, &loaded).into_iter().rev().zip(only(&loaded, &stored).into_iter().rev());
+
+        let mut span = Span::of(run.iter().copied());
+        let segment_bits = plain.len().saturating_sub(self.bits_in(WAVEFRONT_BYTES));
+        let candidates = neither.chain(sums.map(|(a, b)| a ^ b)).chain(rest.iter().rev().copied());
+        let segments: Bases = candidates.filter(|&step| span.insert(step)).take(segment_bits).collect();
+        let banks = rest.iter().copied().filter(|&step| span.insert(step));
+        self.transfers(&run.iter().copied().chain(banks).chain(segments.iter().rev().copied()).collect::<Bases>())
+    }
+}
