@@ -1,7 +1,9 @@
 //! Internal to Warploom: analyses and IR-to-IR passes.
 
 pub mod accelerate_matmul;
+pub mod allocate_shared;
 pub mod analysis;
+pub mod assign_layouts;
 pub mod canonicalize;
 pub mod coalesce;
 pub mod cse;
@@ -12,7 +14,10 @@ mod integer;
 pub mod legalize;
 pub mod licm;
 pub mod manager;
+pub mod orient_operands;
 pub mod pipeline;
+pub mod pipeline_loops;
+pub mod place_barriers;
 pub mod registry;
 pub mod rewrite;
 pub mod scalarize_pointers;

@@ -39,8 +39,17 @@ fn ttir_passes(options: &Options) -> Vec<Pass> {
     passes
 }
 
-fn ttgir_passes(_options: &Options) -> Vec<Pass> {
-    vec![Pass::Coalesce, Pass::AccelerateMatmul { exact_numerics: true, tcgen05: false }]
+fn ttgir_passes(options: &Options) -> Vec<Pass> {
+    vec![
+        Pass::Coalesce,
+        Pass::Canonicalize,
+        Pass::AccelerateMatmul { exact_numerics: true, tcgen05: false },
+        Pass::AssignLayouts,
+        Pass::OrientOperands,
+        Pass::PipelineLoops { num_stages: options.num_stages },
+        Pass::AllocateShared,
+        Pass::PlaceBarriers,
+    ]
 }
 
 /// Runs the pipeline on a verified module. Only debug builds verify the output of each pass.

@@ -1,3 +1,5 @@
 //! Facts about the IR, computed into side tables.
 
+pub mod access;
 pub mod axis;
+pub mod buffers;

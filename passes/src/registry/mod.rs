@@ -52,4 +52,20 @@ passes! {
     /// Puts dots on tensor cores, choosing instructions and layouts as Triton 3.5.1 does
     AccelerateMatmul { exact_numerics: bool = "false", tcgen05: bool = "true" } = "tritongpu-accelerate-matmul", Any,
         |ir, diagnostics| accelerate_matmul::run(ir, accelerate_matmul::Options { exact_numerics, tcgen05 }, diagnostics);
+
+    /// Chooses every tensor's layout by cost, and converts only where that is cheapest
+    AssignLayouts = "warploom-assign-layouts", Ttgir, |ir, _| assign_layouts::run(ir);
+
+    /// Turns transposes of wgmma operands into views of shared memory
+    OrientOperands = "warploom-orient-operands", Ttgir, |ir, _| orient_operands::run(ir);
+
+    /// Turns the loads of loops with dots into asynchronous copies that run ahead
+    PipelineLoops { num_stages: u32 = "3" } = "warploom-pipeline-loops", Ttgir,
+        |ir, diagnostics| pipeline_loops::run(ir, num_stages, diagnostics);
+
+    /// Gives buffers and scratch space their offsets in shared memory
+    AllocateShared = "warploom-allocate-shared", Ttgir, |ir, _| allocate_shared::run(ir);
+
+    /// Places the barriers and proxy fences that shared memory needs
+    PlaceBarriers = "warploom-place-barriers", Ttgir, |ir, _| place_barriers::run(ir);
 }

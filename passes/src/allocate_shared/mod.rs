@@ -1,0 +1,105 @@
+//! Gives each buffer, and each op that needs scratch space, an offset in shared memory.
+//!
+//! Two of them share bytes only if they are never live together. The barrier pass then keeps one thread from starting
+//! on the second while another is still on the first.
+
+mod overflow;
+
+use cranelift_entity::SecondaryMap;
+use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op};
+
+use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
+
+/// On an op: where its buffer or scratch space starts.
+pub const OFFSET: &str = "allocation.offset";
+/// On the module: the bytes of shared memory that a thread block needs.
+pub const TOTAL: &str = "ttg.shared";
+
+/// Shared memory that is in use from one op to another, both included.
+#[derive(Clone, Copy, Debug)]
+struct Interval {
+    op: Op,
+    footprint: Footprint,
+    start: u32,
+    end: u32,
+}
+
+pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
+    let target = ir.target()?;
+    let intervals = live_intervals(ir)?;
+    let (offsets, total) = pack(&intervals);
+    if total > target.shared_memory.into() {
+        return Err(overflow::explain(ir, &intervals, total, target));
+    }
+    for (interval, offset) in intervals.iter().zip(offsets) {
+        ir.set_attr(interval.op, OFFSET, offset as u32);
+    }
+    ir.set_attr(ir.root(), TOTAL, total as u32);
+    Ok(())
+}
+
+/// In the order of the text. A buffer that is used inside a loop and made outside it lives to the loop's end.
+fn live_intervals(ir: &Ir) -> Result<Vec<Interval>, Diagnostic> {
+    let ops = ir.root().descendants(ir);
+    // The position of the last op nested in each op, or its own.
+    let mut ends = SecondaryMap::<Op, u32>::with_capacity(ir.op_capacity());
+    for (position, &op) in (0..ops.len() as u32).zip(&ops).rev() {
+        ends[op] = op.blocks(ir).filter_map(|block| block.last(ir)).last().map_or(position, |last| ends[last]);
+    }
+
+    let mut intervals = Vec::new();
+    let mut interval_of = SecondaryMap::<Op, Option<usize>>::new();
+    for (position, &op) in (0..).zip(&ops) {
+        if let Some(footprint) = Footprint::of(ir, op) {
+            interval_of[op] = Some(intervals.len());
+            intervals.push(Interval { op, footprint, start: position, end: position });
+        }
+        let is_shared = |operand: &warploom_dialect::Value| {
+            operand.ty(ir).as_memdesc(ir).is_some_and(|memdesc| memdesc.space == MemorySpace::Shared)
+        };
+        for operand in memdesc_operands(ir, op).filter(is_shared) {
+            let unknown = || {
+                let rule = "use a buffer only in the region of its `ttg.local_alloc`, directly or through views";
+                op.error(ir, format!("cannot tell which shared-memory buffer this op uses; {rule}"))
+            };
+            let alloc = allocation_of(ir, operand).ok_or_else(unknown)?;
+            let user = alloc.block(ir).and_then(|block| op.ancestor_in(ir, block)).ok_or_else(unknown)?;
+            let interval = &mut intervals[interval_of[*alloc].ok_or_else(unknown)?];
+            interval.end = interval.end.max(ends[user]);
+        }
+    }
+    Ok(intervals)
+}
+
+/// First fit, largest first, within each stretch of the text that no interval reaches out of. Returns the offsets and
+/// the total.
+fn pack(intervals: &[Interval]) -> (Vec<u64>, u64) {
+    let mut offsets = vec![0; intervals.len()];
+    let (mut first, mut reach) = (0, 0);
+    for (index, interval) in intervals.iter().enumerate() {
+        reach = reach.max(interval.end);
+        if intervals.get(index + 1).is_none_or(|next| next.start > reach) {
+            pack_stretch(&intervals[first..=index], &mut offsets[first..=index]);
+            first = index + 1;
+        }
+    }
+    let total = intervals.iter().zip(&offsets).map(|(interval, offset)| offset + interval.footprint.bytes()).max();
+    (offsets, total.unwrap_or(0))
+}
+
+fn pack_stretch(intervals: &[Interval], offsets: &mut [u64]) {
+    let mut order: Vec<usize> = (0..intervals.len()).collect();
+    order.sort_by_key(|&index| std::cmp::Reverse(intervals[index].footprint.bytes()));
+    for (done, &index) in order.iter().enumerate() {
+        let Interval { footprint, start, end, .. } = intervals[index];
+        let neighbours =
+            order[..done].iter().filter(|&&other| intervals[other].start <= end && start <= intervals[other].end);
+        let mut taken: Vec<(u64, u64)> =
+            neighbours.map(|&other| (offsets[other], intervals[other].footprint.bytes())).collect();
+        taken.sort_unstable();
+        offsets[index] = taken.into_iter().fold(0, |offset, (from, bytes)| match offset + footprint.bytes() <= from {
+            true => offset,
+            false => offset.max((from + bytes).next_multiple_of(footprint.alignment.into())),
+        });
+    }
+}

@@ -1,0 +1,107 @@
+//! What it costs to have a value in a layout, in cycles for each warp.
+
+use warploom_dialect::layout::Encoding;
+use warploom_dialect::ops::{Load, Store};
+use warploom_dialect::{Op, OpView, Opcode, Traits, Value};
+
+use super::{Role, Solver};
+use crate::analysis::access;
+
+/// Two barriers and a round trip through shared memory.
+const EXCHANGE_LATENCY: f32 = 40.0;
+/// The wait for a load that the pipeliner would otherwise have hidden.
+const EXPOSED_LOAD: f32 = 400.0;
+/// The assumed trip count of a loop.
+const TRIPS: f32 = 8.0;
+/// How far up a chain of ops a conversion is looked for.
+const MAX_DEPTH: u32 = 96;
+
+/// The cheaper way to get a value in some layout.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    pub cost: f32,
+    /// Run its op in that layout, rather than convert the natural one.
+    pub recompute: bool,
+}
+
+impl Solver<'_> {
+    pub(super) fn choose(&mut self, value: Value, wanted: Encoding) -> Choice {
+        self.choose_within(value, wanted, MAX_DEPTH)
+    }
+
+    fn choose_within(&mut self, value: Value, wanted: Encoding, depth: u32) -> Choice {
+        let natural = match self.natural[value] {
+            Some(natural) if natural != wanted => natural,
+            same_or_free => return Choice { cost: 0.0, recompute: same_or_free.is_none() },
+        };
+        if let Some(&known) = self.costs.get(&(value, wanted)) {
+            return known;
+        }
+        let mut best = Choice { cost: self.conversion(value, natural, wanted), recompute: false };
+        if best.cost > 0.0 && depth > 0 {
+            let recomputed = self.recomputation(value, natural, wanted, depth - 1);
+            best = recomputed.filter(|&cost| cost < best.cost).map_or(best, |cost| Choice { cost, recompute: true });
+        }
+        self.costs.insert((value, wanted), best);
+        best
+    }
+
+    fn conversion(&mut self, value: Value, from: Encoding, to: Encoding) -> f32 {
+        let (from, to) = (self.layout(value, from), self.layout(value, to));
+        if from.same_threads(&to) {
+            return 0.0;
+        }
+        let words = |registers: usize| registers as f32 * value.ty(self.ir).element_bytes(self.ir) as f32 / 4.0;
+        // A staged load is in shared memory already.
+        let store = if self.stageable[value] { 0.0 } else { words(from.registers()) + EXCHANGE_LATENCY };
+        (store + words(to.registers())) * self.frequency(value)
+    }
+
+    fn recomputation(&mut self, value: Value, natural: Encoding, wanted: Encoding, depth: u32) -> Option<f32> {
+        let op = value.op(self.ir).filter(|&op| Role::of(self.ir, op) == Role::Movable)?;
+        let operand_encoding = self.backward(op, wanted)?;
+        let mut work = self.work(op, wanted);
+        if op.results(self.ir).len() == 1 && value.only_use(self.ir).is_some() {
+            work = (work - self.work(op, natural)).max(0.0);
+        }
+        let penalty = if self.stageable[value] { EXPOSED_LOAD } else { 0.0 };
+        let mut cost = (work + penalty) * self.frequency(value);
+        for operand in self.tensors(op.operands(self.ir)) {
+            cost += self.choose_within(operand, operand_encoding, depth).cost / self.sharers(operand);
+        }
+        Some(cost)
+    }
+
+    /// How many users are likely to want a value in the same new layout, and so to share what that costs.
+    fn sharers(&self, value: Value) -> f32 {
+        let ir = &*self.ir;
+        let uses = value.uses(ir);
+        let all_move = uses.len() <= 4 && uses.iter().all(|slot| Role::of(ir, slot.op) == Role::Movable);
+        if all_move { uses.len() as f32 } else { 1.0 }
+    }
+
+    /// The cost of running a movable op or a store once, in `encoding`.
+    pub(super) fn work(&mut self, op: Op, encoding: Encoding) -> f32 {
+        let ir = &*self.ir;
+        let (ptr, mask) = match op.opcode(ir) {
+            Opcode::Load => (Load::wrap(op).ptr(ir), Load::wrap(op).mask(ir)),
+            Opcode::Store => (Store::wrap(op).ptr(ir), Store::wrap(op).mask(ir)),
+            Opcode::Fp4ToFp | Opcode::LocalLoad => return self.layout(op.result(ir), encoding).registers() as f32,
+            _ if op.has(ir, Traits::ELEMENTWISE) => return self.layout(op.result(ir), encoding).registers() as f32,
+            _ => return 0.0,
+        };
+        let layout = self.layout(ptr, encoding);
+        access::cost(self.ir, &self.axis, ptr, mask, &layout) as f32
+    }
+
+    /// How often a value is computed in one run of its function.
+    pub(super) fn frequency(&self, value: Value) -> f32 {
+        let ir = &*self.ir;
+        value.block(ir).and_then(|block| block.parent(ir)).map_or(1.0, |parent| self.frequency_within(parent))
+    }
+
+    pub(super) fn frequency_within(&self, op: Op) -> f32 {
+        let is_loop = |op: &Op| matches!(op.opcode(self.ir), Opcode::For | Opcode::While);
+        TRIPS.powi(op.ancestors(self.ir).filter(is_loop).count().min(8) as i32)
+    }
+}

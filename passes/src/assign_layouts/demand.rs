@@ -1,0 +1,113 @@
+//! The backward sweep: the layouts in which each op runs.
+
+use warploom_dialect::layout::Encoding;
+use warploom_dialect::ops::{For, Store};
+use warploom_dialect::{Block, Op, OpView, Opcode, Use, Value};
+
+use super::{Role, Solver};
+
+/// One run of an op whose tensor operands share a layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub operands: Encoding,
+    pub results: Encoding,
+}
+
+impl Solver<'_> {
+    pub(super) fn collect_demands(&mut self, block: Block) {
+        let mut previous = block.last(self.ir);
+        while let Some(op) = previous {
+            previous = op.prev(self.ir);
+            match Role::of(self.ir, op) {
+                Role::Movable => self.instantiate_movable(op),
+                Role::Follower => self.instantiate_follower(op),
+                Role::Store => self.instantiate_store(Store::wrap(op)),
+                Role::Control => {
+                    let regions: Vec<Block> = op.blocks(self.ir).collect();
+                    regions.into_iter().rev().for_each(|region| self.collect_demands(region));
+                    self.demand_fixed_operands(op);
+                }
+                Role::Pinned => self.demand_fixed_operands(op),
+            }
+        }
+    }
+
+    /// The layout that a pinned op, or the destination of a control-flow edge, has for this operand.
+    pub(super) fn fixed_encoding(&self, slot: Use) -> Option<Encoding> {
+        let (ir, op, index) = (&*self.ir, slot.op, slot.index as usize);
+        let first_args = |op: Op| op.regions(ir)[0].entry(ir).args(ir);
+        let destination = match (op.opcode(ir), op.parent(ir)?) {
+            (Opcode::For, _) => op.results(ir)[index.checked_sub(For::FIRST_INIT)?],
+            (Opcode::While, _) => first_args(op)[index],
+            (Opcode::Condition, parent) => parent.results(ir)[index.checked_sub(1)?],
+            (Opcode::Yield, parent) if parent.opcode(ir) == Opcode::While => first_args(parent)[index],
+            (Opcode::Yield, parent) => parent.results(ir)[index],
+            _ => return self.pinned.get(&slot).copied(),
+        };
+        self.natural[destination]
+    }
+
+    fn demand_fixed_operands(&mut self, op: Op) {
+        for index in 0..op.operands(self.ir).len() {
+            if let Some(encoding) = self.fixed_encoding(Use { op, index: index as u32 }) {
+                self.demand(op.operand(self.ir, index), encoding);
+            }
+        }
+    }
+
+    fn demand(&mut self, value: Value, encoding: Encoding) {
+        if !self.demands[value].contains(&encoding) {
+            self.demands[value].push(encoding);
+        }
+    }
+
+    fn instantiate(&mut self, op: Op, instance: Instance) {
+        if !self.instances[op].iter().any(|known| known.results == instance.results) {
+            self.instances[op].push(instance);
+            self.tensors(op.operands(self.ir)).into_iter().for_each(|operand| self.demand(operand, instance.operands));
+        }
+    }
+
+    fn instantiate_movable(&mut self, op: Op) {
+        let results = self.tensors(op.results(self.ir));
+        for &result in &results {
+            for wanted in self.demands[result].clone() {
+                let results =
+                    if self.choose(result, wanted).recompute { wanted } else { self.natural_or_plain(result) };
+                self.instantiate_for(op, results);
+            }
+        }
+        if let (Some(&unused), true) = (results.first(), self.instances[op].is_empty()) {
+            let results = self.natural_or_plain(unused);
+            self.instantiate_for(op, results);
+        }
+    }
+
+    fn instantiate_for(&mut self, op: Op, results: Encoding) {
+        // An operand's own encoding is often another name for what is derived, and then saves a conversion op.
+        let own =
+            self.agreed(op).filter(|&own| op.opcode(self.ir) != Opcode::Split && self.forward(op, own) == results);
+        let operands = own.or_else(|| self.backward(op, results));
+        let operands = operands.unwrap_or_else(|| self.plain(op.operand(self.ir, 0)));
+        self.instantiate(op, Instance { operands, results });
+    }
+
+    fn instantiate_follower(&mut self, op: Op) {
+        let Some(&first) = self.tensors(op.operands(self.ir)).first() else { return };
+        let operands = self.agreed(op).unwrap_or_else(|| self.plain(first));
+        let results = if self.tensors(op.results(self.ir)).is_empty() { operands } else { self.forward(op, operands) };
+        self.instantiate(op, Instance { operands, results });
+    }
+
+    fn instantiate_store(&mut self, op: Store) {
+        let (coalesced, frequency) = (self.pinned[&Use { op: *op, index: 0 }], self.frequency_within(*op));
+        let operands = self.tensors(op.operands(self.ir));
+        let own = self.natural[op.value(self.ir)].unwrap_or(coalesced);
+        let [coalesced_cost, own_cost] = [coalesced, own].map(|encoding| {
+            let work = self.work(*op, encoding) * frequency;
+            operands.iter().fold(work, |sum, &operand| sum + self.choose(operand, encoding).cost)
+        });
+        let encoding = if own_cost < coalesced_cost { own } else { coalesced };
+        self.instantiate(*op, Instance { operands: encoding, results: encoding });
+    }
+}

@@ -1,0 +1,156 @@
+//! The forward sweep: the layout that each tensor of data comes in when nothing is converted.
+
+use warploom_dialect::layout::{Encoding, WARP_SIZE};
+use warploom_dialect::ops::{For, If, While};
+use warploom_dialect::{Block, Op, OpView, Opcode, Traits, Value, Values};
+
+use super::{Encodings, Role, Solver};
+
+/// How many values are looked at to learn what a carried index tensor is used for.
+const WISH_BUDGET: usize = 32;
+
+impl Solver<'_> {
+    pub(super) fn find_natural_layouts(&mut self, function_body: Block) {
+        self.keep(&self.tensors(function_body.args(self.ir)));
+        self.visit_block(function_body);
+        self.costs.clear();
+    }
+
+    fn visit_block(&mut self, block: Block) {
+        let mut next = block.first(self.ir);
+        while let Some(op) = next {
+            next = op.next(self.ir);
+            self.visit(op);
+        }
+    }
+
+    fn visit(&mut self, op: Op) {
+        let results = self.tensors(op.results(self.ir));
+        let natural = match (Role::of(self.ir, op), op.opcode(self.ir)) {
+            (_, Opcode::For) => return self.visit_for(For::wrap(op)),
+            (_, Opcode::While) => return self.visit_while(While::wrap(op)),
+            (_, Opcode::If) => return self.visit_if(If::wrap(op)),
+            (Role::Pinned, _) | (_, Opcode::Load | Opcode::LocalLoad) => return self.keep(&results),
+            _ if results.is_empty() => return,
+            (Role::Follower, _) | (_, Opcode::Join | Opcode::Fp4ToFp) => {
+                let operands = self.agreed(op).unwrap_or_else(|| self.plain(op.operand(self.ir, 0)));
+                Some(self.forward(op, operands))
+            }
+            _ => self.agreed(op).map(|operands| self.forward(op, operands)),
+        };
+        for result in results {
+            let is_wasteful = |this: &mut Self, layout| {
+                op.opcode(this.ir) == Opcode::Broadcast && this.has_idle_threads(result, layout)
+            };
+            self.natural[result] =
+                natural.map(|layout| if is_wasteful(self, layout) { self.plain(result) } else { layout });
+        }
+    }
+
+    fn keep(&mut self, values: &[Value]) {
+        values.iter().for_each(|&value| self.natural[value] = value.encoding(self.ir));
+    }
+
+    /// The natural layout of one operand of `op` to which the others come most cheaply.
+    pub(super) fn agreed(&mut self, op: Op) -> Option<Encoding> {
+        let operands = self.tensors(op.operands(self.ir));
+        let mut candidates: Encodings = operands.iter().filter_map(|&operand| self.natural[operand]).collect();
+        candidates.dedup();
+        if candidates.len() < 2 {
+            return candidates.pop();
+        }
+        let frequency = self.frequency_within(op);
+        let mut total = |candidate: Encoding| {
+            let work = self.layout(operands[0], candidate).registers() as f32 * frequency;
+            operands.iter().fold(work, |sum, &operand| sum + self.choose(operand, candidate).cost)
+        };
+        let costs = candidates.into_iter().map(|candidate| (total(candidate), candidate));
+        costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    }
+
+    /// Whether threads hold copies while each holds several elements.
+    fn has_idle_threads(&mut self, value: Value, encoding: Encoding) -> bool {
+        let layout = self.layout(value, encoding);
+        layout.registers() as u64 > ((1u64 << layout.space.bits()) / u64::from(self.num_warps * WARP_SIZE)).max(1)
+    }
+
+    /// A carried tensor takes the layout that the body gives it, so the body is first seen with those left open.
+    fn visit_for(&mut self, op: For) {
+        let body = op.body(self.ir);
+        self.visit_block(body);
+        let mut was_open = false;
+        for index in 0..op.outs(self.ir).len() {
+            let ir = &*self.ir;
+            let (carried, init, yielded) = (op.carried(ir)[index], op.inits(ir)[index], op.yielded(ir)[index]);
+            if self.is_tensor(carried) && self.natural[carried].is_none() {
+                self.natural[carried] = Some(self.merged(carried, &[yielded, init]));
+                was_open = true;
+            }
+            self.natural[op.outs(self.ir)[index]] = self.natural[carried];
+        }
+        if was_open {
+            self.costs = Default::default();
+            self.visit_block(body);
+        }
+    }
+
+    fn visit_while(&mut self, op: While) {
+        let (before, after) = (op.before(self.ir).entry(self.ir), op.after(self.ir).entry(self.ir));
+        let passed = Values::from(&before.terminator(self.ir).operands(self.ir)[1..]);
+        let was_open = self.tensors(before.args(self.ir)).iter().any(|&arg| self.natural[arg].is_none());
+        if was_open {
+            self.visit_block(before);
+            (0..passed.len()).for_each(|index| self.natural[after.args(self.ir)[index]] = self.natural[passed[index]]);
+            self.visit_block(after);
+            let yielded = Values::from(after.terminator(self.ir).operands(self.ir));
+            self.merge(before.args(self.ir).into(), &[yielded, op.inits(self.ir).into()]);
+            self.costs = Default::default();
+        }
+        self.visit_block(before);
+        self.merge(after.args(self.ir).into(), &[passed]);
+        (0..op.outs(self.ir).len()).for_each(|index| {
+            self.natural[op.outs(self.ir)[index]] = self.natural[after.args(self.ir)[index]];
+        });
+        self.visit_block(after);
+    }
+
+    fn visit_if(&mut self, op: If) {
+        let arms: Vec<Block> = op.blocks(self.ir).collect();
+        arms.iter().for_each(|&arm| self.visit_block(arm));
+        let yielded: Vec<Values> = arms.iter().map(|arm| arm.terminator(self.ir).operands(self.ir).into()).collect();
+        self.merge(op.outs(self.ir).into(), &yielded);
+    }
+
+    /// Gives each of `targets` a layout from the values that flow into it, one from each of `edges`.
+    fn merge(&mut self, targets: Values, edges: &[Values]) {
+        for (index, target) in targets.into_iter().enumerate() {
+            if self.is_tensor(target) {
+                let sources: Values = edges.iter().map(|edge| edge[index]).collect();
+                self.natural[target] = Some(self.merged(target, &sources));
+            }
+        }
+    }
+
+    fn merged(&mut self, target: Value, sources: &[Value]) -> Encoding {
+        let from_data = sources.iter().find_map(|&source| self.natural[source]);
+        from_data.or_else(|| self.wish(target)).unwrap_or_else(|| self.plain(target))
+    }
+
+    /// The layout of the first access or dot that `value` reaches through elementwise ops.
+    fn wish(&self, value: Value) -> Option<Encoding> {
+        let ir = &*self.ir;
+        let mut reached = vec![value];
+        for next in 0..WISH_BUDGET {
+            for &slot in reached.get(next)?.uses(ir).iter().take(WISH_BUDGET) {
+                if let Some(&pinned) = self.pinned.get(&slot) {
+                    return Some(pinned);
+                } else if slot.op.opcode(ir) == Opcode::Load {
+                    return slot.op.result(ir).encoding(ir);
+                } else if slot.op.has(ir, Traits::ELEMENTWISE) {
+                    reached.extend(slot.op.results(ir));
+                }
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,71 @@
+//! Software pipelining: a loop's loads become asynchronous copies that run some iterations ahead of its dots.
+//!
+//! The ops that compute the loads' addresses, the *producer*, are copied: a few times in front of the loop, and once
+//! inside it, with their own carried state. The loop's bounds and the rest of its body stay as they are. An iteration
+//! past the end has its masks turned off, so short and empty loops need no special case.
+//!
+//! ```text
+//! copy(0); copy(1)                    three stages, wgmma
+//! for i:
+//!     wait until copy(i) is done
+//!     start dot(i)
+//!     wait until dot(i - 1) is done
+//!     copy(i + 2)                     into the slot that dot(i - 1) read
+//! ```
+
+mod plan;
+mod producer;
+mod rewrite;
+mod ring;
+
+use warploom_dialect::ops::{For, Load};
+use warploom_dialect::{Diagnostic, Ir, Op, Opcode};
+
+use crate::analysis::access;
+use crate::analysis::axis::AxisAnalysis;
+use crate::dce;
+use plan::Plan;
+
+/// On a ring: the number of stages that it was made for.
+pub const STAGES: &str = "warploom.stages";
+/// On a loop: a stage count of its own, which also asks for pipelining where there is no dot.
+const LOOP_STAGES: &str = "tt.num_stages";
+
+pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
+    let target = ir.target()?;
+    let mut loops = ir.root().find_all::<For>(ir);
+    loops.retain(|&op| is_candidate(ir, op));
+    if loops.is_empty() || !target.has_cp_async() || ir.num_ctas() > 1 {
+        return Ok(());
+    }
+    let axis = AxisAnalysis::new(ir);
+    let plans: Vec<Plan> = loops
+        .into_iter()
+        .filter_map(|op| Plan::new(ir, &axis, op, op.get(ir, LOOP_STAGES).unwrap_or(num_stages), target, diagnostics))
+        .collect();
+    for plan in &plans {
+        tracing::debug!(?plan, "pipelining");
+        rewrite::apply(ir, plan);
+    }
+    dce::run(ir);
+    Ok(())
+}
+
+/// Whether `load` is one that pipelining may turn into a copy.
+pub(crate) fn may_stage(ir: &Ir, axis: &AxisAnalysis, load: Load) -> bool {
+    let in_loop = load.parent(ir).is_some_and(|parent| parent.opcode(ir) == Opcode::For);
+    in_loop && access::as_copy(ir, axis, load).is_ok()
+}
+
+/// An innermost loop with a dot.
+fn is_candidate(ir: &Ir, op: For) -> bool {
+    let (mut has_dot, mut is_innermost) = (false, true);
+    op.walk(ir, &mut |inner: Op| match inner.opcode(ir) {
+        Opcode::Dot | Opcode::WarpGroupDot => has_dot = true,
+        Opcode::For | Opcode::While => is_innermost = false,
+        // Pipelined already, by whoever wrote it.
+        Opcode::AsyncCommit | Opcode::AsyncWait | Opcode::WarpGroupDotWait => is_innermost = false,
+        _ => {}
+    });
+    is_innermost && (has_dot || op.attr(ir, LOOP_STAGES).is_some())
+}

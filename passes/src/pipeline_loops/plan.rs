@@ -1,0 +1,156 @@
+//! Deciding how one loop is pipelined, before it is touched.
+
+use warploom_dialect::layout::Encoding;
+use warploom_dialect::ops::{For, Load, LocalAlloc, WarpGroupDot};
+use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target, Traits, Value};
+
+use super::producer::Producer;
+use super::ring;
+use crate::analysis::access;
+use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::buffers::{Footprint, allocation_of};
+
+/// More would only make the prologue long: no ring that deep of useful tiles fits.
+const MAX_STAGES: u32 = 64;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub for_op: For,
+    pub stages: u32,
+    /// Slots in each ring.
+    pub slots: u32,
+    pub loads: Vec<Staged>,
+    pub producer: Producer,
+    /// The dots that are still running when the next iteration starts.
+    pub overlapped: Vec<WarpGroupDot>,
+}
+
+/// A load that becomes a copy into a ring of buffers.
+#[derive(Debug)]
+pub struct Staged {
+    pub load: Load,
+    /// Elements in each copy.
+    pub width: u32,
+    pub encoding: Encoding,
+    /// The buffer that a slot of the ring replaces.
+    pub direct: Option<LocalAlloc>,
+    producer: Producer,
+}
+
+impl Plan {
+    pub fn new(
+        ir: &mut Ir,
+        axis: &AxisAnalysis,
+        for_op: For,
+        stages: u32,
+        target: Target,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Option<Self> {
+        let stages = Some(stages.min(MAX_STAGES)).filter(|&stages| stages >= 2)?;
+        if for_op.effects(ir).contains(Traits::WRITES_GLOBAL) {
+            diagnostics.push(for_op.remark(ir, "this loop is not pipelined: it writes memory that its loads may read"));
+            return None;
+        }
+        let mut decline = |ir: &Ir, load: Load, why: &str| {
+            diagnostics.push(load.remark(ir, format!("this load is not pipelined: {why}")));
+        };
+
+        let mut loads = Vec::new();
+        let in_body: Vec<Load> = for_op.body(ir).ops(ir).filter_map(|op| op.view(ir)).collect();
+        for load in in_body {
+            match Staged::new(ir, axis, for_op, load) {
+                Ok(staged) => loads.push(staged),
+                Err(why) if load.out(ir).ty(ir).is_tensor(ir) => decline(ir, load, why),
+                Err(_) => {}
+            }
+        }
+        // A load of indices runs early as part of the producer.
+        let mut all = Producer::default();
+        loads.iter().for_each(|staged| all.extend(&staged.producer));
+        loads.retain(|staged| !all.contains(*staged.load));
+
+        // A slot that `wgmma` reads is busy for the whole iteration, and one that is read into registers is not.
+        let slots = if loads.iter().any(|staged| staged.direct.is_some()) { stages } else { stages - 1 };
+        while bytes_needed(ir, for_op, &loads, slots) > target.shared_memory.into() {
+            let Some(optional) = loads.iter().rposition(|staged| !staged.is_operand(ir)) else { break };
+            decline(ir, loads.remove(optional).load, "its buffers would not fit in shared memory");
+        }
+        if loads.is_empty() {
+            return None;
+        }
+
+        let mut producer = Producer::default();
+        loads.iter().for_each(|staged| producer.extend(&staged.producer));
+        let overlapped = overlapped_dots(ir, for_op, &loads);
+        Some(Self { for_op, stages, slots, loads, producer, overlapped })
+    }
+
+    /// How many iterations ahead the copies run.
+    pub fn distance(&self) -> u32 {
+        self.stages - 1
+    }
+}
+
+impl Staged {
+    fn new(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, load: Load) -> Result<Self, &'static str> {
+        let (run, loaded) = (access::as_copy(ir, axis, load)?, load.out(ir));
+        let producer = Producer::of(ir, for_op, load)?;
+        let direct = ring::direct_buffer(ir, loaded, &run);
+        let encoding = match direct {
+            Some(buffer) => buffer.out(ir).encoding(ir),
+            None => ring::swizzled_encoding(ir, loaded, &run),
+        };
+        let encoding = encoding.ok_or("no layout of shared memory suits it")?;
+        Ok(Self { load, width: 1 << run.len(), encoding, direct, producer })
+    }
+
+    /// Whether it goes to a dot as it is. Giving up on such a load would silently undo what the stage count asks for.
+    fn is_operand(&self, ir: &Ir) -> bool {
+        let feeds_a_dot = |user: Op| user.result(ir).users(ir).any(|next| next.opcode(ir) == Opcode::Dot);
+        let mut conversions = self.load.out(ir).users(ir).filter(|user| user.opcode(ir) == Opcode::ConvertLayout);
+        self.direct.is_some() || conversions.any(feeds_a_dot)
+    }
+}
+
+/// The rings, and at most what the rest of the body has in shared memory at once.
+fn bytes_needed(ir: &Ir, for_op: For, loads: &[Staged], slots: u32) -> u64 {
+    let bytes = |value: Value| {
+        let ty = value.ty(ir);
+        ty.as_tensor(ir).map_or(0, |tensor| tensor.element_count()) * u64::from(ty.element_bytes(ir))
+    };
+    let is_replaced = |op: Op| {
+        let reads =
+            |staged: &Staged| op.opcode(ir) == Opcode::ConvertLayout && op.operand(ir, 0) == staged.load.out(ir);
+        loads.iter().any(|staged| staged.direct.is_some_and(|buffer| *buffer == op) || reads(staged))
+    };
+    let rings: u64 = loads.iter().map(|staged| bytes(staged.load.out(ir)) * u64::from(slots)).sum();
+    let others =
+        for_op.descendants(ir).into_iter().filter(|&op| !is_replaced(op)).filter_map(|op| Footprint::of(ir, op));
+    rings + others.map(|footprint| footprint.bytes()).sum::<u64>()
+}
+
+/// The chains of `wgmma`s that take a carried accumulator and yield it again, with nothing else looking at it, and
+/// whose operands stay as they are for another iteration.
+fn overlapped_dots(ir: &Ir, for_op: For, loads: &[Staged]) -> Vec<WarpGroupDot> {
+    let body = for_op.body(ir);
+    let stays = |operand: Value| {
+        allocation_of(ir, operand).is_some_and(|buffer| {
+            let is_constant = buffer.out(ir).ty(ir).as_memdesc(ir).is_some_and(|ty| !ty.mutable);
+            is_constant && buffer.block(ir) != Some(body) && !for_op.defines_inside(ir, operand)
+                || loads.iter().any(|staged| staged.direct == Some(buffer))
+        })
+    };
+    let chain_from = |index: usize| {
+        let (mut value, mut chain) = (for_op.carried(ir)[index], Vec::new());
+        loop {
+            let slot = value.only_use(ir)?;
+            if slot.op == body.terminator(ir) {
+                return (slot.index as usize == index).then_some(chain);
+            }
+            let dot = slot.op.view::<WarpGroupDot>(ir).filter(|dot| dot.block(ir) == Some(body))?;
+            chain.push(Some(dot).filter(|dot| dot.acc(ir) == value && stays(dot.a(ir)) && stays(dot.b(ir)))?);
+            value = dot.out(ir);
+        }
+    };
+    (0..for_op.carried(ir).len()).filter_map(chain_from).flatten().collect()
+}
