@@ -1,3 +1,54 @@
-//! Internal to Warploom: TTGIR to PTX.
+//! Internal to Warploom: TTGIR to PTX. Use the `warploom` crate instead.
+//!
+//! The input has been through the whole pipeline: layouts are final, buffers have offsets, and barriers are ops.
 
 pub mod launch;
+mod lower;
+mod ptx;
+mod signature;
+
+use warploom_dialect::layout::WARP_SIZE;
+use warploom_dialect::{Diagnostic, Verified};
+use warploom_passes::allocate_shared;
+
+use crate::launch::LaunchDescription;
+use crate::lower::Lowerer;
+use crate::signature::Signature;
+
+/// A compiled kernel.
+#[derive(Clone, Debug)]
+pub struct Lowered {
+    pub ptx: String,
+    pub launch: LaunchDescription,
+    /// The instruction that each dot became, in the order of the text.
+    pub dot_instructions: Vec<String>,
+}
+
+/// Writes the module's kernel as PTX.
+pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
+    let ir = module.ir();
+    let (kernel, target) = (ir.kernel()?, ir.target()?);
+    let unfinished = || ir.root().error(ir, "the module is not ready for lowering; run the default pipeline first");
+    let num_warps = ir.num_warps().ok_or_else(unfinished)?;
+    let shared = ir.root().get(ir, allocate_shared::TOTAL).ok_or_else(unfinished)?;
+    if ir.num_ctas() > 1 {
+        return Err(ir.root().error(ir, "kernels that span a cluster cannot be lowered; use --num-ctas 1"));
+    }
+    let signature = Signature::of(ir, kernel)?;
+
+    let (function, dot_instructions) =
+        tracing::info_span!("lower").in_scope(|| Lowerer::new(ir, target, num_warps).kernel(kernel, &signature))?;
+    let header = ptx::Header { name: &signature.name, params: &signature.abi, threads: num_warps * WARP_SIZE };
+    let ptx = tracing::info_span!("print-ptx").in_scope(|| function.print(&header));
+
+    let launch = LaunchDescription {
+        name: signature.name,
+        num_warps,
+        num_ctas: 1,
+        shared,
+        global_scratch_size: 0,
+        global_scratch_align: 1,
+        params: Some(signature.params),
+    };
+    Ok(Lowered { ptx, launch, dot_instructions })
+}

@@ -1,0 +1,128 @@
+//! Loops and conditionals. Conditions are scalars, so all threads of a block take the same path.
+
+use warploom_dialect::ops::{For, If, While};
+use warploom_dialect::{Op, Opcode, Type, Value};
+
+use super::integer::widen;
+use super::{Lowerer, Result};
+use crate::ptx::{Comparison, Inst, Reg, Regs, ScopeKind};
+
+impl Lowerer<'_> {
+    pub(super) fn for_loop(&mut self, op: For) -> Result {
+        let ir = self.ir;
+        let induction = op.induction_variable(ir);
+        self.check_type(*op, induction)?;
+        let bits = self.bits(induction);
+        let [lower, upper, step] = [op.lower(ir), op.upper(ir), op.step(ir)].map(|bound| self.scalar(bound));
+        let [lower, upper, step] = [lower, upper, step].map(|bound| widen(&mut self.f, bound, bits, true));
+        let ty = self.f.class(lower).int(true);
+
+        let variables = self.variables(op.outs(ir));
+        self.assign(&variables, op.inits(ir));
+        let counter = self.f.copy(lower);
+        let runs = self.f.compare(Comparison::Lt, ty, lower, upper);
+        self.f.place(runs);
+
+        let (head, end) = (self.f.label(), self.f.label());
+        self.f.open_scope(self.loop_kind(*op));
+        self.f.emit_unless(runs, Inst::Branch(end));
+        self.f.emit(Inst::Label(head));
+        let index = self.f.current(counter);
+        self.f.assume_zeros(index, (1 << self.axis.of(induction).element_divisibility().trailing_zeros()) - 1);
+        let narrowed = if bits == 1 { self.f.any_set(index, 1) } else { index };
+        self.define(induction, [narrowed]);
+        self.bind(op.carried(ir), &variables);
+
+        let yielded = self.block(op.body(ir))?;
+        let next = self.f.add(index, step);
+        let again = self.f.compare(Comparison::Lt, ty, next, upper);
+        self.f.place(again);
+        self.assign(&variables, yielded);
+        self.f.assign(&[counter], &[next]);
+        self.f.emit_if(again, Inst::Branch(head));
+        self.f.emit(Inst::Label(end));
+        self.f.close_scope();
+        self.bind(op.outs(ir), &variables);
+        Ok(())
+    }
+
+    pub(super) fn while_loop(&mut self, op: While) -> Result {
+        let ir = self.ir;
+        let (before, after) = (op.before(ir).entry(ir), op.after(ir).entry(ir));
+        let (carried, passed) = (self.variables(op.inits(ir)), self.variables(op.outs(ir)));
+        self.assign(&carried, op.inits(ir));
+
+        let (head, end) = (self.f.label(), self.f.label());
+        self.f.open_scope(self.loop_kind(*op));
+        self.f.emit(Inst::Label(head));
+        self.bind(before.args(ir), &carried);
+        let verdict = self.block(before)?;
+        self.assign(&passed, &verdict[1..]);
+        self.f.emit_unless(self.scalar(verdict[0]), Inst::Branch(end));
+        self.bind(after.args(ir), &passed);
+        let yielded = self.block(after)?;
+        self.assign(&carried, yielded);
+        self.f.emit(Inst::Branch(head));
+        self.f.emit(Inst::Label(end));
+        self.f.close_scope();
+        self.bind(op.outs(ir), &passed);
+        Ok(())
+    }
+
+    pub(super) fn conditional(&mut self, op: If) -> Result {
+        let ir = self.ir;
+        let variables = self.variables(op.outs(ir));
+        let end = self.f.label();
+        let otherwise = op.else_region(ir).blocks(ir).first().map(|&block| (self.f.label(), block));
+        self.f.emit_unless(self.scalar(op.condition(ir)), Inst::Branch(otherwise.map_or(end, |(label, _)| label)));
+        let arm = |this: &mut Self, block| -> Result {
+            this.f.open_scope(ScopeKind::Other);
+            let yielded = this.block(block)?;
+            this.assign(&variables, yielded);
+            this.f.close_scope();
+            Ok(())
+        };
+        arm(self, op.then_region(ir).entry(ir))?;
+        if let Some((label, block)) = otherwise {
+            self.f.emit(Inst::Branch(end));
+            self.f.emit(Inst::Label(label));
+            arm(self, block)?;
+        }
+        self.f.emit(Inst::Label(end));
+        self.bind(op.outs(ir), &variables);
+        Ok(())
+    }
+
+    fn loop_kind(&self, op: Op) -> ScopeKind {
+        let mut has_loop = false;
+        op.walk(self.ir, &mut |inner| has_loop |= matches!(inner.opcode(self.ir), Opcode::For | Opcode::While));
+        if has_loop { ScopeKind::Other } else { ScopeKind::InnermostLoop }
+    }
+
+    /// Registers that can hold each of `values`, packed.
+    fn variables(&mut self, values: &[Value]) -> Vec<Regs> {
+        let mut for_value = |value: Value| -> Regs {
+            let (bits, count) = (self.bits(value), self.layout(value).registers());
+            match value.ty(self.ir) {
+                Type::TOKEN => Regs::new(),
+                _ if bits == 1 => (0..count).map(|_| self.f.variable(self.class(value))).collect(),
+                _ => self.f.empty_chunk(bits, count).regs,
+            }
+        };
+        values.iter().map(|&value| for_value(value)).collect()
+    }
+
+    fn assign(&mut self, variables: &[Regs], values: &[Value]) {
+        let sources: Vec<Reg> = values.iter().flat_map(|&value| self.packed(value)).collect();
+        let targets: Vec<Reg> = variables.iter().flatten().copied().collect();
+        self.f.assign(&targets, &sources);
+    }
+
+    /// Defines `values` as what `variables` hold from here on.
+    fn bind(&mut self, values: &[Value], variables: &[Regs]) {
+        for (&value, regs) in values.iter().zip(variables) {
+            let current: Regs = regs.iter().map(|&reg| self.f.current(reg)).collect();
+            self.define_packed(value, &current);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Dots by `mma.sync`.
+//!
+//! A sum does not care in which order K is visited. So whatever the operands' `kWidth`, the positions along K that a
+//! thread holds are handed to the instruction's slots in ascending order, alike for A and B, and nothing moves.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use warploom_dialect::Value;
+use warploom_dialect::layout::{Bases, Layout, apply};
+use warploom_dialect::ops::Dot;
+
+use super::{fragment_registers, operand_origin};
+use crate::lower::{Lowerer, Result};
+use crate::ptx::{Inst, Mma, MmaTypes, Reg, Regs, Ty};
+
+/// One operand, cut into the fragments of the instruction.
+struct Operand {
+    regs: Rc<[Reg]>,
+    layout: Rc<Layout>,
+    bits: u32,
+    k_dim: usize,
+    /// The steps within a fragment, in the order of its registers. `None` where K is too short to have the step.
+    inner: Vec<Option<u32>>,
+    /// The steps along K between instructions.
+    outer: Bases,
+    /// False in the lanes that only repeat others because K is short. They must add nothing.
+    counts: Reg,
+    fragments: FxHashMap<u32, Regs>,
+}
+
+impl Lowerer<'_> {
+    pub(super) fn mma_dot(&mut self, op: Dot) -> Result {
+        let ir = self.ir;
+        let [acc_type, a_type, b_type] = self.tensor_core_types(*op)?;
+        let (acc, out, bits) = (op.acc(ir), op.out(ir), self.bits(op.a(ir)));
+        let is_fp8_into_f16 = bits == 8 && acc_type == Ty::F16;
+        if !self.f.target.has_mma_m16() || is_fp8_into_f16 && self.f.target.ptx_version < (8, 7) {
+            return Err(self.unsupported(*op, &format!(" by `mma.sync` on {} into {}", a_type.name(), acc_type.name())));
+        }
+        let (m, k) = if a_type == Ty::F64 { (8, 4) } else { (16, 256 / bits) };
+        let types = MmaTypes { m, n: 8, k, acc: acc_type, a: a_type, b: b_type };
+        self.dot_instructions.push(types.mma_name());
+
+        let layout = self.layout(out);
+        let (m_dim, n_dim) = (layout.space.rank() - 2, layout.space.rank() - 1);
+        let mut a = self.mma_operand(op.a(ir), n_dim, types, true);
+        let mut b = self.mma_operand(op.b(ir), m_dim, types, false);
+        let lanes_along_k = |x: &Operand| [0, 1].map(|bit| x.layout.space.coordinate(x.layout.lane[bit], x.k_dim));
+        if lanes_along_k(&a) != lanes_along_k(&b) {
+            return Err(self.unsupported(*op, " with operands of different `kWidth`"));
+        }
+
+        let mut steps = Bases::from_slice(&[layout.space.along(n_dim, 1)]);
+        steps.extend((m == 16).then(|| layout.space.along(m_dim, 8)));
+        let held: Bases = steps.iter().copied().filter(|&step| step != 0).collect();
+        let origins: Vec<u32> = layout.groups(&held).map(|group| layout.element(group[0])).collect();
+        let (mut regs, acc_bits) = (self.regs(acc).to_vec(), self.bits(acc));
+        let mut sums: Vec<Regs> =
+            origins.iter().map(|&at| self.fragment(&regs, &layout, acc_bits, at, &steps)).collect();
+
+        let in_place = held == steps && self.owns_accumulator(*op, acc);
+        for k_step in 0..1 << a.outer.len() {
+            for (&origin, sum) in origins.iter().zip(&mut sums) {
+                let [a, b] = [&mut a, &mut b].map(|operand| self.mma_fragment(operand, &layout, origin, k_step));
+                let written = |&reg: &Reg| match in_place || k_step > 0 {
+                    true => self.f.current(reg),
+                    false => self.f.variable(self.f.class(reg)),
+                };
+                let d: Regs = sum.iter().map(written).collect();
+                let c = std::mem::replace(sum, d.clone());
+                self.f.emit(Inst::Mma(Box::new(Mma { types, d, a, b, c })));
+            }
+        }
+
+        for (&origin, sum) in origins.iter().zip(&sums) {
+            let elements = self.f.unpack_elements(sum, acc_bits, 1 << steps.len());
+            fragment_registers(&layout, origin, &steps).zip(elements).for_each(|(at, element)| regs[at] = element);
+        }
+        self.define(out, regs);
+        Ok(())
+    }
+
+    /// PTX manual, "Matrix Fragments for mma.m16n8k16": a word of consecutive K, then for A the row eight below, then
+    /// the second half of K. The f64 instruction takes one element.
+    fn mma_operand(&mut self, value: Value, k_dim: usize, types: MmaTypes, is_a: bool) -> Operand {
+        let (layout, bits) = (self.layout(value), self.bits(value));
+        let mut along_k = layout.space.steps(k_dim).filter(|step| layout.register.contains(step));
+        let mut inner = Vec::new();
+        if types.a != Ty::F64 {
+            inner.extend((0..(32 / bits).ilog2()).map(|_| along_k.next()));
+            inner.extend(is_a.then(|| Some(layout.space.along(k_dim - 1, 8))));
+            inner.push(along_k.next());
+        }
+        let outer = along_k.collect();
+        let counts = self.f.none_set(self.thread, (layout.copy_bits() & 0b11).into());
+        Operand { regs: self.regs(value), layout, bits, k_dim, inner, outer, counts, fragments: FxHashMap::default() }
+    }
+
+    fn mma_fragment(&mut self, operand: &mut Operand, result: &Layout, result_origin: u32, k_step: u32) -> Regs {
+        let Operand { regs, layout, bits, k_dim, inner, outer, counts, fragments } = operand;
+        let origin = operand_origin(result, layout, *k_dim, result_origin) | apply(outer, k_step);
+        let make = || {
+            let zero = self.f.constant(self.f.class(regs[0]), 0);
+            let element = |slot: usize| {
+                let mut taken = inner.iter().enumerate().filter(|(bit, _)| slot >> bit & 1 == 1);
+                let index = taken.try_fold(origin, |index, (_, step)| Some(index | (*step)?));
+                index.map_or(zero, |index| regs[layout.register_of(index)])
+            };
+            let elements: Regs = (0..1 << inner.len()).map(element).collect();
+            let words = self.f.pack_elements(&elements, *bits);
+            let nothing = self.f.constant(self.f.class(words[0]), 0);
+            words.into_iter().map(|word| self.f.select(*counts, word, nothing)).collect()
+        };
+        fragments.entry(origin).or_insert_with(make).clone()
+    }
+}

@@ -1,0 +1,177 @@
+//! Dots by `wgmma`, which four warps issue together and which runs on while they do other work.
+//!
+//! The assembler serialises `wgmma`s if anything else touches their accumulators between the fence and the wait. So
+//! accumulators are updated in place, and all operands are computed in front of the fence.
+
+use warploom_dialect::layout::{Bases, WARP_SIZE};
+use warploom_dialect::ops::{WarpGroupDot, WarpGroupDotWait};
+
+use super::descriptor::K_BYTES;
+use super::{fragment_registers, operand_origin};
+use crate::lower::{Lowerer, Result};
+use crate::ptx::{BinaryOp, Expr, Inst, MmaTypes, Reg, Regs, Ty, Wgmma, WgmmaA};
+
+const GROUP_THREADS: u32 = 4 * WARP_SIZE;
+const M: u32 = 64;
+
+/// The accumulator of one instruction, and its operands at each step along K.
+struct Tile {
+    origin: u32,
+    operands: Vec<(WgmmaA, Reg)>,
+}
+
+/// A dot cut into instructions.
+struct Tiling {
+    types: MmaTypes,
+    b_transposed: bool,
+    /// The register bases within one instruction's accumulator.
+    steps: Bases,
+    tiles: Vec<Tile>,
+}
+
+impl Lowerer<'_> {
+    pub(in crate::lower) fn warp_group_dot(&mut self, op: WarpGroupDot) -> Result {
+        let ir = self.ir;
+        let tiling = self.tiling(op)?;
+        self.dot_instructions.push(tiling.types.wgmma_name());
+        let (acc, out) = (op.acc(ir), op.out(ir));
+        let (layout, bits, mut regs) = (self.layout(out), self.bits(out), self.regs(acc).to_vec());
+        let fragment = |tile: &Tile| self.fragment(&regs, &layout, bits, tile.origin, &tiling.steps);
+        let initial: Vec<Regs> = tiling.tiles.iter().map(fragment).collect();
+        let use_acc = match op.use_acc(ir) {
+            Some(flag) => self.scalar(flag),
+            None => self.f.boolean(acc.constant_bits(ir) != Some(0)),
+        };
+
+        // Tensor cores keep only some 14 bits of an fp8 sum. The op bounds how many products are added that way.
+        let depth = tiling.tiles[0].operands.len();
+        let is_lossy = matches!(tiling.types.a, Ty::E4M3 | Ty::E5M2) && tiling.types.acc == Ty::F32;
+        let imprecise_steps = (op.max_imprecise_acc(ir) / tiling.types.k).max(1) as usize;
+        let sums = if is_lossy && imprecise_steps <= depth {
+            self.in_partial_sums(&tiling, initial, use_acc, imprecise_steps)
+        } else {
+            let (is_owned, is_ignored) = (self.owns_accumulator(*op, acc), self.f.as_const(use_acc) == Some(0));
+            let mut writable = |&reg: &Reg| match (is_owned, is_ignored) {
+                (true, _) => reg,
+                (_, true) => self.f.variable(self.f.class(reg)),
+                _ => self.f.copy(reg),
+            };
+            let sums: Vec<Regs> = initial.iter().map(|regs| regs.iter().map(&mut writable).collect()).collect();
+            self.issue(&tiling, &sums, use_acc, 0..depth);
+            if !op.is_async(ir) {
+                self.f.emit(Inst::WgmmaWait { pending: 0 });
+            }
+            sums
+        };
+
+        for (tile, sum) in tiling.tiles.iter().zip(sums) {
+            let current: Regs = sum.iter().map(|&reg| self.f.current(reg)).collect();
+            let elements = self.f.unpack_elements(&current, bits, 1 << tiling.steps.len());
+            fragment_registers(&layout, tile.origin, &tiling.steps).zip(elements).for_each(|(at, reg)| regs[at] = reg);
+        }
+        self.define(out, regs);
+        Ok(())
+    }
+
+    /// Results are new values, so that nothing computed from them can be placed in front of the wait.
+    pub(in crate::lower) fn warp_group_dot_wait(&mut self, op: WarpGroupDotWait) {
+        let ir = self.ir;
+        self.f.emit(Inst::WgmmaWait { pending: op.pending(ir) });
+        for (&input, &out) in op.inputs(ir).iter().zip(op.outs(ir)) {
+            if input.ty(ir).is_tensor(ir) {
+                let current: Regs = self.packed(input).into_iter().map(|reg| self.f.current(reg)).collect();
+                self.define_packed(out, &current);
+            } else {
+                self.define(out, self.regs(input));
+            }
+        }
+    }
+
+    /// Issues the instructions of `k_steps` for every tile, as one group.
+    fn issue(&mut self, tiling: &Tiling, sums: &[Regs], use_acc: Reg, k_steps: std::ops::Range<usize>) {
+        let (&Tiling { types, b_transposed, .. }, always) = (tiling, self.f.boolean(true));
+        let mut group = Vec::new();
+        for (tile, sum) in tiling.tiles.iter().zip(sums) {
+            for (step, (a, b)) in tile.operands[k_steps.clone()].iter().cloned().enumerate() {
+                let use_acc = if step == 0 { use_acc } else { always };
+                group.push(Inst::Wgmma(Box::new(Wgmma { types, acc: sum.to_vec(), a, b, b_transposed, use_acc })));
+            }
+        }
+        group.iter().for_each(|inst| self.f.place_inputs(inst));
+        self.f.emit(Inst::WgmmaFence);
+        group.into_iter().for_each(|inst| self.f.emit(inst));
+        self.f.emit(Inst::WgmmaCommit);
+    }
+
+    /// Adds up K in runs of `steps` instructions, each from zero, and sums the runs in f32.
+    fn in_partial_sums(&mut self, tiling: &Tiling, initial: Vec<Regs>, use_acc: Reg, steps: usize) -> Vec<Regs> {
+        let (never, zero, depth) = (self.f.boolean(false), self.f.word(0), tiling.tiles[0].operands.len());
+        let mut sums: Vec<Regs> = Vec::new();
+        for first in (0..depth).step_by(steps) {
+            let mut variables = |regs: &Regs| regs.iter().map(|_| self.f.variable(Ty::F32.class())).collect::<Regs>();
+            let partial: Vec<Regs> = initial.iter().map(&mut variables).collect();
+            self.issue(tiling, &partial, never, first..depth.min(first + steps));
+            self.f.emit(Inst::WgmmaWait { pending: 0 });
+            let mut add = |(&before, &part): (&Reg, &Reg)| {
+                let before = if first == 0 { self.f.select(use_acc, before, zero) } else { before };
+                let sum = self.f.binary(BinaryOp::Add, Ty::F32, before, part);
+                self.f.copy(sum)
+            };
+            let so_far = if first == 0 { &initial } else { &sums };
+            sums =
+                so_far.iter().zip(&partial).map(|(sum, part)| sum.iter().zip(part).map(&mut add).collect()).collect();
+        }
+        sums
+    }
+
+    fn tiling(&mut self, op: WarpGroupDot) -> Result<Tiling> {
+        let ir = self.ir;
+        let (a, out) = (op.a(ir), op.out(ir));
+        let [acc, a_type, b_type] = self.tensor_core_types(*op)?;
+        let (layout, bits) = (self.layout(out), self.bits(a));
+        let mma = out.encoding(ir).and_then(|encoding| encoding.as_mma(ir)).filter(|mma| mma.version_major == 3);
+        let (n, k) = (mma.map_or(0, |mma| mma.instr_shape[1]), K_BYTES * 8 / bits);
+        let space = &layout.space;
+        let fits = space.rank() == 2
+            && (8..=space.shape()[1].min(256)).contains(&n)
+            && a.shape(ir)[1] >= k
+            && space.shape()[0] >= M
+            && layout.warp.starts_with(&[space.along(0, 16), space.along(0, 32)]);
+        if !fits || acc == Ty::F64 || !self.f.target.has_wgmma() {
+            return Err(self.unsupported(*op, " in this shape and layout"));
+        }
+
+        let group = self.f.shift(self.thread, -(GROUP_THREADS.ilog2() as i32));
+        let group = if layout.warp.len() > 2 { self.f.intern(Expr::Uniform(group)) } else { group };
+        let group_steps = |dim| layout.warp[2..].iter().map(|&basis| space.coordinate(basis, dim)).collect::<Bases>();
+        let shared_b = self.shared_operand(*op, op.b(ir), (0, n), (group, &group_steps(1)))?;
+        let shared_a = match a.encoding(ir).and_then(|encoding| encoding.as_dot_operand(ir)) {
+            None => Some(self.shared_operand(*op, a, (1, M), (group, &group_steps(0)))?),
+            Some(operand) if operand.k_width * bits == 32 && Some(operand.parent) == out.encoding(ir) => None,
+            Some(_) => return Err(self.unsupported(*op, " with A in registers that are not the instruction's")),
+        };
+
+        let steps: Bases = layout.register[..(n / 2).ilog2() as usize].into();
+        let mut tiles = Vec::new();
+        for origin in layout.groups(&steps).map(|group| layout.element(group[0])) {
+            let at_k = |first: u32| {
+                let a = match &shared_a {
+                    Some(shared) => WgmmaA::Shared {
+                        descriptor: shared.descriptor(&mut self.f, space.coordinate(origin, 0), first),
+                        transposed: shared.transposed,
+                    },
+                    None => {
+                        let held = self.layout(a);
+                        let at = operand_origin(&layout, &held, 1, origin) | held.space.along(1, first);
+                        let in_fragment = &held.register[..(128 / bits).ilog2() as usize];
+                        WgmmaA::Registers(self.fragment(&self.regs(a), &held, bits, at, in_fragment))
+                    }
+                };
+                (a, shared_b.descriptor(&mut self.f, space.coordinate(origin, 1), first))
+            };
+            tiles.push(Tile { origin, operands: (0..a.shape(ir)[1]).step_by(k as usize).map(at_k).collect() });
+        }
+        let types = MmaTypes { m: M, n, k, acc, a: a_type, b: b_type };
+        Ok(Tiling { types, b_transposed: shared_b.transposed, steps, tiles })
+    }
+}

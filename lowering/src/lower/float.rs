@@ -1,0 +1,148 @@
+//! Float arithmetic.
+//!
+//! What a target lacks for a 16-bit type is computed in f32 and rounded once more. For the basic operations that is
+//! still correctly rounded, since f32 has more than twice the precision.
+
+use warploom_dialect::ops::{ClampF, CmpF, FloatPredicate, PropagateNan};
+use warploom_dialect::{Op, OpView, Opcode, Target, Type, Value};
+
+use super::cast::{narrow_f32, to_f32};
+use super::{Lowerer, Result};
+use crate::ptx::{BinaryOp, Class, Comparison, Function, Reg, Regs, Round, TernaryOp, Ty, UnaryOp};
+
+impl Lowerer<'_> {
+    /// The PTX type of a float element that has arithmetic.
+    pub(super) fn float_type(&self, op: Op, value: Value) -> Result<Ty> {
+        match value.element(self.ir) {
+            Type::F16 => Ok(Ty::F16),
+            Type::BF16 => Ok(Ty::BF16),
+            Type::F32 => Ok(Ty::F32),
+            Type::F64 => Ok(Ty::F64),
+            _ => Err(self.unsupported_type(op, value)),
+        }
+    }
+
+    pub(super) fn float_arithmetic(&mut self, op: Op) -> Result {
+        let (opcode, out) = (op.opcode(self.ir), op.result(self.ir));
+        let sign = 1 << (self.bits(out) - 1);
+        let is_fp8 = matches!(out.element(self.ir), Type::F8E4M3FN | Type::F8E5M2);
+        if matches!(opcode, Opcode::NegF | Opcode::AbsF) && (is_fp8 || out.element(self.ir) == Type::BF16) {
+            let (logic, bits) = if opcode == Opcode::NegF { (BinaryOp::Xor, sign) } else { (BinaryOp::And, sign - 1) };
+            self.map(op, |f, x| f.logic_const(logic, x[0], bits));
+            return Ok(());
+        }
+        let ty = self.float_type(op, out)?;
+        if ty == Ty::F64 && matches!(opcode, Opcode::Exp | Opcode::Exp2 | Opcode::Log2 | Opcode::Rsqrt) {
+            return Err(self.unsupported_type(op, out));
+        }
+        let keeps_nan = match opcode {
+            Opcode::ClampF => ClampF::wrap(op).propagate_nan(self.ir) == PropagateNan::All,
+            _ => matches!(opcode, Opcode::MinimumF | Opcode::MaximumF),
+        };
+        let is_native = is_native(opcode, ty, self.f.target);
+        self.map(op, |f, x| {
+            if is_native {
+                return compute(f, opcode, ty, keeps_nan, x);
+            }
+            let wide: Regs = x.iter().map(|&reg| to_f32(f, ty, reg)).collect();
+            let result = compute(f, opcode, Ty::F32, keeps_nan, &wide);
+            narrow_f32(f, ty, Round::Nearest, result)
+        });
+        Ok(())
+    }
+
+    pub(super) fn float_compare(&mut self, op: CmpF) -> Result {
+        use {Comparison as C, FloatPredicate::*};
+        let ty = self.float_type(*op, op.lhs(self.ir))?;
+        let comparison = match op.predicate(self.ir) {
+            constant @ (False | True) => {
+                self.fill(op.out(self.ir), (constant == True).into());
+                return Ok(());
+            }
+            Oeq => C::Eq,
+            Ogt => C::Gt,
+            Oge => C::Ge,
+            Olt => C::Lt,
+            Ole => C::Le,
+            One => C::Ne,
+            Ord => C::Num,
+            Ueq => C::Equ,
+            Ugt => C::Gtu,
+            Uge => C::Geu,
+            Ult => C::Ltu,
+            Ule => C::Leu,
+            Une => C::Neu,
+            Uno => C::Nan,
+        };
+        self.map(*op, |f, x| {
+            if ty != Ty::BF16 || f.target.has_bf16_arithmetic() {
+                return f.compare(comparison, ty, x[0], x[1]);
+            }
+            let (a, b) = (to_f32(f, ty, x[0]), to_f32(f, ty, x[1]));
+            f.compare(comparison, Ty::F32, a, b)
+        });
+        Ok(())
+    }
+}
+
+fn is_native(opcode: Opcode, ty: Ty, target: Target) -> bool {
+    use Opcode::*;
+    match (ty, opcode) {
+        (Ty::F32 | Ty::F64, _) | (Ty::F16, AddF | SubF | MulF | Fma | NegF | AbsF) => true,
+        (_, AddF | SubF | MulF | Fma | MinNumF | MaxNumF | MinimumF | MaximumF | ClampF) => target.has_bf16(),
+        _ => false,
+    }
+}
+
+fn compute(f: &mut Function, opcode: Opcode, ty: Ty, keeps_nan: bool, x: &[Reg]) -> Reg {
+    match opcode {
+        Opcode::AddF | Opcode::SubF | Opcode::MulF if ty == Ty::BF16 && !f.target.has_bf16_arithmetic() => {
+            let [one, minus_one, minus_zero] = [0x3f80, 0xbf80, 0x8000].map(|bits| f.constant(Class::B16, bits));
+            let operands = match opcode {
+                Opcode::AddF => [x[1], one, x[0]],
+                Opcode::SubF => [x[1], minus_one, x[0]],
+                _ => [x[0], x[1], minus_zero],
+            };
+            f.ternary(TernaryOp::Fma, ty, operands)
+        }
+        Opcode::AddF => f.binary(BinaryOp::Add, ty, x[0], x[1]),
+        Opcode::SubF => f.binary(BinaryOp::Sub, ty, x[0], x[1]),
+        Opcode::MulF => f.binary(BinaryOp::Mul, ty, x[0], x[1]),
+        Opcode::DivF if ty == Ty::F32 => f.binary(BinaryOp::DivFull, ty, x[0], x[1]),
+        Opcode::DivF | Opcode::PreciseDivF => f.binary(BinaryOp::DivRounded, ty, x[0], x[1]),
+        Opcode::Fma => f.ternary(TernaryOp::Fma, ty, [x[0], x[1], x[2]]),
+        Opcode::MinNumF | Opcode::MinimumF => extreme(f, false, keeps_nan, ty, x[0], x[1]),
+        Opcode::MaxNumF | Opcode::MaximumF => extreme(f, true, keeps_nan, ty, x[0], x[1]),
+        Opcode::ClampF => {
+            let raised = extreme(f, true, keeps_nan, ty, x[0], x[1]);
+            extreme(f, false, keeps_nan, ty, raised, x[2])
+        }
+        Opcode::NegF => f.unary(UnaryOp::Neg, ty, x[0]),
+        Opcode::AbsF => f.unary(UnaryOp::Abs, ty, x[0]),
+        Opcode::Floor => f.convert(ty, ty, Round::IntegerDown, x[0]),
+        Opcode::Ceil => f.convert(ty, ty, Round::IntegerUp, x[0]),
+        Opcode::Sqrt | Opcode::PreciseSqrt => f.unary(UnaryOp::Sqrt, ty, x[0]),
+        Opcode::Rsqrt => f.unary(UnaryOp::RsqrtApprox, ty, x[0]),
+        Opcode::Log2 => f.unary(UnaryOp::Log2Approx, ty, x[0]),
+        Opcode::Exp2 => f.unary(UnaryOp::Exp2Approx, ty, x[0]),
+        Opcode::Exp => {
+            let log2_e = f.word(std::f32::consts::LOG2_E.to_bits());
+            let exponent = f.binary(BinaryOp::Mul, ty, x[0], log2_e);
+            f.unary(UnaryOp::Exp2Approx, ty, exponent)
+        }
+        _ => unreachable!("{} is not float arithmetic", opcode.name()),
+    }
+}
+
+/// The larger or the smaller of two floats. With `keeps_nan`, NaN if either is.
+fn extreme(f: &mut Function, larger: bool, keeps_nan: bool, ty: Ty, a: Reg, b: Reg) -> Reg {
+    if keeps_nan && ty != Ty::F64 && f.target.has_bf16() {
+        return f.binary(if larger { BinaryOp::MaxNan } else { BinaryOp::MinNan }, ty, a, b);
+    }
+    let number = f.binary(if larger { BinaryOp::Max } else { BinaryOp::Min }, ty, a, b);
+    if !keeps_nan {
+        return number;
+    }
+    let (unordered, nan) = (f.compare(Comparison::Nan, ty, a, b), f.constant(ty.class(), ty.class().ones() >> 1));
+    f.select(unordered, nan, number)
+}

@@ -1,0 +1,101 @@
+//! Loads and stores of global memory, each as wide as the pointers, the mask and the layout allow.
+
+use warploom_dialect::layout::Bases;
+use warploom_dialect::ops::{AsyncCopy, CacheModifier, Load, Store};
+use warploom_dialect::{Op, Value};
+use warploom_passes::analysis::access::{self, MIN_COPY_BYTES};
+
+use super::{Lowerer, Result};
+use crate::ptx::{CopyWidth, GlobalHints, Inst, Reg, Regs, Space};
+
+impl Lowerer<'_> {
+    pub(super) fn load(&mut self, op: Load) -> Result {
+        let ir = self.ir;
+        let (ptr, mask, out) = (op.ptr(ir), op.mask(ir), op.out(ir));
+        let (bits, layout, pointers) = (self.bits(out), self.layout(out), self.regs(ptr));
+        let space =
+            Space::Global(GlobalHints { cache: op.cache(ir), evict: op.evict(ir), volatile: op.is_volatile(ir) });
+        let other = op.other(ir).map(|other| self.regs(other));
+        let zero = self.f.constant(self.class(out), 0);
+
+        let mut loaded = vec![zero; pointers.len()];
+        for group in layout.groups(&self.vector(*op, ptr, mask)?) {
+            let enabled = self.enabled(mask, group[0]);
+            let chunk = self.f.empty_chunk(bits, group.len());
+            if self.f.as_const(enabled) != Some(1) {
+                let fill: Regs = group.iter().map(|&index| other.as_ref().map_or(zero, |regs| regs[index])).collect();
+                let fill = self.f.to_chunk(&fill, bits);
+                self.f.assign(&chunk.regs, &fill.regs);
+            }
+            let address = self.f.address(pointers[group[0]]);
+            self.f.emit_if(enabled, Inst::Load { space, chunk: chunk.clone(), address });
+            let elements = self.f.chunk_elements(&chunk, bits, group.len());
+            group.iter().zip(elements).for_each(|(&index, element)| loaded[index] = element);
+        }
+        self.define(out, loaded);
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self, op: Store) -> Result {
+        let ir = self.ir;
+        let (ptr, mask, value) = (op.ptr(ir), op.mask(ir), op.value(ir));
+        let (layout, pointers, values) = (self.layout(value), self.regs(ptr), self.regs(value));
+        let space = Space::Global(GlobalHints { cache: op.cache(ir), evict: op.evict(ir), volatile: false });
+        let is_first_copy = self.is_first_copy(&layout);
+        for group in layout.groups(&self.vector(*op, ptr, mask)?) {
+            let enabled = self.enabled(mask, group[0]);
+            let enabled = self.f.and(enabled, is_first_copy);
+            let elements: Regs = group.iter().map(|&index| values[index]).collect();
+            let (chunk, address) = (self.f.to_chunk(&elements, self.bits(value)), self.f.address(pointers[group[0]]));
+            self.f.emit_if(enabled, Inst::Store { space, chunk, address });
+        }
+        Ok(())
+    }
+
+    pub(super) fn async_copy(&mut self, op: AsyncCopy) -> Result {
+        let ir = self.ir;
+        let (src, dst, mask) = (op.src(ir), op.dst(ir), op.mask(ir));
+        let (layout, pointers, buffer) = (self.layout(src), self.regs(src), self.buffer(*op, dst)?);
+        // The pipeliner records the width that it proved, since its own rewriting can hide that from the analysis.
+        let vector = match op.get::<u32>(ir, access::COPY_WIDTH) {
+            Some(width) => layout.register.iter().copied().take(width.max(1).ilog2() as usize).collect(),
+            None => self.vector(*op, src, mask)?,
+        };
+        let inner = access::copied_together(&layout, &buffer.layout, &vector);
+        let bytes = buffer.element_bytes << inner.len();
+        let fills_with_zero = op.other(ir).is_none_or(|other| other.constant_bits(ir) == Some(0));
+        if bytes < MIN_COPY_BYTES || !fills_with_zero || !self.f.target.has_cp_async() {
+            return Err(self.unsupported(*op, " of under 4 consecutive bytes, or with a fill other than zero,"));
+        }
+        let width = match bytes {
+            4 => CopyWidth::Four,
+            8 => CopyWidth::Eight,
+            _ => CopyWidth::Sixteen { through_l1: op.cache(ir) == CacheModifier::Ca },
+        };
+
+        let (is_first_copy, addresses) = (self.is_first_copy(&layout), self.addresses(&buffer, &layout.thread()));
+        let (all, none) = (self.f.word(bytes), self.f.word(0));
+        for group in layout.groups(&inner) {
+            let enabled = self.enabled(mask, group[0]);
+            let valid = Some(self.f.select(enabled, all, none)).filter(|&valid| valid != all);
+            let (dst, src) = (addresses.of(&mut self.f, layout.element(group[0])), self.f.address(pointers[group[0]]));
+            self.f.emit_if(is_first_copy, Inst::CpAsync { dst, src, width, valid });
+        }
+        self.define(op.token(ir), []);
+        Ok(())
+    }
+
+    /// The register bases of the elements that one access moves.
+    fn vector(&mut self, op: Op, ptr: Value, mask: Option<Value>) -> Result<Bases> {
+        self.check_type(op, ptr)?;
+        let layout = self.layout(ptr);
+        Ok(access::vector(self.ir, &self.axis, ptr, mask, &layout))
+    }
+
+    fn enabled(&mut self, mask: Option<Value>, register: usize) -> Reg {
+        match mask {
+            Some(mask) => self.regs(mask)[register],
+            None => self.f.boolean(true),
+        }
+    }
+}

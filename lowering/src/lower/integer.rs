@@ -1,0 +1,115 @@
+//! Integer and pointer arithmetic.
+//!
+//! PTX has no arithmetic on booleans or bytes. Those are computed in words, and a byte's upper bits are put right only
+//! for the operations that would see them.
+
+use warploom_dialect::ops::{AddPtr, CmpI, IntPredicate};
+use warploom_dialect::{Op, Opcode};
+
+use super::{Lowerer, Result};
+use crate::ptx::{BinaryOp, Class, Comparison, Function, Reg, UnaryOp};
+
+/// An integer of `bits` as one that fills its register.
+pub(super) fn widen(f: &mut Function, reg: Reg, bits: u32, signed: bool) -> Reg {
+    match bits {
+        1 => {
+            let (set, clear) = (f.word(if signed { u32::MAX } else { 1 }), f.word(0));
+            f.select(reg, set, clear)
+        }
+        8 => f.extend_byte(reg, signed),
+        _ => reg,
+    }
+}
+
+/// An integer of `from` bits, extended or truncated to `to` bits.
+pub(super) fn resize(f: &mut Function, reg: Reg, from: u32, to: u32, signed: bool) -> Reg {
+    let full = widen(f, reg, from, signed);
+    if to == 1 { f.any_set(full, 1) } else { f.resize(full, Class::holding(to), signed) }
+}
+
+impl Lowerer<'_> {
+    pub(super) fn integer_binary(&mut self, op: Op) -> Result {
+        use BinaryOp::*;
+        let bits = self.bits(op.result(self.ir));
+        let (binary, signed) = match op.opcode(self.ir) {
+            Opcode::AddI => (Add, true),
+            Opcode::SubI => (Sub, true),
+            Opcode::MulI => (MulLow, true),
+            Opcode::MulHiUI if bits >= 16 => (MulHigh, false),
+            Opcode::DivSI => (Div, true),
+            Opcode::DivUI => (Div, false),
+            Opcode::RemSI => (Rem, true),
+            Opcode::RemUI => (Rem, false),
+            Opcode::MinSI => (Min, true),
+            Opcode::MinUI => (Min, false),
+            Opcode::MaxSI => (Max, true),
+            Opcode::MaxUI => (Max, false),
+            Opcode::AndI => (And, false),
+            Opcode::OrI => (Or, false),
+            Opcode::XorI => (Xor, false),
+            Opcode::ShlI => (Shl, false),
+            Opcode::ShrSI => (Shr, true),
+            Opcode::ShrUI => (Shr, false),
+            _ => return Err(self.unsupported_type(op, op.result(self.ir))),
+        };
+        if matches!(binary, And | Or | Xor) {
+            self.map(op, |f, x| f.logic(binary, x[0], x[1]));
+            return Ok(());
+        }
+        let sees_upper_bits = bits == 1 || !matches!(binary, Add | Sub | MulLow | Shl);
+        self.map(op, |f, x| {
+            let full = |f: &mut Function, reg| if sees_upper_bits { widen(f, reg, bits, signed) } else { reg };
+            let a = full(f, x[0]);
+            let b = if matches!(binary, Shl | Shr) { resize(f, x[1], bits, 32, false) } else { full(f, x[1]) };
+            let ty = if binary == Shl { f.class(a).untyped() } else { f.class(a).int(signed) };
+            let result = f.binary(binary, ty, a, b);
+            if bits == 1 { f.any_set(result, 1) } else { result }
+        });
+        Ok(())
+    }
+
+    pub(super) fn integer_abs(&mut self, op: Op) {
+        let bits = self.bits(op.result(self.ir));
+        self.map(op, |f, x| {
+            if bits == 1 {
+                return x[0];
+            }
+            let full = widen(f, x[0], bits, true);
+            f.unary(UnaryOp::Abs, f.class(full).int(true), full)
+        });
+    }
+
+    pub(super) fn integer_compare(&mut self, op: CmpI) {
+        use {Comparison as C, IntPredicate::*};
+        let (bits, predicate) = (self.bits(op.lhs(self.ir)), op.predicate(self.ir));
+        let signed = matches!(predicate, Slt | Sle | Sgt | Sge);
+        let comparison = match predicate {
+            Eq => C::Eq,
+            Ne => C::Ne,
+            Slt | Ult => C::Lt,
+            Sle | Ule => C::Le,
+            Sgt | Ugt => C::Gt,
+            Sge | Uge => C::Ge,
+        };
+        self.map(*op, |f, x| {
+            let (a, b) = (widen(f, x[0], bits, signed), widen(f, x[1], bits, signed));
+            f.compare(comparison, f.class(a).int(signed), a, b)
+        });
+    }
+
+    pub(super) fn integer_cast(&mut self, op: Op) {
+        let (from, to) = (self.bits(op.operand(self.ir, 0)), self.bits(op.result(self.ir)));
+        let signed = op.opcode(self.ir) != Opcode::ExtUI;
+        self.map(op, |f, x| resize(f, x[0], from, to, signed));
+    }
+
+    pub(super) fn add_pointer(&mut self, op: AddPtr) {
+        let ir = self.ir;
+        let size = op.ptr(ir).element(ir).pointee(ir).map_or(1, |pointee| pointee.element_bytes(ir));
+        let bits = self.bits(op.offset(ir));
+        self.map(*op, |f, x| {
+            let index = resize(f, x[1], bits, bits.max(32), true);
+            f.offset_pointer(x[0], index, size)
+        });
+    }
+}

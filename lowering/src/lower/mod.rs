@@ -1,0 +1,234 @@
+//! Turning each op into PTX.
+//!
+//! A lowered value is a list of registers: a tensor's are in the order of its [`Layout`], a scalar has one, a buffer
+//! has its address, and a token has none. Ops that only rearrange a tensor rearrange the list and emit nothing.
+
+mod cast;
+mod control;
+mod convert_layout;
+mod dot;
+mod float;
+mod global;
+mod integer;
+mod shape;
+mod shared;
+
+use std::rc::Rc;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use warploom_dialect::layout::{Layout, WARP_SIZE};
+use warploom_dialect::ops::{self, Func, GridAxis};
+use warploom_dialect::{Block, Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Type, TypeKind, Value};
+use warploom_passes::analysis::axis::AxisAnalysis;
+
+use crate::ptx::{Class, Expr, Function, Inst, Reg, Regs, Special};
+use crate::signature::Signature;
+
+type Result<T = ()> = std::result::Result<T, Diagnostic>;
+
+pub struct Lowerer<'a> {
+    ir: &'a Ir,
+    f: Function,
+    axis: AxisAnalysis,
+    num_warps: u32,
+    /// The thread's number in its block.
+    thread: Reg,
+    values: SecondaryMap<Value, Option<Rc<[Reg]>>>,
+    layouts: FxHashMap<Type, Rc<Layout>>,
+    dot_instructions: Vec<String>,
+}
+
+impl<'a> Lowerer<'a> {
+    pub fn new(ir: &'a Ir, target: Target, num_warps: u32) -> Self {
+        let mut f = Function::new(target);
+        let thread = f.intern(Expr::Special(Special::Thread));
+        f.assume_zeros(thread, u64::from(!(num_warps * WARP_SIZE - 1)));
+        let (values, layouts) = (SecondaryMap::with_capacity(ir.value_capacity()), FxHashMap::default());
+        Self { ir, f, axis: AxisAnalysis::new(ir), num_warps, thread, values, layouts, dot_instructions: Vec::new() }
+    }
+
+    /// Returns the code, and the instruction that each dot became.
+    pub fn kernel(mut self, kernel: Func, signature: &Signature) -> Result<(Function, Vec<String>)> {
+        let ir = self.ir;
+        let &[body] = kernel.body_region(ir).blocks(ir) else {
+            return Err(kernel.error(ir, "a kernel with branches between blocks cannot be lowered; use `scf` ops"));
+        };
+        for (index, &arg) in body.args(ir).iter().enumerate() {
+            self.check_type(*kernel, arg)?;
+            let param = self.f.intern(Expr::Param(signature.abi[index].0.class(), index as u32));
+            self.f.assume_zeros(param, (1 << signature.params[index].divisibility.trailing_zeros()) - 1);
+            let value = if self.bits(arg) == 1 { self.f.any_set(param, 0xff) } else { param };
+            self.define(arg, [value]);
+        }
+        self.block(body)?;
+        self.f.emit(Inst::Return);
+        Ok((self.f, self.dot_instructions))
+    }
+
+    /// Lowers every op but the terminator, and returns that one's operands.
+    fn block(&mut self, block: Block) -> Result<&'a [Value]> {
+        let ir = self.ir;
+        for op in block.ops(ir).filter(|op| !op.has(ir, Traits::TERMINATOR)) {
+            op.results(ir).iter().try_for_each(|&result| self.check_type(op, result))?;
+            self.op(op)?;
+        }
+        Ok(block.terminator(ir).operands(ir))
+    }
+
+    fn op(&mut self, op: Op) -> Result {
+        use Opcode::*;
+        let ir = self.ir;
+        match op.opcode(ir) {
+            For => self.for_loop(OpView::wrap(op))?,
+            While => self.while_loop(OpView::wrap(op))?,
+            If => self.conditional(OpView::wrap(op))?,
+
+            Constant => self.constant(OpView::wrap(op))?,
+            Poison => self.fill(op.result(ir), 0),
+            ProgramId => self.grid(op, ops::ProgramId::wrap(op).axis(ir), false),
+            NumPrograms => self.grid(op, ops::NumPrograms::wrap(op).axis(ir), true),
+            MakeRange => self.make_range(OpView::wrap(op)),
+            Splat | Unsplat => self.splat(op),
+            ExpandDims | Reshape => self.reshape(op)?,
+            Broadcast => self.broadcast(OpView::wrap(op)),
+            Trans => self.transpose(OpView::wrap(op)),
+            Join => self.join(OpView::wrap(op)),
+            Split => self.split(OpView::wrap(op)),
+            ConvertLayout => self.convert_layout(OpView::wrap(op))?,
+
+            Select => self.map(op, |f, x| f.select(x[0], x[1], x[2])),
+            AddI | SubI | MulI | DivSI | DivUI | RemSI | RemUI | AndI | OrI | XorI | ShlI | ShrSI | ShrUI | MinSI
+            | MinUI | MaxSI | MaxUI | MulHiUI => self.integer_binary(op)?,
+            AbsI => self.integer_abs(op),
+            CmpI => self.integer_compare(OpView::wrap(op)),
+            AddPtr => self.add_pointer(OpView::wrap(op)),
+            AddF | SubF | MulF | DivF | PreciseDivF | MinNumF | MaxNumF | MinimumF | MaximumF | NegF | AbsF | Fma
+            | ClampF | Floor | Ceil | Sqrt | PreciseSqrt | Rsqrt | Exp | Exp2 | Log2 => self.float_arithmetic(op)?,
+            CmpF => self.float_compare(OpView::wrap(op))?,
+            Bitcast | ArithBitcast | IntToPtr | PtrToInt => self.map(op, |_, x| x[0]),
+            ExtSI | ExtUI | TruncI | IndexCast => self.integer_cast(op),
+            SIToFP | UIToFP => self.integer_to_float(op)?,
+            FPToSI | FPToUI => self.float_to_integer(op)?,
+            ExtF | TruncF | FpToFp => self.float_cast(op)?,
+            Fp4ToFp => self.decode_fp4(OpView::wrap(op))?,
+
+            Load => self.load(OpView::wrap(op))?,
+            Store => self.store(OpView::wrap(op))?,
+            AsyncCopy => self.async_copy(OpView::wrap(op))?,
+            AsyncCommit => self.effect(op, Inst::CpAsyncCommit),
+            AsyncWait => self.effect(op, Inst::CpAsyncWait { pending: ops::AsyncWait::wrap(op).pending(ir) }),
+            Barrier => self.effect(op, Inst::Barrier),
+            FenceAsyncShared => self.effect(op, Inst::FenceProxyAsync),
+            LocalAlloc => self.local_alloc(OpView::wrap(op))?,
+            LocalDealloc => {}
+            LocalLoad => self.local_load(OpView::wrap(op))?,
+            LocalStore => self.local_store(op, op.operand(ir, 0), op.operand(ir, 1))?,
+            MemDescIndex => self.slot(OpView::wrap(op))?,
+            MemDescTrans => self.map(op, |_, x| x[0]),
+
+            Dot => self.dot(OpView::wrap(op))?,
+            WarpGroupDot => self.warp_group_dot(OpView::wrap(op))?,
+            WarpGroupDotWait => self.warp_group_dot_wait(OpView::wrap(op)),
+            _ => return Err(self.unsupported(op, "")),
+        }
+        Ok(())
+    }
+
+    /// The refusal of `op`, with `detail` following its name.
+    fn unsupported(&self, op: Op, detail: &str) -> Diagnostic {
+        let (name, target) = (op.name(self.ir), self.f.target);
+        op.error(self.ir, format!("unsupported op: '{name}'{detail} cannot be lowered to PTX for {target}"))
+            .note("docs/lowering.md lists what is lowered; `warploom run --device interp` runs any kernel on the CPU")
+    }
+
+    /// The refusal of `op` because of the element type of `value`.
+    fn unsupported_type(&self, op: Op, value: Value) -> Diagnostic {
+        self.unsupported(op, &format!(" on {}", value.element(self.ir).display(self.ir)))
+    }
+
+    fn check_type(&self, op: Op, value: Value) -> Result {
+        match *value.element(self.ir).kind(self.ir) {
+            TypeKind::Int { bits: 1 | 8 | 16 | 32 | 64, .. } | TypeKind::Index => Ok(()),
+            TypeKind::Float(_) | TypeKind::AsyncToken => Ok(()),
+            TypeKind::Pointer { pointee, address_space: 1 } if !pointee.is_tensor(self.ir) => Ok(()),
+            _ => Err(self.unsupported_type(op, value)),
+        }
+    }
+
+    fn regs(&self, value: Value) -> Rc<[Reg]> {
+        self.values[value].clone().expect("a value is lowered before its uses")
+    }
+
+    fn scalar(&self, value: Value) -> Reg {
+        self.regs(value)[0]
+    }
+
+    fn define(&mut self, value: Value, regs: impl Into<Rc<[Reg]>>) {
+        self.values[value] = Some(regs.into());
+    }
+
+    fn bits(&self, value: Value) -> u32 {
+        value.ty(self.ir).element_bits(self.ir)
+    }
+
+    /// A scalar is one element of which every thread has a copy.
+    fn layout(&mut self, value: Value) -> Rc<Layout> {
+        let (ir, num_warps) = (self.ir, self.num_warps);
+        let make = || Rc::new(value.ty(ir).layout(ir).unwrap_or_else(|| Layout::scalar(num_warps)));
+        self.layouts.entry(value.ty(ir)).or_insert_with(make).clone()
+    }
+
+    /// Defines the result of an elementwise op by its value at each position. A scalar operand is at all of them.
+    fn map(&mut self, op: Op, mut element: impl FnMut(&mut Function, &[Reg]) -> Reg) {
+        let operands: Vec<Rc<[Reg]>> = op.operands(self.ir).iter().map(|&operand| self.regs(operand)).collect();
+        let count = operands.iter().map(|regs| regs.len()).max().unwrap_or(1);
+        let mut previous: Option<(Regs, Reg)> = None;
+        let results = (0..count).map(|index| {
+            let inputs: Regs = operands.iter().map(|regs| regs[index.min(regs.len() - 1)]).collect();
+            match &previous {
+                Some((same, result)) if *same == inputs => *result,
+                _ => {
+                    let result = element(&mut self.f, &inputs);
+                    previous.insert((inputs, result)).1
+                }
+            }
+        });
+        let results: Rc<[Reg]> = results.collect();
+        self.define(op.result(self.ir), results);
+    }
+
+    /// An op that is one instruction, and whose results are tokens.
+    fn effect(&mut self, op: Op, inst: Inst) {
+        self.f.emit(inst);
+        op.results(self.ir).iter().for_each(|&token| self.define(token, []));
+    }
+
+    fn grid(&mut self, op: Op, axis: GridAxis, size: bool) {
+        use Special::*;
+        let specials = if size { [BlocksX, BlocksY, BlocksZ] } else { [BlockX, BlockY, BlockZ] };
+        let reg = self.f.intern(Expr::Special(specials[axis as usize]));
+        self.define(op.result(self.ir), [reg]);
+    }
+
+    /// True in one thread of each set that holds the same elements.
+    fn is_first_copy(&mut self, layout: &Layout) -> Reg {
+        self.f.none_set(self.thread, layout.copy_bits().into())
+    }
+
+    /// The registers of `value` with narrow elements packed into words, as loops and tensor cores hold them.
+    fn packed(&mut self, value: Value) -> Regs {
+        self.f.pack_elements(&self.regs(value), self.bits(value))
+    }
+
+    /// Undoes [`Self::packed`].
+    fn define_packed(&mut self, value: Value, packed: &[Reg]) {
+        let count = if packed.is_empty() { 0 } else { self.layout(value).registers() };
+        let elements = self.f.unpack_elements(packed, self.bits(value), count);
+        self.define(value, &elements[..]);
+    }
+
+    fn class(&self, value: Value) -> Class {
+        Class::holding(self.bits(value))
+    }
+}

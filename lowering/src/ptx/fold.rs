@@ -1,0 +1,281 @@
+//! Constructors that simplify integer and address arithmetic.
+//!
+//! The elements that one thread holds differ by constants. Sums are kept as `value + constant`, so that those elements
+//! share one `value` and the constant ends up in an instruction's address field.
+
+use super::{Address, BinaryOp, Class, Comparison, Expr, Function, Reg, Round, TernaryOp, Ty, UnaryOp};
+
+impl Function {
+    pub fn constant(&mut self, class: Class, bits: u64) -> Reg {
+        self.intern(Expr::Const(class, bits & class.ones()))
+    }
+
+    pub fn word(&mut self, bits: u32) -> Reg {
+        self.constant(Class::B32, bits.into())
+    }
+
+    pub fn boolean(&mut self, value: bool) -> Reg {
+        self.constant(Class::Pred, value.into())
+    }
+
+    pub fn unary(&mut self, op: UnaryOp, ty: Ty, src: Reg) -> Reg {
+        self.intern(Expr::Unary(op, ty, src))
+    }
+
+    pub fn binary(&mut self, op: BinaryOp, ty: Ty, a: Reg, b: Reg) -> Reg {
+        let (a, b) = if op.is_commutative() && self.as_const(a).is_some() { (b, a) } else { (a, b) };
+        let folded = if ty.is_integral() { self.fold_integers(op, ty, a, b) } else { None };
+        folded.unwrap_or_else(|| self.intern(Expr::Binary(op, ty, a, b)))
+    }
+
+    pub fn ternary(&mut self, op: TernaryOp, ty: Ty, operands: [Reg; 3]) -> Reg {
+        self.intern(Expr::Ternary(op, ty, operands))
+    }
+
+    pub fn add(&mut self, a: Reg, b: Reg) -> Reg {
+        let class = self.class(a);
+        let ((a, a_constant), (b, b_constant)) = (self.split_constant(a), self.split_constant(b));
+        let constant = a_constant.wrapping_add(b_constant) & class.ones();
+        let sum = match (a, b) {
+            (Some(a), Some(b)) => self.intern(Expr::Binary(BinaryOp::Add, class.int(true), a, b)),
+            (Some(value), None) | (None, Some(value)) => value,
+            (None, None) => return self.constant(class, constant),
+        };
+        if constant == 0 {
+            return sum;
+        }
+        let constant = self.constant(class, constant);
+        self.intern(Expr::Binary(BinaryOp::Add, class.int(true), sum, constant))
+    }
+
+    pub fn add_const(&mut self, a: Reg, constant: u64) -> Reg {
+        let constant = self.constant(self.class(a), constant);
+        self.add(a, constant)
+    }
+
+    pub fn mul_const(&mut self, a: Reg, factor: u64) -> Reg {
+        let class = self.class(a);
+        let factor = self.constant(class, factor);
+        self.binary(BinaryOp::MulLow, class.int(true), a, factor)
+    }
+
+    /// `And`, `Or` or `Xor`, on predicates too.
+    pub fn logic(&mut self, op: BinaryOp, a: Reg, b: Reg) -> Reg {
+        self.binary(op, self.class(a).untyped(), a, b)
+    }
+
+    pub fn and(&mut self, a: Reg, b: Reg) -> Reg {
+        self.logic(BinaryOp::And, a, b)
+    }
+
+    pub fn logic_const(&mut self, op: BinaryOp, a: Reg, bits: u64) -> Reg {
+        let bits = self.constant(self.class(a), bits);
+        self.logic(op, a, bits)
+    }
+
+    pub fn not(&mut self, a: Reg) -> Reg {
+        let class = self.class(a);
+        match self.expr(a) {
+            Some(Expr::Const(_, bits)) => self.constant(class, !bits),
+            Some(Expr::Unary(UnaryOp::Not, _, inner)) => inner,
+            _ => self.unary(UnaryOp::Not, class.untyped(), a),
+        }
+    }
+
+    /// Shifts left by `amount`, or right without sign if that is negative.
+    pub fn shift(&mut self, a: Reg, amount: i32) -> Reg {
+        let (class, distance) = (self.class(a), self.word(amount.unsigned_abs()));
+        match amount >= 0 {
+            true => self.binary(BinaryOp::Shl, class.untyped(), a, distance),
+            false => self.binary(BinaryOp::Shr, class.int(false), a, distance),
+        }
+    }
+
+    pub fn compare(&mut self, comparison: Comparison, ty: Ty, a: Reg, b: Reg) -> Reg {
+        let Some((a, b)) = self.as_const(a).zip(self.as_const(b)).filter(|_| ty.is_integral()) else {
+            return self.intern(Expr::Compare(comparison, ty, a, b));
+        };
+        let order = if ty.is_signed() { ty.class().sign_extend(a).cmp(&ty.class().sign_extend(b)) } else { a.cmp(&b) };
+        self.boolean(match comparison {
+            Comparison::Eq => order.is_eq(),
+            Comparison::Lt => order.is_lt(),
+            Comparison::Le => order.is_le(),
+            Comparison::Gt => order.is_gt(),
+            Comparison::Ge => order.is_ge(),
+            _ => order.is_ne(),
+        })
+    }
+
+    /// Whether any of `bits` is set in `a`.
+    pub fn any_set(&mut self, a: Reg, bits: u64) -> Reg {
+        self.test_bits(Comparison::Ne, a, bits)
+    }
+
+    pub fn none_set(&mut self, a: Reg, bits: u64) -> Reg {
+        self.test_bits(Comparison::Eq, a, bits)
+    }
+
+    fn test_bits(&mut self, against_zero: Comparison, a: Reg, bits: u64) -> Reg {
+        let (masked, zero) = (self.logic_const(BinaryOp::And, a, bits), self.constant(self.class(a), 0));
+        self.compare(against_zero, self.class(a).int(false), masked, zero)
+    }
+
+    pub fn select(&mut self, condition: Reg, if_true: Reg, if_false: Reg) -> Reg {
+        match (self.as_const(condition), self.class(if_true)) {
+            (Some(0), _) => if_false,
+            (Some(_), _) => if_true,
+            _ if if_true == if_false => if_true,
+            (_, Class::Pred) => {
+                let otherwise = self.not(condition);
+                let (first, second) = (self.and(condition, if_true), self.and(otherwise, if_false));
+                self.logic(BinaryOp::Or, first, second)
+            }
+            (_, class) => self.intern(Expr::Select { condition, if_true, if_false, class }),
+        }
+    }
+
+    pub fn convert(&mut self, to: Ty, from: Ty, round: Round, src: Reg) -> Reg {
+        self.intern(Expr::Convert { to, from, round, src })
+    }
+
+    /// Extends or truncates an integer that fills its register.
+    pub fn resize(&mut self, src: Reg, to: Class, signed: bool) -> Reg {
+        let from = self.class(src);
+        let extend = |bits: u64| if signed { from.sign_extend(bits) as u64 } else { bits };
+        match self.expr(src) {
+            _ if from == to => return src,
+            Some(Expr::Const(_, bits)) => return self.constant(to, extend(bits)),
+            Some(Expr::Convert { from: origin, src, round: Round::Exact, .. })
+                if origin.is_integral() && origin.class() == to && to.bits() < from.bits() =>
+            {
+                return src;
+            }
+            _ => {}
+        }
+        let (value, constant) = self.split_without_carry(src);
+        let resized = self.convert(to.int(signed), from.int(signed), Round::Exact, value);
+        self.add_const(resized, constant)
+    }
+
+    /// `pointer + index * size`, where `index` is signed and has 32 or 64 bits.
+    pub fn offset_pointer(&mut self, pointer: Reg, index: Reg, size: u32) -> Reg {
+        let (base, displacement) = self.split_constant(pointer);
+        let (Some(base), Class::B32, None) = (base, self.class(index), self.as_const(index)) else {
+            let index = self.resize(index, Class::B64, true);
+            let bytes = self.mul_const(index, size.into());
+            return self.add(pointer, bytes);
+        };
+        let ((index, constant), scale) = (self.split_without_carry(index), self.word(size));
+        let sum = self.ternary(TernaryOp::MadWide, Ty::S32, [index, scale, base]);
+        self.add_const(sum, displacement.wrapping_add(constant * u64::from(size)))
+    }
+
+    /// `pointer` as a base and as much of a constant as an instruction can hold.
+    pub fn address(&mut self, pointer: Reg) -> Address {
+        let (base, constant) = self.split_constant(pointer);
+        match (base, i32::try_from(self.class(pointer).sign_extend(constant))) {
+            (Some(base), Ok(offset)) => Address { base, offset },
+            _ => Address { base: pointer, offset: 0 },
+        }
+    }
+
+    /// The XOR of `bases[i]` over the set bits `i` of `input`. Bits that move by the same distance move together.
+    pub fn linear_map(&mut self, input: Reg, bases: &[u32]) -> Reg {
+        let mut moved_by = [0u32; 63];
+        for (from, basis) in bases.iter().enumerate() {
+            (0..32).filter(|to| basis >> to & 1 == 1).for_each(|to| moved_by[31 + to - from] |= 1 << from);
+        }
+        let mut image = self.word(0);
+        for (slot, mask) in moved_by.into_iter().enumerate().filter(|&(_, mask)| mask != 0) {
+            let bits = self.logic_const(BinaryOp::And, input, mask.into());
+            let moved = self.shift(bits, slot as i32 - 31);
+            image = self.logic(BinaryOp::Xor, image, moved);
+        }
+        image
+    }
+
+    /// `a` as `value + constant`.
+    fn split_constant(&self, a: Reg) -> (Option<Reg>, u64) {
+        match self.expr(a) {
+            Some(Expr::Const(_, bits)) => (None, bits),
+            Some(Expr::Binary(BinaryOp::Add, ty, value, addend)) if ty.is_integral() => {
+                self.as_const(addend).map_or((Some(a), 0), |bits| (Some(value), bits))
+            }
+            _ => (Some(a), 0),
+        }
+    }
+
+    /// Like [`Self::split_constant`], where the sum cannot wrap or change sign, so that it commutes with extension.
+    fn split_without_carry(&self, a: Reg) -> (Reg, u64) {
+        match self.split_constant(a) {
+            (Some(value), bits) if bits & !(self.nodes[value].zeros & self.class(a).ones() >> 1) == 0 => (value, bits),
+            _ => (a, 0),
+        }
+    }
+
+    fn fold_integers(&mut self, op: BinaryOp, ty: Ty, a: Reg, b: Reg) -> Option<Reg> {
+        use BinaryOp::*;
+        let class = ty.class();
+        if op == Add {
+            return Some(self.add(a, b));
+        }
+        let Some(constant) = self.as_const(b) else {
+            return (a == b && matches!(op, And | Or | Min | Max)).then_some(a);
+        };
+        let in_range = constant < class.bits().into();
+        if let Some(value) = self.as_const(a) {
+            let result = match op {
+                MulLow => Some(value.wrapping_mul(constant)),
+                And => Some(value & constant),
+                Or => Some(value | constant),
+                Xor => Some(value ^ constant),
+                Shl if in_range => Some(value << constant),
+                Shr if in_range && !ty.is_signed() => Some(value >> constant),
+                _ => None,
+            };
+            if let Some(bits) = result {
+                return Some(self.constant(class, bits));
+            }
+        }
+        let possible = !self.nodes[a].zeros & class.ones();
+        Some(match (op, constant) {
+            (Or | Xor | Shl | Shr, 0) | (MulLow | Div, 1) => a,
+            (MulLow, 0) => b,
+            (Sub, _) => self.add_const(a, constant.wrapping_neg()),
+            (And, _) if possible & constant == 0 => self.constant(class, 0),
+            (And, _) if possible & !constant == 0 => a,
+            (Or, _) if constant == class.ones() => b,
+            (Xor, _) if constant == class.ones() => self.not(a),
+            (MulLow, _) => {
+                let (Some(value), addend @ 1..) = self.split_constant(a) else { return None };
+                let product = self.binary(MulLow, ty, value, b);
+                self.add_const(product, addend.wrapping_mul(constant))
+            }
+            _ => return None,
+        })
+    }
+
+    pub(super) fn known_zeros(&self, expr: Expr) -> u64 {
+        let ones = expr.class().ones();
+        let zeros = |reg: Reg| self.nodes[reg].zeros;
+        let low = |count: u32| 1u64.checked_shl(count).unwrap_or(0).wrapping_sub(1);
+        let shifted_left = |a: Reg, amount: u32| zeros(a) << amount | low(amount);
+        ones & match expr {
+            Expr::Const(_, bits) => !bits,
+            Expr::Uniform(src) => zeros(src),
+            Expr::Select { if_true, if_false, .. } => zeros(if_true) & zeros(if_false),
+            Expr::Binary(op, ty, a, b) if ty.is_integral() => match (op, self.as_const(b)) {
+                (BinaryOp::And, _) => zeros(a) | zeros(b),
+                (BinaryOp::Or | BinaryOp::Xor, _) => zeros(a) & zeros(b),
+                (BinaryOp::Add, _) if zeros(a) | zeros(b) == ones => zeros(a) & zeros(b),
+                (BinaryOp::Add | BinaryOp::Sub, _) => low((zeros(a) & zeros(b)).trailing_ones()),
+                (BinaryOp::MulLow, Some(factor)) if factor.is_power_of_two() => shifted_left(a, factor.ilog2()),
+                (BinaryOp::MulLow, _) => low(zeros(a).trailing_ones() + zeros(b).trailing_ones()),
+                (BinaryOp::Shl, Some(amount @ ..64)) => shifted_left(a, amount as u32),
+                (BinaryOp::Shr, Some(amount @ ..64)) if !ty.is_signed() => zeros(a) >> amount | !(ones >> amount),
+                _ => 0,
+            },
+            _ => 0,
+        }
+    }
+}

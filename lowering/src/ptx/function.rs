@@ -1,0 +1,258 @@
+//! A kernel under construction: its values, and where each is computed.
+
+use std::collections::hash_map::Entry;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use warploom_dialect::Target;
+
+use super::{Class, Expr, Inst};
+
+/// A value in a virtual register.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Reg(u32);
+entity_impl!(Reg, "reg");
+
+pub type Regs = SmallVec<[Reg; 4]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label(pub(super) u32);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Def {
+    Pure(Expr),
+    /// Written by instructions with effects. Successive values of one variable share its `home`.
+    Variable {
+        home: Reg,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Node {
+    pub def: Def,
+    pub class: Class,
+    /// Bits that are zero in every thread.
+    pub zeros: u64,
+    /// How many scopes were open where it is computed. 0 while it floats.
+    depth: u32,
+}
+
+/// An instruction that runs in the threads where its guard has the given value.
+#[derive(Clone, Debug)]
+pub(super) struct Guarded {
+    pub guard: Option<(Reg, bool)>,
+    pub inst: Inst,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScopeKind {
+    /// A loop with no loop inside. Expressions that do not change in it are computed in front of it.
+    ///
+    /// Outer loops are left alone: what they hoisted would hold registers throughout the inner one.
+    InnermostLoop,
+    Other,
+}
+
+#[derive(Debug)]
+struct Scope {
+    kind: ScopeKind,
+    code: Vec<Guarded>,
+    /// The expressions computed here, which float again when the scope ends.
+    placed: Vec<Reg>,
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub target: Target,
+    pub(super) nodes: PrimaryMap<Reg, Node>,
+    shared: FxHashMap<Expr, Reg>,
+    /// The word made of each pair of 16-bit values so far.
+    pub(super) pairs: FxHashMap<(Reg, Reg), Reg>,
+    scopes: Vec<Scope>,
+    labels: u32,
+}
+
+impl Function {
+    pub fn new(target: Target) -> Self {
+        let mut function = Self {
+            target,
+            nodes: PrimaryMap::with_capacity(2048),
+            shared: FxHashMap::with_capacity_and_hasher(1024, Default::default()),
+            pairs: FxHashMap::default(),
+            scopes: Vec::new(),
+            labels: 0,
+        };
+        function.open_scope(ScopeKind::Other);
+        function
+    }
+
+    pub fn class(&self, reg: Reg) -> Class {
+        self.nodes[reg].class
+    }
+
+    /// The expression that `reg` is, unless it is a variable.
+    pub fn expr(&self, reg: Reg) -> Option<Expr> {
+        match self.nodes[reg].def {
+            Def::Pure(expr) => Some(expr),
+            Def::Variable { .. } => None,
+        }
+    }
+
+    pub fn as_const(&self, reg: Reg) -> Option<u64> {
+        match self.nodes[reg].def {
+            Def::Pure(Expr::Const(_, bits)) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// The one value that stands for `expr`, as it is. The methods named after operations fold it first.
+    pub fn intern(&mut self, expr: Expr) -> Reg {
+        let reg = self.nodes.next_key();
+        match self.shared.entry(expr) {
+            Entry::Occupied(known) => return *known.get(),
+            Entry::Vacant(slot) => slot.insert(reg),
+        };
+        let zeros = self.known_zeros(expr);
+        self.nodes.push(Node { def: Def::Pure(expr), class: expr.class(), zeros, depth: 0 })
+    }
+
+    /// Records that `bits` of `reg` are always zero. Values already made from it do not learn of it.
+    pub fn assume_zeros(&mut self, reg: Reg, bits: u64) {
+        self.nodes[reg].zeros |= bits;
+    }
+
+    /// A new register for an instruction to write.
+    pub fn variable(&mut self, class: Class) -> Reg {
+        self.variable_at(self.nodes.next_key(), class)
+    }
+
+    /// A new variable that holds `src` for now.
+    pub fn copy(&mut self, src: Reg) -> Reg {
+        let dst = self.variable(self.class(src));
+        self.emit(Inst::Move { dst, src });
+        dst
+    }
+
+    /// What `reg` holds from here on, as a value distinct from what it held before.
+    pub fn current(&mut self, reg: Reg) -> Reg {
+        match self.nodes[reg].def {
+            Def::Variable { home } => self.variable_at(home, self.class(reg)),
+            Def::Pure(_) => reg,
+        }
+    }
+
+    /// The register that `reg` is printed as.
+    pub(super) fn home(&self, reg: Reg) -> Reg {
+        match self.nodes[reg].def {
+            Def::Variable { home } => home,
+            Def::Pure(_) => reg,
+        }
+    }
+
+    fn variable_at(&mut self, home: Reg, class: Class) -> Reg {
+        self.nodes.push(Node { def: Def::Variable { home }, class, zeros: 0, depth: self.scopes.len() as u32 })
+    }
+
+    pub fn label(&mut self) -> Label {
+        self.labels += 1;
+        Label(self.labels)
+    }
+
+    pub fn emit(&mut self, inst: Inst) {
+        self.push(None, inst);
+    }
+
+    /// Emits `inst` for the threads in which `guard` is true.
+    pub fn emit_if(&mut self, guard: Reg, inst: Inst) {
+        self.emit_where(guard, true, inst);
+    }
+
+    pub fn emit_unless(&mut self, guard: Reg, inst: Inst) {
+        self.emit_where(guard, false, inst);
+    }
+
+    fn emit_where(&mut self, guard: Reg, wanted: bool, inst: Inst) {
+        match self.as_const(guard) {
+            Some(value) if (value != 0) == wanted => self.push(None, inst),
+            Some(_) => {}
+            None => self.push(Some((guard, wanted)), inst),
+        }
+    }
+
+    fn push(&mut self, guard: Option<(Reg, bool)>, inst: Inst) {
+        self.place_inputs(&inst);
+        if let Some((guard, _)) = guard {
+            self.place(guard);
+        }
+        self.innermost().code.push(Guarded { guard, inst });
+    }
+
+    /// Computes the operands of `inst` now, ahead of emitting it.
+    pub fn place_inputs(&mut self, inst: &Inst) {
+        inst.for_each_input(|reg, literal| {
+            if !(literal && self.as_const(reg).is_some()) {
+                self.place(reg);
+            }
+        });
+    }
+
+    /// Writes all `sources` to the variables `targets` as if at once.
+    pub fn assign(&mut self, targets: &[Reg], sources: &[Reg]) {
+        let mut moves: Vec<(Reg, Reg)> = targets.iter().copied().zip(sources.iter().copied()).collect();
+        moves.retain(|&(dst, src)| self.home(dst) != self.home(src));
+        let overwritten: FxHashSet<Reg> = moves.iter().map(|&(dst, _)| self.home(dst)).collect();
+        for (dst, src) in &mut moves {
+            self.place_inputs(&Inst::Move { dst: *dst, src: *src });
+            if overwritten.contains(&self.home(*src)) {
+                *src = self.copy(*src);
+            }
+        }
+        moves.into_iter().for_each(|(dst, src)| self.emit(Inst::Move { dst, src }));
+    }
+
+    /// Computes `root` here, unless it is available already.
+    pub fn place(&mut self, root: Reg) {
+        if self.nodes[root].depth != 0 {
+            return;
+        }
+        let hoisted_depth = self.scopes.iter().position(|scope| scope.kind == ScopeKind::InnermostLoop);
+        let mut pending: SmallVec<[Reg; 16]> = SmallVec::from_slice(&[root]);
+        while let Some(&reg) = pending.last() {
+            let Some(expr) = self.expr(reg).filter(|_| self.nodes[reg].depth == 0) else {
+                pending.pop();
+                continue;
+            };
+            let mut operands = expr.operands();
+            operands.retain(|&mut (operand, literal)| literal.is_none() || self.as_const(operand).is_none());
+            if let Some(&(floating, _)) = operands.iter().find(|&&(operand, _)| self.nodes[operand].depth == 0) {
+                pending.push(floating);
+                continue;
+            }
+            let needed = operands.iter().map(|&(operand, _)| self.nodes[operand].depth as usize).max().unwrap_or(0);
+            let depth = hoisted_depth.filter(|&outside| needed <= outside).unwrap_or(self.scopes.len());
+            self.nodes[reg].depth = depth as u32;
+            self.scopes[depth - 1].placed.push(reg);
+            self.scopes[depth - 1].code.push(Guarded { guard: None, inst: Inst::Compute(reg) });
+        }
+    }
+
+    /// Starts code that may run any number of times.
+    pub fn open_scope(&mut self, kind: ScopeKind) {
+        self.scopes.push(Scope { kind, code: Vec::new(), placed: Vec::new() });
+    }
+
+    pub fn close_scope(&mut self) {
+        let mut scope = self.scopes.pop().expect("a scope is open");
+        scope.placed.iter().for_each(|&reg| self.nodes[reg].depth = 0);
+        self.innermost().code.append(&mut scope.code);
+    }
+
+    pub(super) fn code(&self) -> &[Guarded] {
+        &self.scopes[0].code
+    }
+
+    fn innermost(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("the function's own scope stays open")
+    }
+}

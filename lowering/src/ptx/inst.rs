@@ -1,0 +1,195 @@
+//! Instructions with effects, which stay in the order in which they are emitted.
+
+use warploom_dialect::ops::{CacheModifier, EvictionPolicy};
+
+use super::expr::spelled;
+use super::{Label, Reg, Regs, Ty};
+
+#[derive(Clone, Debug)]
+pub enum Inst {
+    /// The place of a pure expression.
+    Compute(Reg),
+    Move {
+        dst: Reg,
+        src: Reg,
+    },
+    Label(Label),
+    Branch(Label),
+    Return,
+    Load {
+        space: Space,
+        chunk: Chunk,
+        address: Address,
+    },
+    Store {
+        space: Space,
+        chunk: Chunk,
+        address: Address,
+    },
+    /// An asynchronous copy from global to shared memory. Bytes past `valid` become zero, and are not read.
+    CpAsync {
+        dst: Address,
+        src: Address,
+        width: CopyWidth,
+        valid: Option<Reg>,
+    },
+    CpAsyncCommit,
+    CpAsyncWait {
+        pending: u32,
+    },
+    LoadMatrix(Matrix),
+    StoreMatrix(Matrix),
+    Shuffle {
+        mode: ShuffleMode,
+        dst: Reg,
+        src: Reg,
+        lane: Reg,
+    },
+    Barrier,
+    /// Orders this thread's shared-memory writes before reads by the asynchronous proxy.
+    FenceProxyAsync,
+    Mma(Box<Mma>),
+    /// Orders register writes before the `wgmma`s that follow.
+    WgmmaFence,
+    Wgmma(Box<Wgmma>),
+    WgmmaCommit,
+    WgmmaWait {
+        pending: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Address {
+    pub base: Reg,
+    pub offset: i32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Space {
+    Global(GlobalHints),
+    Shared,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GlobalHints {
+    pub cache: CacheModifier,
+    pub evict: EvictionPolicy,
+    pub volatile: bool,
+}
+
+/// The registers of one memory access: one, two or four of `ty`.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    pub ty: Ty,
+    pub regs: Regs,
+}
+
+/// Only 16-byte copies may bypass L1.
+#[derive(Clone, Copy, Debug)]
+pub enum CopyWidth {
+    Four,
+    Eight,
+    Sixteen { through_l1: bool },
+}
+
+/// One register for each 8x8 matrix of 16-bit elements.
+#[derive(Clone, Debug)]
+pub struct Matrix {
+    pub regs: Regs,
+    pub address: Address,
+    pub transposed: bool,
+}
+
+spelled! {
+    ShuffleMode {
+        /// From the lane whose number differs by XOR.
+        Butterfly = "bfly",
+        Index = "idx",
+    }
+}
+
+/// The shape and types of a tensor-core instruction.
+#[derive(Clone, Copy, Debug)]
+pub struct MmaTypes {
+    pub m: u32,
+    pub n: u32,
+    pub k: u32,
+    pub acc: Ty,
+    pub a: Ty,
+    pub b: Ty,
+}
+
+/// `d = a * b + c`.
+#[derive(Clone, Debug)]
+pub struct Mma {
+    pub types: MmaTypes,
+    pub d: Regs,
+    pub a: Regs,
+    pub b: Regs,
+    pub c: Regs,
+}
+
+/// `acc = a * b + acc`, or just the product where `use_acc` is false.
+#[derive(Clone, Debug)]
+pub struct Wgmma {
+    pub types: MmaTypes,
+    pub acc: Vec<Reg>,
+    pub a: WgmmaA,
+    pub b: Reg,
+    /// Whether N, rather than K, is B's contiguous dimension.
+    pub b_transposed: bool,
+    pub use_acc: Reg,
+}
+
+#[derive(Clone, Debug)]
+pub enum WgmmaA {
+    Registers(Regs),
+    Shared { descriptor: Reg, transposed: bool },
+}
+
+impl MmaTypes {
+    pub fn mma_name(&self) -> String {
+        let Self { m, n, k, acc, a, b } = *self;
+        format!("mma.sync.aligned.m{m}n{n}k{k}.row.col.{0}.{1}.{2}.{0}", acc.name(), a.name(), b.name())
+    }
+
+    pub fn wgmma_name(&self) -> String {
+        let Self { m, n, k, acc, a, b } = *self;
+        format!("wgmma.mma_async.sync.aligned.m{m}n{n}k{k}.{}.{}.{}", acc.name(), a.name(), b.name())
+    }
+}
+
+impl Inst {
+    /// Visits each operand that is read, and says whether a constant there is written as a literal.
+    pub fn for_each_input(&self, mut visit: impl FnMut(Reg, bool)) {
+        let mut registers = |regs: &[Reg]| regs.iter().for_each(|&reg| visit(reg, false));
+        match self {
+            Self::Move { src, .. } => visit(*src, true),
+            Self::Load { address, .. } | Self::LoadMatrix(Matrix { address, .. }) => registers(&[address.base]),
+            Self::Store { chunk: Chunk { regs, .. }, address, .. }
+            | Self::StoreMatrix(Matrix { regs, address, .. }) => {
+                registers(&[address.base]);
+                registers(regs);
+            }
+            Self::CpAsync { dst, src, valid, .. } => {
+                registers(&[dst.base, src.base]);
+                registers(valid.as_slice());
+            }
+            Self::Shuffle { src, lane, .. } => {
+                visit(*src, false);
+                visit(*lane, true);
+            }
+            Self::Mma(mma) => [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs)),
+            Self::Wgmma(wgmma) => {
+                match &wgmma.a {
+                    WgmmaA::Registers(regs) => registers(regs),
+                    WgmmaA::Shared { descriptor, .. } => registers(&[*descriptor]),
+                }
+                registers(&[wgmma.b, wgmma.use_acc]);
+            }
+            Self::Compute(_) | Self::Label(_) | Self::Branch(_) | Self::Return | Self::Barrier => {}
+            Self::CpAsyncCommit | Self::CpAsyncWait { .. } | Self::FenceProxyAsync => {}
+            Self::WgmmaFence | Self::WgmmaCommit | Self::WgmmaWait { .. } => {}
+        }
+    }
+}

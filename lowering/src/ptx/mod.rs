@@ -1,0 +1,22 @@
+//! Typed PTX.
+//!
+//! Pure computations are [`Expr`]s. They are folded and shared as they are made, and float until an instruction with
+//! an effect needs them; only then do they get a place, outside the innermost loop if they can. So lowering can ask for
+//! every element's address and pay only for those that are used.
+
+mod expr;
+mod fold;
+mod function;
+mod inst;
+mod pack;
+mod print;
+mod print_inst;
+mod types;
+
+pub use expr::{BinaryOp, Comparison, Expr, Round, Special, TernaryOp, UnaryOp};
+pub use function::{Function, Label, Reg, Regs, ScopeKind};
+pub use inst::{
+    Address, Chunk, CopyWidth, GlobalHints, Inst, Matrix, Mma, MmaTypes, ShuffleMode, Space, Wgmma, WgmmaA,
+};
+pub use print::Header;
+pub use types::{Class, Ty};

@@ -1,0 +1,185 @@
+//! Writing a function as a PTX module: the header, register names and pure expressions.
+
+use std::fmt::Write;
+
+use cranelift_entity::SecondaryMap;
+
+use super::{Address, Class, Expr, Function, Label, Reg, Ty};
+
+const SHARED_SYMBOL: &str = "global_smem";
+const REGISTER_PREFIXES: [&str; 4] = ["%p", "%h", "%r", "%rd"];
+
+/// What the module says besides the code.
+#[derive(Debug)]
+pub struct Header<'a> {
+    pub name: &'a str,
+    /// Each parameter's type, and whether it is a global address.
+    pub params: &'a [(Ty, bool)],
+    pub threads: u32,
+}
+
+pub(super) struct Printer<'a> {
+    function: &'a Function,
+    header: &'a Header<'a>,
+    text: String,
+    /// Registers are numbered from 1 in each class, as they first appear.
+    numbers: SecondaryMap<Reg, u32>,
+    counts: [u32; 4],
+}
+
+/// Something that can be written as part of an instruction.
+pub(super) trait Piece {
+    fn write(&self, printer: &mut Printer<'_>);
+}
+
+/// Appends pieces to the printer's text. This is most of the time spent on large kernels, so it avoids `fmt`.
+macro_rules! put {
+    ($printer:expr, $($piece:expr),+ $(,)?) => {{ $(Piece::write(&$piece, $printer);)+ }};
+}
+pub(super) use put;
+
+impl Piece for &str {
+    fn write(&self, printer: &mut Printer<'_>) {
+        printer.text.push_str(self);
+    }
+}
+
+impl Piece for u32 {
+    fn write(&self, printer: &mut Printer<'_>) {
+        printer.text.push_str(itoa::Buffer::new().format(*self));
+    }
+}
+
+impl Piece for i64 {
+    fn write(&self, printer: &mut Printer<'_>) {
+        printer.text.push_str(itoa::Buffer::new().format(*self));
+    }
+}
+
+impl Piece for Ty {
+    fn write(&self, printer: &mut Printer<'_>) {
+        put!(printer, ".", self.name());
+    }
+}
+
+impl Piece for Label {
+    fn write(&self, printer: &mut Printer<'_>) {
+        put!(printer, "$L", self.0);
+    }
+}
+
+impl Piece for Reg {
+    fn write(&self, printer: &mut Printer<'_>) {
+        let (home, class) = (printer.function.home(*self), printer.function.class(*self) as usize);
+        if printer.numbers[home] == 0 {
+            printer.counts[class] += 1;
+            printer.numbers[home] = printer.counts[class];
+        }
+        let number = printer.numbers[home];
+        put!(printer, REGISTER_PREFIXES[class], number);
+    }
+}
+
+/// A vector operand.
+impl Piece for &[Reg] {
+    fn write(&self, printer: &mut Printer<'_>) {
+        for (index, reg) in self.iter().enumerate() {
+            put!(printer, if index == 0 { "{" } else { ", " }, *reg);
+        }
+        put!(printer, "}");
+    }
+}
+
+impl Piece for Address {
+    fn write(&self, printer: &mut Printer<'_>) {
+        match self.offset {
+            0 => put!(printer, "[", self.base, "]"),
+            offset => put!(printer, "[", self.base, "+", i64::from(offset), "]"),
+        }
+    }
+}
+
+/// An operand that is written as a literal of the type, if there is one and it is a constant.
+impl Piece for (Reg, Option<Ty>) {
+    fn write(&self, printer: &mut Printer<'_>) {
+        let (reg, class) = (self.0, printer.function.class(self.0));
+        match self.1.zip(printer.function.as_const(reg)) {
+            None => put!(printer, reg),
+            Some((Ty::F32, bits)) => _ = write!(printer.text, "0f{bits:08X}"),
+            Some((Ty::F64, bits)) => _ = write!(printer.text, "0d{bits:016X}"),
+            Some((ty, bits)) if ty.is_signed() && bits != 1 << 63 => put!(printer, class.sign_extend(bits)),
+            Some((_, bits @ ..4096)) => put!(printer, bits as u32),
+            Some((_, bits)) => _ = write!(printer.text, "0x{bits:X}"),
+        }
+    }
+}
+
+impl Function {
+    pub fn print(&self, header: &Header<'_>) -> String {
+        let text = String::with_capacity(64 * self.code().len() + 4096);
+        let numbers = SecondaryMap::with_capacity(self.nodes.len());
+        let mut printer = Printer { function: self, header, text, numbers, counts: [0; 4] };
+        self.code().iter().for_each(|guarded| printer.guarded(guarded));
+        put!(&mut printer, "}\n");
+        let preamble = printer.preamble();
+        printer.text.insert_str(0, &preamble);
+        printer.text
+    }
+}
+
+impl Printer<'_> {
+    pub(super) fn class(&self, reg: Reg) -> Class {
+        self.function.class(reg)
+    }
+
+    /// Everything in front of the code. It is written last, when the register counts are known.
+    fn preamble(&self) -> String {
+        let Header { name, params, threads } = self.header;
+        let target = self.function.target;
+        let (major, minor) = target.ptx_version;
+        let mut text = format!(".version {major}.{minor}\n.target {}\n.address_size 64\n\n", target.ptx_name);
+        _ = writeln!(text, ".extern .shared .align 1024 .b8 {SHARED_SYMBOL}[];\n\n.visible .entry {name}(");
+        for (index, (ty, is_pointer)) in params.iter().enumerate() {
+            let space = if *is_pointer { " .ptr .global .align 1" } else { "" };
+            let separator = if index + 1 < params.len() { "," } else { "" };
+            _ = writeln!(text, "\t.param .{}{space} {name}_param_{index}{separator}", ty.name());
+        }
+        _ = writeln!(text, ")\n.reqntid {threads}\n{{");
+        for class in Class::ALL.into_iter().filter(|&class| self.counts[class as usize] > 0) {
+            let (prefix, count) = (REGISTER_PREFIXES[class as usize], self.counts[class as usize] + 1);
+            _ = writeln!(text, "\t.reg .{} {prefix}<{count}>;", class.untyped().name());
+        }
+        text + "\n"
+    }
+
+    pub(super) fn compute(&mut self, dst: Reg) {
+        let expr = self.function.expr(dst).expect("only expressions are placed");
+        let untyped = expr.class().untyped();
+        match expr {
+            Expr::Const(..) => return put!(self, "mov", untyped, " ", dst, ", ", (dst, Some(untyped))),
+            Expr::Special(special) => return put!(self, "mov.u32 ", dst, ", ", special.name()),
+            Expr::SharedBase => return put!(self, "mov.u32 ", dst, ", ", SHARED_SYMBOL),
+            Expr::Param(_, index) => {
+                let (name, ty) = (self.header.name, self.header.params[index as usize].0);
+                return put!(self, "ld.param", ty, " ", dst, ", [", name, "_param_", index, "]");
+            }
+            Expr::Pack { low, high, .. } => return put!(self, "mov", untyped, " ", dst, ", ", &[low, high][..]),
+            Expr::Half { whole, high, .. } => {
+                let (before, after) = if high { (" {_, ", "}, ") } else { (" {", ", _}, ") };
+                return put!(self, "mov", self.class(whole).untyped(), before, dst, after, whole);
+            }
+            Expr::Uniform(src) => return put!(self, "shfl.sync.idx.b32 ", dst, ", ", src, ", 0, 31, -1"),
+            Expr::Unary(op, ty, _) => put!(self, op.name(), ty),
+            Expr::Binary(op, ty, ..) => put!(self, op.name(), ty),
+            Expr::Ternary(op, ty, _) => put!(self, op.name(), ty),
+            Expr::Compare(comparison, ty, ..) => put!(self, "setp.", comparison.name(), ty),
+            Expr::Select { .. } => put!(self, "selp", untyped),
+            Expr::Convert { to, from, round, .. } => put!(self, "cvt", round.name(), to, from),
+            Expr::ConvertPair { to, round, .. } => put!(self, "cvt", round.name(), to, Ty::F32),
+        }
+        put!(self, " ", dst);
+        for operand in expr.operands() {
+            put!(self, ", ", operand);
+        }
+    }
+}

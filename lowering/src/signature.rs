@@ -1,0 +1,54 @@
+//! A kernel's name and parameters, as PTX and launchers see them.
+
+use warploom_dialect::ops::Func;
+use warploom_dialect::{Diagnostic, Ir, Severity, TypeKind};
+
+use crate::launch::Param;
+use crate::ptx::{Class, Ty};
+
+/// Triton's launcher passes a global and a profiling scratch pointer after the kernel's own arguments.
+const SCRATCH_POINTERS: usize = 2;
+
+pub struct Signature {
+    pub name: String,
+    pub params: Vec<Param>,
+    /// Each PTX parameter's type, and whether it is a global address.
+    pub abi: Vec<(Ty, bool)>,
+}
+
+impl Signature {
+    pub fn of(ir: &Ir, kernel: Func) -> Result<Self, Diagnostic> {
+        let name = kernel.symbol(ir).as_str(ir);
+        if !is_identifier(name) {
+            let rule = "use ASCII letters, digits and `_`, and start with a letter or `_`";
+            return Err(kernel.error(ir, format!("'{name}' cannot be the name of a PTX kernel; {rule}")));
+        }
+        let mut signature = Self { name: name.into(), params: Param::list(ir, kernel), abi: Vec::new() };
+        for (index, &arg) in kernel.body_region(ir).entry(ir).args(ir).iter().enumerate() {
+            let pointee = arg.ty(ir).pointee(ir);
+            let element = pointee.unwrap_or(arg.ty(ir));
+            if !matches!(element.kind(ir), TypeKind::Int { .. } | TypeKind::Float(_) | TypeKind::Pointer { .. }) {
+                let message = format!(
+                    "parameter {index} has the type {}, which a launch cannot pass; use a scalar or a pointer",
+                    arg.ty(ir).display(ir)
+                );
+                return Err(Diagnostic::new(Severity::Error, message).at(ir, arg.location(ir)));
+            }
+            let ty = match arg.ty(ir).element_bits(ir) {
+                ..=8 => Ty::U8,
+                bits => Class::holding(bits).int(false),
+            };
+            signature.abi.push((ty, pointee.is_some()));
+        }
+        signature.abi.extend([(Ty::U64, true); SCRATCH_POINTERS]);
+        Ok(signature)
+    }
+}
+
+/// PTX manual, "Identifiers". The two names that the module itself uses are out too.
+fn is_identifier(name: &str) -> bool {
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic()) || name.starts_with('_') && name.len() > 1;
+    starts_well
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '$')
+        && !["WARP_SZ", "global_smem"].contains(&name)
+}
