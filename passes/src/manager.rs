@@ -1,6 +1,6 @@
 //! Running passes one after another, with checks and observers around each.
 
-use warploom_dialect::{Diagnostic, Ir, Op, Type, Value};
+use warploom_dialect::{Diagnostic, Ir, Op, Type, Value, verify};
 
 use crate::registry::{Needs, Pass};
 
@@ -10,6 +10,9 @@ pub trait Observer {
 
     /// Called when the pass has succeeded, and before its output is verified.
     fn after(&mut self, _pass: &Pass, _ir: &Ir) {}
+
+    /// Called when the output has been verified, if the manager verifies.
+    fn verified(&mut self) {}
 }
 
 /// Observes nothing.
@@ -38,6 +41,12 @@ impl PassManager<'_> {
         self.observer.before(pass, self.ir);
         pass.span().in_scope(|| pass.run(self.ir, self.diagnostics))?;
         self.observer.after(pass, self.ir);
+        if self.verify_each {
+            tracing::info_span!("verify").in_scope(|| verify(self.ir)).map_err(|fault| {
+                fault.note(format!("`{}` left the module invalid, which is a bug in Warploom", info.name))
+            })?;
+            self.observer.verified();
+        }
         Ok(())
     }
 }

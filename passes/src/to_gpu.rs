@@ -245,12 +245,20 @@ fn transposed(blocked: &Blocked, permutation: &[u32]) -> Blocked {
     let permute = |counts: &Dims| permutation.iter().map(|&dim| counts[dim as usize]).collect();
     let new_place = |old: &u32| permutation.iter().take_while(|&dim| dim != old).count() as u32;
     let rename = |order: &Dims| order.iter().map(new_place).collect();
-    let CtaLayout { ctas_per_cga, split, order } = &blocked.cta;
+    let mut cta = blocked.cta.clone();
+    // One thread block has no order, and keeps the default so that the text leaves it out.
+    if cta != CtaLayout::single(cta.rank()) {
+        cta = CtaLayout {
+            ctas_per_cga: permute(&cta.ctas_per_cga),
+            split: permute(&cta.split),
+            order: rename(&cta.order),
+        };
+    }
     Blocked {
         size_per_thread: permute(&blocked.size_per_thread),
         threads_per_warp: permute(&blocked.threads_per_warp),
         warps_per_cta: permute(&blocked.warps_per_cta),
         order: rename(&blocked.order),
-        cta: CtaLayout { ctas_per_cga: permute(ctas_per_cga), split: permute(split), order: rename(order) },
+        cta,
     }
 }
