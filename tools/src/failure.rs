@@ -25,6 +25,11 @@ impl Failure {
     pub fn rendered(text: impl Display) -> Self {
         Self(text.to_string())
     }
+
+    /// A failure whose messages have been printed.
+    pub fn reported() -> Self {
+        Self(String::new())
+    }
 }
 
 impl Display for Failure {
@@ -51,14 +56,21 @@ pub fn note(text: impl Display) {
 
 /// Parses the command line and runs `command`. A bad flag is a failure like any other, so not clap's status 2.
 pub fn run_main<Cli: clap::Parser>(command: impl FnOnce(Cli) -> Result<()>) -> ExitCode {
-    let outcome = match Cli::try_parse() {
+    run_parsed(Cli::try_parse(), command)
+}
+
+/// Like [`run_main`], for a command that parses its own line.
+pub fn run_parsed<Cli>(parsed: Result<Cli, clap::Error>, command: impl FnOnce(Cli) -> Result<()>) -> ExitCode {
+    let outcome = match parsed {
         Ok(cli) => command(cli),
         Err(usage) if usage.use_stderr() => Err(Failure::rendered(usage)),
         Err(help) => crate::files::print(help),
     };
     outcome.map_or_else(
         |failure| {
-            note(failure);
+            if !failure.0.is_empty() {
+                note(failure);
+            }
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,
