@@ -1,5 +1,72 @@
 //! A tensor-core compiler: Triton IR in, PTX out, with no LLVM.
+//!
+//! [`compile`] is a pure function. It does no I/O, keeps no global state and needs no GPU or CUDA library, so it can be
+//! called from any thread and from a `build.rs`. Each pass runs in a [`tracing`] span.
+//!
+//! ```
+//! use warploom::{Options, Target};
+//!
+//! let source = r#"
+//!   tt.func public @iota(%out: !tt.ptr<i32> {tt.divisibility = 16 : i32}) {
+//!     %range = tt.make_range {start = 0 : i32, end = 256 : i32} : tensor<256xi32>
+//!     %base = tt.splat %out : !tt.ptr<i32> -> tensor<256x!tt.ptr<i32>>
+//!     %pointers = tt.addptr %base, %range : tensor<256x!tt.ptr<i32>>, tensor<256xi32>
+//!     tt.store %pointers, %range : tensor<256x!tt.ptr<i32>>
+//!     tt.return
+//!   }"#;
+//! let kernel = warploom::compile(source, &Options::new(Target::Sm90).num_warps(2))?;
+//!
+//! assert_eq!(kernel.name(), "iota");
+//! assert_eq!(kernel.num_warps(), 2);
+//! assert!(kernel.ptx().contains(".target sm_90a"));
+//! # Ok::<(), warploom::Error>(())
+//! ```
+#![deny(missing_docs)]
 
+mod error;
+mod kernel;
+mod options;
 mod target;
 
+pub use error::Error;
+pub use kernel::Kernel;
+pub use options::Options;
 pub use target::{ParseTargetError, Target};
+
+use tracing::info_span;
+use warploom_dialect::{Diagnostic, parse, verify};
+use warploom_lowering::{Lowered, lower};
+use warploom_passes::pipeline;
+
+/// Compiles the one public function of a module, given as the text that Triton writes.
+///
+/// # Errors
+///
+/// Bad syntax, a type error, an op that is not supported, options that the target cannot honour, or a kernel that needs
+/// more shared memory than the target has.
+///
+/// ```
+/// use warploom::{Options, Target};
+///
+/// let source = "tt.func public @broken() {\n  tt.return %missing : i32\n}";
+/// let error = warploom::compile(source, &Options::new(Target::Sm80).file_name("broken.ttir")).unwrap_err();
+///
+/// assert_eq!(error.line(), Some(2));
+/// assert!(error.to_string().starts_with("broken.ttir:2:"));
+/// ```
+pub fn compile(source: &str, options: &Options) -> Result<Kernel, Error> {
+    let mut remarks = Vec::new();
+    match run_stages(source, options, &mut remarks) {
+        Ok(lowered) => Ok(Kernel::new(lowered, options, &remarks, source)),
+        Err(diagnostic) => Err(Error::new(diagnostic, &options.file_name, source)),
+    }
+}
+
+fn run_stages(source: &str, options: &Options, remarks: &mut Vec<Diagnostic>) -> Result<Lowered, Diagnostic> {
+    let _whole = info_span!("compile").entered();
+    let mut ir = info_span!("parse").in_scope(|| parse(source, &options.file_name))?;
+    info_span!("verify").in_scope(|| verify(&ir))?;
+    pipeline::run(&mut ir, &options.for_pipeline(), remarks)?;
+    let verified = info_span!("verify").in_scope(|| verify(&ir))?;
+    lower(verified)
+}

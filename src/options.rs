@@ -1,0 +1,48 @@
+use warploom_passes::pipeline;
+
+use crate::Target;
+
+/// How to compile a kernel. The counts mean what they mean in Triton, and have its defaults.
+///
+/// [`compile`](crate::compile) refuses a count that the target cannot honour.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct Options {
+    pub(crate) target: Target,
+    num_warps: u32,
+    num_stages: u32,
+    num_ctas: u32,
+    pub(crate) file_name: String,
+}
+
+impl Options {
+    /// Four warps, three stages and no clusters.
+    pub fn new(target: Target) -> Self {
+        Self { target, num_warps: 4, num_stages: 3, num_ctas: 1, file_name: "<source>".into() }
+    }
+
+    /// The warps in one thread block: a power of two, up to 32.
+    pub fn num_warps(self, num_warps: u32) -> Self {
+        Self { num_warps, ..self }
+    }
+
+    /// How many iterations of a loop are in flight at once. Each costs a shared-memory buffer for every pipelined load.
+    pub fn num_stages(self, num_stages: u32) -> Self {
+        Self { num_stages, ..self }
+    }
+
+    /// The thread blocks in one cluster, which together run one program.
+    pub fn num_ctas(self, num_ctas: u32) -> Self {
+        Self { num_ctas, ..self }
+    }
+
+    /// What messages call the source text. No file is read.
+    pub fn file_name(self, file_name: impl Into<String>) -> Self {
+        Self { file_name: file_name.into(), ..self }
+    }
+
+    pub(crate) fn for_pipeline(&self) -> pipeline::Options {
+        let Self { num_warps, num_stages, num_ctas, .. } = *self;
+        pipeline::Options { target: self.target.description(), num_warps, num_stages, num_ctas }
+    }
+}
