@@ -1,6 +1,28 @@
-//! The compiler's flags.
+//! `warploom compile`, and the compiler's flags, which `run` shares.
 
-use warploom::Target;
+use std::path::{Path, PathBuf};
+
+use warploom::{Kernel, Options, Target};
+use warploom_dialect::Ir;
+use warploom_tools::failure::{Failure, Result, note};
+use warploom_tools::files;
+
+use crate::device::DEFAULT_TARGET;
+use crate::timing;
+
+#[derive(clap::Args)]
+pub struct Command {
+    /// Triton IR, or - for standard input
+    kernel: PathBuf,
+    /// Where the PTX goes. The launch description goes beside it, as K.json
+    #[arg(short, long, value_name = "K.ptx", default_value = "-")]
+    output: PathBuf,
+    #[command(flatten)]
+    flags: Flags,
+    /// Print the time that each pass took
+    #[arg(long)]
+    timing: bool,
+}
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Flags {
@@ -19,4 +41,55 @@ pub struct Flags {
     /// Print the optimisations that the compiler declined, and why
     #[arg(short = 'v', long)]
     remarks: bool,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        let description = (!files::is_stream(&self.output)).then(|| description_path(&self.output));
+        if description.as_ref() == Some(&self.output) {
+            return Err(Failure::at(self.output.display(), "the launch description goes here; name the PTX K.ptx"));
+        }
+        let source = files::read_text(&self.kernel)?;
+        let target = self.flags.target(&source).unwrap_or(DEFAULT_TARGET);
+        let compile = || self.flags.compile(&source, &self.kernel, target);
+        let kernel = if self.timing { timing::report(compile) } else { compile() }?;
+        let ptx = kernel.ptx().as_bytes();
+        match description {
+            Some(path) => files::write_together(&[(&self.output, ptx), (&path, kernel.launch_json().as_bytes())]),
+            None => files::write(&self.output, ptx),
+        }
+    }
+}
+
+impl Flags {
+    /// The target that was asked for, or else the one that TTGIR names.
+    pub fn target(&self, source: &str) -> Option<Target> {
+        // TTIR is not parsed twice. Text that does not parse is reported by the compiler.
+        let named = || warploom_dialect::parse(source, "").ok()?.capability().and_then(Target::for_capability);
+        self.target.or_else(|| source.contains(Ir::TARGET).then(named).flatten())
+    }
+
+    pub fn compile(&self, source: &str, path: &Path, target: Target) -> Result<Kernel> {
+        let mut options = Options::new(target).file_name(path.to_string_lossy());
+        if let Some(count) = self.num_warps {
+            options = options.num_warps(count);
+        }
+        if let Some(count) = self.num_stages {
+            options = options.num_stages(count);
+        }
+        if let Some(count) = self.num_ctas {
+            options = options.num_ctas(count);
+        }
+        let kernel = warploom::compile(source, &options).map_err(Failure::rendered)?;
+        kernel.warnings().for_each(note);
+        if self.remarks {
+            kernel.remarks().for_each(note);
+        }
+        Ok(kernel)
+    }
+}
+
+/// Where the launch description of `K.ptx` is.
+pub fn description_path(ptx: &Path) -> PathBuf {
+    ptx.with_extension("json")
 }

@@ -1,13 +1,19 @@
 //! Where PTX runs: on the GPU or in the simulator.
 
+use std::fmt::Display;
 use std::path::Path;
 
-use warploom::Target;
+use warploom::{Kernel, Target};
 use warploom_emulator::sim::{self, SimError, SimOptions};
 use warploom_lowering::launch::{Argument, LaunchDescription, thread_blocks};
 use warploom_runtime::{self as runtime, Gpu};
 use warploom_tools::failure::{Failure, InFile, Result, note};
 use warploom_tools::files;
+
+use crate::compile::description_path;
+
+/// The target when there is no GPU to go by.
+pub const DEFAULT_TARGET: Target = Target::Sm90;
 
 /// PTX with its launch description.
 pub struct Program {
@@ -21,9 +27,14 @@ impl Program {
     /// Reads `K.ptx` and `K.json`.
     pub fn read(path: &Path) -> Result<Self> {
         let ptx = files::read_text(path)?;
-        let description = path.with_extension("json");
+        let description = description_path(path);
         let launch = LaunchDescription::from_json(&files::read_text(&description)?).in_file(&description)?;
         Ok(Self { ptx, launch, place: path.display().to_string() })
+    }
+
+    pub fn compiled(kernel: &Kernel, source: impl Display) -> Result<Self> {
+        let launch = LaunchDescription::from_json(&kernel.launch_json()).map_err(Failure::new)?;
+        Ok(Self { ptx: kernel.ptx().to_owned(), launch, place: format!("{source} (as PTX)") })
     }
 
     /// Loads the program. If the GPU cannot take it, the failure says what it can take.
@@ -71,6 +82,15 @@ impl Device {
         match self {
             Self::Gpu(gpu) => gpu.name(),
             Self::Simulator(_) => "simulator",
+        }
+    }
+
+    /// The target that the user chose, or else the one that suits the device.
+    pub fn target(&self, chosen: Option<Target>) -> Result<Target> {
+        match (chosen, self) {
+            (Some(target), _) => Ok(target),
+            (None, Self::Gpu(gpu)) => target_of(gpu),
+            (None, Self::Simulator(_)) => Ok(DEFAULT_TARGET),
         }
     }
 

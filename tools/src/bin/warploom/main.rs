@@ -3,11 +3,15 @@
 //! A whole compile takes a few milliseconds, so start-up does nothing that a command has not asked for: no driver, no
 //! threads, no log subscriber.
 
+mod bench;
 mod compile;
+mod demo;
 mod device;
 mod fit;
+mod matmul;
 mod run;
 mod tensors;
+mod timing;
 
 use std::process::ExitCode;
 
@@ -18,12 +22,21 @@ use warploom_tools::failure::run_main;
 #[derive(Parser)]
 #[command(name = "warploom", version)]
 enum Command {
+    /// Compile a kernel to PTX and a launch description
+    Compile(compile::Command),
     /// Launch a kernel on arguments from a safetensors file
     Run(run::Command),
+    /// Compile a bundled matmul, run it and check it
+    Demo(demo::Command),
+    /// Time kernels on the GPU, and the compiler itself
+    Bench(bench::Command),
 }
 
 fn main() -> ExitCode {
     run_main(|command| match command {
+        Command::Compile(command) => command.run(),
         Command::Run(command) => command.run(),
+        Command::Demo(command) => command.run(),
+        Command::Bench(command) => command.run(),
     })
 }

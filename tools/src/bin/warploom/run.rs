@@ -61,7 +61,7 @@ impl Command {
     }
 
     fn launch(&self, device: &Device) -> Result<Vec<Tensor>> {
-        let program = self.program()?;
+        let program = self.program(device)?;
         let mut tensors = tensors::read(&self.args)?;
         let name = &program.launch.name;
         if let Some(params) = &program.launch.params {
@@ -73,9 +73,11 @@ impl Command {
         Ok(tensors)
     }
 
-    fn program(&self) -> Result<Program> {
+    fn program(&self, device: &Device) -> Result<Program> {
         if !self.is_ptx() {
-            return Err("IR runs only with --device interp").in_file(&self.kernel);
+            let source = files::read_text(&self.kernel)?;
+            let kernel = self.flags.compile(&source, &self.kernel, device.target(self.flags.target(&source))?)?;
+            return Program::compiled(&kernel, self.kernel.display());
         }
         if self.flags != Flags::default() {
             return Err("PTX is compiled already and takes no compiler options; leave them out").in_file(&self.kernel);
