@@ -8,6 +8,7 @@ pub mod canonicalize;
 pub mod coalesce;
 pub mod cse;
 pub mod dce;
+pub mod expand_math;
 pub mod f32_dot;
 pub mod inline;
 mod integer;

@@ -21,7 +21,7 @@ pub struct Options {
 
 /// What TTIR and TTGIR both go through first.
 fn entry_passes(options: &Options) -> Vec<Pass> {
-    let mut passes = vec![Pass::Inline, Pass::StructureBranches];
+    let mut passes = vec![Pass::Inline, Pass::StructureBranches, Pass::ExpandMath];
     passes.extend(options.target.has_tf32().then_some(Pass::F32Dot));
     passes
 }
@@ -47,6 +47,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::AssignLayouts,
         Pass::OrientOperands,
         Pass::PipelineLoops { num_stages: options.num_stages },
+        Pass::ExpandConversions { target: options.target },
         Pass::AllocateShared,
         Pass::PlaceBarriers,
     ]

@@ -35,8 +35,9 @@ impl Machine<'_> {
             Log2 => unary(libm::log2),
             Log10 => unary(libm::log10),
             Log1p => unary(libm::log1p),
-            Pow => binary(libm::pow),
-            PowI => on_bits(|float, a, n| float.encode(libm::pow(float.decode(a), (n as i32).into()))),
+            // The `libm` crate is hundreds of units off for exponents past 2^31.
+            Pow => binary(f64::powf),
+            PowI => on_bits(|float, a, n| float.encode(float.decode(a).powf((n as i32).into()))),
             Ldexp => on_bits(|float, a, n| float.encode(libm::ldexp(float.decode(a), n as i32))),
             Sin => unary(libm::sin),
             Cos => unary(libm::cos),

@@ -4,7 +4,7 @@
 mod declare;
 mod options;
 
-use warploom_dialect::{Diagnostic, Ir};
+use warploom_dialect::{Diagnostic, Ir, Target};
 
 use declare::Outcome;
 pub use declare::{Needs, PassInfo};
@@ -36,6 +36,13 @@ passes! {
 
     /// Splits tf32x3, bf16x3 and bf16x6 dots into dots that tensor cores run
     F32Dot = "tritongpu-F32DotTC", Any, |ir, _| f32_dot::run(ir);
+
+    /// Rewrites math ops and libdevice calls as formulas in what the hardware has
+    ExpandMath = "warploom-expand-math", Any, |ir, _| expand_math::run(ir);
+
+    /// Does the float conversions that the target lacks with integer ops
+    ExpandConversions { target: Target = "sm_90" } = "warploom-expand-conversions", Any,
+        |ir, _| expand_math::conversions::run(ir, target);
 
     /// Records the launch on the module, and gives every tensor a blocked layout
     ToGpu {
