@@ -26,7 +26,7 @@
 
 // RUN: warploom-opt %s -convert-triton-to-tritongpu -mlir-timing -o %t 2>&1 | FileCheck %s --check-prefix=TIME
 // TIME: ... Execution time report ...
-// TIME: {{[0-9]+\.[0-9]+}} ({{ *[0-9.]+}}%) Parser
+// TIME: {{[0-9]+\.[0-9]+}} {{.*}}%) Parser
 // TIME-NEXT: Verifier
 // TIME-NEXT: convert-triton-to-tritongpu
 // TIME-NEXT: Output

@@ -13,9 +13,9 @@ const PLAIN: PrintOptions = PrintOptions { generic: false, debug_info: false, lo
 const LOCATED: PrintOptions = PrintOptions { debug_info: true, ..PLAIN };
 const GENERIC: PrintOptions = PrintOptions { generic: true, local_scope: true, ..PLAIN };
 
-/// Checks the valid parts of a test file. The others are there for their errors.
-pub fn check_input(text: &str) -> Result<(), Failed> {
-    parts(text).filter_map(|part| read(part).ok()).try_for_each(|ir| check_all_forms(&ir))
+/// The valid parts of a test file. The others are there for their errors.
+pub fn modules(text: &str) -> impl Iterator<Item = Ir> {
+    parts(text).filter_map(|part| read(part).ok())
 }
 
 /// Checks what `warploom-opt` printed, which is nothing for a part that failed, and no module for `--help`.
@@ -63,7 +63,7 @@ fn read_printed(text: &str) -> Result<Ir, Failed> {
     read(text).map_err(|error| format!("printed IR does not read back:\n{}", error.render(FILE, text)).into())
 }
 
-fn check_all_forms(ir: &Ir) -> Result<(), Failed> {
+pub fn check_all_forms(ir: &Ir) -> Result<(), Failed> {
     [PLAIN, LOCATED, GENERIC].iter().try_for_each(|options| check(&print(ir, options), options))
 }
 

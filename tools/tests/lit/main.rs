@@ -1,5 +1,6 @@
-//! Runs each file under tests/lit as LLVM's `lit` would, and checks that printed IR reads back unchanged.
+//! Runs each file under tests/lit as LLVM's `lit` would, and checks what must hold of every pass.
 
+mod alone;
 mod filecheck;
 mod fixed_point;
 mod script;
@@ -21,10 +22,14 @@ fn main() -> ExitCode {
     if no_shell {
         eprintln!("skipped the lit tests: they need bash");
     }
-    for path in files(&tests.join("lit"), "mlir") {
+    let (lit, corpus) = (files(&tests.join("lit"), "mlir"), files(&tests.join("corpus/ttir"), "ttir"));
+    for path in lit.iter().cloned() {
         trials.push(Trial::test(name(&path), move || lit_test(&path)).with_ignored_flag(no_shell));
     }
-    for path in files(&tests.join("corpus/ttir"), "ttir") {
+    for path in lit.iter().chain(&corpus).cloned() {
+        trials.push(Trial::test(format!("alone/{}", name(&path)), move || alone::check(&path)));
+    }
+    for path in corpus {
         for target in ["sm_80", "sm_89", "sm_90"] {
             let (name, path) = (format!("stages/{target}/{}", name(&path)), path.clone());
             trials.push(Trial::test(name, move || fixed_point::check_stages(&path, target.parse()?)));
@@ -36,7 +41,7 @@ fn main() -> ExitCode {
 fn lit_test(path: &Path) -> Result<(), Failed> {
     let text = std::fs::read_to_string(path)?;
     let outputs = script::run(path, &text)?;
-    fixed_point::check_input(&text)?;
+    fixed_point::modules(&text).try_for_each(|ir| fixed_point::check_all_forms(&ir))?;
     outputs.iter().try_for_each(|output| fixed_point::check_output(output))
 }
 
