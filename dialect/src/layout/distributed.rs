@@ -26,7 +26,13 @@ impl Encoding {
                 expanded.insert(dim as usize, 1);
                 parent.layout(ir, &expanded).reshaped(shape)
             }
-            EncodingKind::Linear(layout) => layout.resized(shape, &row_major(shape.len())),
+            EncodingKind::Linear(layout) => {
+                let mut resized = layout.resized(shape, &row_major(shape.len()));
+                // A register that steps past a smaller shape is dropped, and only those that were copies stay so.
+                let mut before = layout.register.iter();
+                resized.register.retain(|basis| before.next() == Some(&0) || *basis != 0);
+                resized
+            }
             _ => unreachable!("a verified tensor has a distributed encoding"),
         }
     }

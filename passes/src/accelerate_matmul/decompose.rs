@@ -122,8 +122,11 @@ impl Decoder<'_> {
         let Some(axis) = packed_dim(operand, shape.len()) else {
             return builder.cast(Opcode::FpToFp, data, self.element);
         };
-        let encoding = data.encoding(builder.ir).map(|encoding| encoding.unpacked(builder.ir, &shape, axis));
+        let packed_shape = shape.clone();
         shape[axis] *= 2;
+        // Triton lays the bytes out over the result's shape, which gives thread blocks elements that they never loaded.
+        let laid_over = if self.exact { &packed_shape } else { &shape };
+        let encoding = data.encoding(builder.ir).map(|encoding| encoding.unpacked(builder.ir, laid_over, axis));
         let ty = builder.ir.tensor_type(shape, self.element, encoding);
         Fp4ToFp::build(builder, ty, data, axis as u32).out(builder.ir)
     }

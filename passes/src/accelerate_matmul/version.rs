@@ -36,7 +36,7 @@ pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Ch
     // The f64 tensor cores of other GPUs are no faster than their FMA units.
     let is_slow = [problem.a, problem.b, problem.out].contains(&Element::F64) && !matches!(capability, 80 | 90);
     Ok(Choice {
-        version: [newest, Version::V2].into_iter().find(fits).filter(|&version| version == Version::V5 || !is_slow),
+        version: [newest, Version::V2].into_iter().find(fits).filter(|_| !is_slow),
         declined: Some(newest).filter(|newest| *newest != Version::V2 && !fits(newest)),
     })
 }
@@ -56,7 +56,10 @@ impl Version {
                 let has_type = a != Element::F64 && !a.is_foreign_fp8();
                 fills_instruction && num_warps >= 4 && has_type && !is_too_coarse && Self::V2.fits(problem)
             }
-            Self::V5 => fills_instruction && matches!(num_warps, 4 | 8) && [a, b, out].iter().all(|ty| ty.is_float()),
+            Self::V5 => {
+                let has_type = [a, b, out].iter().all(|element| element.is_float()) && out.bits() >= 16;
+                fills_instruction && matches!(num_warps, 4 | 8) && has_type
+            }
         }
     }
 
@@ -66,7 +69,7 @@ impl Version {
         match self {
             Self::V2 => true,
             Self::V3 => !is_foreign,
-            Self::V5 => !is_foreign && problem.a != Element::F64 && !needs_full_f32(problem),
+            Self::V5 => !is_foreign && !needs_full_f32(problem),
         }
     }
 

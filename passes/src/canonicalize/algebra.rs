@@ -9,13 +9,13 @@ use crate::integer::Int;
 use crate::rewrite::Rewriter;
 
 /// The operands of a commutative op, if only the first is constant. The other rules expect it second.
-pub(super) fn constant_on_the_left(ir: &Ir, op: Op) -> Option<[Value; 2]> {
+pub(crate) fn constant_on_the_left(ir: &Ir, op: Op) -> Option<[Value; 2]> {
     let operands @ [lhs, rhs] = op.operands(ir).try_into().ok()?;
     let is_constant = |value: Value| value.constant_bits(ir).is_some();
     (op.has(ir, Traits::COMMUTATIVE) && is_constant(lhs) && !is_constant(rhs)).then_some(operands)
 }
 
-pub(super) fn simpler(ir: &Ir, op: Op) -> Option<Simpler> {
+pub(crate) fn simpler(ir: &Ir, op: Op) -> Option<Simpler> {
     match *op.operands(ir) {
         [src] => unary(ir, op, src),
         [lhs, rhs]

@@ -10,12 +10,12 @@ pub(super) fn int(ir: &Ir, value: Value) -> Option<Int> {
     Some(Int::new(value.constant_bits(ir)?, value.element(ir).as_int(ir)?))
 }
 
-pub(super) fn float(ir: &Ir, value: Value) -> Option<f64> {
+pub(crate) fn float(ir: &Ir, value: Value) -> Option<f64> {
     Some(decode(value.element(ir).as_float(ir)?, value.constant_bits(ir)?))
 }
 
 /// The bits of every element of the result.
-pub(super) fn constant(ir: &Ir, op: Op) -> Option<u64> {
+pub(crate) fn constant(ir: &Ir, op: Op) -> Option<u64> {
     let first = op.operand(ir, 0);
     let bits = first.constant_bits(ir)?;
     let element = op.result(ir).element(ir);

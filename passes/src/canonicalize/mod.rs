@@ -3,9 +3,9 @@
 //! Each keeps every defined result bit for bit, with one exception that Triton makes too: a sum joins the
 //! accumulator of the dot that feeds it, which changes the order of the additions.
 
-mod algebra;
+pub(crate) mod algebra;
 mod control;
-mod fold;
+pub(crate) mod fold;
 mod memory;
 mod shape;
 
@@ -21,7 +21,7 @@ pub fn run(ir: &mut Ir) {
 }
 
 /// What an op with one result can become.
-enum Simpler {
+pub(crate) enum Simpler {
     Value(Value),
     /// These bits in every element.
     Constant(u64),
@@ -33,7 +33,7 @@ enum Simpler {
 
 impl Simpler {
     /// `value`, if it has the type of `op`'s result.
-    fn same(ir: &Ir, op: Op, value: Value) -> Option<Self> {
+    pub(crate) fn same(ir: &Ir, op: Op, value: Value) -> Option<Self> {
         (value.ty(ir) == op.result(ir).ty(ir)).then_some(Self::Value(value))
     }
 
