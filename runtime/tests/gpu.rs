@@ -54,7 +54,7 @@ fn gpu_for(test: &str) -> Option<Gpu> {
         Ok(gpu) => Some(gpu),
         Err(reason @ Error::Unavailable(_)) => {
             // Straight to the stream: the test harness swallows what `eprintln!` writes.
-            writeln!(std::io::stderr(), "skipped {test}: {reason}").unwrap();
+            let _ = writeln!(std::io::stderr(), "skipped {test}: {reason}");
             None
         }
         Err(error) => panic!("{error}"),
