@@ -35,9 +35,8 @@ impl Machine<'_> {
             Log2 => unary(libm::log2),
             Log10 => unary(libm::log10),
             Log1p => unary(libm::log1p),
-            // The `libm` crate is hundreds of units off for exponents past 2^31.
-            Pow => binary(f64::powf),
-            PowI => on_bits(|float, a, n| float.encode(float.decode(a).powf((n as i32).into()))),
+            Pow => binary(pow),
+            PowI => on_bits(|float, a, n| float.encode(pow(float.decode(a), (n as i32).into()))),
             Ldexp => on_bits(|float, a, n| float.encode(libm::ldexp(float.decode(a), n as i32))),
             Sin => unary(libm::sin),
             Cos => unary(libm::cos),
@@ -95,4 +94,10 @@ impl Machine<'_> {
             Popc => self.map(op, |[a]| a.count_ones().into()),
         }
     }
+}
+
+/// The system's, as that of the `libm` crate is hundreds of units off for exponents past 2^31. Systems disagree on
+/// signalling NaNs.
+fn pow(x: f64, y: f64) -> f64 {
+    if x == 1.0 || y == 0.0 { 1.0 } else { x.powf(y) }
 }

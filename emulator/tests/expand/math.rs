@@ -160,8 +160,10 @@ fn functions_of_one_float_keep_their_bounds() {
 
 #[test]
 fn functions_of_two_floats_keep_their_bounds() {
+    // Signalling NaNs count as quiet ones.
+    let pow = |x: f64, y: f64| if x == 1.0 || y == 0.0 { 1.0 } else { x.powf(y) };
     let functions: [(_, Binary); 4] =
-        [("pow", f64::powf), ("atan2", libm::atan2), ("hypot", libm::hypot), ("fmod", libm::fmod)];
+        [("pow", pow), ("atan2", libm::atan2), ("hypot", libm::hypot), ("fmod", libm::fmod)];
     let mut within = true;
     for (name, reference) in functions {
         for (kind, symbol, ty, bound) in forms(name) {
