@@ -294,6 +294,13 @@ impl<'b, 'a> Decoder<'b, 'a> {
         Ok(predicate)
     }
 
+    /// Makes the carry flag the last source, the last destination, or both.
+    pub fn use_carry(&mut self, reads: bool, writes: bool) {
+        let carry = self.builder.carry();
+        self.reads.extend(reads.then_some(carry));
+        self.writes.extend(writes.then_some(carry));
+    }
+
     pub fn next_is_predicate(&mut self) -> bool {
         matches!(self.operands, [name @ (Operand::Name(_) | Operand::Not(_)), ..] if self.builder.predicate(name).is_ok())
     }

@@ -12,6 +12,7 @@ use super::types::{Space, Type};
 use super::{Result, ensure, fault, isa};
 
 const MAX_INSTRUCTIONS: usize = 1 << 22;
+const MAX_REGISTERS: usize = 1 << 20;
 const MAX_CALL_DEPTH: usize = 16;
 const MAX_LOCAL_BYTES: usize = 512 << 10;
 const MAX_PARAM_BYTES: usize = 32 << 10;
@@ -89,7 +90,7 @@ pub enum Flow {
     /// Nothing happened: try again when others have run.
     Retry,
     /// Go on, but let others run first: this may be a spin loop.
-    Poll,
+    Yield,
 }
 
 #[derive(Clone, Copy)]
@@ -117,6 +118,7 @@ impl<'a> Program<'a> {
             presets: FxHashMap::default(),
             returns: Vec::new(),
             dynamic_align: 1,
+            carry: None,
         };
         module.variables.iter().try_for_each(|variable| builder.declare(variable))?;
         for param in &entry.params {
@@ -163,12 +165,19 @@ pub struct Builder<'a> {
     /// Where `ret` goes in each of the calls being inlined.
     returns: Vec<Label>,
     dynamic_align: usize,
+    carry: Option<Reg>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new_register(&mut self, name: &'a str, bits: u32) -> Reg {
         self.program.registers.push(Register { name, bits });
         Reg(self.program.registers.len() as u32 - 1)
+    }
+
+    /// The flag of extended-precision arithmetic.
+    pub fn carry(&mut self) -> Reg {
+        let carry = self.carry.unwrap_or_else(|| self.new_register("the carry flag", 1));
+        *self.carry.insert(carry)
     }
 
     pub fn bits(&self, reg: Reg) -> u32 {
@@ -299,7 +308,8 @@ impl<'a> Builder<'a> {
     }
 
     fn instruction(&mut self, source: &'a syntax::Instruction<'a>) -> Result<()> {
-        ensure!(self.program.instructions.len() < MAX_INSTRUCTIONS, Syntax, "the kernel is too long to simulate");
+        let fits = self.program.instructions.len() < MAX_INSTRUCTIONS && self.program.registers.len() < MAX_REGISTERS;
+        ensure!(fits, Syntax, "the kernel is too long to simulate");
         let guard = source.guard.as_ref().map(|guard| self.predicate(guard)).transpose()?;
         if matches!(source.opcode, "call" | "call.uni")
             && let Some(call) = Call::new(&source.operands)

@@ -1,15 +1,18 @@
 //! Integer arithmetic.
 
 use super::unknown;
-use crate::sim::decoder::Decoder;
+use crate::sim::decoder::{Decoder, pure};
+use crate::sim::machine::LANES;
 use crate::sim::program::Action;
-use crate::sim::types::{B32, Type};
+use crate::sim::types::{B32, Type, field};
 use crate::sim::{Result, ensure};
 
 pub fn decode(d: &mut Decoder, ty: Type) -> Result<Action> {
     let int = move |value| ty.integer(value);
     let mnemonic = d.mnemonic;
     match mnemonic {
+        "add" | "sub" | "mad" | "addc" | "subc" | "madc" if d.flag("cc") => with_carry(d, ty, true),
+        "addc" | "subc" | "madc" => with_carry(d, ty, false),
         "add" if d.flag("sat") => d.map(ty, [ty; 2], move |[a, b]| ty.saturate(int(a) + int(b))),
         "sub" if d.flag("sat") => d.map(ty, [ty; 2], move |[a, b]| ty.saturate(int(a) - int(b))),
         "add" => d.map(ty, [ty; 2], |[a, b]| a.wrapping_add(b)),
@@ -54,4 +57,29 @@ fn multiply(d: &mut Decoder, ty: Type) -> Result<Action> {
         (true, "hi") => d.map(result, [ty, ty, result], move |[a, b, c]| high(a, b).wrapping_add(c)),
         (true, _) => d.map(result, [ty, ty, result], move |[a, b, c]| low(a, b).wrapping_add(c)),
     }
+}
+
+/// Extended-precision arithmetic. After a subtraction the flag is a borrow.
+fn with_carry(d: &mut Decoder, ty: Type, sets_carry: bool) -> Result<Action> {
+    let (takes_carry, subtracts, bits) = (d.mnemonic.ends_with('c'), d.mnemonic.starts_with("sub"), ty.bits());
+    let product_shift = match d.mnemonic.starts_with("mad") {
+        true => Some(if d.one_of(&["lo", "hi"])? == "hi" { bits } else { 0 }),
+        false => None,
+    };
+    d.signature(ty, [ty; 2])?;
+    d.optional_source(product_shift.is_some(), ty)?;
+    d.use_carry(takes_carry, sets_carry);
+    pure(move |inputs, outputs, _| {
+        for lane in 0..LANES {
+            let (a, b) = (inputs[0][lane], inputs[1][lane]);
+            let product = |shift| field((ty.integer(a).wrapping_mul(ty.integer(b)) >> shift) as u64, 0, bits);
+            let (a, b) = product_shift.map_or((a, b), |shift| (product(shift), inputs[2][lane]));
+            let b = i128::from(b) + if takes_carry { inputs[inputs.len() - 1][lane].into() } else { 0 };
+            let result = i128::from(a) + if subtracts { -b } else { b };
+            outputs[0][lane] = result as u64;
+            if sets_carry {
+                outputs[1][lane] = (result >> bits) as u64;
+            }
+        }
+    })
 }

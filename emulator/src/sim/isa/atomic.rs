@@ -97,7 +97,7 @@ pub fn decode(d: &mut Decoder) -> Result<Action> {
             }
         }
         results.iter().zip(&olds).for_each(|(&result, old)| cx.write(result, old));
-        Ok(if results.is_empty() { Flow::Next } else { Flow::Poll })
+        Ok(if results.is_empty() { Flow::Next } else { cx.poll(&addresses) })
     })
 }
 

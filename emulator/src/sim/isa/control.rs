@@ -28,7 +28,7 @@ pub fn decode(d: &mut Decoder) -> Result<Action> {
         "nanosleep" => {
             d.require(&["u32"])?;
             d.source(B32)?;
-            effect(|_| Ok(Flow::Poll))
+            effect(|_| Ok(Flow::Yield))
         }
         // There is no other grid to wait for or to start.
         "griddepcontrol" => d.one_of(&["wait", "launch_dependents"]).and_then(|_| no_effect()),

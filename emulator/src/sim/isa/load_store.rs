@@ -50,7 +50,7 @@ pub fn load(d: &mut Decoder) -> Result<Action> {
                 cx.write_version(result, &std::array::from_fn(element), version);
             }
         }
-        Ok(if is_strong { Flow::Poll } else { Flow::Next })
+        Ok(if is_strong { cx.poll(&addresses) } else { Flow::Next })
     })
 }
 

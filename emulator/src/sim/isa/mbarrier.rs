@@ -87,7 +87,7 @@ pub fn decode(d: &mut Decoder) -> Result<Action> {
                     }
                 }
                 cx.write(result, &done);
-                Ok(if all_done { Flow::Next } else { Flow::Poll })
+                Ok(if all_done { Flow::Next } else { Flow::Yield })
             })
         }
     }

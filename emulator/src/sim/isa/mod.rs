@@ -30,7 +30,8 @@ pub fn decode(d: &mut Decoder) -> Result<Action> {
     let mnemonic = d.mnemonic;
     match mnemonic {
         "add" | "sub" | "mul" | "mad" | "fma" | "div" | "rem" | "abs" | "neg" | "min" | "max" | "rcp" | "sqrt"
-        | "rsqrt" | "ex2" | "lg2" | "sin" | "cos" | "tanh" | "copysign" | "mul24" | "mad24" | "sad" | "dp4a" => {
+        | "rsqrt" | "ex2" | "lg2" | "sin" | "cos" | "tanh" | "copysign" | "mul24" | "mad24" | "sad" | "dp4a"
+        | "addc" | "subc" | "madc" => {
             let ty = d.ty()?;
             match ty.format() {
                 Some(format) => floating::decode(d, ty, format),

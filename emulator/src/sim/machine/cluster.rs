@@ -1,6 +1,6 @@
 //! A cluster of blocks, and the scheduler that interleaves its warps and its asynchronous work.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::barriers::{ClusterBarrier, NAMED_BARRIERS, NamedBarrier};
@@ -13,13 +13,13 @@ use super::registers::{Registers, Row, Version};
 use super::special::Position;
 use super::tensor_memory::TensorMemory;
 use super::warp::{ALL_LANES, LANES, Strand, Warp, lanes};
-use super::watched::Watched;
+use super::watched::{Access, Watched};
 use crate::sim::program::{Action, Compute, Convergence, Flow, Instruction, Preset, Program};
 use crate::sim::{Result, SimError, SimOptions, SimReport, ensure, fault};
 
 /// The most instructions that a warp runs before another gets a turn.
 const LONGEST_TURN: u64 = 2000;
-/// Polls of unchanged memory after which other clusters get to run.
+/// Repeated polls of unchanged memory after which other clusters get to run.
 const PATIENCE: u32 = 256;
 /// Rounds of timed-out waits on unchanged mbarriers that count as a deadlock.
 const MAX_TIMEOUTS: u32 = 8;
@@ -69,6 +69,8 @@ pub struct Block {
     pub id: [u32; 3],
     pub shared: Watched,
     pub barriers: [NamedBarrier; NAMED_BARRIERS],
+    /// The last load or store by each warp of another block.
+    pub visits: FxHashMap<usize, Access>,
     pub tensor: TensorMemory,
     /// The contents of each tensor map when the block last acquired it.
     pub acquired_maps: FxHashMap<u64, Vec<u8>>,
@@ -101,6 +103,9 @@ pub struct Cluster {
     /// How often that has happened since an mbarrier last changed.
     pub timeouts: u32,
     pub steps: u64,
+    /// The warp, the instruction and the address of each poll since global memory last changed.
+    polled: FxHashSet<(usize, usize, u64)>,
+    /// How many of those were repeats.
     polls: u32,
     /// Holds an instruction's results while its sources are borrowed.
     results: Vec<Row>,
@@ -121,12 +126,14 @@ impl Cluster {
             id: [0, 1, 2].map(|axis| position(rank, 0).block(axis)),
             shared: Watched::shared(program.dynamic_shared + shape.dynamic_shared as usize),
             barriers: Default::default(),
+            visits: FxHashMap::default(),
             tensor: TensorMemory::default(),
             acquired_maps: FxHashMap::default(),
             free_registers: 0,
         };
-        let most_registers = (REGISTER_FILE / (shape.warps() * LANES) as u32).min(255) / 8 * 8;
-        let register_budget = program.entry.max_registers.map_or(most_registers, |most| most.min(most_registers));
+        let most_registers = (REGISTER_FILE / (shape.warps() * LANES) as u32).min(256) / 8 * 8;
+        let register_budget =
+            program.entry.max_registers.map_or(most_registers, |most| most.min(most_registers).next_multiple_of(8));
         let warp = |id| {
             let (rank, first_thread) = (id / shape.warps(), id % shape.warps() * LANES);
             let shared = |offset| [(rank << RANK_SHIFT | offset) as u64; LANES];
@@ -154,6 +161,7 @@ impl Cluster {
             waits_time_out: false,
             timeouts: 0,
             steps: 0,
+            polled: FxHashSet::default(),
             polls: 0,
             results: Vec::new(),
         }
@@ -188,6 +196,7 @@ impl Cluster {
                 }
             }
             if device.global.changes != changes {
+                self.polled.clear();
                 self.polls = 0;
             } else if self.polls > PATIENCE {
                 return Ok(Outcome::Spinning);
@@ -275,10 +284,7 @@ impl Context<'_, '_> {
         let (active, warp) = (self.active, &mut self.cluster.warps[self.warp]);
         match flow {
             Flow::Next => warp.place(pc + 1, mask, false),
-            Flow::Poll => {
-                warp.place(pc + 1, mask, true);
-                self.cluster.polls += 1;
-            }
+            Flow::Yield => warp.place(pc + 1, mask, true),
             Flow::Retry => warp.place(pc, mask, true),
             Flow::Jump(label) => {
                 warp.place(pc + 1, mask & !active, false);
@@ -291,6 +297,13 @@ impl Context<'_, '_> {
             }
         }
         Ok(!matches!(flow, Flow::Retry))
+    }
+
+    /// Ends an access that may be part of a spin loop.
+    pub fn poll(&mut self, addresses: &Row) -> Flow {
+        let is_new = self.cluster.polled.insert((self.warp, self.pc, addresses[self.active.trailing_zeros() as usize]));
+        self.cluster.polls += u32::from(!is_new);
+        Flow::Yield
     }
 
     fn has_converged(&self, instruction: &Instruction, present: u32) -> Result<bool> {
@@ -348,11 +361,16 @@ impl Context<'_, '_> {
 
     fn check_block_exit(&self) -> Result<()> {
         let is_storing = |warp: &&Warp| warp.bulk_stores.iter().any(|queue| queue.issued > queue.retired);
-        if let Some(warp) = self.cluster.warps_of(self.rank()).iter().find(is_storing) {
+        let warps = self.cluster.warps_of(self.rank());
+        if let Some(warp) = warps.iter().find(is_storing) {
             let message = "the block exits while this copy may still read it; wait with cp.async.bulk.wait_group";
             return Err(fault!(MissingWait, "{message}").at(warp.bulk_store_line));
         }
-        self.block().tensor.check_freed()?;
-        Ok(())
+        let is_known = |visit: &Access| warps.iter().any(|warp| visit.time <= warp.known.get(visit.agent));
+        if let Some(visit) = self.block().visits.values().find(|visit| !is_known(visit)) {
+            let message = "may exit before this access to its shared memory; keep it alive with a cluster barrier";
+            return Err(fault!(Race, "block {} of the cluster {message}", self.rank()).at(visit.line));
+        }
+        self.block().tensor.check_freed()
     }
 }

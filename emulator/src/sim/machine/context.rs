@@ -249,6 +249,9 @@ impl Context<'_, '_> {
         data: Option<&[u8]>,
         known: Option<&Clocks>,
     ) -> Result<()> {
+        if block != self.rank() && access.unit == Unit::Thread && access.kind != Kind::Atomic {
+            self.cluster.blocks[block].visits.insert(self.warp, access);
+        }
         let warp = &self.cluster.warps[self.warp];
         let known = known.unwrap_or(&warp.known);
         let observer = Observer { agent: warp.agent(Role::Threads), lanes: access.lanes, known, pipeline: None };

@@ -13,7 +13,9 @@ use crate::sim::program::Program;
 use crate::sim::{Result, SimOptions, SimReport, ensure, fault};
 
 const MAX_SHARED_BYTES: usize = 227 << 10;
-const MAX_SCRATCH_BYTES: u64 = 1 << 32;
+const MAX_SCRATCH_BYTES: u64 = 1 << 30;
+/// Launchers do not clear scratch memory.
+const SCRATCH_FILL: u8 = 0xa5;
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 /// Clusters that spin on global memory stay resident while later ones start, up to about what a GPU holds.
 const MAX_RESIDENT: usize = 264;
@@ -80,7 +82,7 @@ pub fn launch(
         Launch,
         "{scratch_bytes} bytes of scratch memory is too much to simulate"
     );
-    let mut scratch = vec![0; scratch_bytes as usize];
+    let mut scratch = vec![SCRATCH_FILL; scratch_bytes as usize];
     let mut variables: Vec<_> = program.globals.iter().map(|variable| vec![0; variable.size]).collect();
     let mut global = Global::default();
     for (variable, bytes) in program.globals.iter().zip(&mut variables) {

@@ -103,7 +103,11 @@ impl<'a> Parser<'a> {
         loop {
             match self.peek() {
                 "" => return Ok(module),
-                ".version" | ".target" | ".file" => self.skip_line(),
+                ".file" => self.skip_line(),
+                ".version" | ".target" => {
+                    self.next();
+                    while !self.next().is_empty() && self.eat(",") {}
+                }
                 ".address_size" => {
                     self.next();
                     self.expect("64")?;

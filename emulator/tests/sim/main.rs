@@ -1,0 +1,10 @@
+//! The PTX simulator, on small kernels. Expected values come from the PTX manual, the host's arithmetic and other crates.
+
+mod bad_input;
+mod blackwell;
+mod clusters;
+mod control;
+mod harness;
+mod hazards;
+mod instructions;
+mod tensor_cores;
