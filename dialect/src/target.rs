@@ -72,6 +72,16 @@ impl Target {
         self.capability == 90
     }
 
+    /// The copy engine, and the mbarriers that count its bytes.
+    pub fn has_tma(self) -> bool {
+        self.capability >= 90
+    }
+
+    /// Atomic adds of bf16, and of several floats at once.
+    pub fn has_vector_atomics(self) -> bool {
+        self.capability >= 90
+    }
+
     pub fn has_clusters(self) -> bool {
         self.capability >= 90
     }

@@ -233,6 +233,11 @@ impl Type {
         self.element_bits(ir).div_ceil(8)
     }
 
+    /// The bytes that all elements take in memory.
+    pub fn bytes(self, ir: &Ir) -> u64 {
+        self.shape(ir).iter().fold(self.element_bytes(ir).into(), |bytes, &size| bytes * u64::from(size))
+    }
+
     /// A tensor of the same shape and encoding, or a scalar, with another element type.
     pub fn with_element(self, ir: &mut Ir, element: Type) -> Type {
         match self.as_tensor(ir) {

@@ -10,6 +10,7 @@ mod signature;
 use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::{Diagnostic, Verified};
 use warploom_passes::allocate_shared;
+use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 
 use crate::launch::LaunchDescription;
 use crate::lower::Lowerer;
@@ -36,7 +37,7 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
     }
     let signature = Signature::of(ir, kernel)?;
 
-    let (function, dot_instructions) =
+    let lower::Output { function, dot_instructions, global_scratch_bytes } =
         tracing::info_span!("lower").in_scope(|| Lowerer::new(ir, target, num_warps).kernel(kernel, &signature))?;
     let header = ptx::Header { name: &signature.name, params: &signature.abi, threads: num_warps * WARP_SIZE };
     let ptx = tracing::info_span!("print-ptx").in_scope(|| function.print(&header));
@@ -46,8 +47,8 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
         num_warps,
         num_ctas: 1,
         shared,
-        global_scratch_size: 0,
-        global_scratch_align: 1,
+        global_scratch_size: global_scratch_bytes,
+        global_scratch_align: if global_scratch_bytes > 0 { TENSOR_MAP_BYTES } else { 1 },
         params: Some(signature.params),
     };
     Ok(Lowered { ptx, launch, dot_instructions })

@@ -21,5 +21,7 @@ pub mod pipeline_loops;
 pub mod place_barriers;
 pub mod registry;
 pub mod rewrite;
+mod rings;
 pub mod scalarize_pointers;
+pub mod tma;
 pub mod to_gpu;

@@ -47,6 +47,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::AssignLayouts,
         Pass::OrientOperands,
         Pass::PipelineLoops { num_stages: options.num_stages },
+        Pass::ExpandTma,
         Pass::ExpandConversions { target: options.target },
         Pass::AllocateShared,
         Pass::PlaceBarriers,

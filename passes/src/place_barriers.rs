@@ -2,13 +2,16 @@
 //!
 //! The state at each point is the bytes that some thread may have touched since the last barrier. An op that conflicts
 //! with those gets a barrier in front of it. An asynchronous access counts from the wait that ends it: until then the
-//! IR itself promises that nothing conflicts. Tensor cores read through another proxy than threads write through, so
-//! those writes need a fence in front of the barrier too.
+//! IR itself promises that nothing conflicts. Tensor cores and the copy engine go through another proxy than threads
+//! do, so handing bytes to them needs a fence in front of the barrier too.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use warploom_dialect::ops::{AsyncWait, Barrier, FenceAsyncShared, LocalAlloc, WarpGroupDot, WarpGroupDotWait};
-use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Traits};
+use warploom_dialect::ops::{
+    AsyncWait, Barrier, FenceAsyncShared, LocalAlloc, TmaLoad, TmaStoreWait, WaitBarrier, WarpGroupDot,
+    WarpGroupDotWait,
+};
+use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Traits, Value};
 
 use crate::allocate_shared::OFFSET;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
@@ -36,6 +39,10 @@ type Range = (u64, u64);
 struct Ranges(SmallVec<[Range; 4]>);
 
 impl Ranges {
+    fn one(range: Range) -> Self {
+        Self(SmallVec::from_slice(&[range]))
+    }
+
     fn overlaps(&self, other: &Ranges) -> bool {
         self.0.iter().any(|a| other.0.iter().any(|b| a.0 < b.1 && b.0 < a.1))
     }
@@ -52,12 +59,13 @@ struct State {
     /// Since the last barrier.
     read: Ranges,
     written: Ranges,
-    /// Written for tensor cores to read, since the last fence.
+    /// Touched since the last fence, where the asynchronous proxy comes next.
     unfenced: Ranges,
     /// By asynchronous dots and copies that may not have ended.
     being_read: Ranges,
+    being_stored: Ranges,
     being_written: Ranges,
-    being_written_for_tensor_cores: Ranges,
+    being_written_for_async_proxy: Ranges,
 }
 
 impl State {
@@ -66,8 +74,9 @@ impl State {
         self.written.add(&other.written);
         self.unfenced.add(&other.unfenced);
         self.being_read.add(&other.being_read);
+        self.being_stored.add(&other.being_stored);
         self.being_written.add(&other.being_written);
-        self.being_written_for_tensor_cores.add(&other.being_written_for_tensor_cores);
+        self.being_written_for_async_proxy.add(&other.being_written_for_async_proxy);
     }
 
     fn pass_barrier(&mut self) {
@@ -77,8 +86,10 @@ impl State {
 
 struct Placer<'a> {
     ir: &'a mut Ir,
-    /// The bytes that each allocating op owns, and whether tensor cores read them.
+    /// The bytes that each allocating op owns, and whether the asynchronous proxy touches them.
     ranges: FxHashMap<Op, (Range, bool)>,
+    /// The bytes that the copy engine writes.
+    filled: Ranges,
     /// What is known to reach the head of each loop. Keeping it spares nested loops a fixed point for each outer trip.
     loop_heads: FxHashMap<Op, State>,
 }
@@ -93,13 +104,18 @@ impl<'a> Placer<'a> {
                 let offset = u64::from(op.get::<u32>(ir, OFFSET).ok_or_else(missing)?);
                 ranges.insert(op, ((offset, offset + footprint.bytes()), false));
             }
-            if op.opcode(ir) == Opcode::WarpGroupDot {
+            if matches!(op.opcode(ir), Opcode::WarpGroupDot | Opcode::TmaLoad | Opcode::TmaStore) {
                 for buffer in memdesc_operands(ir, op).filter_map(|operand| allocation_of(ir, operand)) {
-                    ranges.entry(*buffer).and_modify(|(_, is_operand)| *is_operand = true);
+                    ranges.entry(*buffer).and_modify(|(_, is_async)| *is_async = true);
                 }
             }
         }
-        Ok(Self { ir, ranges, loop_heads: FxHashMap::default() })
+        // The copy engine also overwrites what earlier owners of the same bytes left there.
+        let loads = function.find_all::<TmaLoad>(ir);
+        let filled = loads.iter().filter_map(|load| ranges.get(&*allocation_of(ir, load.dst(ir))?));
+        let filled = Ranges(filled.map(|&(range, _)| range).collect());
+        ranges.values_mut().for_each(|(range, is_async)| *is_async |= filled.overlaps(&Ranges::one(*range)));
+        Ok(Self { ir, ranges, filled, loop_heads: FxHashMap::default() })
     }
 
     fn block(&mut self, block: Block, state: &mut State) {
@@ -142,10 +158,10 @@ impl<'a> Placer<'a> {
 
     fn access(&mut self, op: Op, state: &mut State) {
         let ir = &*self.ir;
-        let (touched, for_tensor_cores) = self.touched(op);
+        let (touched, for_async_proxy) = self.touched(op);
         let write = |state: &mut State| {
             state.written.add(&touched);
-            state.unfenced.add(&for_tensor_cores);
+            state.unfenced.add(&for_async_proxy);
         };
         match op.opcode(ir) {
             Opcode::Barrier => state.pass_barrier(),
@@ -153,15 +169,21 @@ impl<'a> Placer<'a> {
             Opcode::FenceAsyncShared => state.written.add(&std::mem::take(&mut state.unfenced)),
             Opcode::AsyncWait => {
                 state.written.add(&state.being_written);
-                state.unfenced.add(&state.being_written_for_tensor_cores);
+                state.unfenced.add(&state.being_written_for_async_proxy);
                 if AsyncWait::wrap(op).pending(ir) == 0 {
-                    (state.being_written, state.being_written_for_tensor_cores) = Default::default();
+                    (state.being_written, state.being_written_for_async_proxy) = Default::default();
                 }
             }
             Opcode::WarpGroupDotWait => {
                 state.read.add(&state.being_read);
                 if WarpGroupDotWait::wrap(op).pending(ir) == 0 {
                     state.being_read = Ranges::default();
+                }
+            }
+            Opcode::TmaStoreWait => {
+                state.read.add(&state.being_stored);
+                if TmaStoreWait::wrap(op).pending(ir) == 0 {
+                    state.being_stored = Ranges::default();
                 }
             }
             _ if touched.0.is_empty() || op.has(ir, Traits::VIEW) => {}
@@ -174,11 +196,35 @@ impl<'a> Placer<'a> {
             Opcode::AsyncCopy => {
                 self.before_write(op, &touched, state);
                 state.being_written.add(&touched);
-                state.being_written_for_tensor_cores.add(&for_tensor_cores);
+                state.being_written_for_async_proxy.add(&for_async_proxy);
             }
             Opcode::LocalLoad => {
                 self.synchronise_if(state.written.overlaps(&touched), op, state);
-                state.read.add(&touched);
+                self.finish_reading(&touched, state);
+            }
+            // One thread starts, arms and ends all mbarriers, so those ops need no barrier between them.
+            Opcode::InitBarrier | Opcode::InvalBarrier => {
+                state.written.0.retain(|range| !touched.0.contains(range));
+                self.before_write(op, &touched, state);
+                state.written.add(&touched);
+                if op.opcode(self.ir) == Opcode::InitBarrier {
+                    state.unfenced.add(&touched);
+                }
+            }
+            // No thread may still be waiting for the phase before the one that this lets end.
+            Opcode::BarrierExpect => self.before_write(op, &touched, state),
+            Opcode::WaitBarrier => {
+                let barrier = self.bytes_of(WaitBarrier::wrap(op).barrier(ir));
+                self.synchronise_if(state.written.overlaps(&barrier), op, state);
+                state.read.add(&barrier);
+            }
+            Opcode::TmaLoad => {
+                let is_busy = [&state.read, &state.written, &state.unfenced].iter().any(|set| set.overlaps(&touched));
+                self.synchronise_if(is_busy, op, state);
+            }
+            Opcode::TmaStore => {
+                self.synchronise_if(state.written.overlaps(&touched) || state.unfenced.overlaps(&touched), op, state);
+                state.being_stored.add(&touched);
             }
             Opcode::WarpGroupDot => {
                 let is_async = WarpGroupDot::wrap(op).is_async(ir);
@@ -188,21 +234,33 @@ impl<'a> Placer<'a> {
             _ => {
                 self.before_write(op, &touched, state);
                 state.pass_barrier();
-                state.read.add(&touched);
+                self.finish_reading(&touched, state);
             }
         }
     }
 
-    /// The bytes that `op` owns or has views of, and those among them that tensor cores read.
+    fn finish_reading(&self, bytes: &Ranges, state: &mut State) {
+        state.read.add(bytes);
+        if self.filled.overlaps(bytes) {
+            state.unfenced.add(bytes);
+        }
+    }
+
+    fn bytes_of(&self, memdesc: Value) -> Ranges {
+        let owner = allocation_of(self.ir, memdesc).and_then(|alloc| self.ranges.get(&alloc));
+        owner.map_or_else(Ranges::default, |&(range, _)| Ranges::one(range))
+    }
+
+    /// The bytes that `op` owns or has views of, and those among them that the asynchronous proxy touches.
     fn touched(&self, op: Op) -> (Ranges, Ranges) {
         let ir = &*self.ir;
         let viewed = memdesc_operands(ir, op).filter_map(|operand| allocation_of(ir, operand)).map(|alloc| *alloc);
-        let (mut all, mut for_tensor_cores) = (Ranges::default(), Ranges::default());
-        for &(range, is_operand) in viewed.chain([op]).filter_map(|owner| self.ranges.get(&owner)) {
+        let (mut all, mut for_async_proxy) = (Ranges::default(), Ranges::default());
+        for &(range, is_async) in viewed.chain([op]).filter_map(|owner| self.ranges.get(&owner)) {
             all.0.push(range);
-            for_tensor_cores.0.extend(is_operand.then_some(range));
+            for_async_proxy.0.extend(is_async.then_some(range));
         }
-        (all, for_tensor_cores)
+        (all, for_async_proxy)
     }
 
     fn before_write(&mut self, op: Op, bytes: &Ranges, state: &mut State) {

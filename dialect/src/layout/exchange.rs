@@ -1,7 +1,7 @@
 //! Converting between any two register layouts through shared memory, in a buffer laid out for that pair.
 
 use super::transfer::{VECTOR_BYTES, WAVEFRONT_BYTES, matrix_row};
-use super::{Bases, Layout, Level, SharedLayout, Span, Transfer};
+use super::{Bases, Layout, SharedLayout, Span, Transfer};
 
 /// Past this size an exchange goes in rounds, so that it does not cost occupancy.
 const PREFERRED_SCRATCH_BYTES: u32 = 16 * 1024;
@@ -19,7 +19,7 @@ pub struct Exchange {
 impl Exchange {
     /// The size of the buffer, without planning it.
     pub fn scratch_bytes(src: &Layout, dst: &Layout, element_bytes: u32) -> u32 {
-        element_bytes << (held_by_block(src).count_ones() - rounds(src, dst, element_bytes).len() as u32)
+        element_bytes << (src.held_bits().count_ones() - rounds(src, dst, element_bytes).len() as u32)
     }
 
     /// Tries each run of elements that one side could move at once as the buffer's innermost, and keeps the cheapest.
@@ -39,18 +39,13 @@ impl Exchange {
     }
 }
 
-/// The index bits that vary within one thread block.
-fn held_by_block(layout: &Layout) -> u32 {
-    layout.mask(Level::Register) | layout.mask(Level::Lane) | layout.mask(Level::Warp)
-}
-
 fn common_registers(src: &Layout, dst: &Layout) -> Bases {
     dst.register.iter().copied().filter(|basis| src.register.contains(basis)).collect()
 }
 
 /// Takes the last of the registers that both layouts have, but none that the first word of a vector packs.
 fn rounds(src: &Layout, dst: &Layout, element_bytes: u32) -> Bases {
-    let bytes = u64::from(element_bytes) << held_by_block(src).count_ones();
+    let bytes = u64::from(element_bytes) << src.held_bits().count_ones();
     let wanted = (bytes / u64::from(PREFERRED_SCRATCH_BYTES)).max(1).ilog2() as usize;
     let in_vector = (VECTOR_BYTES / element_bytes).ilog2() as usize;
     let vector = &dst.register[..in_vector.min(dst.register.len())];
@@ -107,7 +102,7 @@ impl Pair {
     /// Two accesses conflict when they differ by a step between 128-byte segments alone. So the segments get the steps
     /// that neither side takes within a wavefront, and then sums of one step from each side, which neither can take.
     fn swizzled(&self, run: &[u32]) -> (SharedLayout, Transfer, Transfer) {
-        let held = held_by_block(&self.src);
+        let held = self.src.held_bits();
         let rest: Bases = (0..32).map(|bit| 1 << bit).filter(|step| held & step != 0 && !run.contains(step)).collect();
         let plain: Bases = run.iter().chain(&rest).copied().collect();
         let (shared, store, load) = self.transfers(&plain);

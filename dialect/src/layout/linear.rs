@@ -106,6 +106,11 @@ impl Layout {
         self.level(level).iter().fold(0, |mask, basis| mask | basis)
     }
 
+    /// The index bits that vary within one thread block.
+    pub fn held_bits(&self) -> u32 {
+        self.mask(Level::Register) | self.mask(Level::Lane) | self.mask(Level::Warp)
+    }
+
     /// Elements in each thread.
     pub fn registers(&self) -> usize {
         1 << self.register.len()
@@ -164,6 +169,18 @@ impl Layout {
     pub fn without_register_copies(mut self) -> Self {
         self.register.retain(|basis| *basis != 0);
         self
+    }
+
+    /// One element for each set that differs only in the index bits of `mask`. Threads that differed so hold copies.
+    pub fn collapsed(&self, mask: u32) -> Self {
+        self.mapped(self.space.shape(), |basis| basis & !mask).without_register_copies()
+    }
+
+    /// Each thread also holds the elements of the threads that differ from it in the index bits of `mask`.
+    pub fn gathered(&self, mask: u32) -> Self {
+        let mut layout = self.collapsed(mask & !self.mask(Level::Register));
+        layout.register.insert_many(0, self.thread().into_iter().filter(|basis| basis & mask != 0));
+        layout
     }
 
     /// Row-major order is kept, so the bases are too.

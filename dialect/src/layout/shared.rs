@@ -60,13 +60,31 @@ impl MemDescType {
 impl Encoding {
     /// The layout of a buffer of this shape, if this is a shared-memory encoding.
     pub fn shared_layout(self, ir: &Ir, shape: &[u32]) -> Option<SharedLayout> {
+        match self.kind(ir) {
+            EncodingKind::SwizzledShared(swizzled) => {
+                let space = IndexSpace::new(shape);
+                Some(SharedLayout::from_elements(space.bits(), &swizzled_elements(swizzled, &space)))
+            }
+            EncodingKind::NvmmaShared(nvmma) => Some(nvmma.layout(shape)),
+            _ => None,
+        }
+    }
+}
+
+impl NvmmaShared {
+    pub fn layout(&self, shape: &[u32]) -> SharedLayout {
         let space = IndexSpace::new(shape);
-        let elements = match self.kind(ir) {
-            EncodingKind::SwizzledShared(swizzled) => swizzled_elements(swizzled, &space),
-            EncodingKind::NvmmaShared(nvmma) => nvmma_elements(nvmma, &space),
-            _ => return None,
-        };
-        Some(SharedLayout::from_elements(space.bits(), &elements))
+        SharedLayout::from_elements(space.bits(), &nvmma_elements(self, &space))
+    }
+
+    /// The part of a buffer of this shape that is contiguous, and that the copy engine moves in one instruction.
+    pub fn box_shape(&self, shape: &[u32]) -> Dims {
+        let mut box_shape: Dims = shape.iter().map(|&size| size.min(MAX_BOX_SIDE)).collect();
+        let column = if self.transposed { 0 } else { shape.len() - 1 };
+        if self.swizzle_bytes != 0 {
+            box_shape[column] = shape[column].min(self.swizzle_bytes * 8 / self.element_bits);
+        }
+        box_shape
     }
 }
 
@@ -91,11 +109,7 @@ fn nvmma_elements(nvmma: &NvmmaShared, space: &IndexSpace) -> Bases {
     if nvmma.transposed {
         order.reverse();
     }
-    let mut box_shape: Dims = per_cta.iter().map(|&size| size.min(MAX_BOX_SIDE)).collect();
-    let column = order[0] as usize;
-    if nvmma.swizzle_bytes != 0 {
-        box_shape[column] = per_cta[column].min(nvmma.swizzle_bytes * 8 / nvmma.element_bits);
-    }
+    let box_shape = nvmma.box_shape(&per_cta);
     let steps = |dim: &u32, from: &[u32], to: &[u32]| {
         let dim = *dim as usize;
         space.steps(dim).take(to[dim].ilog2() as usize).skip(from[dim].ilog2() as usize)

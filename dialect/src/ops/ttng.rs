@@ -34,6 +34,56 @@ ops! {
         syntax: "{attrs}",
         traits: [OBSERVABLE],
     }
+    /// Starts an mbarrier, each of whose phases ends with `count` arrivals and the bytes that they expect.
+    InitBarrier = "ttng.init_barrier" {
+        operands: [barrier: One],
+        attrs: [count: u32 = "count"],
+        types: [barrier: SharedBuffer],
+        syntax: "{barrier}, {count} {attrs} : {barrier.ty}",
+        traits: [WRITES_LOCAL],
+    }
+    /// Ends an mbarrier, so that its memory can hold something else.
+    InvalBarrier = "ttng.inval_barrier" {
+        operands: [barrier: One],
+        types: [barrier: SharedBuffer],
+        syntax: "{barrier} {attrs} : {barrier.ty}",
+        traits: [WRITES_LOCAL],
+    }
+    /// One arrival, which keeps the phase open until `bytes` have been copied.
+    BarrierExpect = "ttng.barrier_expect" {
+        operands: [barrier: One, predicate: One],
+        attrs: [bytes: u32 = "size"],
+        types: [barrier: SharedBuffer, predicate: I1],
+        syntax: "{barrier}, {bytes} {attrs}, {predicate} : {barrier.ty}",
+        traits: [WRITES_LOCAL],
+    }
+    /// Every thread waits until the phase of this parity has ended. `deps` stay allocated until then.
+    WaitBarrier = "ttng.wait_barrier" {
+        operands: [barrier: One, phase: One, predicate: Optional, deps: Many],
+        types: [barrier: SharedBuffer, phase: I32, predicate: I1, deps: Buffer],
+        syntax: "{barrier}, {phase}{?, {predicate}}{? deps {deps}} {attrs} : {barrier.ty}{?, {deps.ty}}",
+        traits: [OBSERVABLE],
+    }
+    /// Has the copy engine fetch one block, and count its bytes on `barrier`.
+    TmaLoad = "ttng.async_tma_copy_global_to_local" {
+        operands: [desc: One, indices: Many, barrier: One, dst: One, predicate: One],
+        types: [desc: Descriptor, indices: I32, barrier: SharedBuffer, dst: SharedBuffer, predicate: I1],
+        syntax: "{desc}[{indices}] {dst}, {barrier}, {predicate} {attrs} : {desc.ty}, {barrier.ty} -> {dst.ty}",
+        traits: [READS_GLOBAL, WRITES_LOCAL],
+    }
+    /// Has the copy engine write one block. `src` must stay as it is until a wait.
+    TmaStore = "ttng.async_tma_copy_local_to_global" {
+        operands: [desc: One, indices: Many, src: One],
+        types: [desc: Descriptor, indices: I32, src: SharedBuffer],
+        syntax: "{desc}[{indices}] {src} {attrs} : {desc.ty}, {src.ty}",
+        traits: [WRITES_GLOBAL, READS_LOCAL],
+    }
+    /// Waits until at most `pending` stores are still reading shared memory.
+    TmaStoreWait = "ttng.async_tma_store_wait" {
+        attrs: [pending: u32 = "pendings"],
+        syntax: "{attrs}",
+        traits: [OBSERVABLE],
+    }
     /// A new buffer in tensor memory.
     TmemAlloc = "ttng.tmem_alloc" {
         operands: [src: Optional],

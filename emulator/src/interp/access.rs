@@ -81,7 +81,7 @@ impl Machine<'_> {
 
     /// Replaces each element in memory by `combine` of it and the element of `src`, and returns what was there.
     fn modify(&mut self, op: Op, addresses: Addresses, src: Value, combine: impl Fn(u64, u64) -> u64) -> Result<Datum> {
-        let values = self.elements(src)?;
+        let values = self.read(op, src)?;
         let update = |index: usize, old| Some(combine(old, values[index]));
         self.access(op, src, addresses, &vec![0; values.len()], update).map(Datum::Elements)
     }
@@ -109,8 +109,7 @@ impl Machine<'_> {
         self.access(op, like, self.masked(pointers, mask)?, &other, |_, _| None)
     }
 
-    fn load_padded(&mut self, op: Op, addresses: Addresses, padding: Padding) -> Result<Datum> {
-        let out = op.result(self.ir);
+    fn load_padded(&mut self, op: Op, out: Value, addresses: Addresses, padding: Padding) -> Result<Datum> {
         let fill = match (padding, out.element(self.ir).as_float(self.ir)) {
             (Padding::Nan, Some(kind)) => Float(kind).encode(f64::NAN),
             _ => 0,
@@ -128,7 +127,7 @@ impl Machine<'_> {
     pub fn load(&mut self, op: ops::Load) -> Result<Datum> {
         let ir = self.ir;
         match self.block_addresses(op.ptr(ir), &op.boundary_check(ir)) {
-            Some(addresses) => self.load_padded(*op, addresses, op.padding(ir).unwrap_or_default()),
+            Some(addresses) => self.load_padded(*op, op.out(self.ir), addresses, op.padding(ir).unwrap_or_default()),
             None => self.load_masked(*op, op.out(ir), op.ptr(ir), op.mask(ir), op.other(ir)).map(Datum::Elements),
         }
     }
@@ -239,12 +238,28 @@ impl Machine<'_> {
 
     pub fn descriptor_load(&mut self, op: ops::DescriptorLoad) -> Result<Datum> {
         let desc = op.desc(self.ir);
-        self.load_padded(*op, self.tile(desc, op.indices(self.ir))?, self.window(desc)?.padding)
+        self.load_padded(*op, op.out(self.ir), self.tile(desc, op.indices(self.ir))?, self.window(desc)?.padding)
+    }
+
+    pub fn tma_load(&mut self, op: ops::TmaLoad) -> Result<()> {
+        let (ir, desc, dst) = (self.ir, op.desc(self.ir), op.dst(self.ir));
+        if self.is_true(op.predicate(ir))?
+            && let Datum::Elements(block) =
+                self.load_padded(*op, dst, self.tile(desc, op.indices(ir))?, self.window(desc)?.padding)?
+        {
+            self.write(*op, dst, &block)?;
+        }
+        Ok(())
+    }
+
+    pub fn tma_store(&mut self, op: ops::TmaStore) -> Result<()> {
+        let ir = self.ir;
+        self.overwrite(*op, self.tile(op.desc(ir), op.indices(ir))?, op.src(ir))
     }
 
     pub fn descriptor_gather(&mut self, op: ops::DescriptorGather) -> Result<Datum> {
         let (ir, desc) = (self.ir, op.desc(self.ir));
-        self.load_padded(*op, self.rows(desc, op.rows(ir), op.column(ir))?, self.window(desc)?.padding)
+        self.load_padded(*op, op.out(self.ir), self.rows(desc, op.rows(ir), op.column(ir))?, self.window(desc)?.padding)
     }
 
     pub fn descriptor_store(&mut self, op: ops::DescriptorStore) -> Result<()> {

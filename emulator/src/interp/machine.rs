@@ -193,8 +193,11 @@ impl<'a> Machine<'a> {
             TcGen5MmaScaled => self.tc_gen5_mma_scaled(OpView::wrap(op)),
             Print => self.print(OpView::wrap(op)),
             Assert => self.assert(OpView::wrap(op)),
-            // One thread does all the work here.
-            Barrier | FenceAsyncShared => Ok(()),
+            TmaLoad => self.tma_load(OpView::wrap(op)),
+            TmaStore => self.tma_store(OpView::wrap(op)),
+            // One thread does all the work here, and the copy engine's is done at once.
+            Barrier | FenceAsyncShared | TmaStoreWait => Ok(()),
+            InitBarrier | InvalBarrier | BarrierExpect | WaitBarrier => Ok(()),
             _ => Err(self.unsupported(op)),
         }
     }

@@ -1,11 +1,14 @@
 //! Handing a tensor's elements to the threads of another layout.
 
-use warploom_dialect::layout::{Exchange, apply};
+use std::rc::Rc;
+
+use warploom_dialect::Op;
+use warploom_dialect::layout::{Exchange, Layout, apply};
 use warploom_dialect::ops::ConvertLayout;
 
 use super::shared::{Buffer, Movement};
 use super::{Lowerer, Result};
-use crate::ptx::Inst;
+use crate::ptx::{Inst, Reg};
 
 impl Lowerer<'_> {
     pub(super) fn convert_layout(&mut self, op: ConvertLayout) -> Result {
@@ -13,24 +16,36 @@ impl Lowerer<'_> {
         let (from, to) = (self.layout(src), self.layout(out));
         if from.same_threads(&to) {
             self.rearrange(src, out, &from, |index| index);
-            return Ok(());
+        } else {
+            let regs = self.exchange(*op, &self.regs(src), self.bits(src), &from, &to)?;
+            self.define(out, regs);
         }
+        Ok(())
+    }
 
-        let (bits, element_bytes) = (self.bits(src), src.ty(self.ir).element_bytes(self.ir));
+    /// `regs` in layout `to`, by way of the scratch space of `op`. No thread may still be reading that.
+    pub(super) fn exchange(
+        &mut self,
+        op: Op,
+        regs: &[Reg],
+        bits: u32,
+        from: &Layout,
+        to: &Layout,
+    ) -> Result<Rc<[Reg]>> {
+        let element_bytes = bits.div_ceil(8);
         let Exchange { rounds, shared, store, load } =
-            Exchange::plan(&from, &to, element_bytes, self.f.target.has_stmatrix());
-        let buffer = Buffer { base: self.allocation(*op)?, layout: shared, element_bytes };
-        let (stored, mut loaded) = (self.regs(src), vec![self.thread; to.registers()]);
+            Exchange::plan(from, to, element_bytes, self.f.target.has_stmatrix());
+        let buffer = Buffer { base: self.allocation(op)?, layout: shared, element_bytes };
+        let mut loaded = vec![self.thread; to.registers()];
         for number in 0..1 << rounds.len() {
             let round = (apply(&rounds, u32::MAX), apply(&rounds, number));
             if number > 0 {
                 self.f.emit(Inst::Barrier);
             }
-            self.store_shared(&buffer, &Movement { layout: &from, transfer: &store, bits, round }, &stored);
+            self.store_shared(&buffer, &Movement { layout: from, transfer: &store, bits, round }, regs);
             self.f.emit(Inst::Barrier);
-            self.load_shared(&buffer, &Movement { layout: &to, transfer: &load, bits, round }, &mut loaded);
+            self.load_shared(&buffer, &Movement { layout: to, transfer: &load, bits, round }, &mut loaded);
         }
-        self.define(out, loaded);
-        Ok(())
+        Ok(loaded.into())
     }
 }

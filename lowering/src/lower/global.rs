@@ -86,13 +86,13 @@ impl Lowerer<'_> {
     }
 
     /// The register bases of the elements that one access moves.
-    fn vector(&mut self, op: Op, ptr: Value, mask: Option<Value>) -> Result<Bases> {
+    pub(super) fn vector(&mut self, op: Op, ptr: Value, mask: Option<Value>) -> Result<Bases> {
         self.check_type(op, ptr)?;
         let layout = self.layout(ptr);
         Ok(access::vector(self.ir, &self.axis, ptr, mask, &layout))
     }
 
-    fn enabled(&mut self, mask: Option<Value>, register: usize) -> Reg {
+    pub(super) fn enabled(&mut self, mask: Option<Value>, register: usize) -> Reg {
         match mask {
             Some(mask) => self.regs(mask)[register],
             None => self.f.boolean(true),

@@ -107,9 +107,10 @@ impl Lowerer<'_> {
         let ir = self.ir;
         let size = op.ptr(ir).element(ir).pointee(ir).map_or(1, |pointee| pointee.element_bytes(ir));
         let bits = self.bits(op.offset(ir));
+        let is_shared = self.f.are_alike(&self.regs(op.offset(ir))) && !self.f.are_alike(&self.regs(op.ptr(ir)));
         self.map(*op, |f, x| {
             let index = resize(f, x[1], bits, bits.max(32), true);
-            f.offset_pointer(x[0], index, size)
+            if is_shared { f.offset_pointers_alike(x[0], index, size) } else { f.offset_pointer(x[0], index, size) }
         });
     }
 }

@@ -3,6 +3,7 @@
 //! A lowered value is a list of registers: a tensor's are in the order of its [`Layout`], a scalar has one, a buffer
 //! has its address, and a token has none. Ops that only rearrange a tensor rearrange the list and emit nothing.
 
+mod atomic;
 mod cast;
 mod control;
 mod convert_layout;
@@ -10,8 +11,12 @@ mod dot;
 mod float;
 mod global;
 mod integer;
+mod mbarrier;
+mod reduce;
+mod scan;
 mod shape;
 mod shared;
+mod tma;
 
 use std::rc::Rc;
 
@@ -21,6 +26,7 @@ use warploom_dialect::layout::{Layout, WARP_SIZE};
 use warploom_dialect::ops::{self, Func, GridAxis};
 use warploom_dialect::{Block, Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Type, TypeKind, Value};
 use warploom_passes::analysis::axis::AxisAnalysis;
+use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 
 use crate::ptx::{Class, Expr, Function, Inst, Reg, Regs, Special};
 use crate::signature::Signature;
@@ -37,6 +43,16 @@ pub struct Lowerer<'a> {
     values: SecondaryMap<Value, Option<Rc<[Reg]>>>,
     layouts: FxHashMap<Type, Rc<Layout>>,
     dot_instructions: Vec<String>,
+    /// The tensor descriptors that the kernel makes. Each has a place in the global scratch memory.
+    descriptors: Vec<ops::MakeDescriptor>,
+}
+
+/// What lowering a kernel gives.
+pub struct Output {
+    pub function: Function,
+    /// The instruction that each dot became.
+    pub dot_instructions: Vec<String>,
+    pub global_scratch_bytes: u32,
 }
 
 impl<'a> Lowerer<'a> {
@@ -45,11 +61,11 @@ impl<'a> Lowerer<'a> {
         let thread = f.intern(Expr::Special(Special::Thread));
         f.assume_zeros(thread, u64::from(!(num_warps * WARP_SIZE - 1)));
         let (values, layouts) = (SecondaryMap::with_capacity(ir.value_capacity()), FxHashMap::default());
-        Self { ir, f, axis: AxisAnalysis::new(ir), num_warps, thread, values, layouts, dot_instructions: Vec::new() }
+        let (axis, descriptors) = (AxisAnalysis::new(ir), ir.root().find_all(ir));
+        Self { ir, f, axis, num_warps, thread, values, layouts, dot_instructions: Vec::new(), descriptors }
     }
 
-    /// Returns the code, and the instruction that each dot became.
-    pub fn kernel(mut self, kernel: Func, signature: &Signature) -> Result<(Function, Vec<String>)> {
+    pub fn kernel(mut self, kernel: Func, signature: &Signature) -> Result<Output> {
         let ir = self.ir;
         let &[body] = kernel.body_region(ir).blocks(ir) else {
             return Err(kernel.error(ir, "a kernel with branches between blocks cannot be lowered; use `scf` ops"));
@@ -63,7 +79,8 @@ impl<'a> Lowerer<'a> {
         }
         self.block(body)?;
         self.f.emit(Inst::Return);
-        Ok((self.f, self.dot_instructions))
+        let global_scratch_bytes = self.descriptors.len() as u32 * TENSOR_MAP_BYTES;
+        Ok(Output { function: self.f, dot_instructions: self.dot_instructions, global_scratch_bytes })
     }
 
     /// Lowers every op but the terminator, and returns that one's operands.
@@ -127,6 +144,20 @@ impl<'a> Lowerer<'a> {
             MemDescIndex => self.slot(OpView::wrap(op))?,
             MemDescTrans => self.map(op, |_, x| x[0]),
 
+            InitBarrier => self.init_barrier(OpView::wrap(op))?,
+            InvalBarrier => self.inval_barrier(OpView::wrap(op))?,
+            BarrierExpect => self.barrier_expect(OpView::wrap(op))?,
+            WaitBarrier => self.wait_barrier(OpView::wrap(op))?,
+            MakeDescriptor => self.make_descriptor(OpView::wrap(op))?,
+            TmaLoad => self.tma_load(OpView::wrap(op))?,
+            TmaStore => self.tma_store(OpView::wrap(op))?,
+            TmaStoreWait => self.tma_store_wait(OpView::wrap(op))?,
+
+            AtomicRmw => self.atomic_rmw(OpView::wrap(op))?,
+            AtomicCas => self.atomic_cas(OpView::wrap(op))?,
+            Reduce => self.reduce(OpView::wrap(op))?,
+            Scan => self.scan(OpView::wrap(op))?,
+
             Dot => self.dot(OpView::wrap(op))?,
             WarpGroupDot => self.warp_group_dot(OpView::wrap(op))?,
             WarpGroupDotWait => self.warp_group_dot_wait(OpView::wrap(op)),
@@ -151,6 +182,7 @@ impl<'a> Lowerer<'a> {
         match *value.element(self.ir).kind(self.ir) {
             TypeKind::Int { bits: 1 | 8 | 16 | 32 | 64, .. } | TypeKind::Index => Ok(()),
             TypeKind::Float(_) | TypeKind::AsyncToken => Ok(()),
+            TypeKind::TensorDesc(_) if self.f.target.has_tma() => Ok(()),
             TypeKind::Pointer { pointee, address_space: 1 } if !pointee.is_tensor(self.ir) => Ok(()),
             _ => Err(self.unsupported_type(op, value)),
         }

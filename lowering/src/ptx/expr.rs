@@ -48,6 +48,8 @@ pub enum Expr {
     },
     /// Lane 0's value. Tells the assembler that a value is the same across the warp.
     Uniform(Reg),
+    /// True in one lane of the warp, the same each time.
+    Elect,
 }
 
 /// Declares an enum of modifiers with their spellings.
@@ -118,7 +120,7 @@ impl Expr {
     pub fn class(&self) -> Class {
         match *self {
             Self::Special(_) | Self::SharedBase | Self::Uniform(_) => Class::B32,
-            Self::Compare(..) => Class::Pred,
+            Self::Compare(..) | Self::Elect => Class::Pred,
             Self::Ternary(TernaryOp::MadWide, ..) => Class::B64,
             Self::Unary(_, ty, _) | Self::Binary(_, ty, ..) | Self::Ternary(_, ty, _) => ty.class(),
             Self::Convert { to, .. } | Self::ConvertPair { to, .. } => to.class(),
@@ -131,7 +133,7 @@ impl Expr {
     pub fn operands(&self) -> SmallVec<[(Reg, Option<Ty>); 3]> {
         let typed = |reg: Reg, ty: Ty| (reg, ty.has_literals().then_some(ty));
         match *self {
-            Self::Const(..) | Self::Special(_) | Self::SharedBase | Self::Param(..) => smallvec![],
+            Self::Const(..) | Self::Special(_) | Self::SharedBase | Self::Param(..) | Self::Elect => smallvec![],
             Self::Unary(_, _, src) | Self::Convert { src, .. } | Self::Uniform(src) => smallvec![(src, None)],
             Self::Half { whole, .. } => smallvec![(whole, None)],
             Self::Binary(_, ty, a, b) | Self::Compare(_, ty, a, b) => smallvec![typed(a, ty), typed(b, ty)],

@@ -170,6 +170,24 @@ impl Function {
         self.add_const(sum, displacement.wrapping_add(constant * u64::from(size)))
     }
 
+    /// Like [`Self::offset_pointer`], for an index that many pointers share. It goes into the base that they share
+    /// too, which leaves each of them one multiply-add away from a 32-bit register.
+    pub fn offset_pointers_alike(&mut self, pointer: Reg, index: Reg, size: u32) -> Reg {
+        let (sum, displacement) = self.split_constant(pointer);
+        let Some(Expr::Ternary(TernaryOp::MadWide, ty, [own, scale, base])) = sum.and_then(|sum| self.expr(sum)) else {
+            return self.offset_pointer(pointer, index, size);
+        };
+        let moved = self.offset_pointer(base, index, size);
+        let (base, constant) = self.split_constant(moved);
+        let sum = self.ternary(TernaryOp::MadWide, ty, [own, scale, base.unwrap_or(moved)]);
+        self.add_const(sum, displacement.wrapping_add(base.map_or(0, |_| constant)))
+    }
+
+    /// Whether `regs` differ only by constants.
+    pub fn are_alike(&self, regs: &[Reg]) -> bool {
+        regs.iter().all(|&reg| self.split_constant(reg).0 == self.split_constant(regs[0]).0)
+    }
+
     /// `pointer` as a base and as much of a constant as an instruction can hold.
     pub fn address(&mut self, pointer: Reg) -> Address {
         let (base, constant) = self.split_constant(pointer);

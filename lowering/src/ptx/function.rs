@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use warploom_dialect::Target;
 
-use super::{Class, Expr, Inst};
+use super::{Class, Expr, Inst, ShuffleMode};
 
 /// A value in a virtual register.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -195,6 +195,33 @@ impl Function {
                 self.place(reg);
             }
         });
+    }
+
+    /// The value that another lane has, of any class. Every lane of the warp must get here.
+    pub fn shuffle(&mut self, mode: ShuffleMode, src: Reg, lane: Reg) -> Reg {
+        match self.class(src) {
+            _ if self.as_const(src).is_some() => src,
+            Class::B32 => {
+                let dst = self.variable(Class::B32);
+                self.emit(Inst::Shuffle { mode, dst, src, lane });
+                dst
+            }
+            Class::B64 => {
+                let halves = [false, true].map(|high| self.half(src, high));
+                let [low, high] = halves.map(|half| self.shuffle(mode, half, lane));
+                self.pack(low, high)
+            }
+            Class::B16 => {
+                let word = self.pack(src, src);
+                let received = self.shuffle(mode, word, lane);
+                self.half(received, false)
+            }
+            Class::Pred => {
+                let word = self.to_chunk(&[src], 1).regs[0];
+                let received = self.shuffle(mode, word, lane);
+                self.any_set(received, 1)
+            }
+        }
     }
 
     /// Writes all `sources` to the variables `targets` as if at once.

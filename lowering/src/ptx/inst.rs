@@ -3,7 +3,7 @@
 use warploom_dialect::ops::{CacheModifier, EvictionPolicy};
 
 use super::expr::spelled;
-use super::{Label, Reg, Regs, Ty};
+use super::{Atomic, Bulk, Label, Reg, Regs, Ty};
 
 #[derive(Clone, Debug)]
 pub enum Inst {
@@ -45,7 +45,10 @@ pub enum Inst {
         src: Reg,
         lane: Reg,
     },
+    Atomic(Box<Atomic>),
+    Bulk(Bulk),
     Barrier,
+    WarpBarrier,
     /// Orders this thread's shared-memory writes before reads by the asynchronous proxy.
     FenceProxyAsync,
     Mma(Box<Mma>),
@@ -179,6 +182,13 @@ impl Inst {
                 visit(*src, false);
                 visit(*lane, true);
             }
+            Self::Atomic(atomic) => {
+                registers(&[atomic.address.base]);
+                registers(atomic.expected.as_slice());
+                registers(&atomic.values);
+            }
+            Self::Bulk(bulk) => bulk.for_each_input(visit),
+            Self::WarpBarrier => {}
             Self::Mma(mma) => [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs)),
             Self::Wgmma(wgmma) => {
                 match &wgmma.a {

@@ -4,6 +4,8 @@
 //! an effect needs them; only then do they get a place, outside the innermost loop if they can. So lowering can ask for
 //! every element's address and pay only for those that are used.
 
+mod atomic;
+mod bulk;
 mod expr;
 mod fold;
 mod function;
@@ -13,6 +15,8 @@ mod print;
 mod print_inst;
 mod types;
 
+pub use atomic::{Atomic, AtomicOp};
+pub use bulk::{Bulk, TensorMapField};
 pub use expr::{BinaryOp, Comparison, Expr, Round, Special, TernaryOp, UnaryOp};
 pub use function::{Function, Label, Reg, Regs, ScopeKind};
 pub use inst::{

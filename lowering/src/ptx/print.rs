@@ -169,6 +169,7 @@ impl Printer<'_> {
                 return put!(self, "mov", self.class(whole).untyped(), before, dst, after, whole);
             }
             Expr::Uniform(src) => return put!(self, "shfl.sync.idx.b32 ", dst, ", ", src, ", 0, 31, -1"),
+            Expr::Elect => return put!(self, "elect.sync _|", dst, ", -1"),
             Expr::Unary(op, ty, _) => put!(self, op.name(), ty),
             Expr::Binary(op, ty, ..) => put!(self, op.name(), ty),
             Expr::Ternary(op, ty, _) => put!(self, op.name(), ty),

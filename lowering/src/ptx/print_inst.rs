@@ -53,6 +53,9 @@ impl Printer<'_> {
             Inst::Shuffle { mode, dst, src, lane } => {
                 put!(self, "shfl.sync.", mode.name(), ".b32 ", dst, ", ", src, ", ", (lane, Some(Ty::U32)), ", 31, -1");
             }
+            Inst::Atomic(ref atomic) => put!(self, &**atomic),
+            Inst::Bulk(ref bulk) => put!(self, bulk),
+            Inst::WarpBarrier => put!(self, "bar.warp.sync -1"),
             Inst::Barrier => put!(self, "bar.sync 0"),
             Inst::FenceProxyAsync => put!(self, "fence.proxy.async.shared::cta"),
             Inst::Mma(ref mma) => {

@@ -1,11 +1,14 @@
 //! Which allocation a memdesc is a view of, and how much shared memory each op needs.
 
-use warploom_dialect::layout::{EncodingKind, Exchange};
-use warploom_dialect::ops::{ConvertLayout, LocalAlloc};
+use warploom_dialect::layout::{EncodingKind, Exchange, Layout, Level};
+use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Reduce, Scan};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Value, ValueDef};
 
 /// One word from each bank. Swizzles assume that a buffer starts in bank 0.
 const BANK_ALIGNMENT: u32 = 128;
+
+/// The size and the alignment of the copy engine's description of a tensor.
+pub const TENSOR_MAP_BYTES: u32 = 128;
 
 /// The shared memory that one op owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +28,10 @@ impl Footprint {
         match op.opcode(ir) {
             Opcode::LocalAlloc => Self::of_buffer(ir, LocalAlloc::wrap(op)),
             Opcode::ConvertLayout => conversion_scratch(ir, ConvertLayout::wrap(op)).map(Self::scratch),
+            Opcode::Reduce => combining_scratch(ir, op, Reduce::wrap(op).axis(ir), reduction_across_warps),
+            Opcode::Scan => combining_scratch(ir, op, Scan::wrap(op).axis(ir), first_scan_across_warps),
+            Opcode::AtomicRmw | Opcode::AtomicCas => broadcast_scratch(ir, op.result(ir)).map(Self::scratch),
+            Opcode::MakeDescriptor => Some(Self::scratch(TENSOR_MAP_BYTES)),
             _ => None,
         }
     }
@@ -56,6 +63,35 @@ impl Footprint {
 fn conversion_scratch(ir: &Ir, op: ConvertLayout) -> Option<u32> {
     let (src, dst) = (op.src(ir).ty(ir).layout(ir)?, op.out(ir).ty(ir).layout(ir)?);
     (!src.same_threads(&dst)).then(|| Exchange::scratch_bytes(&src, &dst, op.src(ir).ty(ir).element_bytes(ir)))
+}
+
+/// Of the index bits in `axis`, those that a reduction folds before warps exchange results, and those of the exchange.
+pub fn reduction_across_warps(layout: &Layout, axis: u32) -> (u32, u32) {
+    let warps = axis & layout.mask(Level::Warp);
+    (axis & !warps, warps)
+}
+
+/// A scan goes through the bits in order, so its first exchange between warps is its largest.
+fn first_scan_across_warps(layout: &Layout, axis: u32) -> (u32, u32) {
+    let warps = axis & layout.mask(Level::Warp);
+    let lowest = warps & warps.wrapping_neg();
+    (axis & lowest.wrapping_sub(1), lowest)
+}
+
+fn combining_scratch(ir: &Ir, op: Op, axis: u32, step: fn(&Layout, u32) -> (u32, u32)) -> Option<Footprint> {
+    let layout = op.operand(ir, 0).ty(ir).layout(ir)?;
+    let (folded, exchanged) = step(&layout, layout.space.mask(axis as usize));
+    let elements = 1 << layout.collapsed(folded).held_bits().count_ones();
+    let widest = op.operands(ir).iter().map(|operand| operand.ty(ir).element_bytes(ir)).max()?;
+    (exchanged != 0).then(|| Footprint::scratch(widest * elements))
+}
+
+/// Of threads that hold the same element only one does an atomic, and the others learn its result from that one.
+fn broadcast_scratch(ir: &Ir, result: Value) -> Option<u32> {
+    let (ty, scalar) = (result.ty(ir), Layout::scalar(ir.num_warps()?));
+    let layout = ty.layout(ir).unwrap_or(scalar);
+    let is_needed = layout.copy_bits() != 0 && !result.uses(ir).is_empty();
+    is_needed.then(|| Exchange::scratch_bytes(&layout, &layout, ty.element_bytes(ir)))
 }
 
 /// The allocation that `memdesc` is a view of. `None` if it came through control flow, or is not in shared memory.

@@ -94,6 +94,8 @@ impl<'a> Solver<'a> {
             }
             if let Some(load) = op.view(ir) {
                 self.stageable[op.result(ir)] = crate::pipeline_loops::may_stage(ir, &self.axis, load);
+            } else if op.opcode(ir) == warploom_dialect::Opcode::DescriptorLoad {
+                self.stageable[op.result(ir)] = true;
             }
         }
         for op in ops {

@@ -1,6 +1,6 @@
 //! The forward sweep: the layout that each tensor of data comes in when nothing is converted.
 
-use warploom_dialect::layout::{Encoding, WARP_SIZE};
+use warploom_dialect::layout::{Blocked, Encoding, EncodingKind, WARP_SIZE};
 use warploom_dialect::ops::{For, If, While};
 use warploom_dialect::{Block, Op, OpView, Opcode, Traits, Value, Values};
 
@@ -30,6 +30,7 @@ impl Solver<'_> {
             (_, Opcode::For) => return self.visit_for(For::wrap(op)),
             (_, Opcode::While) => return self.visit_while(While::wrap(op)),
             (_, Opcode::If) => return self.visit_if(If::wrap(op)),
+            (_, Opcode::DescriptorLoad) => Some(self.in_wide_rows(op.result(self.ir))),
             (Role::Pinned, _) | (_, Opcode::Load | Opcode::LocalLoad) => return self.keep(&results),
             _ if results.is_empty() => return,
             (Role::Follower, _) | (_, Opcode::Join | Opcode::Fp4ToFp) => {
@@ -45,6 +46,19 @@ impl Solver<'_> {
             self.natural[result] =
                 natural.map(|layout| if is_wasteful(self, layout) { self.plain(result) } else { layout });
         }
+    }
+
+    /// The layout in which a row-major tile is read from shared memory with the fewest instructions.
+    fn in_wide_rows(&mut self, value: Value) -> Encoding {
+        let plain = self.plain(value);
+        let Some(Blocked { mut size_per_thread, order, cta, .. }) = plain.as_blocked(self.ir).cloned() else {
+            return plain;
+        };
+        let (per_thread, ir) = (self.layout(value, plain).registers() as u32, &*self.ir);
+        let (shape, column) = (value.shape(ir), order[0] as usize);
+        size_per_thread[column] = (128 / value.ty(ir).element_bits(ir).max(8)).min(per_thread).min(shape[column]);
+        let blocked = Blocked::covering(shape, size_per_thread, order, self.num_warps, cta);
+        self.ir.intern_encoding(EncodingKind::Blocked(blocked))
     }
 
     fn keep(&mut self, values: &[Value]) {

@@ -31,7 +31,7 @@ impl Role {
             Store if through_pointers() => Self::Store,
             Constant | Poison | MakeRange | Splat | LocalLoad | ConvertLayout => Self::Movable,
             ExpandDims | Broadcast | Reshape | Trans | Join | Split | Fp4ToFp => Self::Movable,
-            Reduce | Scan | Unsplat | LocalAlloc | LocalStore | Assert => Self::Follower,
+            Reduce | Scan | Unsplat | LocalAlloc | LocalStore | DescriptorStore | Assert => Self::Follower,
             _ if !op.has(ir, Traits::ELEMENTWISE) => Self::Pinned,
             _ if is_observable || !op.regions(ir).is_empty() => Self::Follower,
             _ => Self::Movable,

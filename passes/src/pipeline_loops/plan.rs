@@ -1,14 +1,15 @@
 //! Deciding how one loop is pipelined, before it is touched.
 
 use warploom_dialect::layout::Encoding;
-use warploom_dialect::ops::{For, Load, LocalAlloc, WarpGroupDot};
-use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target, Traits, Value};
+use warploom_dialect::ops::{DescriptorLoad, For, Load, LocalAlloc, WarpGroupDot};
+use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Value};
 
 use super::producer::Producer;
 use super::ring;
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of};
+use crate::{rings, tma};
 
 /// More would only make the prologue long: no ring that deep of useful tiles fits.
 const MAX_STAGES: u32 = 64;
@@ -28,13 +29,20 @@ pub struct Plan {
 /// A load that becomes a copy into a ring of buffers.
 #[derive(Debug)]
 pub struct Staged {
-    pub load: Load,
-    /// Elements in each copy.
-    pub width: u32,
+    pub load: Op,
+    pub source: Source,
     pub encoding: Encoding,
     /// The buffer that a slot of the ring replaces.
     pub direct: Option<LocalAlloc>,
     producer: Producer,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    /// Each thread copies runs of `width` elements.
+    Pointers { load: Load, width: u32 },
+    /// The copy engine fetches the block.
+    Descriptor(DescriptorLoad),
 }
 
 impl Plan {
@@ -51,23 +59,25 @@ impl Plan {
             diagnostics.push(for_op.remark(ir, "this loop is not pipelined: it writes memory that its loads may read"));
             return None;
         }
-        let mut decline = |ir: &Ir, load: Load, why: &str| {
+        let mut decline = |ir: &Ir, load: Op, why: &str| {
             diagnostics.push(load.remark(ir, format!("this load is not pipelined: {why}")));
         };
 
         let mut loads = Vec::new();
-        let in_body: Vec<Load> = for_op.body(ir).ops(ir).filter_map(|op| op.view(ir)).collect();
+        let is_load =
+            |op: &Op| op.opcode(ir) == Opcode::Load || op.opcode(ir) == Opcode::DescriptorLoad && target.has_tma();
+        let in_body: Vec<Op> = for_op.body(ir).ops(ir).filter(is_load).collect();
         for load in in_body {
             match Staged::new(ir, axis, for_op, load) {
                 Ok(staged) => loads.push(staged),
-                Err(why) if load.out(ir).ty(ir).is_tensor(ir) => decline(ir, load, why),
+                Err(why) if load.result(ir).ty(ir).is_tensor(ir) => decline(ir, load, why),
                 Err(_) => {}
             }
         }
         // A load of indices runs early as part of the producer.
         let mut all = Producer::default();
         loads.iter().for_each(|staged| all.extend(&staged.producer));
-        loads.retain(|staged| !all.contains(*staged.load));
+        loads.retain(|staged| !all.contains(staged.load));
 
         // A slot that `wgmma` reads is busy for the whole iteration, and one that is read into registers is not.
         let slots = if loads.iter().any(|staged| staged.direct.is_some()) { stages } else { stages - 1 };
@@ -85,6 +95,16 @@ impl Plan {
         Some(Self { for_op, stages, slots, loads, producer, overlapped })
     }
 
+    pub fn has_thread_copies(&self) -> bool {
+        self.loads.iter().any(|staged| matches!(staged.source, Source::Pointers { .. }))
+    }
+
+    /// What the copy engine fetches for one iteration.
+    pub fn bulk_bytes(&self, ir: &Ir) -> u32 {
+        let fetched = self.loads.iter().filter(|staged| matches!(staged.source, Source::Descriptor(_)));
+        fetched.map(|staged| staged.load.result(ir).ty(ir).bytes(ir) as u32).sum()
+    }
+
     /// How many iterations ahead the copies run.
     pub fn distance(&self) -> u32 {
         self.stages - 1
@@ -92,38 +112,41 @@ impl Plan {
 }
 
 impl Staged {
-    fn new(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, load: Load) -> Result<Self, &'static str> {
-        let (run, loaded) = (access::as_copy(ir, axis, load)?, load.out(ir));
-        let producer = Producer::of(ir, for_op, load)?;
-        let direct = ring::direct_buffer(ir, loaded, &run);
-        let encoding = match direct {
-            Some(buffer) => buffer.out(ir).encoding(ir),
-            None => ring::swizzled_encoding(ir, loaded, &run),
+    fn new(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Result<Self, &'static str> {
+        let loaded = op.result(ir);
+        let (source, direct, encoding) = if let Some(load) = op.view::<Load>(ir) {
+            let run = access::as_copy(ir, axis, load)?;
+            let direct = ring::direct_buffer(ir, loaded, &run);
+            let encoding = match direct {
+                Some(buffer) => buffer.out(ir).encoding(ir),
+                None => ring::swizzled_encoding(ir, loaded, &run),
+            };
+            (Source::Pointers { load, width: 1 << run.len() }, direct, encoding)
+        } else {
+            let encoding = tma::encoding_for(ir, loaded);
+            let direct = rings::buffers_of(ir, loaded).find(|buffer| buffer.out(ir).encoding(ir) == encoding);
+            (Source::Descriptor(DescriptorLoad::wrap(op)), direct, encoding)
         };
         let encoding = encoding.ok_or("no layout of shared memory suits it")?;
-        Ok(Self { load, width: 1 << run.len(), encoding, direct, producer })
+        Ok(Self { load: op, source, encoding, direct, producer: Producer::of(ir, for_op, op)? })
     }
 
     /// Whether it goes to a dot as it is. Giving up on such a load would silently undo what the stage count asks for.
     fn is_operand(&self, ir: &Ir) -> bool {
         let feeds_a_dot = |user: Op| user.result(ir).users(ir).any(|next| next.opcode(ir) == Opcode::Dot);
-        let mut conversions = self.load.out(ir).users(ir).filter(|user| user.opcode(ir) == Opcode::ConvertLayout);
+        let mut conversions = self.load.result(ir).users(ir).filter(|user| user.opcode(ir) == Opcode::ConvertLayout);
         self.direct.is_some() || conversions.any(feeds_a_dot)
     }
 }
 
 /// The rings, and at most what the rest of the body has in shared memory at once.
 fn bytes_needed(ir: &Ir, for_op: For, loads: &[Staged], slots: u32) -> u64 {
-    let bytes = |value: Value| {
-        let ty = value.ty(ir);
-        ty.as_tensor(ir).map_or(0, |tensor| tensor.element_count()) * u64::from(ty.element_bytes(ir))
-    };
     let is_replaced = |op: Op| {
         let reads =
-            |staged: &Staged| op.opcode(ir) == Opcode::ConvertLayout && op.operand(ir, 0) == staged.load.out(ir);
+            |staged: &Staged| op.opcode(ir) == Opcode::ConvertLayout && op.operand(ir, 0) == staged.load.result(ir);
         loads.iter().any(|staged| staged.direct.is_some_and(|buffer| *buffer == op) || reads(staged))
     };
-    let rings: u64 = loads.iter().map(|staged| bytes(staged.load.out(ir)) * u64::from(slots)).sum();
+    let rings: u64 = loads.iter().map(|staged| staged.load.result(ir).ty(ir).bytes(ir) * u64::from(slots)).sum();
     let others =
         for_op.descendants(ir).into_iter().filter(|&op| !is_replaced(op)).filter_map(|op| Footprint::of(ir, op));
     rings + others.map(|footprint| footprint.bytes()).sum::<u64>()

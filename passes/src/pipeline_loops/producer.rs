@@ -23,7 +23,7 @@ pub struct State {
 
 impl Producer {
     /// Everything in the loop that the operands of `load` depend on, through earlier iterations too.
-    pub fn of(ir: &Ir, for_op: For, load: Load) -> Result<Self, &'static str> {
+    pub fn of(ir: &Ir, for_op: For, load: Op) -> Result<Self, &'static str> {
         let mut producer = Self::default();
         let mut pending = load.operands(ir).to_vec();
         while let Some(value) = pending.pop() {
@@ -35,7 +35,7 @@ impl Producer {
             } else if let Some(op) = value.op(ir).filter(|op| op.block(ir) == Some(for_op.body(ir))) {
                 let allowed = if op.opcode(ir) == Opcode::Load { Traits::READS_GLOBAL } else { Traits::empty() };
                 let is_plain = op.own_effects(ir) == allowed && op.regions(ir).is_empty();
-                if op == *load || op.opcode(ir) == Opcode::Dot || !is_plain {
+                if op == load || op.opcode(ir) == Opcode::Dot || !is_plain {
                     return Err("its address depends on work that cannot be done iterations early");
                 }
                 if producer.ops.insert(op) {

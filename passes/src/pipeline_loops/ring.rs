@@ -2,9 +2,10 @@
 
 use warploom_dialect::layout::{Encoding, EncodingKind, Layout, SwizzledShared, Transfer};
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc};
-use warploom_dialect::{Dims, Ir, Opcode, Value};
+use warploom_dialect::{Dims, Ir, Value};
 
 use crate::analysis::access;
+use crate::rings;
 
 /// One word from each bank.
 const WAVEFRONT_BYTES: u32 = 128;
@@ -14,16 +15,11 @@ const UNIT_BYTES: u32 = 16;
 /// The buffer that `loaded` fills and that a slot of its ring can stand in for, if the copies can write that layout.
 pub fn direct_buffer(ir: &Ir, loaded: Value, run: &[u32]) -> Option<LocalAlloc> {
     let layout = loaded.ty(ir).layout(ir)?;
-    let only_read = |alloc: &LocalAlloc| {
-        let readers = [Opcode::WarpGroupDot, Opcode::MemDescTrans, Opcode::LocalLoad];
-        let is_mutable = alloc.out(ir).ty(ir).as_memdesc(ir).is_none_or(|ty| ty.mutable);
-        !is_mutable && alloc.out(ir).users(ir).all(|user| readers.contains(&user.opcode(ir)))
-    };
     let takes_the_copies = |alloc: &LocalAlloc| {
         let shared = alloc.out(ir).ty(ir).as_memdesc(ir).and_then(|ty| ty.shared_layout(ir));
         shared.is_some_and(|shared| access::copied_together(&layout, &shared, run).len() == run.len())
     };
-    loaded.users(ir).filter_map(|user| user.view::<LocalAlloc>(ir)).filter(only_read).find(takes_the_copies)
+    rings::buffers_of(ir, loaded).find(takes_the_copies)
 }
 
 /// The swizzle in which copying `loaded` in, and reading it in each layout that it is used in, costs least.

@@ -70,6 +70,9 @@ passes! {
     PipelineLoops { num_stages: u32 = "3" } = "warploom-pipeline-loops", Ttgir,
         |ir, diagnostics| pipeline_loops::run(ir, num_stages, diagnostics);
 
+    /// Turns the remaining loads and stores through descriptors into copies by the copy engine
+    ExpandTma = "warploom-expand-tma", Ttgir, |ir, _| tma::run(ir);
+
     /// Gives buffers and scratch space their offsets in shared memory
     AllocateShared = "warploom-allocate-shared", Ttgir, |ir, _| allocate_shared::run(ir);
 

@@ -1,0 +1,114 @@
+//! Atomics. Of the threads that hold the same element, one does the operation and tells the others its result.
+
+use warploom_dialect::layout::Bases;
+use warploom_dialect::ops::{AtomicCas, AtomicRmw, MemScope, MemSemantic, RmwKind};
+use warploom_dialect::{Op, Value};
+
+use super::{Lowerer, Result};
+use crate::ptx::{Atomic, AtomicOp, Inst, Regs, Ty};
+
+/// What both atomic ops come down to.
+struct Update {
+    op: AtomicOp,
+    ty: Ty,
+    semantic: MemSemantic,
+    scope: MemScope,
+    ptr: Value,
+    expected: Option<Value>,
+    value: Value,
+    mask: Option<Value>,
+    /// The register bases of the elements that one instruction updates.
+    vector: Bases,
+}
+
+impl Lowerer<'_> {
+    pub(super) fn atomic_rmw(&mut self, op: AtomicRmw) -> Result {
+        let ir = self.ir;
+        let (ptr, value, mask) = (op.ptr(ir), op.value(ir), op.mask(ir));
+        let (class, has_vectors) = (self.class(value), self.f.target.has_vector_atomics());
+        let (atomic, mut ty) = match op.kind(ir) {
+            RmwKind::FAdd => (AtomicOp::Add, self.float_type(*op, value)?),
+            _ if self.bits(value) < 32 => return Err(self.unsupported_type(*op, value)),
+            RmwKind::And => (AtomicOp::And, class.untyped()),
+            RmwKind::Or => (AtomicOp::Or, class.untyped()),
+            RmwKind::Xor => (AtomicOp::Xor, class.untyped()),
+            RmwKind::Exchange => (AtomicOp::Exchange, class.untyped()),
+            RmwKind::Add => (AtomicOp::Add, class.int(false)),
+            RmwKind::Max => (AtomicOp::Max, class.int(true)),
+            RmwKind::Min => (AtomicOp::Min, class.int(true)),
+            RmwKind::UMax => (AtomicOp::Max, class.int(false)),
+            RmwKind::UMin => (AtomicOp::Min, class.int(false)),
+        };
+        let mut vector = self.vector(*op, ptr, mask)?;
+        match ty {
+            Ty::F16 | Ty::BF16 | Ty::F32 if has_vectors => {}
+            Ty::BF16 => return Err(self.unsupported_type(*op, value)),
+            Ty::F16 => vector.truncate(1),
+            _ => vector.clear(),
+        }
+        if !vector.is_empty() {
+            ty = ty.paired().unwrap_or(ty);
+        }
+        let (semantic, scope) = (op.semantic(ir), op.scope(ir));
+        self.update(*op, &Update { op: atomic, ty, semantic, scope, ptr, expected: None, value, mask, vector })
+    }
+
+    pub(super) fn atomic_cas(&mut self, op: AtomicCas) -> Result {
+        let ir = self.ir;
+        let value = op.value(ir);
+        if self.bits(value) < 16 {
+            return Err(self.unsupported_type(*op, value));
+        }
+        let update = Update {
+            op: AtomicOp::CompareAndSwap,
+            ty: self.class(value).untyped(),
+            semantic: op.semantic(ir),
+            scope: op.scope(ir),
+            ptr: op.ptr(ir),
+            expected: Some(op.expected(ir)),
+            value,
+            mask: None,
+            vector: Bases::new(),
+        };
+        self.update(*op, &update)
+    }
+
+    fn update(&mut self, op: Op, update: &Update) -> Result {
+        let &Update { ty, semantic, scope, value, .. } = update;
+        let (out, bits, layout) = (op.result(self.ir), self.bits(value), self.layout(value));
+        let acquires = matches!(semantic, MemSemantic::Acquire | MemSemantic::AcqRel);
+        let releases = matches!(semantic, MemSemantic::Release | MemSemantic::AcqRel);
+        let (is_used, is_scalar) = (!op.is_unused(self.ir), layout.space.rank() == 0);
+        let returns = is_used || acquires || matches!(update.op, AtomicOp::Exchange | AtomicOp::CompareAndSwap);
+
+        // A scalar atomic orders the accesses of the whole block, though one thread does it.
+        if is_scalar && releases {
+            self.f.emit(Inst::Barrier);
+        }
+        let (pointers, values, is_first_copy) = (self.regs(update.ptr), self.regs(value), self.is_first_copy(&layout));
+        let zero = self.f.constant(self.class(value), 0);
+        let mut olds = vec![zero; values.len()];
+        for group in layout.groups(&update.vector) {
+            let old = if returns { self.f.empty_chunk(bits, group.len()).regs } else { Regs::new() };
+            if is_used {
+                let zeros = self.f.pack_elements(&Regs::from_elem(zero, group.len()), bits);
+                self.f.assign(&old, &zeros);
+                group.iter().zip(self.f.unpack_elements(&old, bits, group.len())).for_each(|(&at, reg)| olds[at] = reg);
+            }
+            let elements: Regs = group.iter().map(|&index| values[index]).collect();
+            let (values, address) = (self.f.pack_elements(&elements, bits), self.f.address(pointers[group[0]]));
+            let expected = update.expected.map(|expected| self.regs(expected)[group[0]]);
+            let enabled = self.enabled(update.mask, group[0]);
+            let enabled = self.f.and(enabled, is_first_copy);
+            let atomic = Atomic { op: update.op, ty, semantic, scope, old, address, expected, values };
+            self.f.emit_if(enabled, Inst::Atomic(Box::new(atomic)));
+        }
+        if is_used && layout.copy_bits() != 0 {
+            olds = self.exchange(op, &olds, bits, &layout, &layout)?.to_vec();
+        } else if is_scalar && acquires {
+            self.f.emit(Inst::Barrier);
+        }
+        self.define(out, olds);
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! Tensor descriptors on targets with a copy engine: which ones it serves, and their loads and stores as its copies.
+
+mod barriers;
+mod expand;
+
+use warploom_dialect::layout::{CtaLayout, NvmmaShared};
+use warploom_dialect::ops::{MakeDescriptor, Padding};
+use warploom_dialect::{Dims, Ir, Opcode, Type, TypeKind, Value};
+
+pub use barriers::Mbarriers;
+pub use expand::{encoding_for, run};
+
+/// The shortest row of a box, and the alignment of a box in shared memory.
+const MIN_ROW_BYTES: u32 = 16;
+const MIN_BOX_BYTES: u64 = 128;
+const MAX_RANK: usize = 5;
+
+/// The tensor type of one block of a descriptor.
+pub fn block_of(ir: &Ir, descriptor: Value) -> Option<Type> {
+    match *descriptor.ty(ir).kind(ir) {
+        TypeKind::TensorDesc(block) => Some(block),
+        _ => None,
+    }
+}
+
+/// The layout in which the copy engine puts a block in shared memory, if it can move such a block.
+pub fn buffer_encoding(ir: &Ir, block: Type) -> Option<NvmmaShared> {
+    let (tensor, bits) = (block.as_tensor(ir)?, block.element_bits(ir));
+    let fits = bits >= 8
+        && tensor.rank() <= MAX_RANK
+        && tensor.shape.last()? * bits / 8 >= MIN_ROW_BYTES
+        && tensor.element_count() * u64::from(bits / 8) >= MIN_BOX_BYTES;
+    let order: Dims = (0..tensor.rank() as u32).rev().collect();
+    fits.then(|| NvmmaShared::widest(&tensor.shape, &order, bits, false, CtaLayout::single(tensor.rank())))
+}
+
+/// Whether the copy engine can do everything that is asked of a descriptor. The others become pointers.
+///
+/// One that is made in a loop would rewrite its tensor map under copies that are in flight. And the engine's accesses
+/// are not ordered with each other, so one that is both read and written is left to the threads.
+pub fn serves(ir: &Ir, op: MakeDescriptor) -> bool {
+    let Some(block) = block_of(ir, op.out(ir)).filter(|&block| buffer_encoding(ir, block).is_some()) else {
+        return false;
+    };
+    let has_the_rows = |tile: Value| tile.shape(ir).last() == block.shape(ir).last();
+    let only_loads =
+        op.out(ir).users(ir).all(|user| user.opcode(ir) == Opcode::DescriptorLoad && has_the_rows(user.result(ir)));
+    let only_stores = op
+        .out(ir)
+        .users(ir)
+        .all(|user| user.opcode(ir) == Opcode::DescriptorStore && has_the_rows(user.operand(ir, 1)));
+    let can_pad = op.padding(ir) == Padding::Zero || block.element_bits(ir) > 8;
+    let is_in_a_loop = op.ancestors(ir).any(|outer| matches!(outer.opcode(ir), Opcode::For | Opcode::While));
+    (only_loads || only_stores) && can_pad && !is_in_a_loop
+}
