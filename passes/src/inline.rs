@@ -1,6 +1,7 @@
-//! Inlines every call, `noinline` or not, and drops the private functions.
+//! Inlines every call, `noinline` or not, and drops the private functions. Branches become `scf.if` on the way.
 
 use rustc_hash::FxHashMap;
+use warploom_dialect::limits::MAX_REGION_DEPTH;
 use warploom_dialect::ops::{Call, Func, Visibility};
 use warploom_dialect::{Builder, Diagnostic, Ir, LocKind, Location, Op, Symbol, ValueMap, Values};
 
@@ -15,14 +16,27 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
         ir.functions().partition(|func| func.visibility(ir) == Visibility::Public);
     let by_name: FxHashMap<Symbol, Func> = ir.functions().map(|func| (func.symbol(ir), func)).collect();
     let op_limit = ir.op_capacity() + MAX_COPIED_OPS;
+    // How deep calls and regions nest below each function. Passes recurse over regions, and printing over call sites.
+    let mut depths = FxHashMap::<Func, usize>::default();
     for func in callees_first(ir, &public, &by_name)? {
+        // A call may stand in a loop, whose body is one block.
+        branches::structure(ir, func.body_region(ir))?;
+        let mut deepest = 0;
+        func.walk(ir, &mut |op| deepest = deepest.max(op.ancestors(ir).count() - 2));
         for call in func.find_all::<Call>(ir) {
+            let callee = by_name[&call.callee(ir).0];
+            deepest = deepest.max(call.ancestors(ir).count() - 2 + depths[&callee]);
+            if deepest >= MAX_REGION_DEPTH as usize {
+                let message = format!("calls and regions nest more than {MAX_REGION_DEPTH} deep; flatten the calls");
+                return Err(call.error(ir, message));
+            }
             if ir.op_capacity() > op_limit {
                 let message = format!("inlining makes more than {MAX_COPIED_OPS} ops; use a loop for repeated calls");
                 return Err(call.error(ir, message));
             }
-            inline(ir, call, by_name[&call.callee(ir).0])?;
+            inline(ir, call, callee);
         }
+        depths.insert(func, deepest);
     }
     private.into_iter().for_each(|func| ir.erase_op(*func));
     Ok(())
@@ -67,9 +81,7 @@ fn callees_first(ir: &Ir, roots: &[Func], by_name: &FxHashMap<Symbol, Func>) -> 
     Ok(order)
 }
 
-fn inline(ir: &mut Ir, call: Call, callee: Func) -> Result<(), Diagnostic> {
-    // The call may stand in a loop, whose body is one block.
-    branches::structure(ir, callee.body_region(ir))?;
+fn inline(ir: &mut Ir, call: Call, callee: Func) {
     let body = callee.body_region(ir).entry(ir);
     let mut map = ValueMap::default();
     body.args(ir).iter().zip(call.args(ir)).for_each(|(&parameter, &arg)| map.insert(parameter, arg));
@@ -86,7 +98,6 @@ fn inline(ir: &mut Ir, call: Call, callee: Func) -> Result<(), Diagnostic> {
         copy_hints(ir, *call, result);
     }
     ir.replace_op(*call, &results);
-    Ok(())
 }
 
 fn note_caller(ir: &mut Ir, op: Op, call: Call) {

@@ -21,7 +21,17 @@ pub struct Options {
 
 /// What TTIR and TTGIR both go through first.
 fn entry_passes(options: &Options) -> Vec<Pass> {
-    let mut passes = vec![Pass::Inline, Pass::StructureBranches, Pass::ExpandMath];
+    let mut passes = vec![
+        Pass::Inline,
+        Pass::StructureBranches,
+        Pass::ExpandMaps,
+        Pass::ApplyAssumptions,
+        Pass::ExpandBlockPointers,
+        Pass::ExpandDescriptors,
+        Pass::ExpandArithmetic,
+        Pass::ExpandShapes,
+        Pass::ExpandMath,
+    ];
     passes.extend(options.target.has_tf32().then_some(Pass::F32Dot));
     passes
 }

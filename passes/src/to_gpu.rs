@@ -228,7 +228,7 @@ fn layout(ir: &Ir, tensor: Value) -> Layout {
 }
 
 /// One more dimension, the fastest, whose two elements lie in one thread.
-fn joined(mut blocked: Blocked) -> Blocked {
+pub(crate) fn joined(mut blocked: Blocked) -> Blocked {
     let Blocked { size_per_thread, threads_per_warp, warps_per_cta, order, cta } = &mut blocked;
     for order in [order, &mut cta.order] {
         order.insert(0, size_per_thread.len() as u32);

@@ -55,6 +55,13 @@ ops! {
     }
     /// A value that nothing may depend on.
     Poison = "ub.poison" { results: [out: One], syntax: "{attrs} : {out.ty}", traits: [] }
+    /// Promises that the condition holds.
+    Assume = "llvm.intr.assume" {
+        operands: [condition: One],
+        types: [condition: I1],
+        syntax: "{condition} : {condition.ty} {attrs}",
+        traits: [OBSERVABLE],
+    }
     /// Every thread of the block waits for all others.
     Barrier = "gpu.barrier" { syntax: "{attrs}", traits: [OBSERVABLE] }
 }

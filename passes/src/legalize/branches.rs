@@ -7,13 +7,11 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
+use warploom_dialect::limits::MAX_REGION_DEPTH;
 use warploom_dialect::ops::{CondBranch, If, IntPredicate, Yield};
 use warploom_dialect::{Block, Builder, Diagnostic, Ir, NewOp, Op, Opcode, Position, Region, Type, Value, Values};
 
 use crate::rewrite::splice;
-
-/// Passes recurse over nested regions.
-const MAX_NESTING: usize = 128;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     let mut regions = Vec::new();
@@ -32,8 +30,8 @@ pub(crate) fn structure(ir: &mut Ir, region: Region) -> Result<(), Diagnostic> {
     let leaves = graph.exits.first().map(|exit| (exit.opcode(ir), exit.location(ir)));
     let (exit, location) = leaves.expect("a path through a graph with no cycles ends");
     let first_branch = entry.terminator(ir);
-    let next = graph.follow(ir, first_branch, entry, 0)?;
-    let mut next = graph.place(ir, next, entry, 0)?;
+    let next = graph.follow(ir, first_branch, entry)?;
+    let mut next = graph.place(ir, next, entry)?;
     let operands = next.targets.remove(&Target::Exit).expect("every block has been placed").args;
     Builder::at_end(ir, entry, location).insert(NewOp { operands, ..NewOp::new(exit) });
     ir.erase_op(first_branch);
@@ -118,7 +116,7 @@ impl Graph {
     }
 
     /// Appends to `into` every block that can only be reached through `next`.
-    fn place(&mut self, ir: &mut Ir, mut next: Next, into: Block, depth: usize) -> Result<Next, Diagnostic> {
+    fn place(&mut self, ir: &mut Ir, mut next: Next, into: Block) -> Result<Next, Diagnostic> {
         loop {
             let ready = next.targets.iter().find_map(|(target, arrival)| match *target {
                 Target::Block(block) if arrival.edges == self.edges_into[&block] => Some(block),
@@ -130,19 +128,19 @@ impl Graph {
             next = match next.choice.filter(|_| !next.targets.is_empty()) {
                 None => {
                     splice(ir, block, &arrival.args, Position::End(into));
-                    self.follow(ir, terminator, into, depth)?
+                    self.follow(ir, terminator, into)?
                 }
                 Some(choice) => {
                     let mut b = Builder::at_end(ir, into, terminator.location(ir));
                     let number = self.number(&mut b, Target::Block(block));
                     let is_taken = b.compare(IntPredicate::Eq, choice, number);
-                    self.fork(&mut b, is_taken, [Next::only(Target::Block(block), arrival), next], depth)?
+                    self.fork(&mut b, is_taken, [Next::only(Target::Block(block), arrival), next])?
                 }
             };
         }
     }
 
-    fn follow(&mut self, ir: &mut Ir, terminator: Op, into: Block, depth: usize) -> Result<Next, Diagnostic> {
+    fn follow(&mut self, ir: &mut Ir, terminator: Op, into: Block) -> Result<Next, Diagnostic> {
         let Some(branch) = terminator.view::<CondBranch>(ir) else {
             let target = terminator.successors(ir).first().map_or(Target::Exit, |&block| Target::Block(block));
             return Ok(Next::edge(target, terminator.operands(ir)));
@@ -152,28 +150,22 @@ impl Graph {
             Next::edge(Target::Block(branch.false_dest(ir)), branch.false_args(ir)),
         ];
         let (condition, location) = (branch.condition(ir), branch.location(ir));
-        self.fork(&mut Builder::at_end(ir, into, location), condition, arms, depth)
+        self.fork(&mut Builder::at_end(ir, into, location), condition, arms)
     }
 
     /// Builds an `scf.if` that goes on with one of `arms`.
-    fn fork(
-        &mut self,
-        b: &mut Builder<'_>,
-        condition: Value,
-        arms: [Next; 2],
-        depth: usize,
-    ) -> Result<Next, Diagnostic> {
+    fn fork(&mut self, b: &mut Builder<'_>, condition: Value, arms: [Next; 2]) -> Result<Next, Diagnostic> {
         let op = If::build(b, &[], condition);
-        if depth >= MAX_NESTING {
+        if op.ancestors(b.ir).count() >= MAX_REGION_DEPTH as usize {
             let message =
-                format!("branches nest more than {MAX_NESTING} deep; combine the conditions of early returns");
+                format!("branches nest more than {MAX_REGION_DEPTH} deep; combine the conditions of early returns");
             return Err(op.error(b.ir, message));
         }
         let mut ends = Vec::new();
         let mut merged: BTreeMap<Target, Arrival> = BTreeMap::new();
         for (index, arm) in arms.into_iter().enumerate() {
             let block = b.ir.append_block(op.regions(b.ir)[index]);
-            let end = self.place(b.ir, arm, block, depth + 1)?;
+            let end = self.place(b.ir, arm, block)?;
             for (&target, arrival) in &end.targets {
                 let all = merged.entry(target).or_insert_with(|| {
                     let args = arrival.args.iter().map(|arg| b.ir.append_result(*op, arg.ty(b.ir))).collect();

@@ -19,6 +19,26 @@ passes! {
     /// Turns branches between blocks into scf.if
     StructureBranches = "warploom-structure-branches", Any, |ir, _| legalize::branches::run(ir);
 
+    /// Turns tt.map_elementwise into ops on whole tensors
+    ExpandMaps = "warploom-expand-map-elementwise", Any, |ir, _| legalize::map_elementwise::run(ir);
+
+    /// Turns assumptions about signs and alignment into ops that axis analysis reads
+    ApplyAssumptions = "warploom-apply-assumptions", Any, |ir, _| legalize::assumptions::run(ir);
+
+    /// Turns block pointers into tensors of pointers and masks
+    ExpandBlockPointers = "warploom-expand-block-pointers" | "triton-rewrite-tensor-pointer", Any,
+        |ir, _| legalize::windows::run(ir, legalize::windows::Kind::BlockPointer);
+
+    /// Turns tensor descriptors into tensors of pointers and masks
+    ExpandDescriptors = "warploom-expand-descriptors" | "triton-rewrite-tensor-descriptor-to-pointer", Any,
+        |ir, _| legalize::windows::run(ir, legalize::windows::Kind::Descriptor);
+
+    /// Turns ceildiv, floordiv and remf into common ops
+    ExpandArithmetic = "warploom-expand-arithmetic", Any, |ir, _| legalize::arithmetic::run(ir);
+
+    /// Turns tt.cat and constants with differing elements into common ops
+    ExpandShapes = "warploom-expand-shapes", Any, |ir, _| legalize::shapes::run(ir);
+
     /// Folds constants, applies identities and removes dead code
     Canonicalize = "canonicalize", Any, |ir, _| canonicalize::run(ir);
 
