@@ -39,7 +39,7 @@ pub(super) fn transfer(ir: &Ir, analysis: &AxisAnalysis, op: Op, ty: Type) -> Ax
         }
         Opcode::Splat | Opcode::Unsplat => picked_from(operand(0)).uniform(shape),
         Opcode::Gather => picked_from(operand(0)),
-        Opcode::Cat => picked_from(operand(0)).join(&picked_from(operand(1))),
+        Opcode::Cat => picked_from(&operand(0).join(operand(1))),
         Opcode::ConvertLayout => operand(0).clone(),
         Opcode::ExpandDims => with_new_axis(operand(0).clone(), ExpandDims::wrap(op).axis(ir) as usize, shape),
         Opcode::Join => with_new_axis(operand(0).join(operand(1)), shape.len() - 1, shape),
