@@ -28,7 +28,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
         Pass::ApplyAssumptions,
         Pass::ExpandBlockPointers,
         Pass::ExpandDescriptors,
-        Pass::ExpandArithmetic,
+        Pass::ExpandDivisions,
         Pass::ExpandShapes,
         Pass::ExpandMath,
     ];

@@ -1,8 +1,8 @@
 //! Passes that say rare things in common ops, so that the lowering to PTX knows fewer.
 
-pub mod arithmetic;
 pub mod assumptions;
 pub mod branches;
+pub mod divisions;
 pub mod map_elementwise;
 pub mod shapes;
 mod tensors;

@@ -33,8 +33,8 @@ passes! {
     ExpandDescriptors = "warploom-expand-descriptors" | "triton-rewrite-tensor-descriptor-to-pointer", Any,
         |ir, _| legalize::windows::run(ir, legalize::windows::Kind::Descriptor);
 
-    /// Turns ceildiv, floordiv and remf into common ops
-    ExpandArithmetic = "warploom-expand-arithmetic", Any, |ir, _| legalize::arithmetic::run(ir);
+    /// Turns divisions that round up or down into ones that truncate
+    ExpandDivisions = "warploom-expand-divisions", Any, |ir, _| legalize::divisions::run(ir);
 
     /// Turns tt.cat and constants with differing elements into common ops
     ExpandShapes = "warploom-expand-shapes", Any, |ir, _| legalize::shapes::run(ir);

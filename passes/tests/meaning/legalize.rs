@@ -238,7 +238,7 @@ fn float_remainders_are_exact() {
             SHOW %one_rest : TYPE";
         let body = body.replace("PTRS", "tensor<1024x!tt.ptr<E>>").replace("E>", &format!("{ty}>")).replace("TYPE", ty);
         let ir = kernel(ty, &body);
-        let expanded = transformed(&ir, &[Pass::ExpandArithmetic, Pass::Canonicalize]);
+        let expanded = transformed(&ir, &[Pass::ExpandMath, Pass::Canonicalize]);
         assert!(!text(&expanded).contains("remf"));
         assert!(execute(&ir, &buffers, &[0, 0]).printed.lines().count() > COUNT);
         assert_same(&ir, &expanded, &buffers, &[1023, 0]);

@@ -9,7 +9,7 @@
 // CHECK-NEXT: %[[ZERO:.*]] = arith.constant dense<0.000000e+00>
 // CHECK-NEXT: %[[FIRST:.*]] = tt.dot %[[A_LOW]], %[[B_HIGH]], %[[ZERO]], inputPrecision = tf32 :
 // CHECK-NEXT: %[[SMALL:.*]] = tt.dot %[[A_HIGH]], %[[B_LOW]], %[[FIRST]], inputPrecision = tf32 :
-// CHECK: %[[FINITE:.*]] = arith.select %{{.*}}, %[[SMALL]], %[[ZERO]]
+// CHECK: %[[FINITE:.*]] = arith.select %{{[0-9]+}}, %[[SMALL]], %[[ZERO]]
 // CHECK-NEXT: %[[PRODUCT:.*]] = tt.dot %[[A_HIGH]], %[[B_HIGH]], %[[FINITE]], inputPrecision = tf32 :
 // CHECK-NEXT: %[[SUM:.*]] = arith.addf %[[PRODUCT]], %arg2
 // CHECK-NEXT: tt.return %[[SUM]]

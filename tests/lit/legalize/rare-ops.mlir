@@ -1,5 +1,5 @@
 // RUN: warploom-opt %s -split-input-file -verify-diagnostics -warploom-expand-map-elementwise -warploom-apply-assumptions \
-// RUN:   -warploom-expand-arithmetic -warploom-expand-shapes -canonicalize | FileCheck %s
+// RUN:   -warploom-expand-divisions -warploom-expand-shapes -canonicalize | FileCheck %s
 
 // CHECK-LABEL: @round_up
 // CHECK: %[[QUOTIENT:.*]] = arith.divui %arg0, %arg1
