@@ -44,7 +44,7 @@ impl Encoding {
                 blocked.size_per_thread[axis] *= 2;
                 EncodingKind::Blocked(blocked)
             }
-            &EncodingKind::DotOperand(operand) if keeps_name && operand.k_and_outer(shape.len()).0 == axis => {
+            &EncodingKind::DotOperand(operand) if keeps_name => {
                 EncodingKind::DotOperand(DotOperand { k_width: operand.k_width * 2, ..operand })
             }
             _ => EncodingKind::Linear(layout.interleaved(axis)),
@@ -149,4 +149,45 @@ fn reshape_groups(from: &[u32], to: &[u32]) -> Vec<ReshapeGroup> {
         Some(ReshapeGroup { from: from_start..from_end, to: to_start..to_end })
     });
     groups.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHAPES: [&[u32]; 8] =
+        [&[512], &[16, 32], &[32, 16], &[1, 512], &[512, 1], &[16, 1, 32], &[2, 8, 32], &[16, 16, 2]];
+
+    /// Encodings with runs of several lengths, in each rotation of the order.
+    fn encodings(ir: &mut Ir, shape: &[u32]) -> Vec<Encoding> {
+        let rank = shape.len();
+        let choices = (0..rank).flat_map(|turn| [(1, 1), (4, 4), (16, 8)].map(|(run, warps)| (turn, run, warps)));
+        let blocked = choices.map(|(turn, run, warps)| {
+            let mut order: Dims = (0..rank as u32).rev().collect();
+            order.rotate_left(turn);
+            let per_thread = (0..rank as u32).map(|dim| if dim == order[0] { run } else { 1 }).collect();
+            Blocked::covering(shape, per_thread, order, warps, CtaLayout::single(rank))
+        });
+        blocked.map(|blocked| ir.intern_encoding(EncodingKind::Blocked(blocked))).collect()
+    }
+
+    #[test]
+    fn a_reshape_leaves_each_element_in_its_thread() {
+        let ir = &mut Ir::new();
+        for (from, to) in SHAPES.iter().flat_map(|from| SHAPES.map(|to| (from, to))) {
+            for before in encodings(ir, from) {
+                let after = before.reshaped(ir, from, to);
+                assert!(before.layout(ir, from).same_threads(&after.layout(ir, to)), "{:?} to {to:?}", before.kind(ir));
+            }
+        }
+    }
+
+    #[test]
+    fn a_transposition_leaves_each_element_in_its_register() {
+        let (ir, shape, order) = (&mut Ir::new(), [2, 8, 32], [2, 0, 1]);
+        for before in encodings(ir, &shape) {
+            let after = before.transposed(ir, &shape, &order);
+            assert_eq!(after.layout(ir, &[32, 2, 8]), before.layout(ir, &shape).transposed(&order));
+        }
+    }
 }

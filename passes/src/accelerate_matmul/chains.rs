@@ -17,15 +17,15 @@ pub enum Neighbours {
 }
 
 pub struct Chains {
-    /// Whether the input has dots with warps of their own. The pass itself gives connected dots the same ones.
-    has_foreign_tilings: bool,
+    /// Whether the input has tiled dots that disagree. The pass itself gives connected dots the same warps.
+    has_rival_tilings: bool,
     reaches_dot: FxHashMap<Op, bool>,
 }
 
 impl Chains {
     pub fn new(ir: &Ir) -> Self {
-        let has_foreign_tilings = ir.root().find_all::<Dot>(ir).into_iter().any(|dot| warps(ir, dot).is_some());
-        Self { has_foreign_tilings, reaches_dot: FxHashMap::default() }
+        let tilings: FxHashSet<_> = ir.root().find_all(ir).into_iter().filter_map(|dot| warps(ir, dot)).collect();
+        Self { has_rival_tilings: tilings.len() > 1, reaches_dot: FxHashMap::default() }
     }
 
     /// Searches the ops connected to `dot` within its region, not crossing a transposition.
@@ -40,7 +40,7 @@ impl Chains {
             .inspect(|_| any = true)
             .filter(|&other| warps(ir, other).is_some());
         let earlier = |x: Dot, y: Dot| if x.block(ir) == y.block(ir) && y.is_before(ir, *x) { y } else { x };
-        let leader = if self.has_foreign_tilings { tiled.reduce(earlier) } else { tiled.next() };
+        let leader = if self.has_rival_tilings { tiled.reduce(earlier) } else { tiled.next() };
         match leader.and_then(|leader| warps(ir, leader)) {
             Some(warps) => Neighbours::Tiled(warps.clone()),
             None if any => Neighbours::Untiled,

@@ -5,46 +5,46 @@ use warploom_dialect::layout::{Encoding, EncodingKind};
 use warploom_dialect::ops::{Dot, DotScaled, ExpandDims, Fp4ToFp, IntPredicate, ScaledFormat};
 use warploom_dialect::{Builder, Diagnostic, Dims, Ir, Opcode, Type, Value};
 
-use super::problem::{ScaledOperand, Side};
+use super::Options;
+use super::problem::{Problem, ScaledOperand, Side};
 use super::register_mma::{convert, to_operand};
 use super::transpose::{transpose, transpose_matrices};
-use super::{Options, tiling};
 
 /// The elements along K that share a scale.
 const GROUP: u32 = 32;
 /// The E8M0 code of NaN.
 const NAN_SCALE: u64 = 0xFF;
 
-pub fn scaled_dot(ir: &mut Ir, dot: DotScaled, num_warps: u32, options: Options) -> Result<Option<Value>, Diagnostic> {
+pub fn scaled_dot(
+    ir: &mut Ir,
+    dot: DotScaled,
+    problem: &Problem,
+    options: Options,
+) -> Result<Option<Value>, Diagnostic> {
     let operands = ScaledOperand::both(ir, dot);
-    if !options.exact_numerics && operands.iter().any(|operand| !operand.packed_along_k) {
+    let triton_leaves_it = problem.is_tiled || operands.iter().any(|operand| !operand.packed_along_k);
+    if triton_leaves_it && !options.exact_numerics {
         return Ok(None);
     }
     operands.iter().try_for_each(|&operand| check(ir, operand).map_err(|message| dot.error(ir, message)))?;
     let element =
         if operands.iter().any(|operand| operand.format == ScaledFormat::Fp16) { Type::F16 } else { Type::BF16 };
     let (acc, ty, location, fast_math) = (dot.acc(ir), dot.out(ir).ty(ir), dot.location(ir), dot.fast_math(ir));
-    let (parent, k_width) = result_encoding(ir, acc, num_warps);
+    let num_warps = problem.num_warps;
+    // Only a blocked encoding can be the parent of operands that are not on tensor cores yet.
+    let parent = (acc.encoding(ir).filter(|encoding| encoding.as_blocked(ir).is_some()))
+        .unwrap_or_else(|| Encoding::unconstrained(ir, &Dims::from(acc.shape(ir)), num_warps, ir.num_ctas()));
 
     let builder = Builder::before(ir, *dot);
     let mut decoder = Decoder { builder, element, num_warps, fast_math, exact: options.exact_numerics };
     let [a, b] = operands.map(|operand| {
         let decoded = decoder.decode(operand);
-        to_operand(&mut decoder.builder, decoded, operand.side, parent, k_width)
+        to_operand(&mut decoder.builder, decoded, operand.side, parent, 0)
     });
     let builder = &mut Builder { location, ..decoder.builder };
     let acc = builder.in_encoding(acc, parent);
     let product = Dot::build(builder, acc.ty(builder.ir), a, b, acc).out(builder.ir);
     Ok(Some(builder.simple(Opcode::ConvertLayout, ty, &[product])))
-}
-
-/// The encoding of the new dot's result, and the `kWidth` of its operands.
-fn result_encoding(ir: &mut Ir, acc: Value, num_warps: u32) -> (Encoding, u32) {
-    match acc.encoding(ir).map(|encoding| (encoding, encoding.kind(ir))) {
-        Some((encoding, EncodingKind::Blocked(_))) => (encoding, 0),
-        Some((encoding, EncodingKind::NvidiaMma(mma))) if mma.version_major == 2 => (encoding, tiling::k_width(16)),
-        _ => (Encoding::unconstrained(ir, &Dims::from(acc.shape(ir)), num_warps, ir.num_ctas()), 0),
-    }
 }
 
 /// The type whose bits a format has. Two fp4 codes make a byte.

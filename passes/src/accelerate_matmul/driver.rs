@@ -16,7 +16,7 @@ pub trait Rules {
     fn rewrite(&mut self, ir: &mut Ir, op: Op) -> Result<Option<Value>, Diagnostic>;
 
     /// Tells that `op` is being folded.
-    fn folded(&mut self, op: Op);
+    fn folded(&mut self, ir: &Ir, op: Op);
 }
 
 /// Rewrites, folds and erases dead ops until a round changes nothing.
@@ -73,7 +73,7 @@ impl Worklist {
         let first_new = ir.op_capacity();
         let replacement = match fold(ir, op) {
             Some(folded) => {
-                rules.folded(op);
+                rules.folded(ir, op);
                 match folded {
                     Folded::InPlace => None,
                     Folded::Value(value) => Some(value),

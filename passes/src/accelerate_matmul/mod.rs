@@ -79,8 +79,8 @@ impl driver::Rules for Accelerator<'_> {
         }
     }
 
-    fn folded(&mut self, op: Op) {
-        self.widths.invalidate(op);
+    fn folded(&mut self, ir: &Ir, op: Op) {
+        self.widths.invalidate(ir, op);
     }
 }
 
@@ -91,7 +91,7 @@ impl Accelerator<'_> {
             self.remark(dot, version::deprecation_remark(ir, *dot, self.capability));
             return Ok(None);
         }
-        if dot.out(ir).encoding(ir).is_some_and(|encoding| encoding.as_mma(ir).is_some()) {
+        if problem.is_tiled {
             return Ok(None);
         }
         let choice = version::choose(&problem, self.capability, self.options).map_err(|why| dot.error(ir, why))?;
@@ -121,7 +121,7 @@ impl Accelerator<'_> {
         if version::scales_in_hardware(ir, dot, &problem, self.capability, self.options) {
             return Ok(Some(tcgen05::scaled_mma(ir, dot, &problem, &mut self.widths, self.diagnostics)));
         }
-        decompose::scaled_dot(ir, dot, problem.num_warps, self.options)
+        decompose::scaled_dot(ir, dot, &problem, self.options)
     }
 
     fn remark(&mut self, dot: Dot, remark: Diagnostic) {

@@ -55,6 +55,8 @@ pub struct Problem {
     pub k: u32,
     pub cta: CtaLayout,
     pub num_warps: u32,
+    /// Whether the result has an MMA encoding already.
+    pub is_tiled: bool,
     pub precision: InputPrecision,
     pub max_imprecise_acc: u32,
 }
@@ -76,6 +78,7 @@ impl Problem {
             k: a.shape(ir).last().copied().unwrap_or(1),
             cta,
             num_warps,
+            is_tiled: encoding.as_mma(ir).is_some(),
             precision: dot.map(|dot| dot.precision(ir)).unwrap_or_default(),
             max_imprecise_acc: dot.map_or(0, |dot| dot.max_imprecise_acc(ir)),
         }))

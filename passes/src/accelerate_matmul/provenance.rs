@@ -63,10 +63,13 @@ impl LoadedWidths {
         if trail.has_fp4 { 4 } else { bits >> u32::from(trail.has_join) }
     }
 
-    /// To be called when `op` changes or stops being used.
-    pub fn invalidate(&mut self, op: Op) {
-        if self.trails.contains_key(&op) {
-            self.trails = FxHashMap::default();
+    /// Forgets the trails through `op`, which has changed or is about to lose its users.
+    pub fn invalidate(&mut self, ir: &Ir, op: Op) {
+        let mut pending = vec![op];
+        while let Some(op) = pending.pop() {
+            if self.trails.remove(&op).is_some() {
+                pending.extend(op.results(ir).iter().flat_map(|result| result.users(ir)));
+            }
         }
     }
 

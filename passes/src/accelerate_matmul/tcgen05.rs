@@ -49,8 +49,9 @@ pub fn scaled_mma(
     let acc = Accumulator::new(builder, init, problem);
     let scale = |ir: &Ir, side: Side| ScaledOperand::both(ir, dot)[side as usize].scale.expect("both are scaled");
     let scales = [Side::A, Side::B].map(|side| {
-        if let Some(load) = scale_staging::stage(builder.ir, scale(builder.ir, side)) {
-            widths.invalidate(load);
+        if let Some(load) = scale_staging::load_behind(builder.ir, scale(builder.ir, side)) {
+            widths.invalidate(builder.ir, load);
+            scale_staging::stage(builder.ir, load);
         }
         scale_in_registers(builder, scale(builder.ir, side), problem)
     });

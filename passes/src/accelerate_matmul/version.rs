@@ -35,8 +35,10 @@ pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Ch
     let fits = |version: &Version| version.fits(problem) && (!options.exact_numerics || version.is_exact(problem));
     // The f64 tensor cores of other GPUs are no faster than their FMA units.
     let is_slow = [problem.a, problem.b, problem.out].contains(&Element::F64) && !matches!(capability, 80 | 90);
+    // Tensor memory holds no f64.
+    let is_allowed = |version: &Version| if *version == Version::V5 { problem.out != Element::F64 } else { !is_slow };
     Ok(Choice {
-        version: [newest, Version::V2].into_iter().find(fits).filter(|_| !is_slow),
+        version: [newest, Version::V2].into_iter().find(fits).filter(is_allowed),
         declined: Some(newest).filter(|newest| *newest != Version::V2 && !fits(newest)),
     })
 }
@@ -69,7 +71,7 @@ impl Version {
         match self {
             Self::V2 => true,
             Self::V3 => !is_foreign,
-            Self::V5 => !is_foreign && !needs_full_f32(problem),
+            Self::V5 => !is_foreign && problem.a != Element::F64 && !needs_full_f32(problem),
         }
     }
 
@@ -116,6 +118,6 @@ pub fn scales_in_hardware(ir: &Ir, dot: DotScaled, problem: &Problem, capability
         && (100..110).contains(&capability)
         && matches!(problem.num_warps, 4 | 8)
         && matches!(problem.shape[..], [m, n] if m >= 128 && n >= 8)
-        && dot.out(ir).encoding(ir).is_some_and(|encoding| encoding.as_mma(ir).is_none())
+        && !problem.is_tiled
         && ScaledOperand::both(ir, dot).iter().all(is_taken)
 }

@@ -70,3 +70,35 @@ module attributes {ttg.target = "cuda:80", "ttg.num-warps" = 4 : i32} {
     tt.return %d : tensor<32x128xf32, #rows>
   }
 }
+
+// -----
+
+// CHECK-LABEL: @comparisons(
+// CHECK: [[D:%.+]] = arith.cmpi sgt, %arg0, %c2_i32
+// CHECK-NEXT: tt.return [[D]], %arg1
+module attributes {ttg.target = "cuda:80", "ttg.num-warps" = 4 : i32} {
+  tt.func @comparisons(%x: i32, %y: f32) -> (i1, f32) {
+    %two = arith.constant 2 : i32
+    %d = arith.cmpi slt, %two, %x : i32
+    %e = arith.maxnumf %y, %y : f32
+    tt.return %d, %e : i1, f32
+  }
+}
+
+// -----
+
+// CHECK-LABEL: @already_shared(
+// CHECK-NOT: ttg.local_alloc
+// CHECK: ttng.warp_group_dot %{{.+}}, %arg0,
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#a = #ttg.dot_op<{opIdx = 0, parent = #rows}>
+#b = #ttg.dot_op<{opIdx = 1, parent = #rows}>
+module attributes {ttg.target = "cuda:90", "ttg.num-warps" = 4 : i32} {
+  tt.func @already_shared(%buffer: !ttg.memdesc<64x64xf16, #ttg.nvmma_shared<{swizzlingByteWidth = 128, transposed = false, elementBitWidth = 16}>, #ttg.shared_memory>, %c: tensor<64x64xf32, #rows>) -> tensor<64x64xf32, #rows> {
+    %x = ttg.local_load %buffer : !ttg.memdesc<64x64xf16, #ttg.nvmma_shared<{swizzlingByteWidth = 128, transposed = false, elementBitWidth = 16}>, #ttg.shared_memory> -> tensor<64x64xf16, #rows>
+    %d_lhs = ttg.convert_layout %x : tensor<64x64xf16, #rows> -> tensor<64x64xf16, #a>
+    %d_rhs = ttg.convert_layout %x : tensor<64x64xf16, #rows> -> tensor<64x64xf16, #b>
+    %d = tt.dot %d_lhs, %d_rhs, %c : tensor<64x64xf16, #a> * tensor<64x64xf16, #b> -> tensor<64x64xf32, #rows>
+    tt.return %d : tensor<64x64xf32, #rows>
+  }
+}

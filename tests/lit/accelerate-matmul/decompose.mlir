@@ -190,3 +190,19 @@ module attributes {ttg.target = "cuda:80", "ttg.num-warps" = 4 : i32} {
     tt.return %d : tensor<128x128xf32, #rows>
   }
 }
+
+// -----
+
+// So is a dot that has an MMA encoding.
+// CHECK-LABEL: @already_tiled(
+// CHECK-NEXT: tt.dot_scaled
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
+#plain = #ttg.blocked<{sizePerThread = [1, 1], threadsPerWarp = [8, 4], warpsPerCTA = [4, 1], order = [1, 0]}>
+#given = #ttg.nvidia_mma<{versionMajor = 2, versionMinor = 0, warpsPerCTA = [1, 4], instrShape = [16, 8]}>
+module attributes {ttg.target = "cuda:100", "ttg.num-warps" = 4 : i32} {
+  tt.func @already_tiled(%a: tensor<128x64xi8, #rows>, %b: tensor<128x128xf8E4M3FN, #columns>, %a_scale: tensor<128x4xi8, #plain>, %b_scale: tensor<128x4xi8, #plain>, %c: tensor<128x128xf32, #given>) -> tensor<128x128xf32, #given> {
+    %d = tt.dot_scaled %a scale %a_scale, %b scale %b_scale, %c lhs = e2m1 rhs = e4m3 {fastMath = false} : tensor<128x64xi8, #rows>, tensor<128x4xi8, #plain> * tensor<128x128xf8E4M3FN, #columns>, tensor<128x4xi8, #plain> -> tensor<128x128xf32, #given>
+    tt.return %d : tensor<128x128xf32, #given>
+  }
+}

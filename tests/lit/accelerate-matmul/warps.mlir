@@ -242,6 +242,33 @@ module attributes {ttg.target = "cuda:80", "ttg.num-warps" = 4 : i32} {
 
 // -----
 
+// CHECK: #mma = #ttg.nvidia_mma<{versionMajor = 2, versionMinor = 0, warpsPerCTA = [1, 4], instrShape = [16, 8]}>
+// CHECK-LABEL: @follows_the_first(
+// CHECK: tt.dot {{.*}} -> tensor<{{.*}}, #mma>
+// CHECK: tt.dot {{.*}} -> tensor<{{.*}}, #mma1>
+// CHECK: tt.dot {{.*}} -> tensor<{{.*}}, #mma>
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#given = #ttg.nvidia_mma<{versionMajor = 2, versionMinor = 0, warpsPerCTA = [1, 4], instrShape = [16, 8]}>
+#rival = #ttg.nvidia_mma<{versionMajor = 2, versionMinor = 0, warpsPerCTA = [4, 1], instrShape = [16, 8]}>
+#rival_a = #ttg.dot_op<{opIdx = 0, parent = #rival, kWidth = 2}>
+#rival_b = #ttg.dot_op<{opIdx = 1, parent = #rival, kWidth = 2}>
+#a = #ttg.dot_op<{opIdx = 0, parent = #rows}>
+#b = #ttg.dot_op<{opIdx = 1, parent = #rows}>
+#given_a = #ttg.dot_op<{opIdx = 0, parent = #given, kWidth = 2}>
+#given_b = #ttg.dot_op<{opIdx = 1, parent = #given, kWidth = 2}>
+module attributes {ttg.target = "cuda:80", "ttg.num-warps" = 4 : i32} {
+  tt.func @follows_the_first(%x: tensor<64x32xf16, #given_a>, %y: tensor<32x64xf16, #given_b>, %z: tensor<64x64xf32, #given>, %p: tensor<64x32xf16, #rival_a>, %q: tensor<32x64xf16, #rival_b>, %a: tensor<64x32xf16, #a>, %b: tensor<32x64xf16, #b>) -> tensor<64x64xf32, #rows> {
+    %e = tt.dot %x, %y, %z : tensor<64x32xf16, #given_a> * tensor<32x64xf16, #given_b> -> tensor<64x64xf32, #given>
+    %t = ttg.convert_layout %e : tensor<64x64xf32, #given> -> tensor<64x64xf32, #rival>
+    %r = tt.dot %p, %q, %t : tensor<64x32xf16, #rival_a> * tensor<32x64xf16, #rival_b> -> tensor<64x64xf32, #rival>
+    %c = ttg.convert_layout %r : tensor<64x64xf32, #rival> -> tensor<64x64xf32, #rows>
+    %d = tt.dot %a, %b, %c : tensor<64x32xf16, #a> * tensor<32x64xf16, #b> -> tensor<64x64xf32, #rows>
+    tt.return %d : tensor<64x64xf32, #rows>
+  }
+}
+
+// -----
+
 // Version 3 covers M with groups of four warps, and then N.
 // CHECK: #mma = #ttg.nvidia_mma<{versionMajor = 3, versionMinor = 0, warpsPerCTA = [4, 1], instrShape = [16, 128, 16]}>
 // CHECK-LABEL: @one_group(
