@@ -17,6 +17,7 @@ pub struct Decoder<'b, 'a> {
     reads: Vec<Reg>,
     writes: Vec<Reg>,
     convergence: Convergence,
+    pub is_strong: bool,
 }
 
 /// `[base + offset]`
@@ -67,6 +68,7 @@ impl<'b, 'a> Decoder<'b, 'a> {
             reads: Vec::new(),
             writes: Vec::new(),
             convergence: Convergence::None,
+            is_strong: false,
         }
     }
 
@@ -78,6 +80,7 @@ impl<'b, 'a> Decoder<'b, 'a> {
             opcode: self.source.opcode,
             guard,
             convergence: self.convergence,
+            is_strong: self.is_strong,
             reads: self.reads.into(),
             writes: self.writes.into(),
             action,
@@ -302,7 +305,8 @@ impl<'b, 'a> Decoder<'b, 'a> {
     }
 
     pub fn next_is_predicate(&mut self) -> bool {
-        matches!(self.operands, [name @ (Operand::Name(_) | Operand::Not(_)), ..] if self.builder.predicate(name).is_ok())
+        let [name @ (Operand::Name(_) | Operand::Not(_)), ..] = self.operands else { return false };
+        self.builder.predicate(name).is_ok()
     }
 
     /// Forgets the registers decoded so far: the instruction checks its own use of them.

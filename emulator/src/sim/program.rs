@@ -52,6 +52,8 @@ pub struct Instruction<'a> {
     pub opcode: &'a str,
     pub guard: Option<Predicate>,
     pub convergence: Convergence,
+    /// Whether its accesses are volatile, relaxed or stronger.
+    pub is_strong: bool,
     pub reads: Box<[Reg]>,
     pub writes: Box<[Reg]>,
     pub action: Action,
@@ -349,6 +351,7 @@ impl<'a> Builder<'a> {
             opcode: source.opcode,
             guard: guard.map(|guard| Predicate { negated: !guard.negated, ..guard }),
             convergence: Convergence::None,
+            is_strong: false,
             reads: Box::default(),
             writes: Box::default(),
             action: Action::Effect(Box::new(move |_| Ok(if guard.is_some() { Flow::Jump(end) } else { Flow::Next }))),

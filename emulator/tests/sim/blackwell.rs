@@ -105,7 +105,7 @@ fn mma_applies_block_scales() {
         and.b32 %r44, %t, 3; and.b32 %r45, %t, 1; mad.lo.u32 %r44, %r44, 256, 0x7f7f00; mad.lo.u32 %r44, %r45, 65536, %r44;
         add.u32 %r45, %r44, 256; add.u32 %r46, %r44, 512; add.u32 %r47, %r44, 768; mad.lo.u32 %r48, %t, 16, %s;
         st.shared.v4.b32 [%r48+16384], {%r44, %r45, %r46, %r47}; cp.async.wait_all;";
-    let unswizzled = VERSION | 8 << 32 | 16384 / 16;
+    let unswizzled = VERSION | 8 << 32 | (16384 / 16);
     let mma = format!(
         "add.u64 %d8, %d0, {unswizzled}; @%p2 tcgen05.cp.cta_group::1.32x128b.warpx4 [%r50+32], %d8;
         @%p2 tcgen05.mma.cta_group::1.kind::mxf8f6f4.block_scale [%r50], %d1, %d2, %r52, [%r50+32], [%r50+32], 1;"

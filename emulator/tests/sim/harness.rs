@@ -6,7 +6,7 @@ use warploom_lowering::launch::{Argument, LaunchDescription};
 /// Late, early and mixed completion, each with blocks in both orders.
 pub const SEEDS: std::ops::Range<u64> = 0..6;
 
-/// Every body gets the buffers `%a`, `%b` and `%c`, the scratch pointer, its thread's index `%t`, and shared memory `%s`.
+/// A body gets the buffers `%a`, `%b`, `%c` and `%scratch`, its thread's index `%t`, and shared memory `%s`.
 const PROLOGUE: &str = "
 .visible .entry test(.param .u64 .ptr a, .param .u64 .ptr b, .param .u64 .ptr c, .param .u64 scratch, .param .u64 profile)
 {

@@ -52,6 +52,24 @@ fn a_producer_hands_over_through_named_barriers() {
 }
 
 #[test]
+fn a_producer_hands_over_through_a_flag() {
+    let body = "
+        st.shared.v2.b32 [%s], {0, 0}; bar.sync 0;
+        setp.eq.u32 %p0, %t, 0; setp.eq.u32 %p1, %t, 32; @%p1 bra spin; @!%p0 ret;
+        st.shared.b32 [%s+4], 7;
+        fence.acq_rel.cta; // without: Race [%s+4]
+        st.volatile.shared.b32 [%s], 1; ret;
+        spin: ld.relaxed.cta.shared.b32 %r1, [%s]; setp.eq.u32 %p2, %r1, 0; @%p2 bra spin;
+        membar.cta; // without: Race [%s+4]
+        ld.shared.b32 %r0, [%s+4]; st.global.b32 [%c], %r0;";
+    let fenced = Kernel::new(2, body).output(1);
+    assert_eq!(fenced.result(), [7]);
+    fenced.assert_each_safeguard_is_needed(2);
+    let releasing = fenced.edited("fence.acq_rel.cta;", "").edited("st.volatile.shared", "red.release.cta.or.shared");
+    assert_eq!(releasing.edited("membar.cta;", "").edited("ld.relaxed", "ld.acquire").result(), [7]);
+}
+
+#[test]
 fn asynchronous_copies_complete_in_groups() {
     let body = "
         mad.lo.u32 %r1, %t, 16, %s; xor.b32 %r2, %r1, 512; mad.wide.u32 %d0, %t, 16, %a;

@@ -176,7 +176,8 @@ fn f32_rounds_to_16_bits_as_another_crate_says() {
 
 #[test]
 fn lanes_exchange_values() {
-    let cases: [(&str, fn(u32) -> u32); 9] = [
+    type InLane = fn(u32) -> u32;
+    let cases: [(&str, InLane); 9] = [
         ("shfl.sync.bfly.b32 %r0, %t, 5, 31, -1", |lane| lane ^ 5),
         ("shfl.sync.up.b32 %r0, %t, 2, 0x1800, -1", |lane| if lane % 8 < 2 { lane } else { lane - 2 }),
         (

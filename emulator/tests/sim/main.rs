@@ -1,4 +1,4 @@
-//! The PTX simulator, on small kernels. Expected values come from the PTX manual, the host's arithmetic and other crates.
+//! The PTX simulator, on small kernels. Expected values come from the PTX manual, the host and other crates.
 
 mod bad_input;
 mod blackwell;

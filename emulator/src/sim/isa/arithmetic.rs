@@ -21,7 +21,7 @@ pub fn decode(d: &mut Decoder, ty: Type) -> Result<Action> {
         // The manual leaves division by zero to the machine, which gives all ones.
         "div" => d.map(ty, [ty; 2], move |[a, b]| int(a).checked_div(int(b)).unwrap_or(-1) as u64),
         "rem" => d.map(ty, [ty; 2], move |[a, b]| int(a).checked_rem(int(b)).unwrap_or(-1) as u64),
-        "abs" => d.map(ty, [ty], move |[a]| int(a).abs() as u64),
+        "abs" => d.map(ty, [ty], move |[a]| int(a).unsigned_abs() as u64),
         "neg" => d.map(ty, [ty], |[a]| a.wrapping_neg()),
         "sad" => d.map(ty, [ty; 3], move |[a, b, c]| c.wrapping_add(int(a).abs_diff(int(b)) as u64)),
         "min" | "max" => {

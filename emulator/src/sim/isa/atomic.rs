@@ -70,7 +70,7 @@ impl Operation {
 }
 
 pub fn decode(d: &mut Decoder) -> Result<Action> {
-    let Transfer { space, ty, count, has_policy, .. } = Transfer::decode(d)?;
+    let Transfer { space, ty, count, ordering, has_policy } = Transfer::decode(d)?;
     let flushes = !d.flag("noftz") && ty == Type::Float(float::F32);
     let compares = d.flag("cas");
     let operation = if compares { Operation::Exchange } else { Operation::decode(d)? };
@@ -95,6 +95,12 @@ pub fn decode(d: &mut Decoder) -> Result<Action> {
                     _ => flush(operation.apply(ty, flush(old), flush(value))),
                 })?;
             }
+        }
+        if let Some(ordering) = ordering {
+            if !results.is_empty() {
+                ordering.after_read(cx, address.space, &addresses)?;
+            }
+            ordering.after_write(cx, address.space, &addresses)?;
         }
         results.iter().zip(&olds).for_each(|(&result, old)| cx.write(result, old));
         Ok(if results.is_empty() { Flow::Next } else { cx.poll(&addresses) })

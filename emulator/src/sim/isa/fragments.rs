@@ -1,7 +1,7 @@
 //! `ldmatrix`, `stmatrix` and `movmatrix`, on 8x8 matrices of 16-bit elements.
 //!
-//! Lanes `8i..8i + 8` give the addresses of the rows of matrix `i`. Lane `l` holds elements `2 * (l % 4)` and the next of
-//! row `l / 4`, or with `.trans`, of column `l / 4`.
+//! Lanes `8i..8i + 8` give the addresses of the rows of matrix `i`. Lane `l` holds elements `2 * (l % 4)` and the next
+//! of row `l / 4`, or with `.trans`, of column `l / 4`.
 
 use crate::sim::decoder::{Decoder, Fit, pure, simple_effect};
 use crate::sim::machine::{ALL_LANES, COLLECTIVE, Kind, LANES, Row, Version};
@@ -51,7 +51,7 @@ pub fn transfer(d: &mut Decoder) -> Result<Action> {
                     let (block, offset) = cx.shared_place(address.space, row_address, ROW_BYTES, ROW_BYTES)?;
                     let mut bytes = words.map(|word| (word as u32).to_le_bytes());
                     if version == Version::Actual {
-                        let data = (!is_load).then(|| bytes.as_flattened());
+                        let data = (!is_load).then_some(bytes.as_flattened());
                         cx.observe_shared(block, (offset, ROW_BYTES), access, data, None)?;
                     }
                     let shared = &mut cx.cluster.blocks[block].shared;

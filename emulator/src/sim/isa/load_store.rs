@@ -1,7 +1,7 @@
 //! Loads, stores and address conversion.
 
 use crate::sim::decoder::{Decoder, Fit, effect, lanewise, no_effect, pure, simple_effect};
-use crate::sim::machine::{LANES, LOCAL_WINDOW, PARAM_WINDOW, RANK_SHIFT, SHARED_WINDOW, lanes};
+use crate::sim::machine::{Context, LANES, LOCAL_WINDOW, PARAM_WINDOW, Place, RANK_SHIFT, Row, SHARED_WINDOW, lanes};
 use crate::sim::program::{Action, Flow};
 use crate::sim::types::{B32, B64, Space, Type, from_bytes, low_bits};
 use crate::sim::{Result, ensure};
@@ -9,30 +9,74 @@ use crate::sim::{Result, ensure};
 const MAX_VECTOR: usize = 8;
 const MAX_BYTES: usize = 32;
 
+/// How a strong access orders the accesses around it.
+#[derive(Clone, Copy)]
+pub struct Ordering {
+    acquires: bool,
+    releases: bool,
+}
+
+impl Ordering {
+    /// The generic address that each active lane touches.
+    fn flags(cx: &Context, space: Space, addresses: &Row) -> Result<Vec<u64>> {
+        let flag = |lane: usize| {
+            Ok(match cx.place(space, addresses[lane], 1, 1)? {
+                Place::Shared { block, offset } => SHARED_WINDOW + (block << RANK_SHIFT | offset) as u64,
+                _ => addresses[lane],
+            })
+        };
+        lanes(cx.active).map(flag).collect()
+    }
+
+    pub fn after_read(self, cx: &mut Context, space: Space, addresses: &Row) -> Result<()> {
+        for flag in Self::flags(cx, space, addresses)? {
+            if let Some(released) = cx.cluster.flags.get(&flag) {
+                cx.cluster.warps[cx.warp].acquire(released, !self.acquires);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn after_write(self, cx: &mut Context, space: Space, addresses: &Row) -> Result<()> {
+        let released = cx.warp_mut().release(!self.releases);
+        if !released.is_empty() {
+            Self::flags(cx, space, addresses)?
+                .into_iter()
+                .for_each(|flag| cx.cluster.flags.entry(flag).or_default().join(&released));
+        }
+        Ok(())
+    }
+}
+
 /// The modifiers that `ld`, `st`, `atom` and `red` have in common.
 pub struct Transfer {
     pub space: Space,
     pub ty: Type,
     pub count: usize,
-    /// Whether other threads' writes are expected to show.
-    is_strong: bool,
+    /// None for a weak access.
+    pub ordering: Option<Ordering>,
     pub has_policy: bool,
 }
 
 impl Transfer {
     pub fn decode(d: &mut Decoder) -> Result<Self> {
-        let is_strong = d.any_of(&["volatile", "relaxed", "acquire", "release", "acq_rel", "cv"]).is_some();
+        let name = d.any_of(&["volatile", "relaxed", "acquire", "release", "acq_rel", "cv"]);
+        let ordering = name.or(matches!(d.mnemonic, "atom" | "red").then_some("relaxed")).map(|name| Ordering {
+            acquires: matches!(name, "acquire" | "acq_rel"),
+            releases: matches!(name, "release" | "acq_rel"),
+        });
+        d.is_strong = ordering.is_some();
         d.ignore(&["weak", "mmio", "nc", "ca", "cg", "cs", "lu", "wb", "wt"]);
         d.ignore_scope();
         let (ty, count) = (d.ty()?, d.numbered("v").unwrap_or(1));
         let valid = count.is_power_of_two() && count <= MAX_VECTOR && count * ty.bytes() <= MAX_BYTES;
         ensure!(valid, Syntax, "there is no such vector");
-        Ok(Self { space: d.space(), ty, count, is_strong, has_policy: d.cache_hints() })
+        Ok(Self { space: d.space(), ty, count, ordering, has_policy: d.cache_hints() })
     }
 }
 
 pub fn load(d: &mut Decoder) -> Result<Action> {
-    let Transfer { space, ty, count, is_strong, has_policy } = Transfer::decode(d)?;
+    let Transfer { space, ty, count, ordering, has_policy } = Transfer::decode(d)?;
     let (results, address) = (d.destinations(count, ty, Fit::OrWider)?, d.address(space)?);
     d.optional_source(has_policy, B64)?;
     let size = count * ty.bytes();
@@ -50,12 +94,14 @@ pub fn load(d: &mut Decoder) -> Result<Action> {
                 cx.write_version(result, &std::array::from_fn(element), version);
             }
         }
-        Ok(if is_strong { cx.poll(&addresses) } else { Flow::Next })
+        let Some(ordering) = ordering else { return Ok(Flow::Next) };
+        ordering.after_read(cx, address.space, &addresses)?;
+        Ok(cx.poll(&addresses))
     })
 }
 
 pub fn store(d: &mut Decoder) -> Result<Action> {
-    let Transfer { space, ty, count, has_policy, .. } = Transfer::decode(d)?;
+    let Transfer { space, ty, count, ordering, has_policy } = Transfer::decode(d)?;
     let (address, values) = (d.address(space)?, d.sources(count, ty, Fit::OrWider)?);
     d.optional_source(has_policy, B64)?;
     let size = count * ty.bytes();
@@ -74,7 +120,7 @@ pub fn store(d: &mut Decoder) -> Result<Action> {
                 cx.store(place, lane, &data[lane][..size], version)?;
             }
         }
-        Ok(())
+        ordering.map_or(Ok(()), |ordering| ordering.after_write(cx, address.space, &addresses))
     })
 }
 

@@ -132,8 +132,8 @@ impl Matrix {
         matrix
     }
 
-    /// Where lane 0's `index`th accumulator element lies: two columns, then 8 rows down, then 8 columns on. The lanes of
-    /// a quad take the next pairs of columns, and the quads take 8 rows.
+    /// Where lane 0's `index`th accumulator element lies: two columns, then 8 rows down, then 8 columns on. The lanes
+    /// of a quad take the next pairs of columns, and the quads take 8 rows.
     #[inline]
     fn accumulator_position(rows: usize, index: usize) -> (usize, usize) {
         let (pair, bands) = (index / 2, rows / 8);

@@ -1,6 +1,6 @@
 //! `tcgen05.mma`, dense, with and without block scales, on one block or on a pair.
 //!
-//! Each quarter of a block's tensor memory, 32 lanes, computes its own tile of D, from the A and the scales in those lanes.
+//! Each quarter of a block's tensor memory, 32 lanes, computes a tile of D from the A and the scales in those lanes.
 //!
 //! | Blocks | M   | Rows of quarter `q`      | Columns                       |
 //! |--------|-----|--------------------------|-------------------------------|

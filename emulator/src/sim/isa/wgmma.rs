@@ -1,5 +1,5 @@
-//! `wgmma`. The four warps of a warpgroup issue it together, and it is one operation: a warp that has waited for it knows
-//! that all of its reads of shared memory are over. Warp `w` holds rows `16w..16w + 16`.
+//! `wgmma`. The four warps of a warpgroup issue it together, and it is one operation: a warp that has waited for it
+//! knows that all of its reads of shared memory are over. Warp `w` holds rows `16w..16w + 16`.
 
 use std::rc::Rc;
 

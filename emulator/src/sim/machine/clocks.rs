@@ -57,6 +57,10 @@ impl Clocks {
         self.0.get(agent.0 as usize).copied().unwrap_or(0)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn advance(&mut self, agent: Agent, time: u32) {
         let index = agent.0 as usize;
         self.0.resize(self.0.len().max(index + 1), 0);

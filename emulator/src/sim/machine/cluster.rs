@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::barriers::{ClusterBarrier, NAMED_BARRIERS, NamedBarrier};
-use super::clocks::Stamp;
+use super::clocks::{Clocks, Stamp};
 use super::context::{Context, RANK_SHIFT};
 use super::global::Global;
 use super::launch::Shape;
@@ -102,6 +102,8 @@ pub struct Cluster {
     pub waits_time_out: bool,
     /// How often that has happened since an mbarrier last changed.
     pub timeouts: u32,
+    /// What strong writes have released at each global address, or each generic address in shared memory.
+    pub flags: FxHashMap<u64, Clocks>,
     pub steps: u64,
     /// The warp, the instruction and the address of each poll since global memory last changed.
     polled: FxHashSet<(usize, usize, u64)>,
@@ -160,6 +162,7 @@ impl Cluster {
             mbarriers: FxHashMap::default(),
             waits_time_out: false,
             timeouts: 0,
+            flags: FxHashMap::default(),
             steps: 0,
             polled: FxHashSet::default(),
             polls: 0,

@@ -6,7 +6,7 @@ use super::registers::{Loan, Reg, Row, Version};
 use super::warp::{LANES, Warp, lanes, mask_of};
 use super::watched::{Access, Kind, Observer, Unit};
 use crate::sim::decoder::Address;
-use crate::sim::program::Predicate;
+use crate::sim::program::{Instruction, Predicate};
 use crate::sim::types::{Space, low_bits};
 use crate::sim::{Result, SimError, ensure, fault};
 
@@ -236,8 +236,9 @@ impl Context<'_, '_> {
 
     /// An ordinary access, made now by `lanes`.
     pub fn access(&self, kind: Kind, lanes: u32) -> Access {
+        let Instruction { line, is_strong, .. } = self.device.program.instructions[self.pc];
         let warp = self.warp();
-        Access { kind, unit: Unit::Thread, agent: warp.agent(Role::Threads), time: warp.now, lanes, line: self.line() }
+        Access { kind, unit: Unit::Thread, agent: warp.agent(Role::Threads), time: warp.now, lanes, line, is_strong }
     }
 
     /// Checks and remembers an access to shared memory that this warp makes or issues. `known` replaces what it knows.
@@ -266,8 +267,8 @@ impl Context<'_, '_> {
         let missing_fence = || {
             fault!(
                 MissingFence,
-                "this reads through the async proxy what line {line} wrote through the generic proxy; the writing thread \
-                 needs fence.proxy.async after its write has completed and before the barrier"
+                "this reads through the async proxy what line {line} wrote through the generic proxy; the writing \
+                 thread needs fence.proxy.async after its write has completed and before the barrier"
             )
         };
         if omission == Omission::Fatal {

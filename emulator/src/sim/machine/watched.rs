@@ -55,6 +55,8 @@ pub struct Access {
     pub time: u32,
     pub lanes: u32,
     pub line: u32,
+    /// Two strong accesses do not race.
+    pub is_strong: bool,
 }
 
 /// Who makes an access, and what they know to have happened.
@@ -181,7 +183,8 @@ impl Watched {
                 };
                 let benign = earlier.kind == access.kind
                     && (access.kind == Kind::Atomic || earlier.unit.promises() && data.is_some_and(agree));
-                if !benign {
+                let both_strong = earlier.is_strong && access.is_strong;
+                if !benign && !both_strong {
                     return Err(conflict(&(self.describe)(part.start), &access, earlier));
                 }
                 concurrent = true;
@@ -233,6 +236,7 @@ impl Granule {
     fn remember(&mut self, access: Access, mask: u16, known: &Clocks) {
         let alike = |(earlier, bytes): &&mut (Access, u16)| {
             (earlier.agent, earlier.kind, earlier.unit, *bytes) == (access.agent, access.kind, access.unit, mask)
+                && earlier.is_strong == access.is_strong
                 && (earlier.lanes == COLLECTIVE) == (access.lanes == COLLECTIVE)
                 && earlier.time != IN_FLIGHT
                 && access.time != IN_FLIGHT
