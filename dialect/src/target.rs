@@ -82,6 +82,15 @@ impl Target {
         self.capability >= 90
     }
 
+    /// Tensor memory, and the tensor cores that accumulate in it.
+    pub fn has_tcgen05(self) -> bool {
+        matches!(self.capability, 100 | 103)
+    }
+
+    pub fn has_tcgen05_int8(self) -> bool {
+        self.capability == 100
+    }
+
     pub fn has_clusters(self) -> bool {
         self.capability >= 90
     }

@@ -23,5 +23,6 @@ pub mod registry;
 pub mod rewrite;
 mod rings;
 pub mod scalarize_pointers;
+pub mod tensor_memory;
 pub mod tma;
 pub mod to_gpu;

@@ -6,16 +6,18 @@
 
 use warploom_dialect::layout::{Encoding, EncodingKind, NvmmaShared, Transfer};
 use warploom_dialect::ops::{LocalAlloc, MemDescTrans, Trans};
-use warploom_dialect::{Builder, Dims, Ir, MemDescType, Opcode, Type, Value};
+use warploom_dialect::{Builder, Dims, Ir, MemDescType, Type, Value};
+
+use crate::analysis::buffers::reads_with_tensor_cores;
 
 pub fn run(ir: &mut Ir) {
     for alloc in ir.root().find_all::<LocalAlloc>(ir) {
         let (Some(src), out) = (alloc.src(ir), alloc.out(ir)) else { continue };
-        let feeds_only_wgmma = out.users(ir).all(|user| user.opcode(ir) == Opcode::WarpGroupDot);
+        let feeds_only_dots = out.users(ir).all(|user| reads_with_tensor_cores(ir, user));
         let Some(EncodingKind::NvmmaShared(nvmma)) = out.encoding(ir).map(|encoding| encoding.kind(ir)) else {
             continue;
         };
-        if src.shape(ir).len() != 2 || !feeds_only_wgmma || ir.num_ctas() > 1 {
+        if src.shape(ir).len() != 2 || !feeds_only_dots || ir.num_ctas() > 1 {
             continue;
         }
         let nvmma = nvmma.clone();

@@ -53,12 +53,15 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
     vec![
         Pass::Coalesce,
         Pass::Canonicalize,
-        Pass::AccelerateMatmul { exact_numerics: true, tcgen05: false },
+        Pass::AccelerateMatmul { exact_numerics: true, tcgen05: true, fit_tcgen05: true },
         Pass::AssignLayouts,
         Pass::OrientOperands,
+        Pass::HoistAccumulators,
         Pass::PipelineLoops { num_stages: options.num_stages },
         Pass::ExpandTma,
         Pass::ExpandConversions { target: options.target },
+        Pass::AwaitMmas { num_stages: options.num_stages },
+        Pass::AllocateTensorMemory,
         Pass::AllocateShared,
         Pass::PlaceBarriers,
     ]

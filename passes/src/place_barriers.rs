@@ -8,13 +8,13 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warploom_dialect::ops::{
-    AsyncWait, Barrier, FenceAsyncShared, LocalAlloc, TmaLoad, TmaStoreWait, WaitBarrier, WarpGroupDot,
-    WarpGroupDotWait,
+    AsyncWait, Barrier, FenceAsyncShared, TmaLoad, TmaStoreWait, WaitBarrier, WarpGroupDot, WarpGroupDotWait,
 };
 use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Traits, Value};
 
 use crate::allocate_shared::OFFSET;
-use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
+use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands, owner_of, reads_with_tensor_cores};
+use crate::tensor_memory;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     for function in ir.functions().collect::<Vec<_>>() {
@@ -34,6 +34,8 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
 
 /// A range of bytes of shared memory: the first, and one past the last.
 type Range = (u64, u64);
+/// The columns of tensor memory count as bytes from here on.
+const COLUMNS: u64 = 1 << 40;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Ranges(SmallVec<[Range; 4]>);
@@ -104,7 +106,10 @@ impl<'a> Placer<'a> {
                 let offset = u64::from(op.get::<u32>(ir, OFFSET).ok_or_else(missing)?);
                 ranges.insert(op, ((offset, offset + footprint.bytes()), false));
             }
-            if matches!(op.opcode(ir), Opcode::WarpGroupDot | Opcode::TmaLoad | Opcode::TmaStore) {
+            if let Some((footprint, first)) = tensor_memory::allocate::placement(ir, op)? {
+                ranges.insert(op, ((COLUMNS + first, COLUMNS + first + footprint.bytes()), false));
+            }
+            if reads_with_tensor_cores(ir, op) || matches!(op.opcode(ir), Opcode::TmaLoad | Opcode::TmaStore) {
                 for buffer in memdesc_operands(ir, op).filter_map(|operand| allocation_of(ir, operand)) {
                     ranges.entry(*buffer).and_modify(|(_, is_async)| *is_async = true);
                 }
@@ -188,8 +193,8 @@ impl<'a> Placer<'a> {
             }
             _ if touched.0.is_empty() || op.has(ir, Traits::VIEW) => {}
             Opcode::LocalDealloc => {}
-            Opcode::LocalAlloc if LocalAlloc::wrap(op).src(ir).is_none() => {}
-            Opcode::LocalAlloc | Opcode::LocalStore => {
+            Opcode::LocalAlloc | Opcode::TmemAlloc if op.operands(ir).is_empty() => {}
+            Opcode::LocalAlloc | Opcode::LocalStore | Opcode::TmemAlloc | Opcode::TmemStore => {
                 self.before_write(op, &touched, state);
                 write(state);
             }
@@ -198,7 +203,7 @@ impl<'a> Placer<'a> {
                 state.being_written.add(&touched);
                 state.being_written_for_async_proxy.add(&for_async_proxy);
             }
-            Opcode::LocalLoad => {
+            Opcode::LocalLoad | Opcode::TmemLoad => {
                 self.synchronise_if(state.written.overlaps(&touched), op, state);
                 self.finish_reading(&touched, state);
             }
@@ -218,7 +223,8 @@ impl<'a> Placer<'a> {
                 self.synchronise_if(state.written.overlaps(&barrier), op, state);
                 state.read.add(&barrier);
             }
-            Opcode::TmaLoad => {
+            // Each thread waits for these on an mbarrier, so they leave nothing to order.
+            Opcode::TmaLoad | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled => {
                 let is_busy = [&state.read, &state.written, &state.unfenced].iter().any(|set| set.overlaps(&touched));
                 self.synchronise_if(is_busy, op, state);
             }
@@ -254,7 +260,7 @@ impl<'a> Placer<'a> {
     /// The bytes that `op` owns or has views of, and those among them that the asynchronous proxy touches.
     fn touched(&self, op: Op) -> (Ranges, Ranges) {
         let ir = &*self.ir;
-        let viewed = memdesc_operands(ir, op).filter_map(|operand| allocation_of(ir, operand)).map(|alloc| *alloc);
+        let viewed = memdesc_operands(ir, op).filter_map(|operand| owner_of(ir, operand));
         let (mut all, mut for_async_proxy) = (Ranges::default(), Ranges::default());
         for &(range, is_async) in viewed.chain([op]).filter_map(|owner| self.ranges.get(&owner)) {
             all.0.push(range);

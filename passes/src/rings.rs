@@ -4,6 +4,8 @@ use warploom_dialect::layout::Encoding;
 use warploom_dialect::ops::{ConvertLayout, IntPredicate, LocalAlloc, LocalLoad, MemDescIndex};
 use warploom_dialect::{Builder, Dims, Ir, MemDescType, Op, Opcode, Type, Value};
 
+use crate::analysis::buffers::reads_with_tensor_cores;
+
 pub fn allocate(b: &mut Builder<'_>, slots: u32, tile: &[u32], element: Type, encoding: Encoding) -> LocalAlloc {
     let shape: Dims = std::iter::once(slots).chain(tile.iter().copied()).collect();
     let ty = b.ir.memdesc_type(MemDescType { mutable: true, ..MemDescType::shared(shape, element, encoding) });
@@ -35,9 +37,13 @@ pub fn next_index(b: &mut Builder<'_>, index: Value, slots: u32) -> (Value, Valu
 /// The buffers that are filled with `loaded` and then only read: those that a slot can stand in for.
 pub fn buffers_of(ir: &Ir, loaded: Value) -> impl Iterator<Item = LocalAlloc> {
     let only_read = |alloc: &LocalAlloc| {
-        let readers = [Opcode::WarpGroupDot, Opcode::MemDescTrans, Opcode::LocalLoad];
+        let readers = [Opcode::MemDescTrans, Opcode::LocalLoad];
         let is_mutable = alloc.out(ir).ty(ir).as_memdesc(ir).is_none_or(|ty| ty.mutable);
-        !is_mutable && alloc.out(ir).users(ir).all(|user| readers.contains(&user.opcode(ir)))
+        !is_mutable
+            && alloc
+                .out(ir)
+                .users(ir)
+                .all(|user| readers.contains(&user.opcode(ir)) || reads_with_tensor_cores(ir, user))
     };
     loaded.users(ir).filter_map(|user| user.view::<LocalAlloc>(ir)).filter(only_read)
 }
@@ -61,7 +67,7 @@ pub fn read_from_slot(ir: &mut Ir, load: Op, direct: Option<LocalAlloc>, slot: V
     ir.erase_op(load);
 }
 
-fn make_views_mutable(ir: &mut Ir, memdesc: Value) {
+pub fn make_views_mutable(ir: &mut Ir, memdesc: Value) {
     for view in memdesc.users(ir).filter(|user| user.opcode(ir) == Opcode::MemDescTrans).collect::<Vec<_>>() {
         let out = view.result(ir);
         if let Some(ty) = out.ty(ir).as_memdesc(ir) {

@@ -98,6 +98,8 @@ pub struct TensorMemory {
     pub unpacked: bool,
     pub split_m: u32,
     pub split_n: u32,
+    /// Whether a pair of thread blocks computes it, which changes how blocks of 64 rows lie.
+    pub two_ctas: bool,
 }
 
 /// The dimensions from the last to the first.

@@ -4,6 +4,7 @@
 //! a [`Layout`] for tensors in registers, a [`SharedLayout`] for buffers.
 
 mod bits;
+mod cells;
 mod distributed;
 mod encoding;
 mod exchange;
@@ -15,6 +16,7 @@ mod tensor_memory;
 mod transfer;
 
 pub use bits::{Bases, IndexSpace, Span, apply};
+pub use cells::{CellLayout, CellTransfer, TENSOR_MEMORY_COLUMNS};
 pub use encoding::{
     Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, NvidiaMma, NvmmaShared, SwizzledShared, TensorMemory,
 };

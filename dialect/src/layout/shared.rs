@@ -33,9 +33,9 @@ impl SharedLayout {
             && others.all(|&basis| self.offset(basis) & low == 0)
     }
 
-    /// Elements in the buffer.
+    /// Elements in the buffer, padding included.
     pub fn size(&self) -> u32 {
-        1 << self.offsets.iter().filter(|&&offset| offset != 0).count()
+        (self.offsets.iter().fold(0, |bits, offset| bits | offset) + 1).next_power_of_two()
     }
 }
 
@@ -82,7 +82,8 @@ impl NvmmaShared {
         let mut box_shape: Dims = shape.iter().map(|&size| size.min(MAX_BOX_SIDE)).collect();
         let column = if self.transposed { 0 } else { shape.len() - 1 };
         if self.swizzle_bytes != 0 {
-            box_shape[column] = shape[column].min(self.swizzle_bytes * 8 / self.element_bits);
+            box_shape[column] =
+                shape[column].min((self.swizzle_bytes * 8 / self.element_bits) >> u32::from(self.fp4_padded));
         }
         box_shape
     }
@@ -119,6 +120,10 @@ fn nvmma_elements(nvmma: &NvmmaShared, space: &IndexSpace) -> Bases {
     elements.extend(order.iter().flat_map(|dim| steps(dim, &box_shape, &per_cta)));
 
     let unit = (128 / nvmma.element_bits).ilog2() as usize;
+    if nvmma.fp4_padded && (1..=elements.len() + 1).contains(&unit) {
+        // The second half of each unit is empty.
+        elements.insert(unit - 1, 0);
+    }
     for phase_bit in 0..(nvmma.swizzle_bytes / 16).max(1).ilog2() as usize {
         if unit + 3 + phase_bit < elements.len() {
             elements[unit + 3 + phase_bit] ^= elements[unit + phase_bit];

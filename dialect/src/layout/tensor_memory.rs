@@ -2,7 +2,7 @@
 //!
 //! Tensor memory has 128 rows, and each warp of a group of four reaches only its own 32.
 
-use super::{Blocked, CtaLayout, Encoding, EncodingKind, Layout, TensorMemory};
+use super::{Bases, Blocked, CtaLayout, Encoding, EncodingKind, Layout, TensorMemory};
 use crate::{Dims, Ir};
 
 impl TensorMemory {
@@ -29,6 +29,19 @@ impl TensorMemory {
 }
 
 impl Encoding {
+    /// The registers for an accumulator of which each thread block of a pair has 64 rows, with four or eight warps.
+    /// Two warps go down the rows, and the others halve the columns.
+    pub fn for_paired_rows(ir: &mut Ir, shape: &[u32], num_warps: u32) -> Encoding {
+        let mut layout = Layout::empty(shape);
+        let rows: Bases = layout.space.steps(0).collect();
+        layout.register = layout.space.steps(1).collect();
+        (layout.lane, layout.warp, layout.block) = (rows[..5].into(), rows[5..6].into(), rows[6..].into());
+        for _ in 1..num_warps.ilog2() {
+            layout.warp.extend(layout.register.pop());
+        }
+        ir.intern_encoding(EncodingKind::Linear(layout))
+    }
+
     /// The registers for a matrix of scales, with four or eight warps.
     ///
     /// PTX manual, "Scale Factor A Layout": four scales along K fill a 32-bit column, lanes go down 32 rows, and the

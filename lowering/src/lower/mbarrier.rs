@@ -8,11 +8,15 @@ use super::{Lowerer, Result};
 use crate::ptx::{Address, Bulk, Class, Expr, Inst, Reg};
 
 impl Lowerer<'_> {
+    pub(super) fn warp_number(&mut self) -> Reg {
+        let warp = self.f.shift(self.thread, -(WARP_SIZE.ilog2() as i32));
+        self.f.intern(Expr::Uniform(warp))
+    }
+
     /// True throughout the block's first warp.
     pub(super) fn is_first_warp(&mut self) -> Reg {
-        let warp = self.f.shift(self.thread, -(WARP_SIZE.ilog2() as i32));
-        let uniform = self.f.intern(Expr::Uniform(warp));
-        self.f.none_set(uniform, u32::MAX.into())
+        let warp = self.warp_number();
+        self.f.none_set(warp, u32::MAX.into())
     }
 
     /// True in the one thread that issues what the whole block issues once. Choosing it by `elect` tells the assembler

@@ -16,6 +16,7 @@ mod reduce;
 mod scan;
 mod shape;
 mod shared;
+mod tensor_memory;
 mod tma;
 
 use std::rc::Rc;
@@ -27,6 +28,7 @@ use warploom_dialect::ops::{self, Func, GridAxis};
 use warploom_dialect::{Block, Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Type, TypeKind, Value};
 use warploom_passes::analysis::axis::AxisAnalysis;
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
+use warploom_passes::tensor_memory::is_in_tensor_memory;
 
 use crate::ptx::{Class, Expr, Function, Inst, Reg, Regs, Special};
 use crate::signature::Signature;
@@ -45,6 +47,7 @@ pub struct Lowerer<'a> {
     dot_instructions: Vec<String>,
     /// The tensor descriptors that the kernel makes. Each has a place in the global scratch memory.
     descriptors: Vec<ops::MakeDescriptor>,
+    columns: Option<tensor_memory::Columns>,
 }
 
 /// What lowering a kernel gives.
@@ -62,7 +65,18 @@ impl<'a> Lowerer<'a> {
         f.assume_zeros(thread, u64::from(!(num_warps * WARP_SIZE - 1)));
         let (values, layouts) = (SecondaryMap::with_capacity(ir.value_capacity()), FxHashMap::default());
         let (axis, descriptors) = (AxisAnalysis::new(ir), ir.root().find_all(ir));
-        Self { ir, f, axis, num_warps, thread, values, layouts, dot_instructions: Vec::new(), descriptors }
+        Self {
+            ir,
+            f,
+            axis,
+            num_warps,
+            thread,
+            values,
+            layouts,
+            dot_instructions: Vec::new(),
+            descriptors,
+            columns: None,
+        }
     }
 
     pub fn kernel(mut self, kernel: Func, signature: &Signature) -> Result<Output> {
@@ -77,7 +91,9 @@ impl<'a> Lowerer<'a> {
             let value = if self.bits(arg) == 1 { self.f.any_set(param, 0xff) } else { param };
             self.define(arg, [value]);
         }
+        self.acquire_tensor_memory()?;
         self.block(body)?;
+        self.release_tensor_memory();
         self.f.emit(Inst::Return);
         let global_scratch_bytes = self.descriptors.len() as u32 * TENSOR_MAP_BYTES;
         Ok(Output { function: self.f, dot_instructions: self.dot_instructions, global_scratch_bytes })
@@ -141,6 +157,7 @@ impl<'a> Lowerer<'a> {
             LocalDealloc => {}
             LocalLoad => self.local_load(OpView::wrap(op))?,
             LocalStore => self.local_store(op, op.operand(ir, 0), op.operand(ir, 1))?,
+            MemDescIndex if is_in_tensor_memory(ir, op.result(ir)) => self.tmem_slot(OpView::wrap(op))?,
             MemDescIndex => self.slot(OpView::wrap(op))?,
             MemDescTrans => self.map(op, |_, x| x[0]),
 
@@ -161,6 +178,10 @@ impl<'a> Lowerer<'a> {
             Dot => self.dot(OpView::wrap(op))?,
             WarpGroupDot => self.warp_group_dot(OpView::wrap(op))?,
             WarpGroupDotWait => self.warp_group_dot_wait(OpView::wrap(op)),
+            TmemAlloc => self.tmem_alloc(OpView::wrap(op))?,
+            TmemLoad => self.tmem_load(OpView::wrap(op))?,
+            TmemStore => self.tmem_store(OpView::wrap(op))?,
+            TcGen5Mma | TcGen5MmaScaled => self.tcgen05_dot(op)?,
             _ => return Err(self.unsupported(op, "")),
         }
         Ok(())

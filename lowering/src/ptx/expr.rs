@@ -74,7 +74,7 @@ pub(super) use spelled;
 
 spelled! {
     Special {
-        Thread = "%tid.x",
+        Thread = "%tid.x", ClusterRank = "%cluster_ctarank",
         BlockX = "%ctaid.x", BlockY = "%ctaid.y", BlockZ = "%ctaid.z",
         BlocksX = "%nctaid.x", BlocksY = "%nctaid.y", BlocksZ = "%nctaid.z",
     }

@@ -52,6 +52,7 @@ pub enum Inst {
     /// Orders this thread's shared-memory writes before reads by the asynchronous proxy.
     FenceProxyAsync,
     Mma(Box<Mma>),
+    Tcgen05(Box<super::Tcgen05>),
     /// Orders register writes before the `wgmma`s that follow.
     WgmmaFence,
     Wgmma(Box<Wgmma>),
@@ -190,6 +191,7 @@ impl Inst {
             Self::Bulk(bulk) => bulk.for_each_input(visit),
             Self::WarpBarrier => {}
             Self::Mma(mma) => [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs)),
+            Self::Tcgen05(inst) => inst.for_each_input(visit),
             Self::Wgmma(wgmma) => {
                 match &wgmma.a {
                     WgmmaA::Registers(regs) => registers(regs),

@@ -13,6 +13,7 @@ mod inst;
 mod pack;
 mod print;
 mod print_inst;
+mod tcgen05;
 mod types;
 
 pub use atomic::{Atomic, AtomicOp};
@@ -23,4 +24,5 @@ pub use inst::{
     Address, Chunk, CopyWidth, GlobalHints, Inst, Matrix, Mma, MmaTypes, ShuffleMode, Space, Wgmma, WgmmaA,
 };
 pub use print::Header;
+pub use tcgen05::{CtaGroup, MmaKind, Tcgen05, TensorMma, TensorMmaA, TensorMove};
 pub use types::{Class, Ty};

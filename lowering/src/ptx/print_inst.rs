@@ -62,6 +62,7 @@ impl Printer<'_> {
                 put!(self, mma.types.mma_name().as_str(), " ", &mma.d[..], ", ", &mma.a[..], ", ", &mma.b[..]);
                 put!(self, ", ", &mma.c[..]);
             }
+            Inst::Tcgen05(ref inst) => put!(self, &**inst),
             Inst::WgmmaFence => put!(self, "wgmma.fence.sync.aligned"),
             Inst::Wgmma(ref wgmma) => self.wgmma(wgmma),
             Inst::WgmmaCommit => put!(self, "wgmma.commit_group.sync.aligned"),

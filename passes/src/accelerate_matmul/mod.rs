@@ -6,6 +6,7 @@
 mod chains;
 mod decompose;
 mod driver;
+mod fit;
 mod fold;
 mod problem;
 mod promote;
@@ -35,11 +36,13 @@ pub struct Options {
     pub exact_numerics: bool,
     /// Whether MMA v5 may be used. Without it, Blackwell gets MMA v2.
     pub tcgen05: bool,
+    /// Gives MMA v5 exactly the dots that the instruction can run, rather than those that Triton gives it.
+    pub fit_tcgen05: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { exact_numerics: false, tcgen05: true }
+        Self { exact_numerics: false, tcgen05: true, fit_tcgen05: false }
     }
 }
 
@@ -54,13 +57,15 @@ pub fn run(ir: &mut Ir, options: Options, diagnostics: &mut Vec<Diagnostic>) -> 
         transpose::move_lone_scale_to_a(ir, dot);
     }
     let (chains, widths, remarked) = (Chains::new(ir), LoadedWidths::default(), FxHashSet::default());
-    driver::run(ir, &mut Accelerator { capability, options, diagnostics, chains, widths, remarked })?;
+    let may_pair = !options.fit_tcgen05 || fit::all_pair(ir, capability, options)?;
+    driver::run(ir, &mut Accelerator { may_pair, capability, options, diagnostics, chains, widths, remarked })?;
     ir.root().find_all::<Dot>(ir).into_iter().try_for_each(|dot| promote::operands(ir, dot, capability, options))
 }
 
 struct Accelerator<'a> {
     capability: u32,
     options: Options,
+    may_pair: bool,
     diagnostics: &'a mut Vec<Diagnostic>,
     chains: Chains,
     widths: LoadedWidths,
@@ -111,7 +116,8 @@ impl Accelerator<'_> {
                 Some(register_mma::wgmma(ir, dot, &problem, feeds_dot, self.diagnostics))
             }
             Version::V5 => {
-                version::v5_keeps_precision(&problem, loaded_bits()).then(|| tcgen05::mma(ir, dot, &problem))
+                let is_taken = self.options.fit_tcgen05 || version::v5_keeps_precision(&problem, loaded_bits());
+                is_taken.then(|| tcgen05::mma(ir, dot, &problem, self.may_pair, self.options))
             }
         })
     }
@@ -119,7 +125,7 @@ impl Accelerator<'_> {
     fn scaled_dot(&mut self, ir: &mut Ir, dot: DotScaled) -> Result<Option<Value>, Diagnostic> {
         let Some(problem) = Problem::of(ir, *dot)? else { return Ok(None) };
         if version::scales_in_hardware(ir, dot, &problem, self.capability, self.options) {
-            return Ok(Some(tcgen05::scaled_mma(ir, dot, &problem, &mut self.widths, self.diagnostics)));
+            return Ok(Some(tcgen05::scaled_mma(ir, dot, &problem, self.options, &mut self.widths, self.diagnostics)));
         }
         decompose::scaled_dot(ir, dot, &problem, self.options)
     }

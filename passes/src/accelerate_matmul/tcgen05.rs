@@ -7,12 +7,12 @@ use warploom_dialect::{Builder, Diagnostic, Ir, MemDescType, MemorySpace, Opcode
 use super::problem::{Element, Problem, ScaledOperand, Side};
 use super::provenance::LoadedWidths;
 use super::shared_operand::SharedOperand;
-use super::{scale_staging, tiling, two_ctas};
+use super::{Options, provenance, scale_staging, tiling, two_ctas};
 
 const TOKEN: Option<Type> = Some(Type::TOKEN);
 
-pub fn mma(ir: &mut Ir, dot: Dot, problem: &Problem) -> Value {
-    let split_load = two_ctas::splittable_load(ir, dot.b(ir), problem);
+pub fn mma(ir: &mut Ir, dot: Dot, problem: &Problem, may_pair: bool, options: Options) -> Value {
+    let split_load = two_ctas::splittable_load(ir, dot.b(ir), problem).filter(|_| may_pair);
     if let Some(loaded) = split_load {
         two_ctas::split(ir, loaded);
     }
@@ -23,7 +23,7 @@ pub fn mma(ir: &mut Ir, dot: Dot, problem: &Problem) -> Value {
 
     let init = dot.acc(ir);
     let builder = &mut Builder::before(ir, *dot);
-    let acc = Accumulator::new(builder, init, problem);
+    let acc = Accumulator::new(builder, init, problem, options.fit_tcgen05 && split_load.is_some());
     let yes = builder.constant(Type::I1, 1);
     let mma = TcGen5Mma::build(builder, TOKEN, a, b, acc.buffer, acc.token, yes, yes, &[], &[]);
     mma.set_two_ctas(builder.ir, Flag(split_load.is_some()));
@@ -34,22 +34,27 @@ pub fn scaled_mma(
     ir: &mut Ir,
     dot: DotScaled,
     problem: &Problem,
+    options: Options,
     widths: &mut LoadedWidths,
     warnings: &mut Vec<Diagnostic>,
 ) -> Value {
     let (a_format, b_format) = (dot.a_format(ir), dot.b_format(ir));
     let [a, b] = ScaledOperand::both(ir, dot).map(|operand| {
         let shared = shared_operand(operand, a_format != b_format);
-        warnings.extend(shared.warning(ir, *dot, operand.data));
-        shared.allocate(ir, operand.data)
+        // The op names the formats, so bytes can be copied to shared memory as they were loaded.
+        let skipped = if options.fit_tcgen05 { &[Opcode::ConvertLayout, Opcode::Bitcast][..] } else { &[] };
+        let data = provenance::source(ir, operand.data, skipped);
+        warnings.extend(shared.warning(ir, *dot, data));
+        shared.allocate(ir, data)
     });
 
     let init = dot.acc(ir);
     let builder = &mut Builder::before(ir, *dot);
-    let acc = Accumulator::new(builder, init, problem);
+    let acc = Accumulator::new(builder, init, problem, false);
     let scale = |ir: &Ir, side: Side| ScaledOperand::both(ir, dot)[side as usize].scale.expect("both are scaled");
     let scales = [Side::A, Side::B].map(|side| {
-        if let Some(load) = scale_staging::load_behind(builder.ir, scale(builder.ir, side)) {
+        let load = scale_staging::load_behind(builder.ir, scale(builder.ir, side));
+        if let Some(load) = load.filter(|_| !options.fit_tcgen05) {
             widths.invalidate(builder.ir, load);
             scale_staging::stage(builder.ir, load);
         }
@@ -116,12 +121,17 @@ struct Accumulator {
 }
 
 impl Accumulator {
-    fn new(builder: &mut Builder<'_>, init: Value, problem: &Problem) -> Self {
+    fn new(builder: &mut Builder<'_>, init: Value, problem: &Problem, two_ctas: bool) -> Self {
         let ir = &mut *builder.ir;
         let ((block_m, block_n), split) = (tiling::v5_block(problem), &problem.cta.split);
-        let memory = TensorMemory { block_m, block_n, unpacked: true, split_m: split[0], split_n: split[1] };
-        let registers = memory.register_encoding(init.shape(ir), problem.num_warps, problem.cta.clone());
-        let (result_type, registers) = (init.ty(ir), ir.intern_encoding(EncodingKind::Blocked(registers)));
+        let memory = TensorMemory { block_m, block_n, unpacked: true, split_m: split[0], split_n: split[1], two_ctas };
+        let (result_type, shape) = (init.ty(ir), init.shape(ir).to_vec());
+        let registers = if two_ctas && block_m == 64 {
+            Encoding::for_paired_rows(ir, &shape, problem.num_warps)
+        } else {
+            let blocked = memory.register_encoding(&shape, problem.num_warps, problem.cta.clone());
+            ir.intern_encoding(EncodingKind::Blocked(blocked))
+        };
         let register_type = result_type.with_encoding(ir, registers);
         let buffer_type = buffer_type(ir, init, EncodingKind::TensorMemory(memory), true);
 

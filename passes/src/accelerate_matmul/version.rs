@@ -3,8 +3,8 @@
 use warploom_dialect::ops::{DotScaled, InputPrecision, ScaledFormat};
 use warploom_dialect::{Diagnostic, FloatKind, Ir, Op};
 
-use super::Options;
 use super::problem::{Element, Problem, ScaledOperand};
+use super::{Options, fit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
@@ -32,7 +32,10 @@ pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Ch
         130.. => return Err(format!("compute capability {capability} is not supported; the highest is 129")),
         _ => Version::V2,
     };
-    let fits = |version: &Version| version.fits(problem) && (!options.exact_numerics || version.is_exact(problem));
+    let fits = |version: &Version| match version {
+        Version::V5 if options.fit_tcgen05 => fit::runs(problem, capability),
+        _ => version.fits(problem) && (!options.exact_numerics || version.is_exact(problem)),
+    };
     // The f64 tensor cores of other GPUs are no faster than their FMA units.
     let is_slow = [problem.a, problem.b, problem.out].contains(&Element::F64) && !matches!(capability, 80 | 90);
     // Tensor memory holds no f64.
@@ -46,10 +49,7 @@ pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Ch
 impl Version {
     fn fits(self, problem: &Problem) -> bool {
         let Problem { a, b, out, num_warps, .. } = *problem;
-        let fills_instruction = problem.rank() == 2
-            && problem.m().is_multiple_of(64)
-            && problem.n().is_multiple_of(16)
-            && problem.k >= problem.instruction_k();
+        let fills_instruction = problem.fills_instruction();
         match self {
             Self::V2 => is_readable(a) && is_readable(b) && !needs_full_f32(problem),
             Self::V3 => {
@@ -120,4 +120,5 @@ pub fn scales_in_hardware(ir: &Ir, dot: DotScaled, problem: &Problem, capability
         && matches!(problem.shape[..], [m, n] if m >= 128 && n >= 8)
         && !problem.is_tiled
         && ScaledOperand::both(ir, dot).iter().all(is_taken)
+        && (!options.fit_tcgen05 || fit::runs_scaled(ir, dot, problem))
 }

@@ -8,7 +8,8 @@ mod overflow;
 use cranelift_entity::SecondaryMap;
 use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op};
 
-use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
+use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
+use crate::tensor_memory;
 
 /// On an op: where its buffer or scratch space starts.
 pub const OFFSET: &str = "allocation.offset";
@@ -17,16 +18,16 @@ pub const TOTAL: &str = "ttg.shared";
 
 /// Shared memory that is in use from one op to another, both included.
 #[derive(Clone, Copy, Debug)]
-struct Interval {
-    op: Op,
-    footprint: Footprint,
-    start: u32,
-    end: u32,
+pub(crate) struct Interval {
+    pub op: Op,
+    pub footprint: Footprint,
+    pub start: u32,
+    pub end: u32,
 }
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     let target = ir.target()?;
-    let intervals = live_intervals(ir)?;
+    let intervals = live_intervals(ir, MemorySpace::Shared, Footprint::of)?;
     let (offsets, total) = pack(&intervals);
     if total > target.shared_memory.into() {
         return Err(overflow::explain(ir, &intervals, total, target));
@@ -34,12 +35,18 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     for (interval, offset) in intervals.iter().zip(offsets) {
         ir.set_attr(interval.op, OFFSET, offset as u32);
     }
-    ir.set_attr(ir.root(), TOTAL, total as u32);
+    // The address of tensor memory arrives in the first word.
+    let least = if ir.root().attr(ir, tensor_memory::allocate::TOTAL).is_some() { 4 } else { 0 };
+    ir.set_attr(ir.root(), TOTAL, total.max(least) as u32);
     Ok(())
 }
 
 /// In the order of the text. A buffer that is used inside a loop and made outside it lives to the loop's end.
-fn live_intervals(ir: &Ir) -> Result<Vec<Interval>, Diagnostic> {
+pub(crate) fn live_intervals(
+    ir: &Ir,
+    space: MemorySpace,
+    footprint_of: fn(&Ir, Op) -> Option<Footprint>,
+) -> Result<Vec<Interval>, Diagnostic> {
     let ops = ir.root().descendants(ir);
     // The position of the last op nested in each op, or its own.
     let mut ends = SecondaryMap::<Op, u32>::with_capacity(ir.op_capacity());
@@ -50,21 +57,21 @@ fn live_intervals(ir: &Ir) -> Result<Vec<Interval>, Diagnostic> {
     let mut intervals = Vec::new();
     let mut interval_of = SecondaryMap::<Op, Option<usize>>::new();
     for (position, &op) in (0..).zip(&ops) {
-        if let Some(footprint) = Footprint::of(ir, op) {
+        if let Some(footprint) = footprint_of(ir, op) {
             interval_of[op] = Some(intervals.len());
             intervals.push(Interval { op, footprint, start: position, end: position });
         }
-        let is_shared = |operand: &warploom_dialect::Value| {
-            operand.ty(ir).as_memdesc(ir).is_some_and(|memdesc| memdesc.space == MemorySpace::Shared)
+        let is_in_space = |operand: &warploom_dialect::Value| {
+            operand.ty(ir).as_memdesc(ir).is_some_and(|memdesc| memdesc.space == space)
         };
-        for operand in memdesc_operands(ir, op).filter(is_shared) {
+        for operand in memdesc_operands(ir, op).filter(is_in_space) {
             let unknown = || {
-                let rule = "use a buffer only in the region of its `ttg.local_alloc`, directly or through views";
-                op.error(ir, format!("cannot tell which shared-memory buffer this op uses; {rule}"))
+                let rule = "use a buffer only in the region of its allocation, directly or through views";
+                op.error(ir, format!("cannot tell which buffer this op uses; {rule}"))
             };
-            let alloc = allocation_of(ir, operand).ok_or_else(unknown)?;
+            let alloc = owner_of(ir, operand).ok_or_else(unknown)?;
             let user = alloc.block(ir).and_then(|block| op.ancestor_in(ir, block)).ok_or_else(unknown)?;
-            let interval = &mut intervals[interval_of[*alloc].ok_or_else(unknown)?];
+            let interval = &mut intervals[interval_of[alloc].ok_or_else(unknown)?];
             interval.end = interval.end.max(ends[user]);
         }
     }
@@ -73,7 +80,7 @@ fn live_intervals(ir: &Ir) -> Result<Vec<Interval>, Diagnostic> {
 
 /// First fit, largest first, within each stretch of the text that no interval reaches out of. Returns the offsets and
 /// the total.
-fn pack(intervals: &[Interval]) -> (Vec<u64>, u64) {
+pub(crate) fn pack(intervals: &[Interval]) -> (Vec<u64>, u64) {
     let mut offsets = vec![0; intervals.len()];
     let (mut first, mut reach) = (0, 0);
     for (index, interval) in intervals.iter().enumerate() {

@@ -95,16 +95,26 @@ fn broadcast_scratch(ir: &Ir, result: Value) -> Option<u32> {
 }
 
 /// The allocation that `memdesc` is a view of. `None` if it came through control flow, or is not in shared memory.
-pub fn allocation_of(ir: &Ir, mut memdesc: Value) -> Option<LocalAlloc> {
+pub fn allocation_of(ir: &Ir, memdesc: Value) -> Option<LocalAlloc> {
+    owner_of(ir, memdesc)?.view(ir)
+}
+
+/// Like [`allocation_of`], for tensor memory too.
+pub fn owner_of(ir: &Ir, mut memdesc: Value) -> Option<Op> {
     loop {
         let ValueDef::Result(op, index) = memdesc.def(ir) else { return None };
         memdesc = match op.opcode(ir) {
-            Opcode::LocalAlloc => return Some(LocalAlloc::wrap(op)),
+            Opcode::LocalAlloc | Opcode::TmemAlloc => return Some(op),
             Opcode::WarpGroupDotWait => op.operand(ir, index as usize),
             _ if op.has(ir, Traits::VIEW) => op.operand(ir, 0),
             _ => return None,
         };
     }
+}
+
+/// Whether `op` is a dot that takes operands straight from shared memory.
+pub fn reads_with_tensor_cores(ir: &Ir, op: Op) -> bool {
+    matches!(op.opcode(ir), Opcode::WarpGroupDot | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled)
 }
 
 /// The operands of `op` that are buffers.

@@ -41,7 +41,7 @@ pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> R
     let axis = AxisAnalysis::new(ir);
     let plans: Vec<Plan> = loops
         .into_iter()
-        .filter_map(|op| Plan::new(ir, &axis, op, op.get(ir, LOOP_STAGES).unwrap_or(num_stages), target, diagnostics))
+        .filter_map(|op| Plan::new(ir, &axis, op, stages_of(ir, op, num_stages), target, diagnostics))
         .collect();
     for plan in &plans {
         tracing::debug!(?plan, "pipelining");
@@ -49,6 +49,10 @@ pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> R
     }
     dce::run(ir);
     Ok(())
+}
+
+pub(crate) fn stages_of(ir: &Ir, for_op: For, num_stages: u32) -> u32 {
+    for_op.get(ir, LOOP_STAGES).unwrap_or(num_stages)
 }
 
 /// Whether `load` is one that pipelining may turn into a copy.
@@ -61,7 +65,7 @@ pub(crate) fn may_stage(ir: &Ir, axis: &AxisAnalysis, load: Load) -> bool {
 fn is_candidate(ir: &Ir, op: For) -> bool {
     let (mut has_dot, mut is_innermost) = (false, true);
     op.walk(ir, &mut |inner: Op| match inner.opcode(ir) {
-        Opcode::Dot | Opcode::WarpGroupDot => has_dot = true,
+        Opcode::Dot | Opcode::WarpGroupDot | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled => has_dot = true,
         Opcode::For | Opcode::While => is_innermost = false,
         // Pipelined already, by whoever wrote it.
         Opcode::AsyncCommit | Opcode::AsyncWait | Opcode::WarpGroupDotWait => is_innermost = false,

@@ -115,7 +115,7 @@ impl Staged {
     fn new(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Result<Self, &'static str> {
         let loaded = op.result(ir);
         let (source, direct, encoding) = if let Some(load) = op.view::<Load>(ir) {
-            let run = access::as_copy(ir, axis, load)?;
+            let run = ring::within_padding(ir, loaded, access::as_copy(ir, axis, load)?);
             let direct = ring::direct_buffer(ir, loaded, &run);
             let encoding = match direct {
                 Some(buffer) => buffer.out(ir).encoding(ir),

@@ -10,8 +10,8 @@ use super::plan::{Plan, Source, Staged};
 use super::producer::{State, mask_in_range};
 use crate::analysis::access::COPY_WIDTH;
 use crate::analysis::buffers::allocation_of;
-use crate::rings;
 use crate::tma::Mbarriers;
+use crate::{rings, tensor_memory};
 
 /// What the copies of a loop write to.
 struct Storage {
@@ -69,7 +69,7 @@ fn first_free_position(ir: &mut Ir, plan: &Plan, after_wait: Position) -> Positi
             overlap_dots(ir, plan);
             end
         }
-        slots if slots > plan.distance() => after_wait,
+        slots if slots > plan.distance() && !tensor_memory::may_overlap(ir, plan.for_op) => after_wait,
         // With deeper rings the copies can wait, which lets reads and dots interleave and keeps fewer registers live.
         1 => last_load.map_or(end, Position::After),
         _ => end,

@@ -1,6 +1,6 @@
 //! The layout of the buffers that one load is copied into.
 
-use warploom_dialect::layout::{Encoding, EncodingKind, Layout, SwizzledShared, Transfer};
+use warploom_dialect::layout::{Bases, Encoding, EncodingKind, Layout, SwizzledShared, Transfer};
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc};
 use warploom_dialect::{Dims, Ir, Value};
 
@@ -20,6 +20,15 @@ pub fn direct_buffer(ir: &Ir, loaded: Value, run: &[u32]) -> Option<LocalAlloc> 
         shared.is_some_and(|shared| access::copied_together(&layout, &shared, run).len() == run.len())
     };
     rings::buffers_of(ir, loaded).find(takes_the_copies)
+}
+
+/// The part of `run` that one copy can move: no more than eight bytes, if `loaded` goes to a buffer of padded fp4.
+pub fn within_padding(ir: &Ir, loaded: Value, mut run: Bases) -> Bases {
+    let mut encodings = rings::buffers_of(ir, loaded).filter_map(|buffer| buffer.out(ir).encoding(ir));
+    if encodings.any(|it| matches!(it.kind(ir), EncodingKind::NvmmaShared(nvmma) if nvmma.fp4_padded)) {
+        run.truncate((UNIT_BYTES / 2).ilog2() as usize);
+    }
+    run
 }
 
 /// The swizzle in which copying `loaded` in, and reading it in each layout that it is used in, costs least.

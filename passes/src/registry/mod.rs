@@ -77,8 +77,8 @@ passes! {
     Coalesce = "tritongpu-coalesce", Ttgir, |ir, _| coalesce::run(ir);
 
     /// Puts dots on tensor cores, choosing instructions and layouts as Triton 3.5.1 does
-    AccelerateMatmul { exact_numerics: bool = "false", tcgen05: bool = "true" } = "tritongpu-accelerate-matmul", Any,
-        |ir, diagnostics| accelerate_matmul::run(ir, accelerate_matmul::Options { exact_numerics, tcgen05 }, diagnostics);
+    AccelerateMatmul { exact_numerics: bool = "false", tcgen05: bool = "true", fit_tcgen05: bool = "false" } = "tritongpu-accelerate-matmul", Any,
+        |ir, diagnostics| accelerate_matmul::run(ir, accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05 }, diagnostics);
 
     /// Chooses every tensor's layout by cost, and converts only where that is cheapest
     AssignLayouts = "warploom-assign-layouts", Ttgir, |ir, _| assign_layouts::run(ir);
@@ -86,12 +86,22 @@ passes! {
     /// Turns transposes of wgmma operands into views of shared memory
     OrientOperands = "warploom-orient-operands", Ttgir, |ir, _| orient_operands::run(ir);
 
+    /// Keeps accumulators in tensor memory from one dot to the next, and across loops
+    HoistAccumulators = "warploom-hoist-accumulators", Ttgir, |ir, _| tensor_memory::hoist::run(ir);
+
     /// Turns the loads of loops with dots into asynchronous copies that run ahead
     PipelineLoops { num_stages: u32 = "3" } = "warploom-pipeline-loops", Ttgir,
         |ir, diagnostics| pipeline_loops::run(ir, num_stages, diagnostics);
 
     /// Turns the remaining loads and stores through descriptors into copies by the copy engine
     ExpandTma = "warploom-expand-tma", Ttgir, |ir, _| tma::run(ir);
+
+    /// Has each tcgen05 dot report to an mbarrier, and waits for it as late as its loop allows
+    AwaitMmas { num_stages: u32 = "3" } = "warploom-await-mmas", Ttgir,
+        |ir, _| tensor_memory::completion::run(ir, num_stages);
+
+    /// Gives buffers their columns in tensor memory
+    AllocateTensorMemory = "warploom-allocate-tensor-memory", Ttgir, |ir, _| tensor_memory::allocate::run(ir);
 
     /// Gives buffers and scratch space their offsets in shared memory
     AllocateShared = "warploom-allocate-shared", Ttgir, |ir, _| allocate_shared::run(ir);

@@ -208,6 +208,7 @@ fn tensor_memory(fields: &mut Fields) -> Read<EncodingKind> {
         unpacked: fields.flag("unpacked")?,
         split_m: fields.number_or("CTASplitM", 1)?,
         split_n: fields.number_or("CTASplitN", 1)?,
+        two_ctas: fields.flag("twoCTAs")?,
     }))
 }
 

@@ -59,6 +59,7 @@ impl Printer<'_> {
             EncodingKind::TensorMemory(memory) => {
                 write!(self, "#ttng.tensor_memory_encoding<blockM = {}", memory.block_m);
                 write!(self, ", blockN = {}, unpacked = {}", memory.block_n, memory.unpacked);
+                self.text(if memory.two_ctas { ", twoCTAs = true" } else { "" });
                 return self.splits(", ", memory.split_m, memory.split_n);
             }
             &EncodingKind::TensorMemoryScales { split_m, split_n } => {

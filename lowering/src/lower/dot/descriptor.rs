@@ -22,6 +22,8 @@ pub(super) struct SharedOperand {
     /// Whether M or N, rather than K, is the contiguous dimension.
     pub transposed: bool,
     swizzle_bytes: u32,
+    /// Whether each unit holds only eight bytes.
+    is_padded: bool,
     leading_stride: u32,
     stride: u32,
     /// The address field for this warpgroup's first tile.
@@ -52,16 +54,26 @@ impl Lowerer<'_> {
         let start = self.f.logic_const(BinaryOp::And, units, 0x3fff);
 
         let swizzle_bytes = nvmma.swizzle_bytes;
-        let mut operand =
-            SharedOperand { buffer, space, k_dim, transposed, swizzle_bytes, leading_stride: 0, stride: 0, start };
-        let per_row = swizzle_bytes.max(UNIT) / operand.buffer.element_bytes;
+        let mut operand = SharedOperand {
+            buffer,
+            space,
+            k_dim,
+            transposed,
+            swizzle_bytes,
+            is_padded: nvmma.fp4_padded,
+            leading_stride: 0,
+            stride: 0,
+            start,
+        };
+        let per_row = (swizzle_bytes.max(UNIT) / operand.buffer.element_bytes) >> u32::from(operand.is_padded);
         (operand.leading_stride, operand.stride) = match (transposed, swizzle_bytes) {
             (false, 0) => (operand.offset(0, per_row), operand.offset(8, 0)),
             (false, _) => (UNIT, operand.offset(8, 0)),
             (true, 0) => (operand.offset(0, 8), operand.offset(per_row, 0)),
             (true, _) => (operand.offset(per_row, 0), operand.offset(0, 8)),
         };
-        if operand.is_what_hardware_reads(extent) { Ok(operand) } else { Err(refusal) }
+        let transposes = operand.buffer.element_bytes == 2 || self.f.target.has_tcgen05() && nvmma.element_bits == 8;
+        if (transposes || !transposed) && operand.is_what_hardware_reads(extent) { Ok(operand) } else { Err(refusal) }
     }
 }
 
@@ -75,8 +87,15 @@ impl SharedOperand {
             _ => 0,
         };
         let low = f.add_const(self.start, (self.offset(outer, k) / UNIT + ((self.leading_stride / UNIT) << 16)).into());
-        let high = f.word((self.stride / UNIT) | mode << 30);
+        let version = u32::from(f.target.has_tcgen05());
+        let high = f.word((self.stride / UNIT) | version << 14 | mode << 30);
         f.pack(low, high)
+    }
+
+    /// The bytes from the start of a row to its element at `position`, before swizzling.
+    fn pitch(&self, position: u32) -> u32 {
+        let byte = position * self.buffer.element_bytes;
+        if self.is_padded { byte / 8 * UNIT + byte % 8 } else { byte }
     }
 
     fn offset(&self, outer: u32, k: u32) -> u32 {
@@ -91,12 +110,14 @@ impl SharedOperand {
             _ => (self.stride, self.leading_stride),
         };
         let canonical = |outer: u32, k: u32| {
-            let (across, along) = if self.transposed { (k, outer * bytes) } else { (outer, k * bytes) };
+            let (across, along) = if self.transposed { (k, self.pitch(outer)) } else { (outer, self.pitch(k)) };
             let plain = across / 8 * next_eight + across % 8 * row + along / row * next_chunk + along % row;
             plain ^ (plain >> 7 & (row / UNIT - 1)) << 4
         };
         let steps = |count: u32| (0..count.ilog2()).map(|bit| 1 << bit);
-        let positions = steps(extent).map(|outer| (outer, 0)).chain(steps(K_BYTES / bytes).map(|k| (0, k)));
-        (!self.transposed || bytes == 2) && positions.into_iter().all(|(o, k)| self.offset(o, k) == canonical(o, k))
+        let positions = steps(extent)
+            .map(|outer| (outer, 0))
+            .chain(steps((K_BYTES / bytes) >> u32::from(self.is_padded)).map(|k| (0, k)));
+        positions.into_iter().all(|(o, k)| self.offset(o, k) == canonical(o, k))
     }
 }

@@ -3,6 +3,7 @@
 mod descriptor;
 mod fma;
 mod mma;
+mod tcgen05;
 mod wgmma;
 
 use warploom_dialect::layout::{Bases, Layout};
