@@ -168,10 +168,11 @@ fn damaged_argument_files_are_refused() {
 }
 
 #[test]
-fn ptx_needs_a_description_that_matches_and_no_compiler_flags() {
+fn ptx_is_launched_by_its_description_alone() {
     let folder = Folder::for_launch();
     let line = format!("run foreign.ptx --device sim {LAUNCH}");
-    folder.fails(&format!("{line} --num-warps 8"), &["foreign.ptx: error", "compiled already"]);
+    assert_contains(&folder.succeeds(&format!("{line} --num-warps 8")).1, &["foreign.ptx: warning", "no effect"]);
+    folder.take_shifted_output();
     folder.fails(&format!("run foreign.ptx --device interp {LAUNCH}"), &["foreign.ptx: error", "--device sim"]);
     folder.write("foreign.json", FOREIGN_JSON.replace('{', "{\"version\": 99, "));
     folder.fails(&line, &["foreign.json: error", "version 99", "upgrade"]);

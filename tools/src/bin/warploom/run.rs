@@ -7,7 +7,7 @@ use warploom_emulator::interp;
 use warploom_emulator::sim::SimOptions;
 use warploom_lowering::launch::{Argument, Param, thread_blocks};
 use warploom_runtime::Header;
-use warploom_tools::failure::{Failure, InFile, Result};
+use warploom_tools::failure::{Failure, InFile, Result, note};
 use warploom_tools::files;
 
 use crate::compile::Flags;
@@ -80,7 +80,8 @@ impl Command {
             return Program::compiled(&kernel, self.kernel.display());
         }
         if self.flags != Flags::default() {
-            return Err("PTX is compiled already and takes no compiler options; leave them out").in_file(&self.kernel);
+            let path = self.kernel.display();
+            note(format_args!("{path}: warning: PTX is compiled already, so the compile flags have no effect"));
         }
         Program::read(&self.kernel)
     }
