@@ -48,7 +48,9 @@ pub enum AttrKind {
     /// A dialect's attribute that is kept by its spelling, such as `#arith.overflow<nsw>`.
     Opaque {
         name: Symbol,
+        /// The text between the angle brackets, with a line break in place of each of `inner`.
         body: Symbol,
+        inner: Vec<Attr>,
     },
 }
 

@@ -14,13 +14,14 @@ ops! {
         results: [out: One],
         attrs: [value: Attr = "value"],
         custom: CONSTANT,
+        verify: elementwise::constant,
         traits: [],
     }
     AddI = "arith.addi", MulI = "arith.muli" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
         options: [overflow: Overflow = "overflowFlags"],
-        types: [out: Ints, lhs: Same(out), rhs: Same(out)],
+        types: [out: IntsOrIndex, lhs: Same(out), rhs: Same(out)],
         syntax: WRAPPING_BINARY,
         traits: [ELEMENTWISE, COMMUTATIVE],
     }
@@ -28,7 +29,7 @@ ops! {
         operands: [lhs: One, rhs: One],
         results: [out: One],
         options: [overflow: Overflow = "overflowFlags"],
-        types: [out: Ints, lhs: Same(out), rhs: Same(out)],
+        types: [out: IntsOrIndex, lhs: Same(out), rhs: Same(out)],
         syntax: WRAPPING_BINARY,
         traits: [ELEMENTWISE],
     }
@@ -36,7 +37,7 @@ ops! {
     MaxSI = "arith.maxsi", MaxUI = "arith.maxui" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
-        types: [out: Ints, lhs: Same(out), rhs: Same(out)],
+        types: [out: IntsOrIndex, lhs: Same(out), rhs: Same(out)],
         syntax: BINARY,
         traits: [ELEMENTWISE, COMMUTATIVE],
     }
@@ -45,9 +46,18 @@ ops! {
     ShrUI = "arith.shrui" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
-        types: [out: Ints, lhs: Same(out), rhs: Same(out)],
+        types: [out: IntsOrIndex, lhs: Same(out), rhs: Same(out)],
         syntax: BINARY,
         traits: [ELEMENTWISE],
+    }
+    /// Both halves of the full product.
+    MulSIExtended = "arith.mulsi_extended", MulUIExtended = "arith.mului_extended" {
+        operands: [lhs: One, rhs: One],
+        results: [low: One, high: One],
+        types: [low: Ints, high: Same(low), lhs: Same(low), rhs: Same(low)],
+        syntax: "{lhs}, {rhs} {attrs} : {low.ty}",
+        names: ["low", "high"],
+        traits: [ELEMENTWISE, COMMUTATIVE],
     }
     AddF = "arith.addf", MulF = "arith.mulf", MinNumF = "arith.minnumf", MaxNumF = "arith.maxnumf",
     MinimumF = "arith.minimumf", MaximumF = "arith.maximumf" {
@@ -79,6 +89,7 @@ ops! {
         results: [out: One],
         types: [src: Ints, out: Ints, out: ShapedLike(src)],
         syntax: CAST,
+        verify: elementwise::widens,
         traits: [ELEMENTWISE],
     }
     TruncI = "arith.trunci" {
@@ -87,6 +98,7 @@ ops! {
         options: [overflow: Overflow = "overflowFlags"],
         types: [src: Ints, out: Ints, out: ShapedLike(src)],
         syntax: "{src}{? overflow{overflow}} {attrs} : {src.ty} to {out.ty}",
+        verify: elementwise::narrows,
         traits: [ELEMENTWISE],
     }
     ExtF = "arith.extf" {
@@ -95,6 +107,7 @@ ops! {
         options: [fast_math: Option<FastMath> = "fastmath"],
         types: [src: Floats, out: Floats, out: ShapedLike(src)],
         syntax: FLOAT_CAST,
+        verify: elementwise::widens,
         traits: [ELEMENTWISE],
     }
     TruncF = "arith.truncf" {
@@ -103,6 +116,7 @@ ops! {
         options: [fast_math: Option<FastMath> = "fastmath"],
         types: [src: Floats, out: Floats, out: ShapedLike(src)],
         syntax: FLOAT_CAST,
+        verify: elementwise::narrows,
         traits: [ELEMENTWISE],
     }
     SIToFP = "arith.sitofp", UIToFP = "arith.uitofp" {
@@ -124,20 +138,22 @@ ops! {
         results: [out: One],
         types: [src: Numbers, out: Numbers, out: ShapedLike(src)],
         syntax: CAST,
+        verify: elementwise::keeps_width,
         traits: [ELEMENTWISE],
     }
     IndexCast = "arith.index_cast" {
         operands: [src: One],
         results: [out: One],
-        types: [src: Ints, out: Ints, out: ShapedLike(src)],
+        types: [src: IntsOrIndex, out: IntsOrIndex, out: ShapedLike(src)],
         syntax: CAST,
+        verify: elementwise::index_cast,
         traits: [ELEMENTWISE],
     }
     CmpI = "arith.cmpi" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
         attrs: [predicate: IntPredicate = "predicate"],
-        types: [lhs: Ints, rhs: Same(lhs), out: BoolsLike(lhs)],
+        types: [lhs: IntsOrIndex, rhs: Same(lhs), out: BoolsLike(lhs)],
         syntax: "{predicate}, {lhs}, {rhs} {attrs} : {lhs.ty}",
         traits: [ELEMENTWISE],
     }
@@ -156,6 +172,7 @@ ops! {
         results: [out: One],
         types: [condition: Bools, if_true: Same(out), if_false: Same(out)],
         custom: SELECT,
+        verify: elementwise::select,
         traits: [ELEMENTWISE],
     }
 }

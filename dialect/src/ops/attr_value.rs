@@ -17,6 +17,7 @@ pub enum AttrForm {
     I32Array,
     Type,
     /// A set of words, such as `#arith.overflow<nsw, nuw>`: the attribute's name, and the words that it may hold.
+    /// The first is the default.
     Flags(&'static str, &'static [&'static str]),
 }
 
@@ -26,7 +27,7 @@ impl AttrForm {
             (Self::Enum(keywords), &AttrKind::Scalar { bits, ty }) => {
                 ty == keywords.storage && keywords.spelling(bits).is_some()
             }
-            (Self::Flags(expected, words), AttrKind::Opaque { name, body }) => {
+            (Self::Flags(expected, words), AttrKind::Opaque { name, body, .. }) => {
                 name.as_str(ir) == expected && body.as_str(ir).split(',').all(|word| words.contains(&word.trim()))
             }
             (Self::Any, _)
@@ -71,6 +72,10 @@ pub struct Keywords {
 }
 
 impl Keywords {
+    pub(crate) fn number(&self, word: &str) -> Option<u64> {
+        self.cases.iter().find(|case| case.0 == word).map(|case| case.1)
+    }
+
     pub(crate) fn spelling(&self, number: u64) -> Option<&'static str> {
         self.cases.iter().find(|case| case.1 == number).map(|case| case.0)
     }
@@ -175,8 +180,8 @@ macro_rules! flag_sets {
             }
 
             fn write(self, ir: &mut Ir) -> Attr {
-                let (name, body) = (ir.symbol($name), self.0.unwrap_or_else(|| ir.symbol("none")));
-                ir.intern_attr(AttrKind::Opaque { name, body })
+                let (name, body) = (ir.symbol($name), self.0.unwrap_or_else(|| ir.symbol($words[0])));
+                ir.intern_attr(AttrKind::Opaque { name, body, inner: Vec::new() })
             }
         }
     )*};
@@ -187,6 +192,8 @@ flag_sets! {
     Overflow = "arith.overflow" ["none", "nsw", "nuw"];
     /// The liberties that a float op allows, as the text lists them.
     FastMath = "arith.fastmath" ["none", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "fast"];
+    /// MLIR has only one.
+    PoisonKind = "ub.poison" [""];
 }
 
 impl AttrValue for Attr {

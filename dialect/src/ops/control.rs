@@ -1,4 +1,4 @@
-//! The module, structured and unstructured control flow: MLIR's `builtin`, `scf`, `cf`, `ub` and `gpu` ops.
+//! The module, structured and unstructured control flow: MLIR's `builtin`, `scf`, `cf`, `ub`, `gpu` and `llvm` ops.
 
 use super::*;
 use crate::ValueDef;
@@ -10,6 +10,7 @@ ops! {
         options: [symbol: Option<Symbol> = "sym_name"],
         regions: [body_region],
         custom: MODULE,
+        verify: control::module,
         traits: [ISOLATED],
     }
     /// Runs its body for `lower`, `lower + step`, ... below `upper`, compared as signed. The step is positive.
@@ -19,6 +20,7 @@ ops! {
         regions: [body_region],
         types: [lower: Int, upper: Same(lower), step: Same(lower), outs: Same(inits)],
         custom: FOR,
+        verify: control::for_loop,
         traits: [],
     }
     /// The `else` region has no block when it is absent.
@@ -28,6 +30,7 @@ ops! {
         regions: [then_region, else_region],
         types: [condition: I1],
         custom: IF,
+        verify: control::if_else,
         traits: [],
     }
     /// `before` ends in a condition, whose values go to `after` or become the results.
@@ -36,34 +39,59 @@ ops! {
         results: [outs: Many],
         regions: [before, after],
         custom: WHILE,
+        verify: control::while_loop,
         traits: [],
     }
-    Yield = "scf.yield" { operands: [values: Many], syntax: VALUES, traits: [TERMINATOR] }
+    Yield = "scf.yield" { operands: [values: Many], syntax: VALUES, verify: control::yielded, traits: [TERMINATOR] }
     Condition = "scf.condition" {
         operands: [condition: One, values: Many],
         types: [condition: I1],
         syntax: "~({condition}) {attrs}{? {values} : {values.ty}}",
+        verify: control::condition,
         traits: [TERMINATOR],
     }
-    Branch = "cf.br" { operands: [args: Many], successors: [dest], custom: BRANCH, traits: [TERMINATOR] }
+    Branch = "cf.br" {
+        operands: [args: Many],
+        successors: [dest],
+        custom: BRANCH,
+        verify: control::branch,
+        traits: [TERMINATOR],
+    }
     CondBranch = "cf.cond_br" {
         operands: [condition: One, true_args: Many, false_args: Many],
         successors: [true_dest, false_dest],
         types: [condition: I1],
         custom: COND_BRANCH,
+        verify: control::cond_branch,
         traits: [TERMINATOR],
     }
     /// A value that nothing may depend on.
-    Poison = "ub.poison" { results: [out: One], syntax: "{attrs} : {out.ty}", traits: [] }
-    /// Promises that the condition holds.
+    Poison = "ub.poison" {
+        results: [out: One],
+        options: [kind: PoisonKind = "value"],
+        syntax: "{attrs} : {out.ty}",
+        traits: [],
+    }
+    /// A promise that the condition holds. It does nothing.
     Assume = "llvm.intr.assume" {
         operands: [condition: One],
+        options: [bundle_sizes: Dims = "op_bundle_sizes"],
         types: [condition: I1],
         syntax: "{condition} : {condition.ty} {attrs}",
         traits: [OBSERVABLE],
     }
-    /// Every thread of the block waits for all others.
-    Barrier = "gpu.barrier" { syntax: "{attrs}", traits: [OBSERVABLE] }
+    /// Every thread of the block waits for all others. With `spaces` it is written `ttg.barrier`.
+    Barrier = "gpu.barrier" {
+        options: [spaces: Option<u32> = "addrSpace"],
+        custom: BARRIER,
+        verify: control::barrier,
+        traits: [OBSERVABLE],
+    }
+}
+
+impl Barrier {
+    /// The kinds of access that the bits of [`Barrier::spaces`] order, from the lowest.
+    pub const SPACES: [&str; 5] = ["local", "global_read", "global_write", "tensor_read", "tensor_write"];
 }
 
 impl For {

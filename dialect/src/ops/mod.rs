@@ -21,7 +21,7 @@ mod type_rule;
 use std::ops::Range;
 
 pub use arith::*;
-pub use attr_value::{AttrForm, AttrValue, Callee, FastMath, Flag, Keywords, Overflow};
+pub use attr_value::{AttrForm, AttrValue, Callee, FastMath, Flag, Keywords, Overflow, PoisonKind};
 pub use control::*;
 pub use enums::*;
 pub use math::*;
@@ -143,7 +143,7 @@ impl AttrDef {
             && match attr.kind(ir) {
                 AttrKind::Scalar { bits, .. } => *bits == default,
                 AttrKind::DenseArray { elements, .. } => elements.is_empty(),
-                AttrKind::Opaque { body, .. } => body.as_str(ir) == "none",
+                AttrKind::Opaque { body, .. } => matches!(body.as_str(ir), "none" | ""),
                 _ => false,
             }
     }

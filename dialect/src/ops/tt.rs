@@ -14,9 +14,10 @@ ops! {
         ],
         regions: [body_region],
         custom: FUNC,
+        verify: control::func,
         traits: [ISOLATED, OBSERVABLE],
     }
-    Return = "tt.return" { operands: [values: Many], syntax: VALUES, traits: [TERMINATOR] }
+    Return = "tt.return" { operands: [values: Many], syntax: VALUES, verify: control::ret, traits: [TERMINATOR] }
     Call = "tt.call" {
         operands: [args: Many],
         results: [outs: Many],
@@ -43,6 +44,7 @@ ops! {
         attrs: [start: i32 = "start", end: i32 = "end"],
         types: [out: Tensor],
         syntax: "{attrs} : {out.ty}",
+        verify: shapes::make_range,
         traits: [],
     }
     /// Fills a tensor with one scalar.
@@ -51,6 +53,7 @@ ops! {
         results: [out: One],
         types: [src: Scalar, out: Tensor],
         syntax: SRC_TO_OUT,
+        verify: shapes::splat,
         traits: [],
     }
     /// The element of a tensor that has only one.
@@ -59,6 +62,7 @@ ops! {
         results: [out: One],
         types: [src: Tensor, out: ElementOf(src)],
         syntax: "{src} {attrs} : {src.ty}",
+        verify: shapes::unsplat,
         traits: [],
     }
     ExpandDims = "tt.expand_dims" {
@@ -67,6 +71,7 @@ ops! {
         attrs: [axis: u32 = "axis"],
         types: [src: Tensor, out: TensorOf(src)],
         syntax: SRC_TO_OUT,
+        verify: shapes::expand_dims,
         traits: [VIEW],
     }
     /// Repeats along the dimensions of size 1.
@@ -75,6 +80,7 @@ ops! {
         results: [out: One],
         types: [src: Tensor, out: TensorOf(src)],
         syntax: SRC_TO_OUT,
+        verify: shapes::broadcast,
         traits: [],
     }
     /// Keeps row-major order, unless it is allowed to reorder.
@@ -88,6 +94,7 @@ ops! {
         types: [src: Tensor, out: TensorOf(src)],
         syntax: "{src}{? allow_reorder{allow_reorder}}{? efficient_layout{efficient_layout}} {attrs} \
                  : {src.ty} -> {out.ty}",
+        verify: shapes::reshape,
         traits: [VIEW],
     }
     /// Dimension `i` of the result is dimension `order[i]` of the source.
@@ -97,6 +104,7 @@ ops! {
         attrs: [order: Dims = "order"],
         types: [src: Tensor, out: TensorOf(src)],
         syntax: SRC_TO_OUT,
+        verify: shapes::trans,
         traits: [VIEW],
     }
     /// Pairs two tensors along a new last dimension.
@@ -105,6 +113,7 @@ ops! {
         results: [out: One],
         types: [lhs: Tensor, rhs: Same(lhs), out: TensorOf(lhs)],
         syntax: "{lhs}, {rhs} {attrs} : {lhs.ty} -> {out.ty}",
+        verify: shapes::join,
         traits: [],
     }
     /// Undoes a join.
@@ -114,6 +123,7 @@ ops! {
         types: [src: Tensor, lhs: TensorOf(src), rhs: Same(lhs)],
         syntax: "{src} {attrs} : {src.ty} -> {lhs.ty}",
         names: ["outLHS", "outRHS"],
+        verify: shapes::split,
         traits: [],
     }
     /// The elements of both operands, in any order.
@@ -122,6 +132,7 @@ ops! {
         results: [out: One],
         types: [lhs: Tensor, rhs: Same(lhs), out: TensorOf(lhs)],
         syntax: "{lhs}, {rhs} {attrs} : {lhs.ty} -> {out.ty}",
+        verify: shapes::cat,
         traits: [VIEW],
     }
     Gather = "tt.gather" {
@@ -131,6 +142,7 @@ ops! {
         options: [efficient_layout: Flag = "efficient_layout"],
         types: [src: Tensor, indices: Tensor, indices: Ints, out: TensorOf(src), out: ShapedLike(indices)],
         syntax: "{src}[{indices}] {attrs} : {signature}",
+        verify: shapes::gather,
         traits: [],
     }
     Histogram = "tt.histogram" {
@@ -138,6 +150,7 @@ ops! {
         results: [out: One],
         types: [src: Tensor, src: Ints, mask: BoolsLike(src), out: Tensor, out: Ints],
         syntax: "{src}{?, {mask}} {attrs} : {src.ty} -> {out.ty}",
+        verify: shapes::histogram,
         traits: [],
     }
     Bitcast = "tt.bitcast" {
@@ -145,6 +158,7 @@ ops! {
         results: [out: One],
         types: [src: Data, out: Data, out: ShapedLike(src)],
         syntax: SRC_TO_OUT,
+        verify: elementwise::bitcast,
         traits: [ELEMENTWISE],
     }
     IntToPtr = "tt.int_to_ptr" {
@@ -152,6 +166,7 @@ ops! {
         results: [out: One],
         types: [src: Ints, out: Pointers, out: ShapedLike(src)],
         syntax: SRC_TO_OUT,
+        verify: elementwise::keeps_width,
         traits: [ELEMENTWISE],
     }
     PtrToInt = "tt.ptr_to_int" {
@@ -159,6 +174,7 @@ ops! {
         results: [out: One],
         types: [src: Pointers, out: Ints, out: ShapedLike(src)],
         syntax: SRC_TO_OUT,
+        verify: elementwise::keeps_width,
         traits: [ELEMENTWISE],
     }
     /// Converts between float formats. Narrowing names its rounding.
@@ -168,6 +184,7 @@ ops! {
         options: [rounding / set_rounding: Option<Rounding> = "rounding"],
         types: [src: Floats, out: Floats, out: ShapedLike(src)],
         syntax: "{src} {attrs}{?, rounding = {rounding}} : {src.ty} -> {out.ty}",
+        verify: elementwise::fp_to_fp,
         traits: [ELEMENTWISE],
     }
     ClampF = "tt.clampf" {
@@ -185,7 +202,7 @@ ops! {
         syntax: UNARY,
         traits: [ELEMENTWISE],
     }
-    PreciseDivF = "tt.precise_divf" {
+    PreciseDivF = "tt.precise_divf", ApproxDivF = "tt.approx_divf" {
         operands: [lhs: One, rhs: One],
         results: [out: One],
         types: [out: Floats, lhs: Same(out), rhs: Same(out)],
@@ -211,6 +228,7 @@ ops! {
         ],
         types: [args: Data, out: Data],
         syntax: "{args} {attrs} : {signature}",
+        verify: elementwise::external,
         traits: [ELEMENTWISE],
     }
     InlineAsm = "tt.elementwise_inline_asm" {
@@ -224,6 +242,7 @@ ops! {
         ],
         types: [args: Data, outs: Data],
         syntax: "{text} {attrs}{? {args} : {args.ty}} -> {outs.ty}",
+        verify: elementwise::inline_asm,
         traits: [ELEMENTWISE],
     }
     /// The offset is signed, and counts elements.
@@ -248,6 +267,7 @@ ops! {
         types: [ptr: Addresses, mask: BoolsLike(ptr), other: PointeeOf(ptr), out: PointeeOf(ptr)],
         syntax: "{ptr}{?, {mask}}{?, {other}}{? cacheModifier = {cache}}{? evictionPolicy = {evict}} {attrs} \
                  : {ptr.ty}",
+        verify: memory::load,
         traits: [READS_GLOBAL],
     }
     Store = "tt.store" {
@@ -259,6 +279,7 @@ ops! {
         ],
         types: [ptr: Addresses, value: PointeeOf(ptr), mask: BoolsLike(ptr)],
         syntax: "{ptr}, {value}{?, {mask}}{? cacheModifier = {cache}}{? evictionPolicy = {evict}} {attrs} : {ptr.ty}",
+        verify: memory::store,
         traits: [WRITES_GLOBAL],
     }
     AtomicRmw = "tt.atomic_rmw" {
@@ -267,6 +288,7 @@ ops! {
         attrs: [kind: RmwKind = "atomic_rmw_op", semantic: MemSemantic = "sem", scope: MemScope = "scope"],
         types: [ptr: Pointers, value: PointeeOf(ptr), mask: BoolsLike(ptr), out: Same(value)],
         syntax: "{kind}, {semantic}, {scope}, {ptr}, {value}{?, {mask}} {attrs} : {signature}",
+        verify: memory::atomic_rmw,
         traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
     AtomicCas = "tt.atomic_cas" {
@@ -275,8 +297,39 @@ ops! {
         attrs: [semantic: MemSemantic = "sem", scope: MemScope = "scope"],
         types: [ptr: Pointers, expected: PointeeOf(ptr), value: PointeeOf(ptr), out: Same(value)],
         syntax: "{semantic}, {scope}, {ptr}, {expected}, {value} {attrs} : {signature}",
+        verify: memory::atomic_cas,
         traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
+    AtomicLoad = "tt.atomic_load" {
+        operands: [ptr: One, mask: Optional],
+        results: [out: One],
+        attrs: [semantic: MemSemantic = "sem", scope: MemScope = "scope"],
+        types: [ptr: Pointers, mask: BoolsLike(ptr), out: PointeeOf(ptr)],
+        syntax: "{semantic}, {scope}, {ptr}{?, {mask}} {attrs} : {signature}",
+        traits: [READS_GLOBAL, OBSERVABLE],
+    }
+    AtomicStore = "tt.atomic_store" {
+        operands: [ptr: One, value: One, mask: Optional],
+        attrs: [semantic: MemSemantic = "sem", scope: MemScope = "scope"],
+        types: [ptr: Pointers, value: PointeeOf(ptr), mask: BoolsLike(ptr)],
+        syntax: "{semantic}, {scope}, {ptr}, {value}{?, {mask}} {attrs} : {ptr.ty}",
+        traits: [WRITES_GLOBAL, OBSERVABLE],
+    }
+    /// Waits until memory holds `expected`. The result is false where `timeout` nanoseconds passed first.
+    AtomicPoll = "tt.atomic_poll" {
+        operands: [ptr: One, expected: One, timeout: Optional],
+        results: [out: One],
+        attrs: [semantic: MemSemantic = "sem", scope: MemScope = "scope"],
+        types: [ptr: Pointers, expected: PointeeOf(ptr), expected: Ints, timeout: I64, out: BoolsLike(ptr)],
+        syntax: "{semantic}, {scope}, {ptr}, {expected}{? timeout {timeout}} {attrs} \
+                 : {ptr.ty}, {expected.ty} -> {out.ty}",
+        verify: memory::atomic_poll,
+        traits: [READS_GLOBAL, OBSERVABLE],
+    }
+    /// Waits until the launch before this one has finished.
+    GridDependencyWait = "tt.grid_dependency_wait",
+    /// Lets the launch after this one start early.
+    LaunchDependents = "tt.grid_dependency_launch_dependents" { syntax: "{attrs}", traits: [OBSERVABLE] }
     /// Makes a block pointer.
     MakeTensorPtr = "tt.make_tensor_ptr" {
         operands: [base: One, shape: Many, strides: Many, offsets: Many],
@@ -284,6 +337,7 @@ ops! {
         attrs: [order: Dims = "order"],
         types: [base: Pointer, shape: I64, strides: I64, offsets: I32, out: BlockPointer],
         syntax: "{base}, [{shape}], [{strides}], [{offsets}] {attrs} : {out.ptr}",
+        verify: memory::make_tensor_ptr,
         traits: [EQUAL_GROUPS],
     }
     Advance = "tt.advance" {
@@ -291,6 +345,7 @@ ops! {
         results: [out: One],
         types: [out: BlockPointer, ptr: Same(out), offsets: I32],
         syntax: "{ptr}, [{offsets}] {attrs} : {out.ptr}",
+        verify: memory::advance,
         traits: [],
     }
     MakeDescriptor = "tt.make_tensor_descriptor" {
@@ -299,6 +354,7 @@ ops! {
         options: [padding: Padding = "padding"],
         types: [base: Pointer, shape: I32, strides: I64, out: Descriptor],
         syntax: "{base}, [{shape}], [{strides}] {attrs} : {base.ptr}, {out.tensordesc}",
+        verify: memory::make_descriptor,
         traits: [EQUAL_GROUPS],
     }
     DescriptorLoad = "tt.descriptor_load" {
@@ -308,12 +364,14 @@ ops! {
         types: [desc: Descriptor, indices: I32, out: Tensor],
         syntax: "{desc}[{indices}]{? cacheModifier = {cache}}{? evictionPolicy = {evict}} {attrs} \
                  : {desc.ty} -> {out.ty}",
+        verify: memory::descriptor_load,
         traits: [READS_GLOBAL],
     }
     DescriptorStore = "tt.descriptor_store" {
         operands: [desc: One, src: One, indices: Many],
         types: [desc: Descriptor, src: Tensor, indices: I32],
         syntax: "{desc}[{indices}], {src} {attrs} : {desc.ty}, {src.ty}",
+        verify: memory::descriptor_write,
         traits: [WRITES_GLOBAL],
     }
     DescriptorReduce = "tt.descriptor_reduce" {
@@ -321,6 +379,7 @@ ops! {
         attrs: [kind: DescriptorReduceKind = "kind"],
         types: [desc: Descriptor, src: Tensor, indices: I32],
         syntax: "{kind}, {desc}[{indices}], {src} {attrs} : {desc.ty}, {src.ty}",
+        verify: memory::descriptor_write,
         traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
     DescriptorGather = "tt.descriptor_gather" {
@@ -328,12 +387,14 @@ ops! {
         results: [out: One],
         types: [desc: Descriptor, rows: Tensor, rows: Ints, column: I32, out: Tensor],
         syntax: "{desc}[{rows}, {column}] {attrs} : {signature}",
+        verify: memory::descriptor_gather,
         traits: [READS_GLOBAL],
     }
     DescriptorScatter = "tt.descriptor_scatter" {
         operands: [desc: One, rows: One, column: One, src: One],
         types: [desc: Descriptor, rows: Tensor, rows: Ints, column: I32, src: Tensor],
         syntax: "{desc}[{rows}, {column}], {src} {attrs} : {desc.ty}, {rows.ty}, {column.ty}, {src.ty}",
+        verify: memory::descriptor_scatter,
         traits: [WRITES_GLOBAL],
     }
     /// `a * b + acc`, over the last two dimensions.
@@ -346,6 +407,7 @@ ops! {
         ],
         types: [a: Tensor, b: Tensor, out: Tensor, acc: Same(out)],
         syntax: "{a}, {b}, {acc}{?, inputPrecision = {precision}} {attrs} : {a.ty} * {b.ty} -> {out.ty}",
+        verify: dots::dot,
         traits: [],
     }
     /// A dot whose operands have one E8M0 scale for each 32 elements along K.
@@ -364,6 +426,7 @@ ops! {
         types: [a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, out: Tensor, out: Floats, acc: Same(out)],
         syntax: "{a}{? scale {a_scale}}, {b}{? scale {b_scale}}, {acc} lhs = {a_format} rhs = {b_format} {attrs} \
                  : {a.ty}{?, {a_scale.ty}} * {b.ty}{?, {b_scale.ty}} -> {out.ty}",
+        verify: dots::dot_scaled,
         traits: [],
     }
     /// The region combines two tuples of elements into one.
@@ -373,11 +436,13 @@ ops! {
         attrs: [axis: u32 = "axis"],
         regions: [combiner],
         types: [srcs: Tensor, outs: Data],
+        verify: reductions::reduce,
         traits: [],
     }
     ReduceReturn = "tt.reduce.return" {
         operands: [values: Many],
         syntax: "{values} {attrs} : {values.ty}",
+        verify: reductions::reduce_return,
         traits: [TERMINATOR],
     }
     /// Inclusive prefix reduction.
@@ -387,11 +452,13 @@ ops! {
         attrs: [axis: u32 = "axis", reverse: bool = "reverse"],
         regions: [combiner],
         types: [srcs: Tensor, outs: Same(srcs)],
+        verify: reductions::scan,
         traits: [],
     }
     ScanReturn = "tt.scan.return" {
         operands: [values: Many],
         syntax: "{values} {attrs} : {values.ty}",
+        verify: reductions::scan_return,
         traits: [TERMINATOR],
     }
     /// Runs its region on `pack` elements at a time.
@@ -401,11 +468,13 @@ ops! {
         attrs: [pack: u32 = "pack"],
         regions: [scalar_op],
         types: [srcs: Tensor, outs: Tensor],
+        verify: reductions::map_elementwise,
         traits: [ELEMENTWISE],
     }
     MapElementwiseReturn = "tt.map_elementwise.return" {
         operands: [values: Many],
         syntax: VALUES,
+        verify: reductions::map_return,
         traits: [TERMINATOR],
     }
     Print = "tt.print" {
@@ -413,6 +482,7 @@ ops! {
         attrs: [prefix: Symbol = "prefix", hex: bool = "hex", signed: Dims = "isSigned"],
         types: [args: Data],
         syntax: "{prefix} {attrs}{? : {args} : {args.ty}}",
+        verify: elementwise::print,
         traits: [OBSERVABLE],
     }
     Assert = "tt.assert" {

@@ -11,6 +11,7 @@ ops! {
         results: [out: One],
         types: [src: Tensor, out: TensorOf(src)],
         syntax: SRC_TO_OUT,
+        verify: shapes::convert_layout,
         traits: [],
     }
     /// Decodes two E2M1 codes from each byte, low nibble first, doubling `axis`.
@@ -20,6 +21,7 @@ ops! {
         attrs: [axis: u32 = "axis"],
         types: [src: Tensor, out: Tensor, out: Floats],
         syntax: SRC_TO_OUT,
+        verify: shapes::fp4_to_fp,
         traits: [],
     }
     /// A new buffer in shared memory, filled with `src` if there is one.
@@ -29,6 +31,7 @@ ops! {
         options: [alignment: Option<u32> = "alignment"],
         types: [src: Tensor, out: SharedBuffer],
         syntax: "{src} {attrs} : {signature}",
+        verify: buffers::local_alloc,
         traits: [ALLOCATES],
     }
     LocalDealloc = "ttg.local_dealloc" {
@@ -42,12 +45,14 @@ ops! {
         results: [out: One],
         types: [src: SharedBuffer, token: Token, out: TensorOf(src)],
         syntax: "{src}{? token {token}} {attrs} : {src.ty} -> {out.ty}",
+        verify: buffers::local_load,
         traits: [READS_LOCAL],
     }
     LocalStore = "ttg.local_store" {
         operands: [src: One, dst: One],
         types: [dst: SharedBuffer, src: TensorOf(dst)],
         syntax: "{src}, {dst} {attrs} : {src.ty} -> {dst.ty}",
+        verify: buffers::local_store,
         traits: [WRITES_LOCAL],
     }
     /// One slot of a buffer: drops the first dimension.
@@ -56,6 +61,7 @@ ops! {
         results: [out: One],
         types: [src: Buffer, index: I32, out: Buffer],
         syntax: "{src}[{index}] {attrs} : {src.ty} -> {out.ty}",
+        verify: buffers::index,
         traits: [VIEW],
     }
     MemDescTrans = "ttg.memdesc_trans" {
@@ -64,6 +70,7 @@ ops! {
         attrs: [order: Dims = "order"],
         types: [src: SharedBuffer, out: SharedBuffer],
         syntax: SRC_TO_OUT,
+        verify: buffers::trans,
         traits: [VIEW],
     }
     MemDescReshape = "ttg.memdesc_reshape" {
@@ -71,6 +78,7 @@ ops! {
         results: [out: One],
         types: [src: SharedBuffer, out: SharedBuffer],
         syntax: SRC_TO_OUT,
+        verify: buffers::reshape,
         traits: [VIEW],
     }
     /// Starts a masked copy into shared memory, which a later wait for its group completes.
@@ -92,6 +100,7 @@ ops! {
         ],
         syntax: "{src}, {dst}{? mask {mask}}{? other {other}}{? cacheModifier = {cache}}{? evictionPolicy = {evict}} \
                  {attrs} : {src.ty} -> {dst.memdesc}",
+        verify: buffers::async_copy,
         traits: [READS_GLOBAL, WRITES_LOCAL],
     }
     /// Closes the group of the copies started since the last one.

@@ -17,6 +17,7 @@ ops! {
         ],
         types: [b: SharedBuffer, use_acc: I1, out: Tensor, acc: Same(out)],
         syntax: "{a}, {b}, {acc}{?, {use_acc}} {attrs} : {a.ty} * {b.ty} -> {out.ty}",
+        verify: dots::warp_group_dot,
         traits: [READS_LOCAL],
     }
     /// Waits until at most `pending` asynchronous dots are in flight, and passes its operands on.
@@ -25,7 +26,7 @@ ops! {
         results: [outs: Many],
         attrs: [pending: u32 = "pendings"],
         types: [outs: Same(inputs)],
-        syntax: "{inputs} {attrs} : {inputs.ty}",
+        syntax: "{inputs} {attrs}{? : {inputs.ty}}",
         traits: [OBSERVABLE],
     }
     /// Makes this thread's writes to shared memory visible to tensor cores and the copy engine.
@@ -40,6 +41,7 @@ ops! {
         attrs: [count: u32 = "count"],
         types: [barrier: SharedBuffer],
         syntax: "{barrier}, {count} {attrs} : {barrier.ty}",
+        verify: barriers::init_barrier,
         traits: [WRITES_LOCAL],
     }
     /// Ends an mbarrier, so that its memory can hold something else.
@@ -47,6 +49,7 @@ ops! {
         operands: [barrier: One],
         types: [barrier: SharedBuffer],
         syntax: "{barrier} {attrs} : {barrier.ty}",
+        verify: barriers::on_barrier,
         traits: [WRITES_LOCAL],
     }
     /// One arrival, which keeps the phase open until `bytes` have been copied.
@@ -55,6 +58,7 @@ ops! {
         attrs: [bytes: u32 = "size"],
         types: [barrier: SharedBuffer, predicate: I1],
         syntax: "{barrier}, {bytes} {attrs}, {predicate} : {barrier.ty}",
+        verify: barriers::barrier_expect,
         traits: [WRITES_LOCAL],
     }
     /// Every thread waits until the phase of this parity has ended. `deps` stay allocated until then.
@@ -62,6 +66,7 @@ ops! {
         operands: [barrier: One, phase: One, predicate: Optional, deps: Many],
         types: [barrier: SharedBuffer, phase: I32, predicate: I1, deps: Buffer],
         syntax: "{barrier}, {phase}{?, {predicate}}{? deps {deps}} {attrs} : {barrier.ty}{?, {deps.ty}}",
+        verify: barriers::on_barrier,
         traits: [OBSERVABLE],
     }
     /// Has the copy engine fetch one block, and count its bytes on `barrier`.
@@ -69,6 +74,7 @@ ops! {
         operands: [desc: One, indices: Many, barrier: One, dst: One, predicate: One],
         types: [desc: Descriptor, indices: I32, barrier: SharedBuffer, dst: SharedBuffer, predicate: I1],
         syntax: "{desc}[{indices}] {dst}, {barrier}, {predicate} {attrs} : {desc.ty}, {barrier.ty} -> {dst.ty}",
+        verify: barriers::tma_load,
         traits: [READS_GLOBAL, WRITES_LOCAL],
     }
     /// Has the copy engine write one block. `src` must stay as it is until a wait.
@@ -76,6 +82,7 @@ ops! {
         operands: [desc: One, indices: Many, src: One],
         types: [desc: Descriptor, indices: I32, src: SharedBuffer],
         syntax: "{desc}[{indices}] {src} {attrs} : {desc.ty}, {src.ty}",
+        verify: barriers::tma_store,
         traits: [WRITES_GLOBAL, READS_LOCAL],
     }
     /// Waits until at most `pending` stores are still reading shared memory.
@@ -91,6 +98,7 @@ ops! {
         types: [src: Tensor, out: TensorBuffer, token: Token],
         syntax: "{src} {attrs} : {signature}",
         names: ["result", "token"],
+        verify: buffers::tmem_alloc,
         traits: [ALLOCATES],
     }
     TmemLoad = "ttng.tmem_load" {
@@ -99,6 +107,7 @@ ops! {
         types: [src: TensorBuffer, dep: Token, out: TensorOf(src), token: Token],
         syntax: "{src}{dep.token} {attrs} : {src.ty} -> {out.ty}",
         names: ["result", "token"],
+        verify: buffers::tmem_load,
         traits: [READS_LOCAL],
     }
     TmemStore = "ttng.tmem_store" {
@@ -106,6 +115,7 @@ ops! {
         results: [token: Optional],
         types: [dst: TensorBuffer, dep: Token, src: TensorOf(dst), predicate: I1, token: Token],
         syntax: "{src}, {dst}{dep.token}, {predicate} {attrs} : {src.ty} -> {dst.ty}",
+        verify: buffers::tmem_store,
         traits: [WRITES_LOCAL],
     }
     /// A dot by `tcgen05.mma`, into tensor memory.
@@ -135,6 +145,7 @@ ops! {
         ],
         syntax: "{a}, {b}, {acc}{dep.token}, {use_acc}, {predicate}{barriers.guarded} {attrs} \
                  : {a.ty}, {b.ty}, {acc.ty}{?, {barriers.ty}}",
+        verify: dots::tc_gen5_mma,
         traits: [READS_LOCAL, WRITES_LOCAL],
     }
     TcGen5MmaScaled = "ttng.tc_gen5_mma_scaled" {
@@ -169,6 +180,7 @@ ops! {
         syntax: "{a}, {b}, {acc}{dep.token}, {a_scale}, {b_scale}, {use_acc}, {predicate} \
                  lhs = {a_format} rhs = {b_format}{barriers.guarded} {attrs} \
                  : {a.ty}, {b.ty}, {acc.ty}, {a_scale.ty}, {b_scale.ty}{?, {barriers.ty}}",
+        verify: dots::tc_gen5_mma_scaled,
         traits: [READS_LOCAL, WRITES_LOCAL],
     }
 }

@@ -1,6 +1,6 @@
 //! What an op's declaration can say about the types of its operands and results.
 
-use crate::{Ir, MemorySpace, Signedness, Type, TypeKind};
+use crate::{Ir, MemorySpace, Type, TypeKind};
 
 /// A group of operands or results: the groups of operands are numbered first.
 pub(crate) type Slot = usize;
@@ -12,6 +12,7 @@ pub(crate) enum TypeRule {
     I32,
     I64,
     Token,
+    /// An integer or an `index`.
     Int,
     /// A number or a pointer.
     Scalar,
@@ -24,6 +25,7 @@ pub(crate) enum TypeRule {
     TensorBuffer,
     Bools,
     Ints,
+    IntsOrIndex,
     Floats,
     Numbers,
     Pointers,
@@ -82,8 +84,7 @@ impl TypeRule {
         use TypeRule::*;
         let kind = ty.kind(ir);
         let element = if let TypeKind::Tensor(tensor) = kind { tensor.element } else { ty };
-        let is_int =
-            || matches!(element.kind(ir), TypeKind::Int { signedness: Signedness::Signless, .. } | TypeKind::Index);
+        let is_int = || element.as_int(ir).is_some();
         let is_float = || element.as_float(ir).is_some();
         let is_pointer = || element.pointee(ir).is_some_and(|pointee| !pointee.is_tensor(ir));
         let is_in = |space| matches!(kind, TypeKind::MemDesc(buffer) if buffer.space == space);
@@ -94,7 +95,8 @@ impl TypeRule {
         };
         match self {
             I1 | I32 | I64 | Token => self.exact() == Some(ty),
-            Int => element == ty && is_int(),
+            Int => element == ty && is_int() || *kind == TypeKind::Index,
+            IntsOrIndex => is_int() || *kind == TypeKind::Index,
             Scalar => element == ty && (is_int() || is_float() || is_pointer()),
             Pointer => element == ty && is_pointer(),
             BlockPointer => ty.pointee(ir).is_some_and(|pointee| pointee.is_tensor(ir)),
@@ -138,7 +140,7 @@ impl TypeRule {
             SharedBuffer => "be a memdesc in shared memory",
             TensorBuffer => "be a memdesc in tensor memory",
             Bools => "be an i1 or a tensor of them",
-            Ints => "be an integer or a tensor of them",
+            Ints | IntsOrIndex => "be an integer or a tensor of them",
             Floats => "be a float or a tensor of them",
             Numbers => "be a number or a tensor of them",
             Pointers | Addresses => "be a pointer or a tensor of them",

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::parse::{Argument, Draft, Operand, Operands, Parsed, Parser, error};
 use super::print::{Entry, Printer};
+use super::releases::BARRIER_WITH_SPACES;
 use crate::ops::{self, OpView, Opcode, Traits};
 use crate::{Attr, AttrKind, Block, Builder, Op, Region, Type, TypeKind, Value, Values};
 
@@ -338,6 +339,46 @@ fn print_edge(p: &mut Printer, before: &str, block: Block, args: &[Value]) {
         p.types_of(args);
         p.text(")");
     }
+}
+
+/// `gpu.barrier`, or `ttg.barrier local|global_read`
+pub(crate) const BARRIER: Custom = Custom { parse: parse_barrier, print: print_barrier };
+
+const ALL_SPACES: u32 = (1 << ops::Barrier::SPACES.len()) - 1;
+
+fn parse_barrier(p: &mut Parser, op: &mut Draft) -> Parsed<()> {
+    if p.since(op.place.offset) == BARRIER_WITH_SPACES {
+        let mut spaces = parse_space(p)?;
+        while p.eat("|") {
+            spaces |= parse_space(p)?;
+        }
+        op.set_attr(&mut p.ir, "addrSpace", spaces);
+    }
+    op.new.attrs.extend(p.optional_dictionary()?);
+    Ok(())
+}
+
+fn parse_space(p: &mut Parser) -> Parsed<u32> {
+    match ops::Barrier::SPACES.into_iter().position(|word| p.eat(word)) {
+        Some(bit) => Ok(1 << bit),
+        None if p.eat("all") => Ok(ALL_SPACES),
+        None if p.eat("none") => Ok(0),
+        None => p.expected(&format!("all, none or some of {}", ops::Barrier::SPACES.join("|"))),
+    }
+}
+
+fn print_barrier(p: &mut Printer, op: Op) {
+    match ops::Barrier::wrap(op).spaces(p.ir) {
+        None => {}
+        Some(0) => p.text(" none"),
+        Some(ALL_SPACES) => p.text(" all"),
+        Some(spaces) => {
+            let named = ops::Barrier::SPACES.into_iter().enumerate().filter(|(bit, _)| spaces >> bit & 1 == 1);
+            p.space();
+            p.text(&named.map(|(_, word)| word).collect::<Vec<_>>().join("|"));
+        }
+    }
+    p.other_attrs(op, "", &["addrSpace"]);
 }
 
 /// `(%argument = %operand, ...)`

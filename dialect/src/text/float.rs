@@ -1,6 +1,8 @@
 //! Float literals: from decimal to bits, and back to the digits that MLIR prints.
 
 use crate::FloatKind;
+use crate::number::{self, Format};
+use crate::ops::Rounding;
 
 const NAMES: [(FloatKind, &str); 9] = [
     (FloatKind::F32, "f32"),
@@ -24,71 +26,36 @@ impl FloatKind {
     }
 }
 
-struct Shape {
-    fraction_bits: u32,
-    bias: i32,
-    /// The bits of the largest finite value.
-    largest: u64,
-    /// Whether the bits of -0 mean NaN instead.
-    unsigned_zero: bool,
-}
-
-fn shape(kind: FloatKind) -> Shape {
-    let (fraction_bits, bias, largest, unsigned_zero) = match kind {
-        FloatKind::F8E4M3FN => (3, 7, 0x7e, false),
-        FloatKind::F8E5M2 => (2, 15, 0x7b, false),
-        FloatKind::F8E4M3FNUZ => (3, 8, 0x7f, true),
-        FloatKind::F8E5M2FNUZ => (2, 16, 0x7f, true),
-        FloatKind::F8E4M3B11FNUZ => (3, 11, 0x7f, true),
-        FloatKind::F16 => (10, 15, 0x7bff, false),
-        FloatKind::BF16 => (7, 127, 0x7f7f, false),
-        FloatKind::F32 => (23, 127, f32::MAX.to_bits().into(), false),
-        FloatKind::F64 => (52, 1023, f64::MAX.to_bits(), false),
-    };
-    Shape { fraction_bits, bias, largest, unsigned_zero }
-}
-
-/// Rounds to nearest, ties to even. Past the largest value comes infinity, or NaN in a format that has none.
+/// Rounds to nearest, ties to even. A number past the largest gives infinity, or NaN in a format that has none.
 pub fn encode(kind: FloatKind, value: f64) -> u64 {
-    if kind == FloatKind::F64 {
-        return value.to_bits();
+    let (format, code) = (Format::of(kind), number::encode(kind, value, Rounding::NearestEven));
+    if kind.bits() > 8 {
+        return code;
     }
-    let Shape { fraction_bits, bias, largest, unsigned_zero } = shape(kind);
-    let exponent = ((value.abs().to_bits() >> 52) as i32 - 1023).clamp(1 - bias, bias + 2);
-    let units = (value.abs() * 2f64.powi(fraction_bits as i32 - exponent)).round_ties_even() as u64;
-    let magnitude = units.saturating_add(((exponent + bias - 1) as u64) << fraction_bits).min(largest + 1);
-    let is_negative = value.is_sign_negative() && !(unsigned_zero && magnitude == 0);
-    magnitude | u64::from(is_negative) << (kind.bits() - 1)
-}
-
-/// A finite value as its sign, and `significand * 2^exponent`.
-fn decode(kind: FloatKind, bits: u64) -> Option<(bool, u64, i32)> {
-    let Shape { fraction_bits, bias, largest, unsigned_zero } = shape(kind);
-    let sign = 1 << (kind.bits() - 1);
-    let magnitude = bits & (sign - 1);
-    if magnitude > largest || (unsigned_zero && bits == sign) {
-        return None;
-    }
-    let biased = (magnitude >> fraction_bits).max(1);
-    let significand = magnitude - ((biased - 1) << fraction_bits);
-    Some((bits & sign != 0, significand, biased as i32 - bias - fraction_bits as i32))
+    // Conversions to the 8-bit formats saturate, and literals do not. Half of the value shows where it would round to.
+    let half = number::decode(kind, number::encode(kind, value.abs() / 2.0, Rounding::NearestEven));
+    let overflows = half * 2.0 > number::decode(kind, format.max_finite());
+    if overflows { code & format.sign_bit() | (format.max_finite() + 1) } else { code }
 }
 
 /// Six digits if they read back as the same bits, else as many as the format needs, else the bits in hexadecimal.
 pub fn spell(kind: FloatKind, bits: u64) -> String {
     let hex = || format!("0x{bits:X}");
-    let Some((negative, significand, exponent)) = decode(kind, bits) else { return hex() };
-    let sign = if negative { "-" } else { "" };
-    if significand == 0 {
+    let value = number::decode(kind, bits);
+    if !value.is_finite() {
+        return hex();
+    }
+    let sign = if value.is_sign_negative() { "-" } else { "" };
+    if value == 0.0 {
         return format!("{sign}0.000000e+00");
     }
-    let (digits, power) = decimal(significand, exponent, 6);
+    let (digits, power) = decimal(value.abs(), 6);
     let short = format!("{sign}{}.{:0<6}e{power:+03}", &digits[..1], &digits[1..]);
     if short.parse().is_ok_and(|value| encode(kind, value) == bits) {
         return short;
     }
-    let precision = 2 + (shape(kind).fraction_bits as usize + 1) * 59 / 196;
-    let (digits, power) = decimal(significand, exponent, precision);
+    let precision = 2 + (Format::of(kind).fraction_bits as usize + 1) * 59 / 196;
+    let (digits, power) = decimal(value.abs(), precision);
     let trailing_zeros = power + 1 - digits.len() as i32;
     if power < -3 || trailing_zeros > 3 || power >= precision as i32 {
         format!("{sign}{}.{:0<1}E{power:+}", &digits[..1], &digits[1..])
@@ -106,10 +73,11 @@ pub fn spell(kind: FloatKind, bits: u64) -> String {
 ///
 /// LLVM first cuts off as many digits as an estimate from the length in bits allows, and rounds only what is then too
 /// much. That is why 1e-6 in f32 is printed as 9.99999997E-7.
-fn decimal(significand: u64, exponent: i32, precision: usize) -> (String, i32) {
+fn decimal(value: f64, precision: usize) -> (String, i32) {
+    let binade = (value.to_bits() >> 52).saturating_sub(1);
+    let significand = value.to_bits() - (binade << 52);
     let zeros = significand.trailing_zeros();
-    let (odd, exponent) = (significand >> zeros, exponent + zeros as i32);
-    let value = odd as f64 * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2);
+    let (odd, exponent) = (significand >> zeros, binade as i32 - 1074 + zeros as i32);
     // The exact digits are those of the integer `odd * 5^fives`, or `odd * 2^exponent`.
     let fives = (-exponent).max(0);
     let length = match fives {

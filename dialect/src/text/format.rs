@@ -132,7 +132,7 @@ impl<'a> Reader<'_, 'a> {
             match *piece {
                 Piece::Space => {}
                 Piece::Literal(token) => self.parser.expect(token)?,
-                Piece::Operands(slot) => self.operand_group(slot, false)?,
+                Piece::Operands(slot) => self.operand_group(slot)?,
                 Piece::Types(slot, name) => self.group_types(slot, name)?,
                 Piece::Attr(def) => {
                     let attr = parse_attr(self.parser, def)?;
@@ -153,12 +153,7 @@ impl<'a> Reader<'_, 'a> {
         let mut seen = 0u32;
         while let Some(index) = (0..parts.len()).find(|&index| seen >> index & 1 == 0 && self.starts(&parts[index])) {
             seen |= 1 << index;
-            for piece in &parts[index] {
-                match *piece {
-                    Piece::Operands(slot) => self.operand_group(slot, true)?,
-                    _ => self.pieces(std::slice::from_ref(piece))?,
-                }
-            }
+            self.pieces(&parts[index])?;
         }
         Ok(())
     }
@@ -175,9 +170,9 @@ impl<'a> Reader<'_, 'a> {
         Ok(())
     }
 
-    fn operand_group(&mut self, slot: Slot, required: bool) -> Parsed<()> {
+    fn operand_group(&mut self, slot: Slot) -> Parsed<()> {
         let arity = self.def.operands[slot].arity;
-        if required || arity == Arity::One || self.parser.at_operand() {
+        if arity == Arity::One || self.parser.at_operand() {
             self.operand(slot)?;
             while arity == Arity::Many && self.parser.eat(",") {
                 self.operand(slot)?;
@@ -221,7 +216,7 @@ impl<'a> Reader<'_, 'a> {
     fn token(&mut self, slot: Slot) -> Parsed<()> {
         if self.parser.eat("[") {
             self.types.push((self.def.operands.len() + self.def.results.len() - 1, Type::TOKEN));
-            self.operand_group(slot, false)?;
+            self.operand_group(slot)?;
             self.parser.expect("]")?;
         }
         Ok(())
@@ -309,12 +304,13 @@ fn parse_attr(parser: &mut Parser, def: &AttrDef) -> Parsed<Attr> {
         AttrForm::Flags(name, _) => parser.opaque_attr(name)?,
         AttrForm::Enum(keywords) => {
             let word = if parser.peek() == b'"' { parser.string()? } else { parser.identifier("a keyword")?.into() };
-            let Some(&(_, bits)) = keywords.cases.iter().find(|case| case.0 == word) else {
+            let Some(bits) = keywords.number(&word) else {
                 let words: Vec<_> = keywords.cases.iter().map(|case| case.0).collect();
                 return error(offset, format!("'{}' must be one of {}, but is '{word}'", def.name, words.join(", ")));
             };
             AttrKind::Scalar { bits, ty: keywords.storage }
         }
+        AttrForm::I32 => AttrKind::Scalar { bits: parser.number("a number")?.into(), ty: Type::I32 },
         _ => return parser.attr(),
     };
     Ok(parser.ir.intern_attr(kind))
@@ -370,6 +366,7 @@ fn print_attr(p: &mut Printer, def: &AttrDef, attr: Attr) {
         (AttrForm::Unit, _) => {}
         (AttrForm::Enum(keywords), &AttrKind::Scalar { bits, .. }) => p.text(keywords.spelling(bits).unwrap_or("?")),
         (AttrForm::Flags(..), AttrKind::Opaque { body, .. }) => p.list("<", [body.as_str(p.ir)], Printer::text, ">"),
+        (AttrForm::I32, AttrKind::Scalar { bits, .. }) => p.text(&bits.to_string()),
         _ => p.attr(attr),
     }
 }

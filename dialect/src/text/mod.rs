@@ -5,6 +5,7 @@ mod float;
 mod format;
 mod parse;
 mod print;
+mod releases;
 
 pub use parse::parse;
 pub use print::{PrintOptions, print};

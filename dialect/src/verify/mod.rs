@@ -2,6 +2,7 @@
 
 mod dominance;
 mod encodings;
+mod module;
 pub(crate) mod rules;
 mod structure;
 mod types;
@@ -11,13 +12,14 @@ use std::ops::Deref;
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 pub(crate) use encodings::check_encoding;
-pub(crate) use structure::{check_parts, fits_custom_syntax, has_declared_parts};
+pub(crate) use structure::check_parts;
 pub(crate) use types::check_type;
 
 use self::dominance::Step;
+use self::module::Context;
 use crate::limits::MAX_REGION_DEPTH;
-use crate::ops::Traits;
-use crate::{Block, Diagnostic, Ir, Op, Region, Severity, Type, Value};
+use crate::ops::{Call, Func, Opcode, Traits};
+use crate::{Block, Diagnostic, Ir, Op, Region, Severity, Type, TypeKind, Value};
 
 /// IR that has passed the verifier, and cannot change while this exists.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +52,7 @@ pub fn verify_all(ir: &Ir) -> Result<Verified<'_>, Vec<Diagnostic>> {
         scope: 0,
         scopes: 0,
         depth: 0,
+        module: Context::default(),
         checked_types: EntitySet::new(),
         errors: Vec::new(),
     };
@@ -59,7 +62,15 @@ pub fn verify_all(ir: &Ir) -> Result<Verified<'_>, Vec<Diagnostic>> {
     if verifier.errors.is_empty() { Ok(Verified(ir)) } else { Err(verifier.errors) }
 }
 
-type Checked = Result<(), Box<Diagnostic>>;
+type Checked<T = ()> = Result<T, Box<Diagnostic>>;
+
+/// The outcome of a check that does not know its place.
+type Rule = Result<(), String>;
+
+#[cold]
+fn fault(ir: &Ir, op: Op, message: String) -> Box<Diagnostic> {
+    Box::new(op.error(ir, format!("'{}' op {message}", op.name(ir))))
+}
 
 /// Leaves the function with a message unless the condition holds.
 macro_rules! ensure {
@@ -79,6 +90,8 @@ struct Verifier<'a> {
     scope: u32,
     scopes: u32,
     depth: u32,
+    module: Context,
+    /// The types that are known to be right in this module.
     checked_types: EntitySet<Type>,
     errors: Vec<Diagnostic>,
 }
@@ -86,22 +99,16 @@ struct Verifier<'a> {
 impl Verifier<'_> {
     fn op(&mut self, op: Op) -> Checked {
         let ir = self.ir;
-        let fault = |message: String| Box::new(op.error(ir, format!("'{}' op {message}", op.name(ir))));
+        let fault = |message| fault(ir, op, message);
         structure::check_op(ir, op).map_err(fault)?;
         self.operands(op)?;
-        op.results(ir).iter().try_for_each(|&result| self.value_type(result)).map_err(fault)?;
+        op.results(ir).iter().try_for_each(|result| self.value_type(result.ty(ir))).map_err(fault)?;
         structure::check_type_rules(ir, op).map_err(fault)?;
         if !op.regions(ir).is_empty() {
-            if self.depth > MAX_REGION_DEPTH {
-                return Err(fault(format!("is nested deeper than the limit of {MAX_REGION_DEPTH} regions")));
-            }
-            for block in op.blocks(ir) {
-                block.args(ir).iter().try_for_each(|&arg| self.value_type(arg)).map_err(fault)?;
-            }
-            structure::check_blocks(ir, op)?;
             self.regions(op)?;
         }
-        (op.opcode(ir).def().verify)(ir, op).map_err(fault)
+        (op.opcode(ir).def().verify)(ir, op).map_err(fault)?;
+        op.view::<Call>(ir).map_or(Ok(()), |call| self.module.check_call(ir, call).map_err(fault))
     }
 
     fn operands(&self, op: Op) -> Checked {
@@ -118,34 +125,65 @@ impl Verifier<'_> {
         Err(Box::new(error))
     }
 
-    fn value_type(&mut self, value: Value) -> Result<(), String> {
-        let ty = value.ty(self.ir);
+    fn value_type(&mut self, ty: Type) -> Rule {
         if !self.checked_types.contains(ty) {
-            check_type(self.ir, ty.kind(self.ir))?;
+            types::check_value_type(self.ir, ty, self.module.launch)?;
             self.checked_types.insert(ty);
         }
         Ok(())
     }
 
+    /// The types that an op declares for its regions.
+    fn argument_types(&mut self, op: Op) -> Rule {
+        let ir = self.ir;
+        if let Some(TypeKind::Function { inputs, results }) =
+            op.view::<Func>(ir).map(|func| func.signature(ir).kind(ir))
+        {
+            inputs.iter().chain(results).try_for_each(|&ty| self.value_type(ty))?;
+        }
+        op.blocks(ir).flat_map(|block| block.args(ir)).try_for_each(|arg| self.value_type(arg.ty(ir)))
+    }
+
     fn regions(&mut self, op: Op) -> Checked {
-        let outer = self.scope;
-        if op.has(self.ir, Traits::ISOLATED) {
+        let ir = self.ir;
+        if self.depth > MAX_REGION_DEPTH {
+            return Err(fault(ir, op, format!("is nested deeper than the limit of {MAX_REGION_DEPTH} regions")));
+        }
+        self.argument_types(op).map_err(|message| fault(ir, op, message))?;
+        let outer_module = match op.opcode(ir) {
+            Opcode::Module => Some(self.switch_module(Context::of(ir, op, &self.module)?)),
+            _ => structure::check_blocks(ir, op).map(|()| None)?,
+        };
+        let outer_scope = self.scope;
+        if op.has(ir, Traits::ISOLATED) {
             self.scopes += 1;
             self.scope = self.scopes;
         }
         self.depth += 1;
-        let checked = op.regions(self.ir).iter().try_for_each(|&region| self.region(region));
-        (self.scope, self.depth) = (outer, self.depth - 1);
+        let checked = op.regions(ir).iter().try_for_each(|&region| self.region(op, region));
+        (self.scope, self.depth) = (outer_scope, self.depth - 1);
+        if let Some(outer) = outer_module {
+            self.switch_module(outer);
+        }
         checked
     }
 
-    fn region(&mut self, region: Region) -> Checked {
+    fn switch_module(&mut self, module: Context) -> Context {
+        if module.launch != self.module.launch {
+            self.checked_types.clear();
+        }
+        std::mem::replace(&mut self.module, module)
+    }
+
+    fn region(&mut self, owner: Op, region: Region) -> Checked {
         match *region.blocks(self.ir) {
             [] => {}
             [only] => {
                 self.enter(only)?;
                 self.set_visible(only, 0);
             }
+            // Its own rule refuses it, and its blocks have no terminators to follow.
+            _ if owner.opcode(self.ir) == Opcode::Module => {}
             _ => {
                 for step in dominance::tour(self.ir, region) {
                     match step {

@@ -1,11 +1,11 @@
 //! What every op must have by its declaration alone: its parts, the forms of its attributes, and its type rules.
 
-use super::{Checked, ensure};
-use crate::ops::{Arity, Group, OpDef, Opcode, Slot, Traits, TypeRule};
+use super::{Checked, Rule, ensure};
+use crate::ops::{Arity, Group, OpDef, Slot, Traits, TypeRule};
 use crate::{Ir, Op};
 
 /// `counts` are the numbers of operands, results, successors and regions.
-pub fn check_parts(def: &OpDef, segments: &[u16], counts: [usize; 4]) -> Result<(), String> {
+pub fn check_parts(def: &OpDef, segments: &[u16], counts: [usize; 4]) -> Rule {
     let [operands, results, successors, regions] = counts;
     if def.has_segments() {
         ensure!(segments.len() == def.operands.len(), "needs the sizes of {} groups of operands", def.operands.len());
@@ -23,7 +23,7 @@ pub fn check_parts(def: &OpDef, segments: &[u16], counts: [usize; 4]) -> Result<
     Ok(())
 }
 
-fn check_count(groups: &[Group], count: usize, what: impl Fn() -> String) -> Result<(), String> {
+fn check_count(groups: &[Group], count: usize, what: impl Fn() -> String) -> Rule {
     let least = groups.iter().filter(|group| group.arity == Arity::One).count();
     let is_bounded = groups.iter().all(|group| group.arity != Arity::Many);
     if count >= least && (count <= groups.len() || !is_bounded) {
@@ -37,7 +37,7 @@ fn check_count(groups: &[Group], count: usize, what: impl Fn() -> String) -> Res
     Err(format!("expected {expected} {}, but found {count}", what()))
 }
 
-fn check_declared_parts(ir: &Ir, op: Op) -> Result<(), String> {
+pub fn check_op(ir: &Ir, op: Op) -> Rule {
     let def = op.opcode(ir).def();
     let counts = [op.operands(ir).len(), op.results(ir).len(), op.successors(ir).len(), op.regions(ir).len()];
     check_parts(def, op.segments(ir), counts)?;
@@ -54,35 +54,13 @@ fn check_declared_parts(ir: &Ir, op: Op) -> Result<(), String> {
             ensure!(!declared.required, "requires attribute '{name}': {}", form.describe());
         }
     }
-    Ok(())
-}
-
-/// Whether the accessors of the op's view can be called.
-pub fn has_declared_parts(ir: &Ir, op: Op) -> bool {
-    check_declared_parts(ir, op).is_ok()
-}
-
-/// Whether the op's own syntax can say all there is to it, even if it is wrong in other ways.
-pub fn fits_custom_syntax(ir: &Ir, op: Op) -> bool {
-    let has_own_shape = || match op.opcode(ir) {
-        Opcode::For | Opcode::While => op.regions(ir)[0]
-            .blocks(ir)
-            .first()
-            .is_some_and(|b| !b.args(ir).is_empty() || op.opcode(ir) == Opcode::While),
-        _ => true,
-    };
-    has_declared_parts(ir, op) && check_type_rules(ir, op).is_ok() && has_own_shape()
-}
-
-pub fn check_op(ir: &Ir, op: Op) -> Result<(), String> {
-    check_declared_parts(ir, op)?;
     if op.has(ir, Traits::TERMINATOR) {
         ensure!(op.next(ir).is_none(), "must be the last operation in the parent block");
     }
     Ok(())
 }
 
-pub fn check_type_rules(ir: &Ir, op: Op) -> Result<(), String> {
+pub fn check_type_rules(ir: &Ir, op: Op) -> Rule {
     let def = op.opcode(ir).def();
     let describe = |slot: Slot| {
         format!("{} `{}`", if slot < def.operands.len() { "operand" } else { "result" }, def.slot(slot).name)
@@ -111,11 +89,8 @@ pub fn check_type_rules(ir: &Ir, op: Op) -> Result<(), String> {
     Ok(())
 }
 
-/// Every block but a module's ends in a terminator, whose successors are later blocks of the same region.
+/// Every block ends in a terminator, whose successors are later blocks of the same region.
 pub fn check_blocks(ir: &Ir, op: Op) -> Checked {
-    if op.opcode(ir) == Opcode::Module {
-        return Ok(());
-    }
     for block in op.blocks(ir) {
         let region = block.region(ir);
         let error = match block.last(ir) {

@@ -100,15 +100,16 @@ impl Parser<'_> {
 
     /// Keeps what stands between the angle brackets, if there are any, on one line and without comments.
     pub(in crate::text) fn opaque_attr(&mut self, name: &str) -> Parsed<AttrKind> {
-        let mut body = String::new();
+        let (mut body, mut inner) = (String::new(), Vec::new());
         let mut open = u32::from(self.eat("<"));
         while open > 0 {
-            let offset = self.offset();
+            let (offset, mut token) = (self.offset(), None);
             match self.peek() {
                 b'"' => drop(self.string()?),
                 b'-' if self.eat("->") => {}
-                b'#' | b'!' if !self.rest()[..self.run(1, crate::text::continues_name)].contains(&b'.') => {
-                    return error(offset, format!("an alias cannot be used inside #{name}; write it out"));
+                b'#' | b'!' => {
+                    inner.push(self.attr()?);
+                    token = Some("\n");
                 }
                 byte if byte.is_ascii_graphic() => {
                     open = open + u32::from(byte == b'<') - u32::from(byte == b'>');
@@ -117,14 +118,14 @@ impl Parser<'_> {
                 _ => return self.expected("'>'"),
             }
             if open > 0 {
-                let token = self.since(offset);
-                body.push_str(token);
-                if self.offset() as usize > offset as usize + token.len() {
+                let text = self.since(offset);
+                body.push_str(token.unwrap_or(text));
+                if self.offset() as usize > offset as usize + text.len() {
                     body.push(' ');
                 }
             }
         }
-        Ok(AttrKind::Opaque { name: self.ir.symbol(name), body: self.ir.symbol(&body) })
+        Ok(AttrKind::Opaque { name: self.ir.symbol(name), body: self.ir.symbol(&body), inner })
     }
 }
 

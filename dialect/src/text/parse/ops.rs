@@ -6,7 +6,7 @@ use super::locations::Located;
 use super::{Operands, Parsed, Parser, Place, error, sort_attrs};
 use crate::limits::MAX_OPERANDS;
 use crate::ops::{Arity, AttrValue, Opcode, Traits};
-use crate::text::{SEGMENT_SIZES, Syntax, format};
+use crate::text::{SEGMENT_SIZES, Syntax, format, releases};
 use crate::verify::check_parts;
 use crate::{AttrKind, Block, Ir, Location, NewOp, Position};
 
@@ -64,7 +64,7 @@ impl<'a> Parser<'a> {
             0 => return error(offset, format!("expected an operation, but found {}", self.next_token())),
             length => self.advance(length).into(),
         };
-        match Opcode::named(&name) {
+        match releases::opcode_named(&name) {
             Some(opcode) => Ok(opcode),
             None if name == "module" => Ok(Opcode::Module),
             None => error(offset, unknown_op(&name)),
@@ -82,6 +82,7 @@ impl<'a> Parser<'a> {
             return error(offset, format!("operation defines {results} results but was provided {named} to bind"));
         }
         if !new.attrs.is_empty() {
+            releases::split_cache_policy(&mut self.ir, &mut new, place.offset)?;
             let ir = &self.ir;
             sort_attrs(ir, &mut new.attrs, place.offset)?;
             new.attrs.retain(|(name, attr)| !def.attr(name.as_str(ir)).is_some_and(|def| def.is_default(ir, *attr)));

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::aliases::Aliased;
 use super::{Parsed, Parser, error};
 use crate::limits::MAX_RANK;
+use crate::text::releases;
 use crate::verify::check_type;
 use crate::{AttrKind, Dims, FloatKind, MemDescType, Signedness, TensorType, Type, TypeKind};
 
@@ -123,8 +124,16 @@ impl Parser<'_> {
 
     fn pointer_body(&mut self) -> Parsed<TypeKind> {
         let pointee = self.ty()?;
-        let address_space = if self.eat(",") { self.number("an address space")? } else { 1 };
+        let address_space = if self.eat(",") { self.address_space()? } else { 1 };
         Ok(TypeKind::Pointer { pointee, address_space })
+    }
+
+    fn address_space(&mut self) -> Parsed<u32> {
+        if self.peek() != b'"' {
+            return self.number("an address space");
+        }
+        let (offset, word) = (self.offset(), self.string()?);
+        releases::address_space(&word).map_or_else(|| error(offset, format!("unknown address space '{word}'")), Ok)
     }
 
     /// Later releases of Triton leave out the `tensor<...>` around the block.

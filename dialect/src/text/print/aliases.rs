@@ -5,12 +5,13 @@ use rustc_hash::FxBuildHasher;
 
 use super::Printer;
 use crate::layout::{Encoding, EncodingKind};
-use crate::{Ir, Loc, LocKind};
+use crate::{Attr, AttrKind, Ir, Loc, LocKind};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Aliased {
     Encoding(Encoding),
     SharedMemory,
+    Opaque(Attr),
     Loc(Loc),
 }
 
@@ -29,6 +30,8 @@ pub struct Aliases {
     /// In the order of first use while collecting, and then in the order of definition.
     table: IndexMap<Aliased, Alias, FxBuildHasher>,
     pub collecting: bool,
+    /// The greatest depth among the aliases met in the attribute that is being collected.
+    deepest: u32,
 }
 
 impl Aliased {
@@ -36,6 +39,11 @@ impl Aliased {
         Some(match self {
             Self::SharedMemory => "smem",
             Self::Loc(_) => "loc",
+            Self::Opaque(attr) => match attr.kind(ir) {
+                AttrKind::Opaque { name, .. } if name.as_str(ir) == "llvm.loop_annotation" => "loop_annotation",
+                AttrKind::Opaque { name, .. } if name.as_str(ir) == "llvm.loop_licm" => "loop_licm",
+                _ => return None,
+            },
             Self::Encoding(encoding) => match encoding.kind(ir) {
                 EncodingKind::Blocked(_) => "blocked",
                 EncodingKind::NvidiaMma(_) => "mma",
@@ -71,7 +79,7 @@ impl Printer<'_> {
     pub(super) fn alias(&mut self, aliased: Aliased) -> bool {
         let Some(stem) = aliased.stem(self.ir) else { return false };
         if self.aliases.collecting {
-            self.aliases.table.entry(aliased).or_insert(Alias { depth: 1, deferred: false, number: 0 });
+            self.collect(aliased);
             return true;
         }
         let Some(&Alias { number, .. }) = self.aliases.table.get(&aliased) else { return false };
@@ -81,6 +89,18 @@ impl Printer<'_> {
             write!(self, "{number}");
         }
         true
+    }
+
+    fn collect(&mut self, aliased: Aliased) {
+        if !self.aliases.table.contains_key(&aliased) {
+            self.aliases.table.insert(aliased, Alias { depth: 1, deferred: false, number: 0 });
+            if let Aliased::Opaque(attr) = aliased {
+                let outer = std::mem::take(&mut self.aliases.deepest);
+                self.opaque_in_full(attr);
+                self.aliases.table[&aliased].depth += std::mem::replace(&mut self.aliases.deepest, outer);
+            }
+        }
+        self.aliases.deepest = self.aliases.deepest.max(self.aliases.table[&aliased].depth);
     }
 
     /// Notes a location and those inside it, and returns its depth.
@@ -97,9 +117,11 @@ impl Printer<'_> {
                 self.collect_loc(callee, deferred).max(self.collect_loc(caller, deferred))
             }
             LocKind::Fused { ref parts, metadata } => {
+                self.aliases.deepest = 0;
                 metadata.into_iter().for_each(|attr| self.attr(attr));
+                let in_metadata = self.aliases.deepest;
                 let depths = parts.iter().map(|&part| self.collect_loc(part, deferred));
-                depths.fold(u32::from(metadata.is_some()), u32::max)
+                depths.fold(in_metadata, u32::max)
             }
         };
         self.aliases.table[&key].depth = inner + 1;
@@ -117,6 +139,7 @@ impl Printer<'_> {
             match aliased {
                 Aliased::Encoding(encoding) => self.encoding_in_full(encoding),
                 Aliased::SharedMemory => self.text("#ttg.shared_memory"),
+                Aliased::Opaque(attr) => self.opaque_in_full(attr),
                 Aliased::Loc(loc) => self.list("loc(", [loc], Self::loc_in_full, ")"),
             }
             self.text("\n");

@@ -38,10 +38,22 @@ impl Printer<'_> {
             AttrKind::Dictionary(ref attrs) => self.dictionary(attrs.iter().copied()),
             AttrKind::Encoding(encoding) => self.encoding(encoding),
             AttrKind::MemorySpace(space) => self.memory_space(space),
-            AttrKind::Opaque { name, body } => match body.as_str(ir) {
-                "" => write!(self, "#{}", name.as_str(ir)),
-                body => write!(self, "#{}<{body}>", name.as_str(ir)),
-            },
+            AttrKind::Opaque { .. } if self.alias(Aliased::Opaque(attr)) => {}
+            AttrKind::Opaque { .. } => self.opaque_in_full(attr),
+        }
+    }
+
+    pub(super) fn opaque_in_full(&mut self, attr: Attr) {
+        let AttrKind::Opaque { name, body, inner } = attr.kind(self.ir) else { return };
+        write!(self, "#{}", name.as_str(self.ir));
+        let body = body.as_str(self.ir);
+        if !body.is_empty() {
+            self.text("<");
+            for (index, text) in body.split('\n').enumerate() {
+                self.text(text);
+                inner.get(index).into_iter().for_each(|&attr| self.attr(attr));
+            }
+            self.text(">");
         }
     }
 

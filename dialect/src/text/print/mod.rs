@@ -14,7 +14,7 @@ pub(super) use ops::Entry;
 use self::aliases::Aliases;
 use self::names::Names;
 use crate::layout::Encoding;
-use crate::{Attr, Ir, Op, Type};
+use crate::{Attr, Ir, Type, verify};
 
 /// MLIR's printing flags. The default is what `triton-opt` prints.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,10 +29,11 @@ pub struct PrintOptions {
     pub source_names: bool,
 }
 
-/// The module's text. An op that would not pass the verifier is written in generic form.
+/// The module's text. IR that does not verify is written in generic form, which assumes nothing of an op.
 pub fn print(ir: &Ir, options: &PrintOptions) -> String {
-    let mut printer = Printer::new(ir, *options);
-    printer.names = Names::new(ir, options);
+    let options = PrintOptions { generic: options.generic || verify(ir).is_err(), ..*options };
+    let mut printer = Printer::new(ir, options);
+    printer.names = Names::new(ir, &options);
     if !options.local_scope {
         printer.aliases = Aliases::collecting();
         printer.op(ir.root());
@@ -124,16 +125,5 @@ impl Encoding {
 impl Attr {
     pub fn display(self, ir: &Ir) -> String {
         display(ir, |printer| printer.attr(self))
-    }
-}
-
-impl Op {
-    /// The op as it stands in the module's text. Naming its values takes a pass over the module.
-    pub fn display(self, ir: &Ir) -> String {
-        let text = display(ir, |printer| {
-            printer.names = Names::new(ir, &printer.options);
-            printer.op(self);
-        });
-        text.trim_end().into()
     }
 }

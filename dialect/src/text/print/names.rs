@@ -8,7 +8,6 @@ use rustc_hash::FxHashSet;
 use super::{PrintOptions, Printer};
 use crate::ops::Opcode;
 use crate::text::continues_name;
-use crate::verify::has_declared_parts;
 use crate::{AttrKind, Block, Ir, Loc, LocKind, Op, Region, Type, TypeKind, Value, ValueDef};
 
 #[derive(Clone, Default)]
@@ -94,7 +93,7 @@ impl<'a> Namer<'a> {
             self.name(first, None);
         } else if op.opcode(ir) == Opcode::Constant {
             self.name(first, Some(&constant_name(ir, op)));
-        } else if !def.result_names.is_empty() && has_declared_parts(ir, op) {
+        } else if !def.result_names.is_empty() {
             op.results(ir).iter().zip(def.result_names).for_each(|(&result, word)| self.name(result, Some(word)));
         } else {
             self.name(first, None);

@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Printer;
 use crate::ops::{AttrDef, AttrForm, Opcode, Traits};
-use crate::text::{SEGMENT_SIZES, Syntax, format};
-use crate::verify::fits_custom_syntax;
+use crate::text::{SEGMENT_SIZES, Syntax, format, releases};
 use crate::{Attr, Block, Op, Region, Symbol, Type, Value};
 
 /// How a region's first block is written.
@@ -46,14 +45,14 @@ impl Printer<'_> {
             }
             ref results => self.list("", results.iter().copied(), Self::defined_name, " = "),
         }
-        match if self.options.generic || !fits_custom_syntax(ir, op) { Syntax::Generic } else { def.syntax } {
+        match if self.options.generic { Syntax::Generic } else { def.syntax } {
             Syntax::Generic => self.generic_form(op),
             Syntax::Format(_) => {
                 self.text(def.name);
                 format::print(self, op);
             }
             Syntax::Custom(custom) => {
-                self.text(def.name.trim_start_matches("builtin."));
+                self.text(releases::name_of(ir, op).trim_start_matches("builtin."));
                 (custom.print)(self, op);
             }
         }
@@ -75,7 +74,7 @@ impl Printer<'_> {
             self.signature_of(op);
             return op.attrs(ir).iter().for_each(|&(_, attr)| self.attr(attr));
         }
-        write!(self, "\"{}\"", def.name);
+        write!(self, "\"{}\"", releases::name_of(ir, op));
         self.list("(", op.operands(ir).iter().copied(), Self::value, ")");
         if !op.successors(ir).is_empty() {
             self.list("[", op.successors(ir).iter().copied(), Self::label, "]");
@@ -119,7 +118,8 @@ impl Printer<'_> {
                         AttrForm::Bool => p.scalar(bits, Type::I1),
                         AttrForm::Enum(keywords) => p.scalar(bits, keywords.storage),
                         AttrForm::I32Array => p.text("array<i32>"),
-                        AttrForm::Flags(name, _) => write!(p, "#{name}<none>"),
+                        AttrForm::Flags(name, [""]) => write!(p, "#{name}"),
+                        AttrForm::Flags(name, words) => write!(p, "#{name}<{}>", words[0]),
                         _ => p.scalar(bits, Type::I32),
                     }
                 }
