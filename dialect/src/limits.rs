@@ -2,7 +2,7 @@
 
 /// Bytes of text.
 pub const MAX_TEXT_BYTES: usize = 256 << 20;
-/// Regions inside regions.
+/// Regions inside regions, the module's own included.
 pub const MAX_REGION_DEPTH: u32 = 100;
 /// Types, attributes and locations inside each other, counted through aliases.
 pub const MAX_ATTRIBUTE_DEPTH: u32 = 256;

@@ -72,8 +72,10 @@ ops! {
     /// Has the copy engine fetch one block, and count its bytes on `barrier`.
     TmaLoad = "ttng.async_tma_copy_global_to_local" {
         operands: [desc: One, indices: Many, barrier: One, dst: One, predicate: One],
+        options: [cache: CacheModifier = "cache", evict: EvictionPolicy = "evict", is_volatile: bool = "isVolatile"],
         types: [desc: Descriptor, indices: I32, barrier: SharedBuffer, dst: SharedBuffer, predicate: I1],
-        syntax: "{desc}[{indices}] {dst}, {barrier}, {predicate} {attrs} : {desc.ty}, {barrier.ty} -> {dst.ty}",
+        syntax: "{desc}[{indices}] {dst}, {barrier}, {predicate}{? cacheModifier = {cache}}\
+                 {? evictionPolicy = {evict}} {attrs} : {desc.ty}, {barrier.ty} -> {dst.ty}",
         verify: barriers::tma_load,
         traits: [READS_GLOBAL, WRITES_LOCAL],
     }

@@ -20,7 +20,7 @@ pub(crate) enum Syntax {
 }
 
 /// The property that lists the size of each group of operands in generic form.
-const SEGMENT_SIZES: &str = "operandSegmentSizes";
+pub(crate) const SEGMENT_SIZES: &str = "operandSegmentSizes";
 
 fn starts_identifier(byte: u8) -> bool {
     byte.is_ascii_alphabetic() || byte == b'_'

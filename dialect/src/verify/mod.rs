@@ -146,7 +146,7 @@ impl Verifier<'_> {
 
     fn regions(&mut self, op: Op) -> Checked {
         let ir = self.ir;
-        if self.depth > MAX_REGION_DEPTH {
+        if self.depth == MAX_REGION_DEPTH {
             return Err(fault(ir, op, format!("is nested deeper than the limit of {MAX_REGION_DEPTH} regions")));
         }
         self.argument_types(op).map_err(|message| fault(ir, op, message))?;

@@ -2,6 +2,7 @@
 
 use super::{Checked, Rule, ensure};
 use crate::ops::{Arity, Group, OpDef, Slot, Traits, TypeRule};
+use crate::text::SEGMENT_SIZES;
 use crate::{Ir, Op};
 
 /// `counts` are the numbers of operands, results, successors and regions.
@@ -53,6 +54,9 @@ pub fn check_op(ir: &Ir, op: Op) -> Rule {
         } else {
             ensure!(!declared.required, "requires attribute '{name}': {}", form.describe());
         }
+    }
+    if def.has_segments() {
+        ensure!(op.attr(ir, SEGMENT_SIZES).is_none(), "lists '{SEGMENT_SIZES}' only in generic form");
     }
     if op.has(ir, Traits::TERMINATOR) {
         ensure!(op.next(ir).is_none(), "must be the last operation in the parent block");

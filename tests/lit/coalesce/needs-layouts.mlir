@@ -8,7 +8,7 @@ module {
 
 module attributes {"ttg.num-warps" = 4 : i32} {
   tt.func @no_layout() {
-    // expected-error @below {{a tensor here has no layout; run --convert-triton-to-tritongpu first}}
+    // expected-error @below {{every tensor needs an encoding}}
     %range = tt.make_range {start = 0 : i32, end = 8 : i32} : tensor<8xi32>
     tt.return
   }

@@ -1,6 +1,6 @@
 // RUN: rm -rf %t && mkdir %t && cd %t && echo 'def kernel():' > kernel.py && echo '    offsets = tl.arange(0, 8)' >> kernel.py \
 // RUN:   && not warploom-opt -tritongpu-coalesce < %s 2>&1 | FileCheck %s --strict-whitespace
-// CHECK: <stdin>:12:{{[0-9]+}}: error: `tritongpu-coalesce` needs TTGIR
+// CHECK: <stdin>:12:{{[0-9]+}}: error: {{.*}} every tensor needs an encoding
 // CHECK-NEXT: {{^}}    %range = tt.make_range
 // CHECK-NEXT: {{^ +\^$}}
 // CHECK-NEXT: kernel.py:2:14: note: generated from here

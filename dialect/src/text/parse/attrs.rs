@@ -110,6 +110,9 @@ impl Parser<'_> {
                 b'#' | b'!' => {
                     inner.push(self.attr()?);
                     token = Some("\n");
+                    if !b",>)]}".contains(&self.peek()) {
+                        return self.expected("',' or a closing bracket");
+                    }
                 }
                 byte if byte.is_ascii_graphic() => {
                     open = open + u32::from(byte == b'<') - u32::from(byte == b'>');

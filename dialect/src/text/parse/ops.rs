@@ -75,7 +75,10 @@ impl<'a> Parser<'a> {
         let Draft { mut new, place } = draft;
         let (def, results) = (new.opcode.def(), new.result_types.len());
         if new.operands.len().max(results) > MAX_OPERANDS {
-            return error(place.offset, format!("an op may have at most {MAX_OPERANDS} operands and as many results"));
+            return error(
+                place.offset,
+                format!("the op has more than the limit of {MAX_OPERANDS} operands or results"),
+            );
         }
         let named: u64 = names.iter().map(|&(_, count, _)| u64::from(count)).sum();
         if let Some(&(_, _, offset)) = names.first().filter(|_| named != results as u64) {

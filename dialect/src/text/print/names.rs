@@ -144,7 +144,7 @@ fn source_name(ir: &Ir, loc: Loc) -> Option<&str> {
 
 /// A word that can follow `%` and is no number.
 fn sanitized(word: &str) -> String {
-    let mut clean = String::from(if word.starts_with(|first: char| first.is_ascii_digit()) { "_" } else { "" });
+    let mut clean = String::new();
     for byte in word.bytes() {
         match byte {
             b' ' => clean.push('_'),
@@ -152,7 +152,7 @@ fn sanitized(word: &str) -> String {
             _ => clean += &format!("{byte:X}"),
         }
     }
-    clean
+    if clean.starts_with(|first: char| first.is_ascii_digit()) { format!("_{clean}") } else { clean }
 }
 
 impl Printer<'_> {
