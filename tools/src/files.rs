@@ -6,18 +6,32 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
+use warploom_dialect::limits::MAX_TEXT_BYTES;
 
 use crate::failure::{Failure, Result};
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut piped = Vec::new();
-    let bytes = if is_dash(path) { io::stdin().read_to_end(&mut piped).map(|_| piped) } else { fs::read(path) };
-    bytes.map_err(|cause| Failure::at(path.display(), format_args!("cannot read the file: {cause}")))
+    read_up_to(path, u64::MAX)
 }
 
-/// Reads UTF-8 text, without the byte order mark that some editors add.
+fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let outcome = match is_dash(path) {
+        true => io::stdin().take(limit).read_to_end(&mut bytes),
+        false => fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
+    };
+    outcome.map_err(|cause| Failure::at(path.display(), format_args!("cannot read the file: {cause}")))?;
+    Ok(bytes)
+}
+
+/// Reads UTF-8 text, without the byte order mark that some editors add, and with `\n` at the end of each line.
 pub fn read_text(path: &Path) -> Result<String> {
-    let mut text = String::from_utf8(read(path)?).map_err(|error| {
+    let bytes = read_up_to(path, MAX_TEXT_BYTES as u64 + 1)?;
+    if bytes.len() > MAX_TEXT_BYTES {
+        let cause = format_args!("the file is larger than the limit of {} MiB; split it", MAX_TEXT_BYTES >> 20);
+        return Err(Failure::at(path.display(), cause));
+    }
+    let mut text = String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
         Failure::at(format_args!("{}:{line}", path.display()), "this is not UTF-8 text")
@@ -25,7 +39,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     if text.starts_with('\u{feff}') {
         text.remove(0);
     }
-    Ok(text)
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
 /// Writes to standard output. Unlike `print!`, it does not panic if that is closed.

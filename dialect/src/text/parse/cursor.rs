@@ -77,7 +77,7 @@ impl<'a> Cursor<'a> {
                     self.position += 1;
                     (self.line, self.line_start) = (self.line + 1, self.position);
                 }
-                [b'/', b'/', ..] => self.position += self.run(0, |byte| byte != b'\n'),
+                [b'/', b'/', ..] => self.position += self.run(0, |byte| !matches!(byte, b'\n' | b'\r')),
                 _ => return token,
             }
         }
