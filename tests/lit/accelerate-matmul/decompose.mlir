@@ -14,7 +14,7 @@
 // CHECK-NEXT: tt.reshape {{.*}} -> tensor<128x128xbf16, #linear>
 // CHECK: [[SCALED:%.+]] = arith.mulf [[A]]
 // CHECK-NEXT: arith.cmpi eq, %arg2, [[FF]]
-// CHECK: arith.select %{{.+}}, [[NAN]], [[SCALED]]
+// CHECK: arith.select %{{[0-9]+}}, [[NAN]], [[SCALED]]
 // CHECK-NOT: tt.fp_to_fp
 // CHECK: tt.dot {{.*}}kWidth = 8
 #rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>

@@ -8,7 +8,7 @@
 // CHECK-NEXT: [[B:%.+]] = ttg.convert_layout %arg3 {{.*}} -> tensor<128x4xi8, #linear>
 // CHECK-NEXT: [[TA:%.+]] = ttng.tmem_alloc [[A]] {{.*}}#tmem_scales, #ttng.tensor_memory>
 // CHECK-NEXT: [[TB:%.+]] = ttng.tmem_alloc [[B]]
-// CHECK-NEXT: ttng.tc_gen5_mma_scaled {{.*}}, [[TA]], [[TB]], %true, %true lhs = e4m3 rhs = e5m2
+// CHECK-NEXT: ttng.tc_gen5_mma_scaled %{{[0-9]+}}, %{{[0-9]+}}, %{{[^ ]+}}, [[TA]], [[TB]], %true, %true lhs = e4m3 rhs = e5m2
 #rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
 #columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
 #plain = #ttg.blocked<{sizePerThread = [1, 1], threadsPerWarp = [8, 4], warpsPerCTA = [4, 1], order = [1, 0]}>

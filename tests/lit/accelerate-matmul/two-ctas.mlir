@@ -9,8 +9,8 @@
 // CHECK-NEXT: [[B:%.+]] = tt.load [[PTRS]]
 // CHECK-NEXT: [[SB:%.+]] = ttg.local_alloc [[B]]
 // CHECK-NEXT: [[OLD:%.+]] = ttg.convert_layout [[B]] {{.*}} -> tensor<64x64xf16, #blocked>
-// CHECK: ttng.tc_gen5_mma %{{.+}}, [[SB]], {{.*}} {two_ctas}
-// CHECK: tt.return %{{.+}}, [[OLD]]
+// CHECK: ttng.tc_gen5_mma %{{[0-9]+}}, [[SB]], {{.*}} {two_ctas}
+// CHECK: tt.return %{{[0-9]+}}, [[OLD]]
 #rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0], CTAsPerCGA = [2, 1], CTASplitNum = [2, 1], CTAOrder = [1, 0]}>
 #a = #ttg.dot_op<{opIdx = 0, parent = #rows}>
 #b = #ttg.dot_op<{opIdx = 1, parent = #rows}>

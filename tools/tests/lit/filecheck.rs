@@ -11,7 +11,7 @@ use litcheck_filecheck::{Config, Options, Test};
 pub const FLAG: &str = "--as-filecheck";
 
 #[derive(Parser)]
-#[command(name = "FileCheck", no_binary_name = true)]
+#[command(name = "FileCheck", no_binary_name = true, args_override_self = true)]
 struct Cli {
     check_file: String,
     #[arg(long)]
@@ -22,7 +22,9 @@ struct Cli {
 
 pub fn main(args: &[String]) -> ExitCode {
     let is_long = |arg: &str| matches!(arg.as_bytes(), [b'-', b'a'..=b'z', _, ..]);
-    let cli = Cli::parse_from(args.iter().map(|arg| if is_long(arg) { format!("-{arg}") } else { arg.clone() }));
+    let args = args.iter().map(|arg| if is_long(arg) { format!("-{arg}") } else { arg.clone() });
+    // Without this a failure prints the whole input. A RUN line can still ask for it.
+    let cli = Cli::parse_from(std::iter::once("--dump-input=never".into()).chain(args));
     check(cli).inspect_err(|fault| eprintln!("{fault}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
