@@ -9,11 +9,9 @@ rotates through enough random inputs to overflow L2. Needs a GPU, PyTorch and Tr
 """
 
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +21,7 @@ import triton
 import triton.language as tl
 
 from common import SHAPES, TILES, Shape, Tile, argument_parser
+from timing import microseconds, rotations
 
 # isort: split
 import frontend
@@ -31,35 +30,14 @@ import kernels
 Operands = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 Row = dict[str, Any]  # as `warploom bench --json` writes it
 
-ROTATED_BYTES = 150_000_000
-IDLE_CYCLES = 20_000_000
 LAUNCH_KEYS = ("name", "num_warps", "num_ctas", "shared", "global_scratch_size", "global_scratch_align")
 
 
 def operand_sets(shape: Shape) -> list[Operands]:
     m, n, k = shape
     random = partial(torch.randn, device="cuda", dtype=torch.bfloat16)
-    count = min(64, max(2, -(-ROTATED_BYTES // (2 * (m + n) * k))))
+    count = rotations(2 * (m + n) * k)
     return [(random(m, k), random(n, k), random(m, n)) for _ in range(count)]
-
-
-def microseconds(run: Callable[[Operands], object], sets: list[Operands]) -> float:
-    for operands in sets:
-        run(operands)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for operands in sets * 2:
-            run(operands)
-    times: list[float] = []
-    for _ in range(9):
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        torch.cuda._sleep(IDLE_CYCLES)  # so that one replay's heat does not slow the next
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end) * 1000 / (2 * len(sets)))
-    return statistics.median(times)
 
 
 def run_cublas(operands: Operands) -> None:

@@ -27,7 +27,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
         Pass::ExpandMaps,
         Pass::ApplyAssumptions,
         Pass::ExpandBlockPointers,
-        Pass::ExpandDescriptors,
+        Pass::ExpandDescriptors { unless_tma: options.target.has_tma() && options.num_ctas == 1 },
         Pass::ExpandDivisions,
         Pass::ExpandShapes,
         Pass::ExpandMath,

@@ -14,6 +14,7 @@ use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Trait
 
 use crate::allocate_shared::OFFSET;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands, owner_of, reads_with_tensor_cores};
+use crate::analysis::roots::accessed_root;
 use crate::tensor_memory;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
@@ -86,10 +87,34 @@ impl State {
     }
 }
 
+/// The accesses whose root is written and also accessed by another op that is no atomic, unless each thread keeps to elements of its own: all go through one
+/// tensor of pointers, of which no two threads hold the same element.
+fn contended_accesses(ir: &Ir, function: Op) -> FxHashMap<Op, Range> {
+    const PAST_SHARED_MEMORY: u64 = 1 << 48;
+    let mut by_root = FxHashMap::<Value, Vec<Op>>::default();
+    function.walk(ir, &mut |op| {
+        accessed_root(ir, op).into_iter().for_each(|root| by_root.entry(root).or_default().push(op))
+    });
+    by_root.retain(|_, ops| {
+        let (pointers, has) = (ops[0].operand(ir, 0), |opcode| ops.iter().any(|op| op.opcode(ir) == opcode));
+        let is_private = pointers.ty(ir).layout(ir).is_some_and(|layout| layout.copy_bits() == 0)
+            && ops.iter().all(|op| op.operand(ir, 0) == pointers);
+        let writes = ops.iter().any(|op| op.has(ir, Traits::WRITES_GLOBAL));
+        (has(Opcode::Load) || has(Opcode::Store) && ops.len() > 1) && writes && !is_private
+    });
+    let place = |root: Value| PAST_SHARED_MEMORY + u64::from(root.as_u32());
+    by_root
+        .into_iter()
+        .flat_map(|(root, ops)| ops.into_iter().map(move |op| (op, (place(root), place(root) + 1))))
+        .collect()
+}
+
 struct Placer<'a> {
     ir: &'a mut Ir,
     /// The bytes that each allocating op owns, and whether the asynchronous proxy touches them.
     ranges: FxHashMap<Op, (Range, bool)>,
+    /// The loads and stores of global memory that must be ordered, each with a range that stands for its root.
+    global: FxHashMap<Op, Range>,
     /// The bytes that the copy engine writes.
     filled: Ranges,
     /// What is known to reach the head of each loop. Keeping it spares nested loops a fixed point for each outer trip.
@@ -120,7 +145,8 @@ impl<'a> Placer<'a> {
         let filled = loads.iter().filter_map(|load| ranges.get(&*allocation_of(ir, load.dst(ir))?));
         let filled = Ranges(filled.map(|&(range, _)| range).collect());
         ranges.values_mut().for_each(|(range, is_async)| *is_async |= filled.overlaps(&Ranges::one(*range)));
-        Ok(Self { ir, ranges, filled, loop_heads: FxHashMap::default() })
+        let global = contended_accesses(ir, function);
+        Ok(Self { ir, ranges, global, filled, loop_heads: FxHashMap::default() })
     }
 
     fn block(&mut self, block: Block, state: &mut State) {
@@ -130,7 +156,10 @@ impl<'a> Placer<'a> {
             match op.opcode(self.ir) {
                 Opcode::For | Opcode::While => self.repeat(op, state),
                 Opcode::If => self.branch(op, state),
-                _ => self.access(op, state),
+                _ => {
+                    self.access_global(op, state);
+                    self.access(op, state);
+                }
             }
         }
     }
@@ -159,6 +188,14 @@ impl<'a> Placer<'a> {
         let mut otherwise = state.clone();
         arms.iter().zip([&mut *state, &mut otherwise]).for_each(|(&arm, state)| self.block(arm, state));
         state.join(&otherwise);
+    }
+
+    /// A program's loads and stores of the same memory keep their order, though different threads do them.
+    fn access_global(&mut self, op: Op, state: &mut State) {
+        let Some(&place) = self.global.get(&op) else { return };
+        let (place, is_store) = (Ranges::one(place), op.has(self.ir, Traits::WRITES_GLOBAL));
+        self.synchronise_if(state.written.overlaps(&place) || is_store && state.read.overlaps(&place), op, state);
+        if is_store { state.written.add(&place) } else { state.read.add(&place) }
     }
 
     fn access(&mut self, op: Op, state: &mut State) {

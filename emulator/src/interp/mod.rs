@@ -45,17 +45,35 @@ pub fn run(ir: Verified<'_>, grid: [u32; 3], args: &mut [Argument<'_>]) -> Resul
 }
 
 pub fn run_with(ir: Verified<'_>, grid: [u32; 3], args: &mut [Argument<'_>], options: Options<'_>) -> Result<()> {
+    let [width, height, depth] = grid;
+    let programs = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
+    run_some(ir, grid, programs, args, options)
+}
+
+/// Like [`run`], for only some points of the grid.
+pub fn run_programs(
+    ir: Verified<'_>,
+    grid: [u32; 3],
+    programs: impl Iterator<Item = [u32; 3]>,
+    args: &mut [Argument<'_>],
+) -> Result<()> {
+    run_some(ir, grid, programs, args, Options { step_limit: STEP_LIMIT, output: &mut std::io::stdout() })
+}
+
+fn run_some(
+    ir: Verified<'_>,
+    grid: [u32; 3],
+    programs: impl Iterator<Item = [u32; 3]>,
+    args: &mut [Argument<'_>],
+    options: Options<'_>,
+) -> Result<()> {
     let ir = ir.ir();
     let kernel = ir.kernel()?;
     let (global, params) = GlobalMemory::bind(ir, kernel, args)?;
     let mut machine = Machine::new(ir, global, grid, options.step_limit, options.output);
-    for z in 0..grid[2] {
-        for y in 0..grid[1] {
-            for x in 0..grid[0] {
-                let outcome = machine.run_program(kernel, [x, y, z], params.clone());
-                outcome.map_err(|error| error.note(format!("in program ({x}, {y}, {z})")))?;
-            }
-        }
+    for [x, y, z] in programs {
+        let outcome = machine.run_program(kernel, [x, y, z], params.clone());
+        outcome.map_err(|error| error.note(format!("in program ({x}, {y}, {z})")))?;
     }
     Ok(())
 }

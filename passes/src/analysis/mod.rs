@@ -3,3 +3,4 @@
 pub mod access;
 pub mod axis;
 pub mod buffers;
+pub mod roots;

@@ -1,7 +1,7 @@
 //! Deciding how one loop is pipelined, before it is touched.
 
 use warploom_dialect::layout::Encoding;
-use warploom_dialect::ops::{DescriptorLoad, For, Load, LocalAlloc, WarpGroupDot};
+use warploom_dialect::ops::{AtomicRmw, DescriptorLoad, For, Load, LocalAlloc, MemSemantic, WarpGroupDot};
 use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Value};
 
 use super::producer::Producer;
@@ -9,6 +9,7 @@ use super::ring;
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of};
+use crate::analysis::roots::accessed_root;
 use crate::{rings, tma};
 
 /// More would only make the prologue long: no ring that deep of useful tiles fits.
@@ -55,10 +56,6 @@ impl Plan {
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<Self> {
         let stages = Some(stages.min(MAX_STAGES)).filter(|&stages| stages >= 2)?;
-        if for_op.effects(ir).contains(Traits::WRITES_GLOBAL) {
-            diagnostics.push(for_op.remark(ir, "this loop is not pipelined: it writes memory that its loads may read"));
-            return None;
-        }
         let mut decline = |ir: &Ir, load: Op, why: &str| {
             diagnostics.push(load.remark(ir, format!("this load is not pipelined: {why}")));
         };
@@ -114,6 +111,19 @@ impl Plan {
 impl Staged {
     fn new(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Result<Self, &'static str> {
         let loaded = op.result(ir);
+        let producer = Producer::of(ir, for_op, op)?;
+        let read: Vec<Value> = producer.ops().chain([op]).filter_map(|op| accessed_root(ir, op)).collect();
+        let writes_it = |other: Op| {
+            other.has(ir, Traits::WRITES_GLOBAL) && accessed_root(ir, other).is_none_or(|root| read.contains(&root))
+        };
+        // Loops that spin on an atomic, or that have a barrier, wait for what other programs write.
+        let synchronises = |other: Op| match other.opcode(ir) {
+            Opcode::AtomicRmw => AtomicRmw::wrap(other).semantic(ir) != MemSemantic::Relaxed,
+            opcode => matches!(opcode, Opcode::AtomicCas | Opcode::Barrier),
+        };
+        if for_op.descendants(ir).into_iter().any(|other| writes_it(other) || synchronises(other)) {
+            return Err("the loop writes the memory that it reads, or synchronises with other writers");
+        }
         let (source, direct, encoding) = if let Some(load) = op.view::<Load>(ir) {
             let run = ring::within_padding(ir, loaded, access::as_copy(ir, axis, load)?);
             let direct = ring::direct_buffer(ir, loaded, &run);
@@ -128,7 +138,7 @@ impl Staged {
             (Source::Descriptor(DescriptorLoad::wrap(op)), direct, encoding)
         };
         let encoding = encoding.ok_or("no layout of shared memory suits it")?;
-        Ok(Self { load: op, source, encoding, direct, producer: Producer::of(ir, for_op, op)? })
+        Ok(Self { load: op, source, encoding, direct, producer })
     }
 
     /// Whether it goes to a dot as it is. Giving up on such a load would silently undo what the stage count asks for.

@@ -50,6 +50,10 @@ impl Producer {
         self.ops.contains(&op)
     }
 
+    pub fn ops(&self) -> impl Iterator<Item = Op> {
+        self.ops.iter().copied()
+    }
+
     pub fn extend(&mut self, other: &Producer) {
         self.ops.extend(&other.ops);
         self.carried.extend(&other.carried);

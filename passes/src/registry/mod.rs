@@ -29,9 +29,13 @@ passes! {
     ExpandBlockPointers = "warploom-expand-block-pointers" | "triton-rewrite-tensor-pointer", Any,
         |ir, _| legalize::windows::run(ir, legalize::windows::Kind::BlockPointer);
 
-    /// Turns tensor descriptors into tensors of pointers and masks
-    ExpandDescriptors = "warploom-expand-descriptors" | "triton-rewrite-tensor-descriptor-to-pointer", Any,
-        |ir, _| legalize::windows::run(ir, legalize::windows::Kind::Descriptor);
+    /// Turns tensor descriptors into tensors of pointers and masks, if need be only where the copy engine cannot serve
+    ExpandDescriptors { unless_tma: bool = "false" }
+        = "warploom-expand-descriptors" | "triton-rewrite-tensor-descriptor-to-pointer", Any,
+        |ir, _| match unless_tma && tma::serves(ir) {
+            true => Ok(()),
+            false => legalize::windows::run(ir, legalize::windows::Kind::Descriptor),
+        };
 
     /// Turns divisions that round up or down into ones that truncate
     ExpandDivisions = "warploom-expand-divisions", Any, |ir, _| legalize::divisions::run(ir);

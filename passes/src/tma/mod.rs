@@ -5,8 +5,9 @@ mod expand;
 
 use warploom_dialect::layout::{CtaLayout, NvmmaShared};
 use warploom_dialect::ops::{MakeDescriptor, Padding};
-use warploom_dialect::{Dims, Ir, Opcode, Type, TypeKind, Value};
+use warploom_dialect::{Dims, Ir, Opcode, Traits, Type, TypeKind, Value};
 
+use crate::analysis::roots::{accessed_root, root_of};
 pub use barriers::Mbarriers;
 pub use expand::{encoding_for, run};
 
@@ -34,11 +35,24 @@ pub fn buffer_encoding(ir: &Ir, block: Type) -> Option<NvmmaShared> {
     fits.then(|| NvmmaShared::widest(&tensor.shape, &order, bits, false, CtaLayout::single(tensor.rank())))
 }
 
-/// Whether the copy engine can do everything that is asked of a descriptor. The others become pointers.
+/// Whether the copy engine can do everything that the module asks of its descriptors. If not, they become pointers.
 ///
-/// One that is made in a loop would rewrite its tensor map under copies that are in flight. And the engine's accesses
-/// are not ordered with each other, so one that is both read and written is left to the threads.
-pub fn serves(ir: &Ir, op: MakeDescriptor) -> bool {
+/// Its accesses are ordered neither with each other nor with the threads', so memory that is written must be accessed
+/// through one descriptor alone, or through none.
+pub fn serves(ir: &Ir) -> bool {
+    let descriptors = ir.root().find_all::<MakeDescriptor>(ir);
+    let accesses =
+        |root: Value| ir.root().descendants(ir).into_iter().filter(move |&op| accessed_root(ir, op) == Some(root));
+    let is_ordered = |descriptor: Value| {
+        let root = root_of(ir, descriptor);
+        accesses(root).all(|op| !op.has(ir, Traits::WRITES_GLOBAL))
+            || accesses(root).all(|op| op.operand(ir, 0) == descriptor)
+    };
+    !descriptors.is_empty() && descriptors.into_iter().all(|op| can_copy_through(ir, op) && is_ordered(op.out(ir)))
+}
+
+/// One that is made in a loop would rewrite its tensor map under copies that are in flight.
+fn can_copy_through(ir: &Ir, op: MakeDescriptor) -> bool {
     let Some(block) = block_of(ir, op.out(ir)).filter(|&block| buffer_encoding(ir, block).is_some()) else {
         return false;
     };

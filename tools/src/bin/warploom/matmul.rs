@@ -129,8 +129,8 @@ impl Noise {
 
     pub fn new() -> Self {
         let mut rng = fastrand::Rng::with_seed(0);
-        let mut box_muller = || (-2.0 * (1.0 - rng.f32()).ln()).sqrt() * (std::f32::consts::TAU * rng.f32()).cos();
-        Self((0..Self::PERIOD).flat_map(|_| bf16::from_f32(box_muller()).to_le_bytes()).collect())
+        let normal = |_| bf16::from_f64(crate::bench::corpus::launches::box_muller(rng.f64(), rng.f64()));
+        Self((0..Self::PERIOD).map(normal).flat_map(bf16::to_le_bytes).collect())
     }
 
     /// The bytes of `count` values from `start`, in pieces.

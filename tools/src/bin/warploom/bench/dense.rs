@@ -20,8 +20,6 @@ pub const SHAPES: [Shape; 4] = [
     Shape::new(2048, 28672, 4096),
     Shape::new(2048, 4096, 14336),
 ];
-/// The launches rotate through this many bytes of input, which no L2 cache holds.
-const ROTATED_BYTES: usize = 150_000_000;
 /// Entries of C that are compared with float64, besides the corners.
 const SAMPLES: usize = 1024;
 
@@ -119,7 +117,7 @@ struct Product<'a> {
 impl<'a> Workload<'a> {
     fn new(gpu: &'a Gpu, noise: &'a Noise, shape: Shape) -> Result<Self, runtime::Error> {
         let Shape { m, n, k } = shape;
-        let count = ROTATED_BYTES.div_ceil((m + n) * k * ELEMENT_BYTES).clamp(2, 64);
+        let count = super::rotations((m + n) * k * ELEMENT_BYTES);
         let products = (0..count as u64).map(|seed| {
             let operands = Operands::new(noise, shape, seed);
             let (a, b) = (upload(gpu, m * k, operands.a())?, upload(gpu, n * k, operands.b())?);

@@ -1,6 +1,7 @@
 //! `warploom bench`. Each suite prints its rows as they come, and returns them for `--json`.
 
 mod compile;
+pub mod corpus;
 mod dense;
 
 use std::path::PathBuf;
@@ -23,6 +24,11 @@ const TILES: [Tile; 5] = [
     Tile::new(Shape::new(64, 64, 128), 4, 5),
 ];
 
+/// How many sets of inputs the launches rotate through: together more than any L2 cache holds.
+fn rotations(input_bytes: usize) -> usize {
+    150_000_000_usize.div_ceil(input_bytes.max(1)).clamp(2, 64)
+}
+
 #[derive(clap::Args)]
 pub struct Command {
     /// [default: every suite that can run here]
@@ -42,6 +48,8 @@ pub struct Command {
     /// For dense: a prebuilt kernel with the same arguments, and the block of C that a program covers; may be repeated
     #[arg(long, value_name = "BMxBN=K.ptx")]
     variant: Vec<dense::Variant>,
+    #[command(flatten)]
+    corpus: corpus::Flags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -50,6 +58,8 @@ enum Suite {
     Compile,
     /// A pointer-style bf16 matmul on large shapes
     Dense,
+    /// The corpus kernels at sizes that fill the GPU; runs only when named, in a checkout
+    Corpus,
 }
 
 #[derive(Serialize)]
@@ -59,6 +69,8 @@ struct Report {
     compile: Option<Table<compile::Figures>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dense: Option<Table<dense::Figures>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    corpus: Option<Table<corpus::Figures>>,
 }
 
 #[derive(Serialize)]
@@ -95,7 +107,7 @@ impl<Figures: std::fmt::Display> Table<Figures> {
     fn add(&mut self, shape: Option<Shape>, kernel: String, result: Result<Figures>) -> Result<()> {
         let shape = shape.map(|shape| shape.to_string());
         let outcome = result.map_or_else(|failure| Outcome::Failed { failure: failure.to_string() }, Outcome::Measured);
-        let label = shape.iter().chain([&kernel]).map(|cell| format!("{cell:18}")).collect::<String>();
+        let label = shape.iter().chain([&kernel]).map(|cell| format!("{cell:22}")).collect::<String>();
         match &outcome {
             Outcome::Measured(figures) => files::print(format_args!("{label}{figures}\n"))?,
             Outcome::Failed { failure } => files::print(format_args!("{label} {failure}\n"))?,
@@ -112,7 +124,7 @@ impl<Figures: std::fmt::Display> Table<Figures> {
 impl Command {
     pub fn run(self) -> Result<()> {
         let tiles = if self.tile.is_empty() && self.variant.is_empty() { &TILES[..] } else { &self.tile };
-        let mut report = Report { warploom: env!("CARGO_PKG_VERSION"), compile: None, dense: None };
+        let mut report = Report { warploom: env!("CARGO_PKG_VERSION"), compile: None, dense: None, corpus: None };
         if self.includes(Suite::Compile) {
             report.compile = Some(compile::run(self.target.unwrap_or(DEFAULT_TARGET), tiles)?);
         }
@@ -121,17 +133,23 @@ impl Command {
             let shapes = if self.shape.is_empty() { &dense::SHAPES[..] } else { &self.shape };
             report.dense = Some(dense::run(&gpu, target, shapes, tiles, &self.variant)?);
         }
+        if let Some(gpu) = self.gpu_for(Suite::Corpus)? {
+            let target = self.target.map_or_else(|| target_of(&gpu), Ok)?;
+            report.corpus = Some(corpus::run(&gpu, target, &self.corpus)?);
+        }
         if let Some(path) = &self.json {
             files::write(path, (serde_json::to_string_pretty(&report).map_err(Failure::new)? + "\n").as_bytes())?;
         }
-        match report.compile.map_or(0, |table| table.failures()) + report.dense.map_or(0, |table| table.failures()) {
+        let Report { compile, dense, corpus, .. } = report;
+        let failures = [compile.map(|t| t.failures()), dense.map(|t| t.failures()), corpus.map(|t| t.failures())];
+        match failures.into_iter().flatten().sum::<usize>() {
             0 => Ok(()),
             count => Err(Failure::new(format_args!("{count} of the rows above failed"))),
         }
     }
 
     fn includes(&self, suite: Suite) -> bool {
-        self.suite.is_none_or(|chosen| chosen == suite)
+        self.suite.map_or(suite != Suite::Corpus, |chosen| chosen == suite)
     }
 
     /// The GPU, if `suite` is to run. Without one, a suite that was not asked for by name is skipped.

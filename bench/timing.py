@@ -1,0 +1,36 @@
+"""The timing method of every GPU figure, for the peers. `warploom bench` does the same for our kernels."""
+
+import statistics
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+Inputs = TypeVar("Inputs")
+
+ROTATED_BYTES = 150_000_000
+IDLE_CYCLES = 20_000_000
+
+
+def rotations(input_bytes: int) -> int:
+    """How many sets of inputs the launches rotate through: together more than any L2 cache holds."""
+    return min(64, max(2, -(-ROTATED_BYTES // input_bytes)))
+
+
+def microseconds(run: Callable[[Inputs], object], sets: list[Inputs]) -> float:
+    for inputs in sets:
+        run(inputs)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for inputs in sets * 2:
+            run(inputs)
+    times: list[float] = []
+    for _ in range(9):
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        torch.cuda._sleep(IDLE_CYCLES)  # so that one replay's heat does not slow the next
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) * 1000 / (2 * len(sets)))
+    return statistics.median(times)
