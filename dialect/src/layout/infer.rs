@@ -44,7 +44,7 @@ impl Encoding {
                 blocked.size_per_thread[axis] *= 2;
                 EncodingKind::Blocked(blocked)
             }
-            &EncodingKind::DotOperand(operand) if keeps_name => {
+            &EncodingKind::DotOperand(operand) if keeps_name && operand.k_and_outer(shape.len()).0 == axis => {
                 EncodingKind::DotOperand(DotOperand { k_width: operand.k_width * 2, ..operand })
             }
             _ => EncodingKind::Linear(layout.interleaved(axis)),

@@ -59,7 +59,10 @@ pub fn run(ir: &mut Ir, options: Options, diagnostics: &mut Vec<Diagnostic>) -> 
     let (chains, widths, remarked) = (Chains::new(ir), LoadedWidths::default(), FxHashSet::default());
     let may_pair = !options.fit_tcgen05 || fit::all_pair(ir, capability, options)?;
     driver::run(ir, &mut Accelerator { may_pair, capability, options, diagnostics, chains, widths, remarked })?;
-    ir.root().find_all::<Dot>(ir).into_iter().try_for_each(|dot| promote::operands(ir, dot, capability, options))
+    for dot in ir.root().find_all::<Dot>(ir) {
+        promote::operands(ir, dot, capability, options);
+    }
+    Ok(())
 }
 
 struct Accelerator<'a> {

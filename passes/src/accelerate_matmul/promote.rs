@@ -1,20 +1,19 @@
 //! Widens the operands of dots whose mix of types has no instruction.
 
-use warploom_dialect::ops::Dot;
-use warploom_dialect::{Builder, Diagnostic, Ir, Opcode, Type, Value};
+use warploom_dialect::ops::{Dot, FpToFp, Rounding};
+use warploom_dialect::{Builder, Ir, Opcode, Type, Value};
 
 use super::Options;
 use super::problem::{Element, is_laid_out};
 
-pub fn operands(ir: &mut Ir, dot: Dot, capability: u32, options: Options) -> Result<(), Diagnostic> {
-    let Some(encoding) = dot.out(ir).encoding(ir).filter(|_| is_laid_out(ir, *dot)) else { return Ok(()) };
+pub fn operands(ir: &mut Ir, dot: Dot, capability: u32, options: Options) {
+    let Some(encoding) = dot.out(ir).encoding(ir).filter(|_| is_laid_out(ir, *dot)) else { return };
     let Some(mma) = encoding.as_mma(ir) else { return for_fma(ir, dot) };
     let (a, b) = (Element::of(ir, dot.a(ir)), Element::of(ir, dot.b(ir)));
     let is_emulated = a.is_native_fp8() && mma.version_major == 2 && !mma_sync_has_fp8(capability);
     if is_emulated || options.exact_numerics && (a.is_foreign_fp8() || b.is_foreign_fp8()) {
         widen_operands(ir, dot, 0..2, Type::F16);
     }
-    Ok(())
 }
 
 /// Hopper and the larger Blackwell accept the instruction too, but run it as conversions and an f16 one.
@@ -23,25 +22,33 @@ fn mma_sync_has_fp8(capability: u32) -> bool {
 }
 
 /// FMA takes one type throughout: the accumulator's, unless that cannot hold the operands.
-fn for_fma(ir: &mut Ir, dot: Dot) -> Result<(), Diagnostic> {
+fn for_fma(ir: &mut Ir, dot: Dot) {
     let out = dot.out(ir);
-    let (narrow, wide) = (Element::of(ir, dot.a(ir)), Element::of(ir, out));
-    if narrow == wide {
-        return Ok(());
+    let (operand, result) = (Element::of(ir, dot.a(ir)), Element::of(ir, out));
+    if operand == result {
+        return;
     }
-    if narrow.is_float() && !wide.is_float() || !narrow.is_float() && narrow.bits() > wide.bits() {
-        return Err(dot.error(ir, "the accumulator cannot hold the operands; use f32 for floats and i32 for integers"));
+    if operand.bits() < result.bits() {
+        return widen_operands(ir, dot, 0..2, out.element(ir));
     }
-    if narrow.bits() < wide.bits() || !narrow.is_float() {
-        widen_operands(ir, dot, 0..2, out.element(ir));
-        return Ok(());
-    }
-    let (result_type, element) = (out.ty(ir), if narrow == Element::F64 { Type::F64 } else { Type::F32 });
+    let result_type = out.ty(ir);
+    let element = if operand.is_float() && operand.bits() < 32 { Type::F32 } else { dot.a(ir).element(ir) };
     widen_operands(ir, dot, 0..3, element);
     ir.set_type(out, dot.acc(ir).ty(ir));
-    let rounded = Builder::after(ir, *dot).simple(Opcode::TruncF, result_type, &[out]);
+    let rounded = narrow_to(&mut Builder::after(ir, *dot), out, result_type);
     ir.replace_uses_if(out, rounded, |ir, slot| Some(slot.op) != rounded.op(ir));
-    Ok(())
+}
+
+fn narrow_to(builder: &mut Builder<'_>, value: Value, ty: Type) -> Value {
+    match ty.element(builder.ir).as_float(builder.ir) {
+        Some(kind) if kind.bits() == 8 => {
+            let cast = FpToFp::build(builder, ty, value);
+            builder.ir.set_attr(*cast, "rounding", Rounding::NearestEven);
+            cast.out(builder.ir)
+        }
+        Some(_) => builder.simple(Opcode::TruncF, ty, &[value]),
+        None => builder.simple(Opcode::TruncI, ty, &[value]),
+    }
 }
 
 fn widen_operands(ir: &mut Ir, dot: Dot, indices: std::ops::Range<usize>, element: Type) {
@@ -57,7 +64,6 @@ fn widen(builder: &mut Builder<'_>, value: Value, element: Type) -> Value {
         _ if value.element(builder.ir) == element => return value,
         Element::Float(kind) if kind.bits() == 8 => Opcode::FpToFp,
         Element::Float(_) => Opcode::ExtF,
-        Element::Int(_) if element.as_float(builder.ir).is_some() => Opcode::SIToFP,
         Element::Int(_) => Opcode::ExtSI,
     };
     builder.cast(opcode, value, element)

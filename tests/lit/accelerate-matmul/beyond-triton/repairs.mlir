@@ -32,6 +32,70 @@ module attributes {ttg.target = "cuda:60", "ttg.num-warps" = 4 : i32} {
 
 // -----
 
+// CHECK-LABEL: @narrow_integer_accumulator(
+// CHECK-NEXT: arith.extsi %arg2
+// CHECK-NEXT: tt.dot
+// CHECK-NEXT: arith.trunci
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#a = #ttg.dot_op<{opIdx = 0, parent = #rows}>
+#b = #ttg.dot_op<{opIdx = 1, parent = #rows}>
+module attributes {ttg.target = "cuda:60", "ttg.num-warps" = 4 : i32} {
+  tt.func @narrow_integer_accumulator(%a: tensor<64x32xi16, #a>, %b: tensor<32x64xi16, #b>, %c: tensor<64x64xi8, #rows>) -> tensor<64x64xi8, #rows> {
+    %d = tt.dot %a, %b, %c : tensor<64x32xi16, #a> * tensor<32x64xi16, #b> -> tensor<64x64xi8, #rows>
+    tt.return %d : tensor<64x64xi8, #rows>
+  }
+}
+
+// -----
+
+// CHECK-LABEL: @fp8_accumulator(
+// CHECK: tt.dot {{.*}} -> tensor<64x64xf32
+// CHECK-NEXT: tt.fp_to_fp %{{.+}}, rounding = rtne
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#a = #ttg.dot_op<{opIdx = 0, parent = #rows}>
+#b = #ttg.dot_op<{opIdx = 1, parent = #rows}>
+module attributes {ttg.target = "cuda:60", "ttg.num-warps" = 4 : i32} {
+  tt.func @fp8_accumulator(%a: tensor<64x32xf16, #a>, %b: tensor<32x64xf16, #b>, %c: tensor<64x64xf8E5M2, #rows>) -> tensor<64x64xf8E5M2, #rows> {
+    %d = tt.dot %a, %b, %c : tensor<64x32xf16, #a> * tensor<32x64xf16, #b> -> tensor<64x64xf8E5M2, #rows>
+    tt.return %d : tensor<64x64xf8E5M2, #rows>
+  }
+}
+
+// -----
+
+// CHECK-LABEL: @fp4_laid_out_as_b(
+// CHECK: ttg.fp4_to_fp %arg0 {{.*}} -> tensor<128x128xbf16, #linear
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
+#plain = #ttg.blocked<{sizePerThread = [1, 1], threadsPerWarp = [8, 4], warpsPerCTA = [4, 1], order = [1, 0]}>
+#b = #ttg.dot_op<{opIdx = 1, parent = #rows}>
+module attributes {ttg.target = "cuda:80", "ttg.num-warps" = 4 : i32} {
+  tt.func @fp4_laid_out_as_b(%a: tensor<128x64xi8, #b>, %b: tensor<128x128xbf16, #columns>, %a_scale: tensor<128x4xi8, #plain>, %c: tensor<128x128xf32, #rows>) -> tensor<128x128xf32, #rows> {
+    %d = tt.dot_scaled %a scale %a_scale, %b, %c lhs = e2m1 rhs = bf16 {fastMath = false} : tensor<128x64xi8, #b>, tensor<128x4xi8, #plain> * tensor<128x128xbf16, #columns> -> tensor<128x128xf32, #rows>
+    tt.return %d : tensor<128x128xf32, #rows>
+  }
+}
+
+// -----
+
+// CHECK-LABEL: @block_pointer_in_a_pair(
+// CHECK: ttng.tc_gen5_mma {{.*}}%true, %true :
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0], CTAsPerCGA = [2, 1], CTASplitNum = [2, 1], CTAOrder = [1, 0]}>
+#a = #ttg.dot_op<{opIdx = 0, parent = #rows}>
+#b = #ttg.dot_op<{opIdx = 1, parent = #rows}>
+module attributes {ttg.target = "cuda:100", "ttg.num-warps" = 4 : i32, "ttg.num-ctas" = 2 : i32} {
+  tt.func @block_pointer_in_a_pair(%block: !tt.ptr<tensor<64x64xf16, #rows>>, %a_ptrs: tensor<256x64x!tt.ptr<f16>, #rows>, %c: tensor<256x64xf32, #rows>) -> tensor<256x64xf32, #rows> {
+    %b = tt.load %block : !tt.ptr<tensor<64x64xf16, #rows>>
+    %a = tt.load %a_ptrs : tensor<256x64x!tt.ptr<f16>, #rows>
+    %d_lhs = ttg.convert_layout %a : tensor<256x64xf16, #rows> -> tensor<256x64xf16, #a>
+    %d_rhs = ttg.convert_layout %b : tensor<64x64xf16, #rows> -> tensor<64x64xf16, #b>
+    %d = tt.dot %d_lhs, %d_rhs, %c : tensor<256x64xf16, #a> * tensor<64x64xf16, #b> -> tensor<256x64xf32, #rows>
+    tt.return %d : tensor<256x64xf32, #rows>
+  }
+}
+
+// -----
+
 // CHECK-LABEL: @f64_as_tf32(
 // CHECK: tt.dot {{.*}} -> tensor<{{.*}}, #blocked>
 #rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
