@@ -32,20 +32,18 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
     let unfinished = || ir.root().error(ir, "the module is not ready for lowering; run the default pipeline first");
     let num_warps = ir.num_warps().ok_or_else(unfinished)?;
     let shared = ir.root().get(ir, allocate_shared::TOTAL).ok_or_else(unfinished)?;
-    if ir.num_ctas() > 1 {
-        return Err(ir.root().error(ir, "kernels that span a cluster cannot be lowered; use --num-ctas 1"));
-    }
-    let signature = Signature::of(ir, kernel)?;
+    let (signature, num_ctas) = (Signature::of(ir, kernel)?, ir.num_ctas());
 
     let lower::Output { function, dot_instructions, global_scratch_bytes } =
         tracing::info_span!("lower").in_scope(|| Lowerer::new(ir, target, num_warps).kernel(kernel, &signature))?;
-    let header = ptx::Header { name: &signature.name, params: &signature.abi, threads: num_warps * WARP_SIZE };
+    let header =
+        ptx::Header { name: &signature.name, params: &signature.abi, threads: num_warps * WARP_SIZE, num_ctas };
     let ptx = tracing::info_span!("print-ptx").in_scope(|| function.print(&header));
 
     let launch = LaunchDescription {
         name: signature.name,
         num_warps,
-        num_ctas: 1,
+        num_ctas,
         shared,
         global_scratch_size: global_scratch_bytes,
         global_scratch_align: if global_scratch_bytes > 0 { TENSOR_MAP_BYTES } else { 1 },

@@ -19,6 +19,7 @@ pub mod orient_operands;
 pub mod pipeline;
 pub mod pipeline_loops;
 pub mod place_barriers;
+pub mod plan_ctas;
 pub mod registry;
 pub mod rewrite;
 mod rings;

@@ -17,7 +17,7 @@ pub fn run(ir: &mut Ir) {
         let Some(EncodingKind::NvmmaShared(nvmma)) = out.encoding(ir).map(|encoding| encoding.kind(ir)) else {
             continue;
         };
-        if src.shape(ir).len() != 2 || !feeds_only_dots || ir.num_ctas() > 1 {
+        if src.shape(ir).len() != 2 || !feeds_only_dots {
             continue;
         }
         let nvmma = nvmma.clone();
@@ -50,7 +50,7 @@ fn memdesc(ir: &mut Ir, contents: Value, encoding: Encoding) -> Type {
 fn transpose_the_view(ir: &mut Ir, alloc: LocalAlloc, trans: Trans) {
     let (view, src, order) = (alloc.out(ir).ty(ir), trans.src(ir), trans.order(ir));
     let Some(EncodingKind::NvmmaShared(nvmma)) = view.encoding(ir).map(|encoding| encoding.kind(ir)) else { return };
-    let flipped = NvmmaShared { transposed: !nvmma.transposed, ..nvmma.clone() };
+    let flipped = NvmmaShared { transposed: !nvmma.transposed, cta: nvmma.cta.transposed(&order), ..nvmma.clone() };
     let encoding = ir.intern_encoding(EncodingKind::NvmmaShared(flipped));
     let ty = memdesc(ir, src, encoding);
     let b = &mut Builder::before(ir, *alloc);

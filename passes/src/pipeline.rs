@@ -53,6 +53,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
     vec![
         Pass::Coalesce,
         Pass::Canonicalize,
+        Pass::PlanCtas,
         Pass::AccelerateMatmul { exact_numerics: true, tcgen05: true, fit_tcgen05: true },
         Pass::AssignLayouts,
         Pass::OrientOperands,
@@ -63,6 +64,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::AwaitMmas { num_stages: options.num_stages },
         Pass::AllocateTensorMemory,
         Pass::AllocateShared,
+        Pass::OrderCtas,
         Pass::PlaceBarriers,
     ]
 }

@@ -206,7 +206,7 @@ impl<'a> Placer<'a> {
             state.unfenced.add(&for_async_proxy);
         };
         match op.opcode(ir) {
-            Opcode::Barrier => state.pass_barrier(),
+            Opcode::Barrier | Opcode::ClusterBarrier => state.pass_barrier(),
             // The fence helps only threads that pass a barrier after it.
             Opcode::FenceAsyncShared => state.written.add(&std::mem::take(&mut state.unfenced)),
             Opcode::AsyncWait => {

@@ -56,7 +56,9 @@ pub fn read_from_slot(ir: &mut Ir, load: Op, direct: Option<LocalAlloc>, slot: V
     }
     let loaded = load.result(ir);
     let read_as = |ir: &mut Ir, ty: Type| LocalLoad::build(&mut Builder::before(ir, load), ty, slot, token).out(ir);
-    for conversion in loaded.users(ir).filter_map(|user| user.view::<ConvertLayout>(ir)).collect::<Vec<_>>() {
+    let cut = |value: Value| value.ty(ir).layout(ir).map(|layout| layout.block);
+    let conversions = loaded.users(ir).filter_map(|user| user.view::<ConvertLayout>(ir));
+    for conversion in conversions.filter(|conversion| cut(conversion.out(ir)) == cut(loaded)).collect::<Vec<_>>() {
         let read = read_as(ir, conversion.out(ir).ty(ir));
         ir.replace_op(*conversion, &[read]);
     }

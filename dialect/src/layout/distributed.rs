@@ -89,12 +89,7 @@ impl<'a> Tiler<'a> {
         for dim in repeat_order.iter().map(|&dim| dim as usize) {
             self.tile(Level::Register, dim, self.per_cta[dim].checked_shr(self.covered[dim]).unwrap_or(0).max(1));
         }
-        for dim in self.cta.order.iter().map(|&dim| dim as usize) {
-            let steps = self.layout.space.steps(dim).skip(self.per_cta[dim].ilog2() as usize);
-            self.layout
-                .block
-                .extend(steps.chain(std::iter::repeat(0)).take(self.cta.ctas_per_cga[dim].ilog2() as usize));
-        }
+        self.layout.block = self.cta.bases(self.layout.space.shape());
         self.layout
     }
 }

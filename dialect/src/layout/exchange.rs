@@ -1,7 +1,7 @@
 //! Converting between any two register layouts through shared memory, in a buffer laid out for that pair.
 
 use super::transfer::{VECTOR_BYTES, WAVEFRONT_BYTES, matrix_row};
-use super::{Bases, Layout, SharedLayout, Span, Transfer};
+use super::{Bases, Layout, Level, SharedLayout, Span, Transfer};
 
 /// Past this size an exchange goes in rounds, so that it does not cost occupancy.
 const PREFERRED_SCRATCH_BYTES: u32 = 16 * 1024;
@@ -19,11 +19,13 @@ pub struct Exchange {
 impl Exchange {
     /// The size of the buffer, without planning it.
     pub fn scratch_bytes(src: &Layout, dst: &Layout, element_bytes: u32) -> u32 {
+        let dst = &within_one_block(src, dst);
         element_bytes << (src.held_bits().count_ones() - rounds(src, dst, element_bytes).len() as u32)
     }
 
     /// Tries each run of elements that one side could move at once as the buffer's innermost, and keeps the cheapest.
     pub fn plan(src: &Layout, dst: &Layout, element_bytes: u32, has_stmatrix: bool) -> Self {
+        let dst = &within_one_block(src, dst);
         let rounds = rounds(src, dst, element_bytes);
         let one_round = |layout: &Layout| {
             let mut layout = layout.clone();
@@ -37,6 +39,11 @@ impl Exchange {
             .expect("the run that both sides share is always a candidate");
         Self { rounds, shared, store, load }
     }
+}
+
+/// The part of `dst` that one thread block's buffer serves. Its other steps lead to the buffers of other blocks.
+fn within_one_block(src: &Layout, dst: &Layout) -> Layout {
+    dst.collapsed(src.mask(Level::Block))
 }
 
 fn common_registers(src: &Layout, dst: &Layout) -> Bases {

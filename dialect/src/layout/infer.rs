@@ -57,16 +57,30 @@ fn unconstrained(shape: &[u32], num_warps: u32, num_ctas: u32) -> Blocked {
     Blocked::plain(shape, num_warps, CtaLayout::spread(shape, num_ctas))
 }
 
+impl CtaLayout {
+    /// Dimension `i` of the result is dimension `order[i]` of this.
+    pub fn transposed(&self, order: &[u32]) -> Self {
+        Self::new(permuted(&self.ctas_per_cga, order), permuted(&self.split, order), renamed(&self.order, order))
+    }
+}
+
+fn permuted(sizes: &[u32], order: &[u32]) -> Dims {
+    order.iter().map(|&dim| sizes[dim as usize]).collect()
+}
+
+fn renamed(dims: &[u32], order: &[u32]) -> Dims {
+    dims.iter().map(|&dim| position(order, dim) as u32).collect()
+}
+
 impl Blocked {
     fn transposed(&self, order: &[u32]) -> Self {
-        let permute = |sizes: &Dims| order.iter().map(|&dim| sizes[dim as usize]).collect();
-        let rename = |dims: &Dims| dims.iter().map(|&dim| position(order, dim) as u32).collect();
+        let permute = |sizes: &Dims| permuted(sizes, order);
         Self {
             size_per_thread: permute(&self.size_per_thread),
             threads_per_warp: permute(&self.threads_per_warp),
             warps_per_cta: permute(&self.warps_per_cta),
-            order: rename(&self.order),
-            cta: CtaLayout::new(permute(&self.cta.ctas_per_cga), permute(&self.cta.split), rename(&self.cta.order)),
+            order: renamed(&self.order, order),
+            cta: self.cta.transposed(order),
         }
     }
 

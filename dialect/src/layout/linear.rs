@@ -46,10 +46,10 @@ impl Layout {
         Self { space: IndexSpace::new(shape), register: none(), lane: none(), warp: none(), block: none() }
     }
 
-    /// One element, of which every thread of a block has a copy.
-    pub fn scalar(num_warps: u32) -> Self {
+    /// One element, of which every thread has a copy.
+    pub fn scalar(num_warps: u32, num_ctas: u32) -> Self {
         let copies = |count: u32| Bases::from_elem(0, count.ilog2() as usize);
-        Self { lane: copies(WARP_SIZE), warp: copies(num_warps), ..Self::empty(&[]) }
+        Self { lane: copies(WARP_SIZE), warp: copies(num_warps), block: copies(num_ctas), ..Self::empty(&[]) }
     }
 
     /// The layout that `#ttg.linear` spells, with one list of coordinates for each address bit of each level.
@@ -137,7 +137,17 @@ impl Layout {
 
     /// The bits of the thread's number that only select among copies.
     pub fn copy_bits(&self) -> u32 {
-        self.thread().iter().enumerate().map(|(bit, &basis)| u32::from(basis == 0) << bit).sum()
+        self.cluster_copy_bits() & ((1 << (self.lane.len() + self.warp.len())) - 1)
+    }
+
+    /// Likewise for the thread's number in its cluster.
+    pub fn cluster_copy_bits(&self) -> u32 {
+        self.cluster_thread().iter().enumerate().map(|(bit, &basis)| u32::from(basis == 0) << bit).sum()
+    }
+
+    /// The bases of the bits of the thread's number in its cluster.
+    pub fn cluster_thread(&self) -> Bases {
+        self.lane.iter().chain(&self.warp).chain(&self.block).copied().collect()
     }
 
     /// The bases of the bits of the thread's number in its block.
@@ -179,7 +189,7 @@ impl Layout {
     /// Each thread also holds the elements of the threads that differ from it in the index bits of `mask`.
     pub fn gathered(&self, mask: u32) -> Self {
         let mut layout = self.collapsed(mask & !self.mask(Level::Register));
-        layout.register.insert_many(0, self.thread().into_iter().filter(|basis| basis & mask != 0));
+        layout.register.insert_many(0, self.cluster_thread().into_iter().filter(|basis| basis & mask != 0));
         layout
     }
 

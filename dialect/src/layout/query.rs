@@ -1,7 +1,7 @@
 //! What Triton asks of a register encoding: its cut among thread blocks, and its order in memory.
 
 use super::encoding::row_major;
-use super::{CtaLayout, Encoding, EncodingKind, Layout, Level};
+use super::{Bases, CtaLayout, Encoding, EncodingKind, IndexSpace, Layout, Level};
 use crate::{Dims, Ir};
 
 impl CtaLayout {
@@ -25,6 +25,24 @@ impl CtaLayout {
             *last *= left;
         }
         Self::new(ctas_per_cga, split, row_major(shape.len()))
+    }
+
+    /// One part along `dim` for each thread block, or without one a copy of the whole for each.
+    pub fn along(rank: usize, dim: Option<usize>, num_ctas: u32) -> Self {
+        let mut cta = Self::single(rank);
+        cta.ctas_per_cga[dim.unwrap_or(0)] = num_ctas;
+        dim.into_iter().for_each(|dim| cta.split[dim] = num_ctas);
+        cta
+    }
+
+    /// The index step of each bit of a thread block's rank, in a tensor of this shape.
+    pub fn bases(&self, shape: &[u32]) -> Bases {
+        let (space, per_cta) = (IndexSpace::new(shape), self.shape_per_cta(shape));
+        let along = |dim: usize| {
+            let steps = space.steps(dim).skip(per_cta[dim].ilog2() as usize);
+            steps.chain(std::iter::repeat(0)).take(self.ctas_per_cga[dim].ilog2() as usize)
+        };
+        self.order.iter().flat_map(|&dim| along(dim as usize)).collect()
     }
 
     /// Takes `dim` away. The thread blocks along it hold copies, and are counted along the first dimension.

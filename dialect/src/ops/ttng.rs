@@ -35,6 +35,8 @@ ops! {
         syntax: "{attrs}",
         traits: [OBSERVABLE],
     }
+    /// Every thread of the cluster waits for all others, and then sees what they wrote.
+    ClusterBarrier = "ttng.cluster_barrier" { syntax: "{attrs}", traits: [OBSERVABLE] }
     /// Starts an mbarrier, each of whose phases ends with `count` arrivals and the bytes that they expect.
     InitBarrier = "ttng.init_barrier" {
         operands: [barrier: One],

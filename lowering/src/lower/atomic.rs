@@ -85,7 +85,8 @@ impl Lowerer<'_> {
         if is_scalar && releases {
             self.f.emit(Inst::Barrier);
         }
-        let (pointers, values, is_first_copy) = (self.regs(update.ptr), self.regs(value), self.is_first_copy(&layout));
+        let (pointers, values, is_first_copy) =
+            (self.regs(update.ptr), self.regs(value), self.is_first_in_cluster(&layout));
         let zero = self.f.constant(self.class(value), 0);
         let mut olds = vec![zero; values.len()];
         for group in layout.groups(&update.vector) {
@@ -103,7 +104,9 @@ impl Lowerer<'_> {
             let atomic = Atomic { op: update.op, ty, semantic, scope, old, address, expected, values };
             self.f.emit_if(enabled, Inst::Atomic(Box::new(atomic)));
         }
-        if is_used && layout.copy_bits() != 0 {
+        if is_used && layout.block.contains(&0) {
+            olds = self.exchange_in_cluster(op, &olds, bits, (&layout, &layout))?.to_vec();
+        } else if is_used && layout.copy_bits() != 0 {
             olds = self.exchange(op, &olds, bits, &layout, &layout)?.to_vec();
         } else if is_scalar && acquires {
             self.f.emit(Inst::Barrier);

@@ -32,6 +32,9 @@ impl Lowerer<'_> {
         from: &Layout,
         to: &Layout,
     ) -> Result<Rc<[Reg]>> {
+        if from.block != to.block {
+            return self.exchange_in_cluster(op, regs, bits, (from, to));
+        }
         let element_bytes = bits.div_ceil(8);
         let Exchange { rounds, shared, store, load } =
             Exchange::plan(from, to, element_bytes, self.f.target.has_stmatrix());

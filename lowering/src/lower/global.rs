@@ -41,7 +41,7 @@ impl Lowerer<'_> {
         let (ptr, mask, value) = (op.ptr(ir), op.mask(ir), op.value(ir));
         let (layout, pointers, values) = (self.layout(value), self.regs(ptr), self.regs(value));
         let space = Space::Global(GlobalHints { cache: op.cache(ir), evict: op.evict(ir), volatile: false });
-        let is_first_copy = self.is_first_copy(&layout);
+        let is_first_copy = self.is_first_in_cluster(&layout);
         for group in layout.groups(&self.vector(*op, ptr, mask)?) {
             let enabled = self.enabled(mask, group[0]);
             let enabled = self.f.and(enabled, is_first_copy);

@@ -5,6 +5,7 @@
 
 mod atomic;
 mod cast;
+mod cluster;
 mod control;
 mod convert_layout;
 mod dot;
@@ -104,6 +105,7 @@ impl<'a> Lowerer<'a> {
         let ir = self.ir;
         for op in block.ops(ir).filter(|op| !op.has(ir, Traits::TERMINATOR)) {
             op.results(ir).iter().try_for_each(|&result| self.check_type(op, result))?;
+            self.check_cuts(op)?;
             self.op(op)?;
         }
         Ok(block.terminator(ir).operands(ir))
@@ -152,6 +154,7 @@ impl<'a> Lowerer<'a> {
             AsyncCommit => self.effect(op, Inst::CpAsyncCommit),
             AsyncWait => self.effect(op, Inst::CpAsyncWait { pending: ops::AsyncWait::wrap(op).pending(ir) }),
             Barrier => self.effect(op, Inst::Barrier),
+            ClusterBarrier => self.cluster_barrier(),
             FenceAsyncShared => self.effect(op, Inst::FenceProxyAsync),
             LocalAlloc => self.local_alloc(OpView::wrap(op))?,
             LocalDealloc => {}
@@ -228,7 +231,7 @@ impl<'a> Lowerer<'a> {
     /// A scalar is one element of which every thread has a copy.
     fn layout(&mut self, value: Value) -> Rc<Layout> {
         let (ir, num_warps) = (self.ir, self.num_warps);
-        let make = || Rc::new(value.ty(ir).layout(ir).unwrap_or_else(|| Layout::scalar(num_warps)));
+        let make = || Rc::new(value.ty(ir).layout(ir).unwrap_or_else(|| Layout::scalar(num_warps, ir.num_ctas())));
         self.layouts.entry(value.ty(ir)).or_insert_with(make).clone()
     }
 
@@ -259,12 +262,14 @@ impl<'a> Lowerer<'a> {
 
     fn grid(&mut self, op: Op, axis: GridAxis, size: bool) {
         use Special::*;
-        let specials = if size { [BlocksX, BlocksY, BlocksZ] } else { [BlockX, BlockY, BlockZ] };
+        // A program is a cluster, whose thread blocks lie along x.
+        let (x, size_x) = if self.ir.num_ctas() > 1 { (ClusterX, ClustersX) } else { (BlockX, BlocksX) };
+        let specials = if size { [size_x, BlocksY, BlocksZ] } else { [x, BlockY, BlockZ] };
         let reg = self.f.intern(Expr::Special(specials[axis as usize]));
         self.define(op.result(self.ir), [reg]);
     }
 
-    /// True in one thread of each set that holds the same elements.
+    /// True in one thread of each set in a thread block that holds the same elements.
     fn is_first_copy(&mut self, layout: &Layout) -> Reg {
         self.f.none_set(self.thread, layout.copy_bits().into())
     }

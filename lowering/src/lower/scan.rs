@@ -34,8 +34,9 @@ impl Lowerer<'_> {
             };
 
             let (earlier, later): (Vec<Regs>, Vec<Regs>);
-            if let Some(position) = totals.layout.thread().iter().position(|&basis| basis == bit) {
-                let is_set = self.f.any_set(self.thread, 1 << position);
+            if let Some(position) = totals.layout.cluster_thread().iter().position(|&basis| basis == bit) {
+                let thread = self.cluster_thread();
+                let is_set = self.f.any_set(thread, 1 << position);
                 let is_later = if reverse { self.f.not(is_set) } else { is_set };
                 let passed_on = if totals.layout.mask(Level::Lane) & bit != 0 {
                     let theirs = self.swap_between_lanes(&totals, bit);

@@ -31,7 +31,8 @@ impl Lowerer<'_> {
     pub(super) fn make_range(&mut self, op: MakeRange) {
         let (out, start) = (op.out(self.ir), op.start(self.ir) as u32);
         let layout = self.layout(out);
-        let first = self.f.linear_map(self.thread, &layout.thread());
+        let thread = self.cluster_thread();
+        let first = self.f.linear_map(thread, &layout.cluster_thread());
         let element = |register| self.f.add_const(first, start.wrapping_add(layout.element(register)).into());
         let regs: Rc<[Reg]> = (0..layout.registers()).map(element).collect();
         self.define(out, regs);
@@ -49,7 +50,7 @@ impl Lowerer<'_> {
         let (from, to) = (self.layout(src), self.layout(out));
         if from.same_threads(&to) {
             self.rearrange(src, out, &from, |index| index);
-        } else if from.copy_bits() == to.copy_bits() {
+        } else if from.cluster_copy_bits() == to.cluster_copy_bits() {
             self.define(out, self.regs(src));
         } else {
             return Err(self.unsupported(op, " between layouts with different copies"));

@@ -50,7 +50,7 @@ pub(super) struct Movement<'a> {
 }
 
 impl Movement<'_> {
-    fn groups(&self) -> impl Iterator<Item = impl AsRef<[usize]>> {
+    pub fn groups(&self) -> impl Iterator<Item = impl AsRef<[usize]>> {
         let (left_out, chosen) = self.round;
         self.layout.groups(&self.transfer.inner).filter(move |group| self.layout.element(group[0]) & left_out == chosen)
     }
@@ -124,7 +124,8 @@ impl Lowerer<'_> {
     pub(super) fn addresses<'b>(&mut self, buffer: &'b Buffer, thread_bases: &[u32]) -> Addresses<'b> {
         let offsets: Bases = thread_bases.iter().map(|&basis| buffer.byte_offset(basis)).collect();
         let thread_bits = offsets.iter().fold(0, |bits, offset| bits | offset);
-        Addresses { buffer, thread_offset: self.f.linear_map(self.thread, &offsets), thread_bits }
+        let thread = self.cluster_thread();
+        Addresses { buffer, thread_offset: self.f.linear_map(thread, &offsets), thread_bits }
     }
 
     pub(super) fn store_shared(&mut self, buffer: &Buffer, movement: &Movement<'_>, regs: &[Reg]) {

@@ -48,6 +48,11 @@ pub enum Expr {
     },
     /// Lane 0's value. Tells the assembler that a value is the same across the warp.
     Uniform(Reg),
+    /// The same place in the shared memory of the cluster's thread block `rank`.
+    InBlock {
+        address: Reg,
+        rank: Reg,
+    },
     /// True in one lane of the warp, the same each time.
     Elect,
 }
@@ -77,6 +82,7 @@ spelled! {
         Thread = "%tid.x", ClusterRank = "%cluster_ctarank",
         BlockX = "%ctaid.x", BlockY = "%ctaid.y", BlockZ = "%ctaid.z",
         BlocksX = "%nctaid.x", BlocksY = "%nctaid.y", BlocksZ = "%nctaid.z",
+        ClusterX = "%clusterid.x", ClustersX = "%nclusterid.x",
     }
     UnaryOp {
         Not = "not", Neg = "neg", Abs = "abs",
@@ -119,7 +125,7 @@ impl BinaryOp {
 impl Expr {
     pub fn class(&self) -> Class {
         match *self {
-            Self::Special(_) | Self::SharedBase | Self::Uniform(_) => Class::B32,
+            Self::Special(_) | Self::SharedBase | Self::Uniform(_) | Self::InBlock { .. } => Class::B32,
             Self::Compare(..) | Self::Elect => Class::Pred,
             Self::Ternary(TernaryOp::MadWide, ..) => Class::B64,
             Self::Unary(_, ty, _) | Self::Binary(_, ty, ..) | Self::Ternary(_, ty, _) => ty.class(),
@@ -135,6 +141,7 @@ impl Expr {
         match *self {
             Self::Const(..) | Self::Special(_) | Self::SharedBase | Self::Param(..) | Self::Elect => smallvec![],
             Self::Unary(_, _, src) | Self::Convert { src, .. } | Self::Uniform(src) => smallvec![(src, None)],
+            Self::InBlock { address, rank } => smallvec![(address, None), typed(rank, Ty::U32)],
             Self::Half { whole, .. } => smallvec![(whole, None)],
             Self::Binary(_, ty, a, b) | Self::Compare(_, ty, a, b) => smallvec![typed(a, ty), typed(b, ty)],
             Self::Ternary(_, ty, operands) => operands.iter().map(|&reg| typed(reg, ty)).collect(),

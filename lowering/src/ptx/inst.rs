@@ -49,6 +49,8 @@ pub enum Inst {
     Bulk(Bulk),
     Barrier,
     WarpBarrier,
+    ClusterArrive,
+    ClusterWait,
     /// Orders this thread's shared-memory writes before reads by the asynchronous proxy.
     FenceProxyAsync,
     Mma(Box<Mma>),
@@ -72,6 +74,8 @@ pub struct Address {
 pub enum Space {
     Global(GlobalHints),
     Shared,
+    /// The shared memory of any thread block of the cluster.
+    Cluster,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -189,7 +193,7 @@ impl Inst {
                 registers(&atomic.values);
             }
             Self::Bulk(bulk) => bulk.for_each_input(visit),
-            Self::WarpBarrier => {}
+            Self::WarpBarrier | Self::ClusterArrive | Self::ClusterWait => {}
             Self::Mma(mma) => [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs)),
             Self::Tcgen05(inst) => inst.for_each_input(visit),
             Self::Wgmma(wgmma) => {

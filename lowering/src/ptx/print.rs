@@ -16,6 +16,7 @@ pub struct Header<'a> {
     /// Each parameter's type, and whether it is a global address.
     pub params: &'a [(Ty, bool)],
     pub threads: u32,
+    pub num_ctas: u32,
 }
 
 pub(super) struct Printer<'a> {
@@ -134,7 +135,7 @@ impl Printer<'_> {
 
     /// Everything in front of the code. It is written last, when the register counts are known.
     fn preamble(&self) -> String {
-        let Header { name, params, threads } = self.header;
+        let Header { name, params, threads, num_ctas } = self.header;
         let target = self.function.target;
         let (major, minor) = target.ptx_version;
         let mut text = format!(".version {major}.{minor}\n.target {}\n.address_size 64\n\n", target.ptx_name);
@@ -144,7 +145,8 @@ impl Printer<'_> {
             let separator = if index + 1 < params.len() { "," } else { "" };
             _ = writeln!(text, "\t.param .{}{space} {name}_param_{index}{separator}", ty.name());
         }
-        _ = writeln!(text, ")\n.reqntid {threads}\n{{");
+        let cluster = if *num_ctas > 1 { format!(".reqnctapercluster {num_ctas}, 1, 1\n") } else { String::new() };
+        _ = writeln!(text, ")\n.reqntid {threads}\n{cluster}{{");
         for class in Class::ALL.into_iter().filter(|&class| self.counts[class as usize] > 0) {
             let (prefix, count) = (REGISTER_PREFIXES[class as usize], self.counts[class as usize] + 1);
             _ = writeln!(text, "\t.reg .{} {prefix}<{count}>;", class.untyped().name());
@@ -170,6 +172,7 @@ impl Printer<'_> {
             }
             Expr::Uniform(src) => return put!(self, "shfl.sync.idx.b32 ", dst, ", ", src, ", 0, 31, -1"),
             Expr::Elect => return put!(self, "elect.sync _|", dst, ", -1"),
+            Expr::InBlock { .. } => put!(self, "mapa.shared::cluster.u32"),
             Expr::Unary(op, ty, _) => put!(self, op.name(), ty),
             Expr::Binary(op, ty, ..) => put!(self, op.name(), ty),
             Expr::Ternary(op, ty, _) => put!(self, op.name(), ty),

@@ -56,6 +56,8 @@ impl Printer<'_> {
             Inst::Atomic(ref atomic) => put!(self, &**atomic),
             Inst::Bulk(ref bulk) => put!(self, bulk),
             Inst::WarpBarrier => put!(self, "bar.warp.sync -1"),
+            Inst::ClusterArrive => put!(self, "barrier.cluster.arrive.aligned"),
+            Inst::ClusterWait => put!(self, "barrier.cluster.wait.aligned"),
             Inst::Barrier => put!(self, "bar.sync 0"),
             Inst::FenceProxyAsync => put!(self, "fence.proxy.async.shared::cta"),
             Inst::Mma(ref mma) => {
@@ -73,6 +75,7 @@ impl Printer<'_> {
     fn access(&mut self, is_store: bool, space: Space, chunk: &Chunk) {
         put!(self, if is_store { "st" } else { "ld" });
         match space {
+            Space::Cluster => put!(self, ".shared::cluster"),
             Space::Shared => put!(self, ".shared"),
             Space::Global(GlobalHints { volatile: true, .. }) => put!(self, ".volatile.global"),
             Space::Global(hints) => put!(self, ".global", cache_qualifier(hints, is_store)),

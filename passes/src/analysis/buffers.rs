@@ -67,13 +67,13 @@ fn conversion_scratch(ir: &Ir, op: ConvertLayout) -> Option<u32> {
 
 /// Of the index bits in `axis`, those that a reduction folds before warps exchange results, and those of the exchange.
 pub fn reduction_across_warps(layout: &Layout, axis: u32) -> (u32, u32) {
-    let warps = axis & layout.mask(Level::Warp);
+    let warps = axis & (layout.mask(Level::Warp) | layout.mask(Level::Block));
     (axis & !warps, warps)
 }
 
 /// A scan goes through the bits in order, so its first exchange between warps is its largest.
 fn first_scan_across_warps(layout: &Layout, axis: u32) -> (u32, u32) {
-    let warps = axis & layout.mask(Level::Warp);
+    let warps = axis & (layout.mask(Level::Warp) | layout.mask(Level::Block));
     let lowest = warps & warps.wrapping_neg();
     (axis & lowest.wrapping_sub(1), lowest)
 }
@@ -88,9 +88,9 @@ fn combining_scratch(ir: &Ir, op: Op, axis: u32, step: fn(&Layout, u32) -> (u32,
 
 /// Of threads that hold the same element only one does an atomic, and the others learn its result from that one.
 fn broadcast_scratch(ir: &Ir, result: Value) -> Option<u32> {
-    let (ty, scalar) = (result.ty(ir), Layout::scalar(ir.num_warps()?));
+    let (ty, scalar) = (result.ty(ir), Layout::scalar(ir.num_warps()?, ir.num_ctas()));
     let layout = ty.layout(ir).unwrap_or(scalar);
-    let is_needed = layout.copy_bits() != 0 && !result.uses(ir).is_empty();
+    let is_needed = layout.cluster_copy_bits() != 0 && !result.uses(ir).is_empty();
     is_needed.then(|| Exchange::scratch_bytes(&layout, &layout, ty.element_bytes(ir)))
 }
 

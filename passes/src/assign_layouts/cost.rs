@@ -9,6 +9,8 @@ use crate::analysis::access;
 
 /// Two barriers and a round trip through shared memory.
 const EXCHANGE_LATENCY: f32 = 40.0;
+/// Two cluster barriers, and a read of another thread block's shared memory.
+const CLUSTER_LATENCY: f32 = 1000.0;
 /// The wait for a load that the pipeliner would otherwise have hidden.
 const EXPOSED_LOAD: f32 = 400.0;
 /// The assumed trip count of a loop.
@@ -54,12 +56,14 @@ impl Solver<'_> {
         let words = |registers: usize| registers as f32 * value.ty(self.ir).element_bytes(self.ir) as f32 / 4.0;
         // A staged load is in shared memory already.
         let store = if self.stageable[value] { 0.0 } else { words(from.registers()) + EXCHANGE_LATENCY };
-        (store + words(to.registers())) * self.frequency(value)
+        let crossing = if from.block == to.block { 0.0 } else { CLUSTER_LATENCY };
+        (store + crossing + words(to.registers())) * self.frequency(value)
     }
 
     fn recomputation(&mut self, value: Value, natural: Encoding, wanted: Encoding, depth: u32) -> Option<f32> {
         let op = value.op(self.ir).filter(|&op| Role::of(self.ir, op) == Role::Movable)?;
-        let operand_encoding = self.backward(op, wanted)?;
+        let operand_encoding =
+            self.backward(op, wanted).filter(|_| self.cut_like_buffer(op, value, wanted) == wanted)?;
         let mut work = self.work(op, wanted);
         if op.results(self.ir).len() == 1 && value.only_use(self.ir).is_some() {
             work = (work - self.work(op, natural)).max(0.0);

@@ -2,7 +2,7 @@
 
 use warploom_dialect::layout::Encoding;
 use warploom_dialect::ops::{For, Store};
-use warploom_dialect::{Block, Op, OpView, Opcode, Use, Value};
+use warploom_dialect::{Block, Ir, Op, OpView, Opcode, Use, Value};
 
 use super::{Role, Solver};
 
@@ -34,17 +34,7 @@ impl Solver<'_> {
 
     /// The layout that a pinned op, or the destination of a control-flow edge, has for this operand.
     pub(super) fn fixed_encoding(&self, slot: Use) -> Option<Encoding> {
-        let (ir, op, index) = (&*self.ir, slot.op, slot.index as usize);
-        let first_args = |op: Op| op.regions(ir)[0].entry(ir).args(ir);
-        let destination = match (op.opcode(ir), op.parent(ir)?) {
-            (Opcode::For, _) => op.results(ir)[index.checked_sub(For::FIRST_INIT)?],
-            (Opcode::While, _) => first_args(op)[index],
-            (Opcode::Condition, parent) => parent.results(ir)[index.checked_sub(1)?],
-            (Opcode::Yield, parent) if parent.opcode(ir) == Opcode::While => first_args(parent)[index],
-            (Opcode::Yield, parent) => parent.results(ir)[index],
-            _ => return self.pinned.get(&slot).copied(),
-        };
-        self.natural[destination]
+        destination(self.ir, slot).map_or_else(|| self.pinned.get(&slot).copied(), |value| self.natural[value])
     }
 
     fn demand_fixed_operands(&mut self, op: Op) {
@@ -95,8 +85,19 @@ impl Solver<'_> {
     fn instantiate_follower(&mut self, op: Op) {
         let Some(&first) = self.tensors(op.operands(self.ir)).first() else { return };
         let operands = self.agreed(op).unwrap_or_else(|| self.plain(first));
+        let operands = self.cut_like_buffer(op, first, operands);
         let results = if self.tensors(op.results(self.ir)).is_empty() { operands } else { self.forward(op, operands) };
         self.instantiate(op, Instance { operands, results });
+    }
+
+    /// `encoding`, unless `op` moves `tensor` to or from a buffer that is cut otherwise among thread blocks.
+    pub(super) fn cut_like_buffer(&mut self, op: Op, tensor: Value, encoding: Encoding) -> Encoding {
+        let ir = &*self.ir;
+        let buffer = op.operands(ir).iter().chain(op.results(ir)).find_map(|value| value.ty(ir).as_memdesc(ir));
+        let Some(cta) = buffer.map(|buffer| buffer.encoding.cta_layout(ir)) else { return encoding };
+        let is_cluster_wide = ir.num_ctas() > 1 && cta.ctas_per_cga.iter().product::<u32>() == ir.num_ctas();
+        let differs = is_cluster_wide && cta.bases(tensor.shape(ir)) != self.layout(tensor, encoding).block;
+        if differs { self.plain_with(tensor, cta) } else { encoding }
     }
 
     fn instantiate_store(&mut self, op: Store) {
@@ -110,4 +111,18 @@ impl Solver<'_> {
         let encoding = if own_cost < coalesced_cost { own } else { coalesced };
         self.instantiate(*op, Instance { operands: encoding, results: encoding });
     }
+}
+
+/// The value that control flow passes this operand on to.
+pub fn destination(ir: &Ir, slot: Use) -> Option<Value> {
+    let (op, index) = (slot.op, slot.index as usize);
+    let first_args = |op: Op| op.regions(ir)[0].entry(ir).args(ir);
+    Some(match (op.opcode(ir), op.parent(ir)?) {
+        (Opcode::For, _) => op.results(ir)[index.checked_sub(For::FIRST_INIT)?],
+        (Opcode::While, _) => first_args(op)[index],
+        (Opcode::Condition, parent) => parent.results(ir)[index.checked_sub(1)?],
+        (Opcode::Yield, parent) if parent.opcode(ir) == Opcode::While => first_args(parent)[index],
+        (Opcode::Yield, parent) => parent.results(ir)[index],
+        _ => return None,
+    })
 }

@@ -20,12 +20,13 @@ use std::rc::Rc;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use warploom_dialect::layout::{Encoding, Layout};
+use warploom_dialect::layout::{Blocked, CtaLayout, Encoding, EncodingKind, Layout};
 use warploom_dialect::ops::ConvertLayout;
 use warploom_dialect::{Ir, Op, Type, Use, Value};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::dce;
+pub(crate) use demand::destination;
 use relation::Role;
 
 pub fn run(ir: &mut Ir) {
@@ -120,10 +121,14 @@ impl<'a> Solver<'a> {
         self.layouts.entry((value.ty(ir), encoding)).or_insert_with(make).clone()
     }
 
-    /// The layout for a value that nothing constrains.
+    /// The layout for a value that nothing constrains. Each thread block of a cluster has all of it.
     fn plain(&mut self, value: Value) -> Encoding {
-        let (shape, num_ctas) = (warploom_dialect::Dims::from(value.shape(self.ir)), self.ir.num_ctas());
-        Encoding::unconstrained(self.ir, &shape, self.num_warps, num_ctas)
+        self.plain_with(value, CtaLayout::along(value.shape(self.ir).len(), None, self.ir.num_ctas()))
+    }
+
+    fn plain_with(&mut self, value: Value, cta: CtaLayout) -> Encoding {
+        let blocked = Blocked::plain(value.shape(self.ir), self.num_warps, cta);
+        self.ir.intern_encoding(EncodingKind::Blocked(blocked))
     }
 
     fn natural_or_plain(&mut self, value: Value) -> Encoding {

@@ -43,8 +43,10 @@ impl Solver<'_> {
             let is_wasteful = |this: &mut Self, layout| {
                 op.opcode(this.ir) == Opcode::Broadcast && this.has_idle_threads(result, layout)
             };
-            self.natural[result] =
-                natural.map(|layout| if is_wasteful(self, layout) { self.plain(result) } else { layout });
+            self.natural[result] = natural.map(|layout| match is_wasteful(self, layout) {
+                true => self.plain_with(result, layout.cta_layout(self.ir)),
+                false => layout,
+            });
         }
     }
 
@@ -85,7 +87,8 @@ impl Solver<'_> {
     /// Whether threads hold copies while each holds several elements.
     fn has_idle_threads(&mut self, value: Value, encoding: Encoding) -> bool {
         let layout = self.layout(value, encoding);
-        layout.registers() as u64 > ((1u64 << layout.space.bits()) / u64::from(self.num_warps * WARP_SIZE)).max(1)
+        layout.registers() as u64
+            > ((1u64 << layout.held_bits().count_ones()) / u64::from(self.num_warps * WARP_SIZE)).max(1)
     }
 
     /// A carried tensor takes the layout that the body gives it, so the body is first seen with those left open.

@@ -35,7 +35,7 @@ pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> R
     let target = ir.target()?;
     let mut loops = ir.root().find_all::<For>(ir);
     loops.retain(|&op| is_candidate(ir, op));
-    if loops.is_empty() || !target.has_cp_async() || ir.num_ctas() > 1 {
+    if loops.is_empty() || !target.has_cp_async() {
         return Ok(());
     }
     let axis = AxisAnalysis::new(ir);

@@ -1,8 +1,8 @@
 //! Deciding how one loop is pipelined, before it is touched.
 
-use warploom_dialect::layout::Encoding;
+use warploom_dialect::layout::{Encoding, Level};
 use warploom_dialect::ops::{AtomicRmw, DescriptorLoad, For, Load, LocalAlloc, MemSemantic, WarpGroupDot};
-use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Value};
+use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Type, Value};
 
 use super::producer::Producer;
 use super::ring;
@@ -156,7 +156,8 @@ fn bytes_needed(ir: &Ir, for_op: For, loads: &[Staged], slots: u32) -> u64 {
             |staged: &Staged| op.opcode(ir) == Opcode::ConvertLayout && op.operand(ir, 0) == staged.load.result(ir);
         loads.iter().any(|staged| staged.direct.is_some_and(|buffer| *buffer == op) || reads(staged))
     };
-    let rings: u64 = loads.iter().map(|staged| staged.load.result(ir).ty(ir).bytes(ir) * u64::from(slots)).sum();
+    let slot_bytes = |ty: Type| ty.bytes(ir) >> ty.layout(ir).map_or(0, |it| it.mask(Level::Block).count_ones());
+    let rings: u64 = loads.iter().map(|staged| slot_bytes(staged.load.result(ir).ty(ir)) * u64::from(slots)).sum();
     let others =
         for_op.descendants(ir).into_iter().filter(|&op| !is_replaced(op)).filter_map(|op| Footprint::of(ir, op));
     rings + others.map(|footprint| footprint.bytes()).sum::<u64>()

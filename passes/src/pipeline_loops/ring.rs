@@ -39,7 +39,7 @@ pub fn swizzled_encoding(ir: &mut Ir, loaded: Value, run: &[u32]) -> Option<Enco
     let readers: Vec<Layout> = loaded.users(ir).filter_map(|user| read_as(user).layout(ir)).collect();
 
     let order = copied.order();
-    let row_bytes = shape[order[0] as usize] * bytes;
+    let row_bytes = cta.shape_per_cta(&shape)[order[0] as usize] * bytes;
     let span = row_bytes.min(WAVEFRONT_BYTES);
     let unswizzled = SwizzledShared { vec: 1, per_phase: 1, max_phase: 1, order, cta };
     let swizzled = [1, 2, 4].map(|units| units * UNIT_BYTES).into_iter().filter(|&group| group < span).map(|group| {

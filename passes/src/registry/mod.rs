@@ -80,6 +80,9 @@ passes! {
     /// Lays out each load, store and atomic for wide accesses to consecutive addresses
     Coalesce = "tritongpu-coalesce", Ttgir, |ir, _| coalesce::run(ir);
 
+    /// Chooses how tensors are cut among the thread blocks of a cluster
+    PlanCtas = "warploom-plan-ctas", Ttgir, |ir, _| plan_ctas::run(ir);
+
     /// Puts dots on tensor cores, choosing instructions and layouts as Triton 3.5.1 does
     AccelerateMatmul { exact_numerics: bool = "false", tcgen05: bool = "true", fit_tcgen05: bool = "false" } = "tritongpu-accelerate-matmul", Any,
         |ir, diagnostics| accelerate_matmul::run(ir, accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05 }, diagnostics);
@@ -109,6 +112,9 @@ passes! {
 
     /// Gives buffers and scratch space their offsets in shared memory
     AllocateShared = "warploom-allocate-shared", Ttgir, |ir, _| allocate_shared::run(ir);
+
+    /// Places the cluster barriers that keep accesses to global memory in order
+    OrderCtas = "warploom-order-ctas", Ttgir, |ir, _| plan_ctas::ordering::run(ir);
 
     /// Places the barriers and proxy fences that shared memory needs
     PlaceBarriers = "warploom-place-barriers", Ttgir, |ir, _| place_barriers::run(ir);
