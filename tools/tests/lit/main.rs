@@ -22,14 +22,13 @@ fn main() -> ExitCode {
     if no_shell {
         eprintln!("skipped the lit tests: they need bash");
     }
-    let (lit, corpus) = (files(&tests.join("lit"), "mlir"), files(&tests.join("corpus/ttir"), "ttir"));
-    for path in lit.iter().cloned() {
+    let alone = |path: PathBuf| Trial::test(format!("alone/{}", name(&path)), move || alone::check(&path));
+    for path in files(&tests.join("lit"), "mlir") {
+        trials.push(alone(path.clone()));
         trials.push(Trial::test(name(&path), move || lit_test(&path)).with_ignored_flag(no_shell));
     }
-    for path in lit.iter().chain(&corpus).cloned() {
-        trials.push(Trial::test(format!("alone/{}", name(&path)), move || alone::check(&path)));
-    }
-    for path in corpus {
+    for path in files(&tests.join("corpus/ttir"), "ttir") {
+        trials.push(alone(path.clone()));
         for target in ["sm_80", "sm_89", "sm_90"] {
             let (name, path) = (format!("stages/{target}/{}", name(&path)), path.clone());
             trials.push(Trial::test(name, move || fixed_point::check_stages(&path, target.parse()?)));
