@@ -60,6 +60,11 @@ impl Target {
         self.capability >= 80
     }
 
+    /// The f64 shapes with 16 rows, which run at twice the rate of `m8n8k4`.
+    pub fn has_wide_f64_mma(self) -> bool {
+        self.capability >= 90
+    }
+
     pub fn has_fp8_conversions(self) -> bool {
         self.capability >= 89
     }

@@ -124,7 +124,7 @@ fn compute(f: &mut Function, opcode: Opcode, ty: Ty, keeps_nan: bool, x: &[Reg])
         Opcode::Sqrt | Opcode::PreciseSqrt => f.unary(UnaryOp::Sqrt, ty, x[0]),
         Opcode::Rsqrt => f.unary(UnaryOp::RsqrtApprox, ty, x[0]),
         Opcode::Log2 => f.unary(UnaryOp::Log2Approx, ty, x[0]),
-        Opcode::Exp2 => f.unary(UnaryOp::Exp2Approx, ty, x[0]),
+        Opcode::Exp2 => f.unary(UnaryOp::Exp2Flushing, ty, x[0]),
         Opcode::Exp => {
             let log2_e = f.word(std::f32::consts::LOG2_E.to_bits());
             let exponent = f.binary(BinaryOp::Mul, ty, x[0], log2_e);

@@ -86,7 +86,10 @@ spelled! {
     }
     UnaryOp {
         Not = "not", Neg = "neg", Abs = "abs",
-        Sqrt = "sqrt.rn", Exp2Approx = "ex2.approx", Log2Approx = "lg2.approx", RsqrtApprox = "rsqrt.approx",
+        Sqrt = "sqrt.rn", Exp2Approx = "ex2.approx",
+        /// A subnormal result is zero, which spares three instructions.
+        Exp2Flushing = "ex2.approx.ftz",
+        Log2Approx = "lg2.approx", RsqrtApprox = "rsqrt.approx",
     }
     /// Float `Add`, `Sub` and `Mul` name no rounding, which lets the assembler fuse them, as it does for Triton.
     BinaryOp {

@@ -231,11 +231,28 @@ impl Function {
         }
     }
 
+    /// `(fixed & varying) & varying` as `fixed & (varying & varying)`. A mask's rows differ in the part that a loop leaves
+    /// fixed, so they then share the rest.
+    fn regroup_masks(&mut self, inner: Reg, outer: Reg) -> Option<Reg> {
+        let Expr::Binary(BinaryOp::And, Ty::Pred, a, b) = self.expr(inner)? else { return None };
+        let varies = |reg: Reg| self.nodes[reg].varies;
+        let (fixed, varying) = if varies(a) < varies(b) { (a, b) } else { (b, a) };
+        (varies(fixed) < varies(varying).min(varies(outer))).then(|| {
+            let shared = self.intern(Expr::Binary(BinaryOp::And, Ty::Pred, varying, outer));
+            self.intern(Expr::Binary(BinaryOp::And, Ty::Pred, fixed, shared))
+        })
+    }
+
     fn fold_integers(&mut self, op: BinaryOp, ty: Ty, a: Reg, b: Reg) -> Option<Reg> {
         use BinaryOp::*;
         let class = ty.class();
         if op == Add {
             return Some(self.add(a, b));
+        }
+        if (op, ty) == (And, Ty::Pred)
+            && let Some(regrouped) = self.regroup_masks(a, b)
+        {
+            return Some(regrouped);
         }
         let Some(constant) = self.as_const(b) else {
             return (a == b && matches!(op, And | Or | Min | Max)).then_some(a);

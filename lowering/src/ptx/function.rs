@@ -34,6 +34,8 @@ pub(super) struct Node {
     pub class: Class,
     /// Bits that are zero in every thread.
     pub zeros: u64,
+    /// How many scopes were open where the last variable that it depends on was written.
+    pub varies: u32,
     /// How many scopes were open where it is computed. 0 while it floats.
     depth: u32,
 }
@@ -114,7 +116,8 @@ impl Function {
             Entry::Vacant(slot) => slot.insert(reg),
         };
         let zeros = self.known_zeros(expr);
-        self.nodes.push(Node { def: Def::Pure(expr), class: expr.class(), zeros, depth: 0 })
+        let varies = expr.operands().iter().map(|&(operand, _)| self.nodes[operand].varies).max().unwrap_or(0);
+        self.nodes.push(Node { def: Def::Pure(expr), class: expr.class(), zeros, varies, depth: 0 })
     }
 
     /// Records that `bits` of `reg` are always zero. Values already made from it do not learn of it.
@@ -151,7 +154,8 @@ impl Function {
     }
 
     fn variable_at(&mut self, home: Reg, class: Class) -> Reg {
-        self.nodes.push(Node { def: Def::Variable { home }, class, zeros: 0, depth: self.scopes.len() as u32 })
+        let depth = self.scopes.len() as u32;
+        self.nodes.push(Node { def: Def::Variable { home }, class, zeros: 0, varies: depth, depth })
     }
 
     pub fn label(&mut self) -> Label {

@@ -14,9 +14,11 @@
 //! ```
 
 mod plan;
+mod prefetch;
 mod producer;
 mod rewrite;
 mod ring;
+mod waits;
 
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Diagnostic, Ir, Op, Opcode};
@@ -34,18 +36,23 @@ const LOOP_STAGES: &str = "tt.num_stages";
 pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let target = ir.target()?;
     let mut loops = ir.root().find_all::<For>(ir);
-    loops.retain(|&op| is_candidate(ir, op));
-    if loops.is_empty() || !target.has_cp_async() {
+    loops.retain(|&op| is_candidate(ir, op) && stages_of(ir, op, num_stages) >= 2);
+    if loops.is_empty() {
         return Ok(());
     }
     let axis = AxisAnalysis::new(ir);
     let plans: Vec<Plan> = loops
-        .into_iter()
-        .filter_map(|op| Plan::new(ir, &axis, op, stages_of(ir, op, num_stages), target, diagnostics))
+        .iter()
+        .filter(|_| target.has_cp_async())
+        .filter_map(|&op| Plan::new(ir, &axis, op, stages_of(ir, op, num_stages), target, diagnostics))
         .collect();
     for plan in &plans {
         tracing::debug!(?plan, "pipelining");
         rewrite::apply(ir, plan);
+    }
+    for &for_op in &loops {
+        waits::defer(ir, for_op);
+        prefetch::apply(ir, for_op);
     }
     dce::run(ir);
     Ok(())

@@ -1,15 +1,14 @@
 //! Deciding how one loop is pipelined, before it is touched.
 
 use warploom_dialect::layout::{Encoding, Level};
-use warploom_dialect::ops::{AtomicRmw, DescriptorLoad, For, Load, LocalAlloc, MemSemantic, WarpGroupDot};
-use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Type, Value};
+use warploom_dialect::ops::{DescriptorLoad, For, Load, LocalAlloc, WarpGroupDot};
+use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Type, Value};
 
 use super::producer::Producer;
 use super::ring;
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of};
-use crate::analysis::roots::accessed_root;
 use crate::{rings, tma};
 
 /// More would only make the prologue long: no ring that deep of useful tiles fits.
@@ -55,7 +54,7 @@ impl Plan {
         target: Target,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<Self> {
-        let stages = Some(stages.min(MAX_STAGES)).filter(|&stages| stages >= 2)?;
+        let stages = stages.clamp(2, MAX_STAGES);
         let mut decline = |ir: &Ir, load: Op, why: &str| {
             diagnostics.push(load.remark(ir, format!("this load is not pipelined: {why}")));
         };
@@ -112,18 +111,6 @@ impl Staged {
     fn new(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Result<Self, &'static str> {
         let loaded = op.result(ir);
         let producer = Producer::of(ir, for_op, op)?;
-        let read: Vec<Value> = producer.ops().chain([op]).filter_map(|op| accessed_root(ir, op)).collect();
-        let writes_it = |other: Op| {
-            other.has(ir, Traits::WRITES_GLOBAL) && accessed_root(ir, other).is_none_or(|root| read.contains(&root))
-        };
-        // Loops that spin on an atomic, or that have a barrier, wait for what other programs write.
-        let synchronises = |other: Op| match other.opcode(ir) {
-            Opcode::AtomicRmw => AtomicRmw::wrap(other).semantic(ir) != MemSemantic::Relaxed,
-            opcode => matches!(opcode, Opcode::AtomicCas | Opcode::Barrier),
-        };
-        if for_op.descendants(ir).into_iter().any(|other| writes_it(other) || synchronises(other)) {
-            return Err("the loop writes the memory that it reads, or synchronises with other writers");
-        }
         let (source, direct, encoding) = if let Some(load) = op.view::<Load>(ir) {
             let run = ring::within_padding(ir, loaded, access::as_copy(ir, axis, load)?);
             let direct = ring::direct_buffer(ir, loaded, &run);
@@ -163,17 +150,20 @@ fn bytes_needed(ir: &Ir, for_op: For, loads: &[Staged], slots: u32) -> u64 {
     rings + others.map(|footprint| footprint.bytes()).sum::<u64>()
 }
 
+/// Whether a dot's operand is a slot of a ring, or a buffer that was filled in front of the loop.
+pub fn is_in_place(ir: &Ir, for_op: For, loads: &[Staged], operand: Value) -> bool {
+    allocation_of(ir, operand).is_some_and(|buffer| {
+        let is_constant = buffer.out(ir).ty(ir).as_memdesc(ir).is_some_and(|ty| !ty.mutable);
+        is_constant && !for_op.defines_inside(ir, buffer.out(ir))
+            || loads.iter().any(|staged| staged.direct == Some(buffer))
+    })
+}
+
 /// The chains of `wgmma`s that take a carried accumulator and yield it again, with nothing else looking at it, and
 /// whose operands stay as they are for another iteration.
 fn overlapped_dots(ir: &Ir, for_op: For, loads: &[Staged]) -> Vec<WarpGroupDot> {
     let body = for_op.body(ir);
-    let stays = |operand: Value| {
-        allocation_of(ir, operand).is_some_and(|buffer| {
-            let is_constant = buffer.out(ir).ty(ir).as_memdesc(ir).is_some_and(|ty| !ty.mutable);
-            is_constant && buffer.block(ir) != Some(body) && !for_op.defines_inside(ir, operand)
-                || loads.iter().any(|staged| staged.direct == Some(buffer))
-        })
-    };
+    let stays = |operand: Value| is_in_place(ir, for_op, loads, operand);
     let chain_from = |index: usize| {
         let (mut value, mut chain) = (for_op.carried(ir)[index], Vec::new());
         loop {

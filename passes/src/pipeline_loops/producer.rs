@@ -1,8 +1,10 @@
 //! The part of a loop that runs ahead: what computes the addresses and masks of the staged loads.
 
 use rustc_hash::FxHashSet;
-use warploom_dialect::ops::{For, IntPredicate, Load};
-use warploom_dialect::{Builder, Ir, Op, Opcode, Traits, Type, Value, ValueMap, Values};
+use warploom_dialect::ops::{AtomicRmw, For, IntPredicate, Load, MemSemantic};
+use warploom_dialect::{Builder, Ir, Op, OpView, Opcode, Traits, Type, Value, ValueMap, Values};
+
+use crate::analysis::roots::accessed_root;
 
 /// Ops of a loop's body, and the carried values that they read and update.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +45,15 @@ impl Producer {
                 }
             }
         }
+        let read: Vec<Value> = producer.ops().chain([load]).filter_map(|op| accessed_root(ir, op)).collect();
+        if for_op.descendants(ir).into_iter().any(|other| may_change(ir, other, &read)) {
+            return Err("the loop writes the memory that it reads, or synchronises with other writers");
+        }
         Ok(producer)
+    }
+
+    pub fn include(&mut self, op: Op) {
+        self.ops.insert(op);
     }
 
     pub fn contains(&self, op: Op) -> bool {
@@ -96,6 +106,16 @@ impl Producer {
         };
         (map, next)
     }
+}
+
+/// Whether memory under `roots` may hold something else after `op`. Loops that spin on an atomic, or that have a
+/// barrier, wait for what others write.
+fn may_change(ir: &Ir, op: Op, roots: &[Value]) -> bool {
+    let synchronises = match op.opcode(ir) {
+        Opcode::AtomicRmw => AtomicRmw::wrap(op).semantic(ir) != MemSemantic::Relaxed,
+        opcode => matches!(opcode, Opcode::AtomicCas | Opcode::Barrier),
+    };
+    synchronises || op.has(ir, Traits::WRITES_GLOBAL) && accessed_root(ir, op).is_none_or(|root| roots.contains(&root))
 }
 
 /// The index of a load's mask among its operand groups.

@@ -1,13 +1,14 @@
 //! Carrying out a [`Plan`].
 
 use warploom_dialect::ops::{
-    AsyncCommit, AsyncCopy, AsyncWait, BarrierExpect, LocalDealloc, TmaLoad, WaitBarrier, WarpGroupDotWait,
+    AsyncCommit, AsyncCopy, AsyncWait, BarrierExpect, LocalDealloc, TmaLoad, WaitBarrier, WarpGroupDot,
 };
-use warploom_dialect::{Builder, Ir, Opcode, Position, Type, Value, Values};
+use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Type, Value, Values};
 
 use super::STAGES;
-use super::plan::{Plan, Source, Staged};
+use super::plan::{Plan, Source, Staged, is_in_place};
 use super::producer::{State, mask_in_range};
+use super::waits::wait_for;
 use crate::analysis::access::COPY_WIDTH;
 use crate::analysis::buffers::allocation_of;
 use crate::tma::Mbarriers;
@@ -69,11 +70,22 @@ fn first_free_position(ir: &mut Ir, plan: &Plan, after_wait: Position) -> Positi
             overlap_dots(ir, plan);
             end
         }
-        slots if slots > plan.distance() && !tensor_memory::may_overlap(ir, plan.for_op) => after_wait,
+        slots if slots > plan.distance() && !tensor_memory::may_overlap(ir, plan.for_op) => {
+            early_dot(ir, plan).map_or(after_wait, Position::After)
+        }
         // With deeper rings the copies can wait, which lets reads and dots interleave and keeps fewer registers live.
         1 => last_load.map_or(end, Position::After),
         _ => end,
     }
+}
+
+/// The first dot, if it can start as soon as the copies have arrived. The next copies then start in its shadow.
+fn early_dot(ir: &Ir, plan: &Plan) -> Option<Op> {
+    let first = plan.for_op.body(ir).ops(ir).find_map(|op| op.view::<WarpGroupDot>(ir))?;
+    [first.a(ir), first.b(ir)]
+        .into_iter()
+        .all(|operand| is_in_place(ir, plan.for_op, &plan.loads, operand))
+        .then_some(*first)
 }
 
 impl Storage {
@@ -129,16 +141,6 @@ fn overlap_dots(ir: &mut Ir, plan: &Plan) {
     let results = plan.overlapped.iter().map(|dot| dot.out(ir));
     let yielded: Values = results.filter(|out| terminator.operands(ir).contains(out)).collect();
     wait_for(&mut Builder::before(ir, terminator), &yielded, &[], plan.overlapped.len() as u32);
-}
-
-/// Puts a wait between `accumulators` and their users. The buffers that the dots read stay allocated until then.
-fn wait_for(b: &mut Builder<'_>, accumulators: &[Value], buffers: &[Value], pending: u32) {
-    let inputs: Values = accumulators.iter().chain(buffers).copied().collect();
-    let types: Vec<Type> = inputs.iter().map(|input| input.ty(b.ir)).collect();
-    let wait = WarpGroupDotWait::build(b, &types, &inputs, pending);
-    for (index, &accumulator) in accumulators.iter().enumerate() {
-        b.ir.replace_uses_if(accumulator, wait.outs(b.ir)[index], |_, slot| slot.op != *wait);
-    }
 }
 
 /// Behind the loop: waits for everything in flight, and frees the rings.

@@ -38,7 +38,11 @@ impl Lowerer<'_> {
         if !self.f.target.has_mma_m16() || is_fp8_into_f16 && self.f.target.ptx_version < (8, 7) {
             return Err(self.unsupported(*op, &format!(" by `mma.sync` on {} into {}", a_type.name(), acc_type.name())));
         }
-        let (m, k) = if a_type == Ty::F64 { (8, 4) } else { (16, 256 / bits) };
+        let (m, k) = match a_type {
+            Ty::F64 if self.f.target.has_wide_f64_mma() => (16, 16),
+            Ty::F64 => (8, 4),
+            _ => (16, 256 / bits),
+        };
         let types = MmaTypes { m, n: 8, k, acc: acc_type, a: a_type, b: b_type };
         self.dot_instructions.push(types.mma_name());
 
@@ -82,16 +86,14 @@ impl Lowerer<'_> {
     }
 
     /// PTX manual, "Matrix Fragments for mma.m16n8k16": a word of consecutive K, then for A the row eight below, then
-    /// the second half of K. The f64 instruction takes one element.
+    /// the rest of K, of which four lanes hold a word each.
     fn mma_operand(&mut self, value: Value, k_dim: usize, types: MmaTypes, is_a: bool) -> Operand {
         let (layout, bits) = (self.layout(value), self.bits(value));
         let mut along_k = layout.space.steps(k_dim).filter(|step| layout.register.contains(step));
-        let mut inner = Vec::new();
-        if types.a != Ty::F64 {
-            inner.extend((0..(32 / bits).ilog2()).map(|_| along_k.next()));
-            inner.extend(is_a.then(|| Some(layout.space.along(k_dim - 1, 8))));
-            inner.push(along_k.next());
-        }
+        let per_word = (32 / bits).max(1);
+        let mut inner: Vec<Option<u32>> = (0..per_word.ilog2()).map(|_| along_k.next()).collect();
+        inner.extend((is_a && types.m == 16).then(|| Some(layout.space.along(k_dim - 1, 8))));
+        inner.extend((0..(types.k / (4 * per_word)).ilog2()).map(|_| along_k.next()));
         let outer = along_k.collect();
         let counts = self.f.none_set(self.thread, (layout.copy_bits() & 0b11).into());
         Operand { regs: self.regs(value), layout, bits, k_dim, inner, outer, counts, fragments: FxHashMap::default() }
