@@ -58,6 +58,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::AssignLayouts,
         Pass::OrientOperands,
         Pass::HoistAccumulators,
+        Pass::PromoteOperands,
         Pass::PipelineLoops { num_stages: options.num_stages },
         Pass::ExpandTma,
         Pass::ExpandConversions { target: options.target },

@@ -84,8 +84,13 @@ passes! {
     PlanCtas = "warploom-plan-ctas", Ttgir, |ir, _| plan_ctas::run(ir);
 
     /// Puts dots on tensor cores, choosing instructions and layouts as Triton 3.5.1 does
-    AccelerateMatmul { exact_numerics: bool = "false", tcgen05: bool = "true", fit_tcgen05: bool = "false" } = "tritongpu-accelerate-matmul", Any,
-        |ir, diagnostics| accelerate_matmul::run(ir, accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05 }, diagnostics);
+    AccelerateMatmul {
+        exact_numerics: bool = "false",
+        tcgen05: bool = "true",
+        fit_tcgen05: bool = "false",
+    } = "tritongpu-accelerate-matmul", Any, |ir, diagnostics| {
+        accelerate_matmul::run(ir, accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05 }, diagnostics)
+    };
 
     /// Chooses every tensor's layout by cost, and converts only where that is cheapest
     AssignLayouts = "warploom-assign-layouts", Ttgir, |ir, _| assign_layouts::run(ir);
@@ -95,6 +100,9 @@ passes! {
 
     /// Keeps accumulators in tensor memory from one dot to the next, and across loops
     HoistAccumulators = "warploom-hoist-accumulators", Ttgir, |ir, _| tensor_memory::hoist::run(ir);
+
+    /// Puts the A operands that come from other dots in tensor memory
+    PromoteOperands = "warploom-promote-operands", Ttgir, |ir, _| tensor_memory::promote::run(ir);
 
     /// Turns the loads of loops with dots into asynchronous copies that run ahead
     PipelineLoops { num_stages: u32 = "3" } = "warploom-pipeline-loops", Ttgir,

@@ -57,6 +57,12 @@ pub(crate) fn placement(ir: &Ir, op: Op) -> Result<Option<(Footprint, u64)>, Dia
     footprint(ir, op).map(|footprint| Ok((footprint, first_column(ir, op)?.into()))).transpose()
 }
 
+/// Whether `more` columns are free throughout the kernel.
+pub(super) fn has_room(ir: &Ir, more: u64) -> bool {
+    let intervals = live_intervals(ir, MemorySpace::Tensor, footprint);
+    intervals.is_ok_and(|intervals| pack(&intervals).1 + more <= TENSOR_MEMORY_COLUMNS.into())
+}
+
 pub(super) fn columns(ir: &Ir, alloc: TmemAlloc) -> u64 {
     footprint(ir, *alloc).map_or(0, |footprint| footprint.bytes())
 }

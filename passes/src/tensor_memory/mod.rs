@@ -1,14 +1,15 @@
 //! Blackwell's tensor memory, and the dots that run in it.
 //!
 //! accelerate-matmul gives each dot a buffer of its own, which it fills, multiplies into and reads. [`hoist`] keeps an
-//! accumulator there from one dot to the next, [`completion`] says when each dot is waited for, and [`allocate`] gives
-//! the buffers their columns.
+//! accumulator there from one dot to the next, [`promote`] moves operands there, [`completion`] says when each dot is
+//! waited for, and [`allocate`] gives the buffers their columns.
 
 pub mod allocate;
 pub mod completion;
 pub mod hoist;
 mod mma;
 mod overlap;
+pub mod promote;
 
 use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op, Value};
 

@@ -12,7 +12,6 @@
 //! A new mbarrier counts the phase before its first as complete, so the first iteration and an empty loop need no
 //! special case.
 
-use warploom_dialect::layout::TENSOR_MEMORY_COLUMNS;
 use warploom_dialect::ops::{For, LocalAlloc, LocalStore, TmemAlloc, TmemStore, WaitBarrier};
 use warploom_dialect::{
     Builder, Diagnostic, Dims, Ir, MemDescType, MemorySpace, Op, Opcode, Position, Traits, Type, Value,
@@ -84,19 +83,20 @@ fn candidates(ir: &Ir, for_op: For) -> Vec<Mma> {
     let qualifies = |dot: &Mma| {
         dot.parent(ir) == Some(*for_op) && !dot.is_async(ir) && dot.always_runs(ir) && dot.inputs(ir).all(is_known)
     };
-    let stays = |acc: Value| {
+    // The hardware keeps dots into one accumulator in order only if they are of one kind.
+    let kind = |dot: Mma| {
+        let scales = dot.scales(ir).map(|[scales, _]| (scales.ty(ir), dot.a(ir).shape(ir)));
+        (dot.a(ir).element(ir), dot.formats(ir), scales)
+    };
+    let stays = |own: Mma| {
+        let acc = own.acc(ir);
         let mut users = acc.users(ir).filter(|user| user.ancestor_in(ir, for_op.body(ir)).is_some());
         acc.producer::<TmemAlloc>(ir).is_some()
             && !for_op.defines_inside(ir, acc)
             && acc.users(ir).all(|user| !user.has(ir, Traits::VIEW))
-            && users.all(|user| Mma::of(ir, user).is_some_and(|dot| qualifies(&dot)))
+            && users.all(|user| Mma::of(ir, user).is_some_and(|dot| qualifies(&dot) && kind(dot) == kind(own)))
     };
-    for_op
-        .body(ir)
-        .ops(ir)
-        .filter_map(|op| Mma::of(ir, op))
-        .filter(|dot| qualifies(dot) && stays(dot.acc(ir)))
-        .collect()
+    for_op.body(ir).ops(ir).filter_map(|op| Mma::of(ir, op)).filter(|dot| qualifies(dot) && stays(*dot)).collect()
 }
 
 fn is_written_only_after(ir: &Ir, for_op: For, owner: Op, last: Op) -> bool {
@@ -110,13 +110,13 @@ fn is_written_only_after(ir: &Ir, for_op: For, owner: Op, last: Op) -> bool {
 
 /// Whether both memories have room for two more of each of `buffers` at any time.
 fn has_room(ir: &Ir, buffers: &[Op]) -> Result<bool, Diagnostic> {
-    let fits = |space, footprint: fn(&Ir, Op) -> Option<Footprint>, limit: u64| {
-        let more: u64 = buffers.iter().filter_map(|&op| footprint(ir, op)).map(|it| 2 * it.bytes()).sum();
-        Ok::<_, Diagnostic>(more == 0 || pack(&live_intervals(ir, space, footprint)?).1 + more <= limit)
+    let twice = |footprint: fn(&Ir, Op) -> Option<Footprint>| -> u64 {
+        buffers.iter().filter_map(|&op| footprint(ir, op)).map(|footprint| 2 * footprint.bytes()).sum()
     };
-    let shared = u64::from(ir.target()?.shared_memory) - SPARE_BYTES;
-    Ok(fits(MemorySpace::Shared, Footprint::of, shared)?
-        && fits(MemorySpace::Tensor, allocate::footprint, TENSOR_MEMORY_COLUMNS.into())?)
+    let (bytes, columns) = (twice(Footprint::of), twice(allocate::footprint));
+    let limit = u64::from(ir.target()?.shared_memory) - SPARE_BYTES;
+    let fits_shared = bytes == 0 || pack(&live_intervals(ir, MemorySpace::Shared, Footprint::of)?).1 + bytes <= limit;
+    Ok(fits_shared && (columns == 0 || allocate::has_room(ir, columns)))
 }
 
 /// Replaces a buffer that each iteration makes by one of the two slots of a ring, and returns the ring.
