@@ -1,6 +1,6 @@
 //! What it costs to have a value in a layout, in cycles for each warp.
 
-use warploom_dialect::layout::Encoding;
+use warploom_dialect::layout::{Encoding, Exchange};
 use warploom_dialect::ops::{Load, Store};
 use warploom_dialect::{Op, OpView, Opcode, Traits, Value};
 
@@ -13,6 +13,10 @@ const EXCHANGE_LATENCY: f32 = 40.0;
 const CLUSTER_LATENCY: f32 = 1000.0;
 /// The wait for a load that the pipeliner would otherwise have hidden.
 const EXPOSED_LOAD: f32 = 400.0;
+/// An exchange that shared memory has no room for.
+const OVERFLOW: f32 = 1e15;
+/// Every GPU has this many bytes of it.
+const ALWAYS_FITS: u32 = 48 * 1024;
 /// The assumed trip count of a loop.
 const TRIPS: f32 = 8.0;
 /// How far up a chain of ops a conversion is looked for.
@@ -52,6 +56,10 @@ impl Solver<'_> {
         let (from, to) = (self.layout(value, from), self.layout(value, to));
         if from.same_threads(&to) {
             return 0.0;
+        }
+        let scratch = Exchange::scratch_bytes(&from, &to, value.ty(self.ir).element_bytes(self.ir));
+        if scratch > ALWAYS_FITS && self.ir.target().is_ok_and(|target| scratch > target.shared_memory) {
+            return OVERFLOW;
         }
         let words = |registers: usize| registers as f32 * value.ty(self.ir).element_bytes(self.ir) as f32 / 4.0;
         // A staged load is in shared memory already.
