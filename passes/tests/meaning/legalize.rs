@@ -230,7 +230,11 @@ fn float_remainders_are_exact() {
             %x = tt.load %ap : PTRS
             %y = tt.load %bp : PTRS
             %rest = arith.remf %x, %y : tensor<1024xE>
-            SHOW %rest : tensor<1024xE>
+            %is_nan = arith.cmpf uno, %rest, %rest : tensor<1024xE>
+            %zero = arith.constant dense<0.0> : tensor<1024xE>
+            %number = arith.select %is_nan, %zero, %rest : tensor<1024xi1>, tensor<1024xE>
+            SHOW %is_nan : tensor<1024xi1>
+            SHOW %number : tensor<1024xE>
             %last = tt.addptr %a, %i : !tt.ptr<E>, i32
             %scalar = tt.load %last : !tt.ptr<E>
             %divisor = arith.constant 0.3 : TYPE
