@@ -178,5 +178,8 @@ fn a_descriptor_is_aligned_by_contract() {
             %x = tt.descriptor_load %desc[%any, %k] : !tt.tensordesc<tensor<8x64xf16>> -> tensor<8x64xf16>
             tt.print \"x\" {hex = false, isSigned = array<i32: 0>} : %x : tensor<8x64xf16>
         }";
-    assert_eq!(width_after(&[Pass::ExpandDescriptors, Pass::Canonicalize, Pass::Cse, Pass::Licm], body), 8);
+    assert_eq!(
+        width_after(&[Pass::ExpandDescriptors { unless_tma: false }, Pass::Canonicalize, Pass::Cse, Pass::Licm], body),
+        8
+    );
 }

@@ -99,7 +99,12 @@ fn descriptors_load_store_and_reduce() {
             tt.descriptor_reduce KIND, %end#0[%i, %j], %high : DESC, tensor<4x8xE>";
         let body = body.replace("DESC", "!tt.tensordesc<tensor<4x8xB>>").replace("KIND", kind);
         let body = body.replace("E>", &format!("{element}>")).replace("B>", &format!("{block}>"));
-        check(&kernel(element, &body), Pass::ExpandDescriptors, &["tensordesc", "tt.descriptor_"], CORNERS);
+        check(
+            &kernel(element, &body),
+            Pass::ExpandDescriptors { unless_tma: false },
+            &["tensordesc", "tt.descriptor_"],
+            CORNERS,
+        );
     }
 }
 
@@ -115,7 +120,7 @@ fn descriptors_gather_scatter_and_drop_dimensions() {
         %row = tt.descriptor_load %from[%i, %j] : DESC -> tensor<8xi32>
         SHOW %row : tensor<8xi32>";
     let ir = kernel("i32", &body.replace("DESC", "!tt.tensordesc<tensor<1x8xsi32>>"));
-    check(&ir, Pass::ExpandDescriptors, &["tensordesc", "tt.descriptor_"], CORNERS);
+    check(&ir, Pass::ExpandDescriptors { unless_tma: false }, &["tensordesc", "tt.descriptor_"], CORNERS);
 }
 
 #[test]
