@@ -48,7 +48,7 @@ impl Program {
     }
 
     /// What the simulator found, with the line of PTX that it blames.
-    fn render(&self, severity: &str, SimError { line, message, .. }: &SimError) -> String {
+    pub fn render(&self, severity: &str, SimError { line, message, .. }: &SimError) -> String {
         match line.checked_sub(1).and_then(|index| self.ptx.lines().nth(index as usize)) {
             Some(text) => format!("{}:{line}: {severity}: {message}\n    {}", self.place, text.trim()),
             None => format!("{}: {severity}: {message}", self.place),

@@ -8,6 +8,7 @@ mod compile;
 mod demo;
 mod device;
 mod fit;
+mod fuzz;
 mod matmul;
 mod run;
 mod tensors;
@@ -30,6 +31,9 @@ enum Command {
     Demo(demo::Command),
     /// Time kernels on the GPU, and the compiler itself
     Bench(bench::Command),
+    /// Check generated kernels against the interpreter
+    #[command(hide = true)]
+    Fuzz(fuzz::Command),
 }
 
 fn main() -> ExitCode {
@@ -38,5 +42,6 @@ fn main() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Bench(command) => command.run(),
+        Command::Fuzz(command) => command.run(),
     })
 }

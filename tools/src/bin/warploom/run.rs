@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use warploom_dialect::Diagnostic;
 use warploom_emulator::interp;
 use warploom_emulator::sim::SimOptions;
-use warploom_lowering::launch::{Argument, Param, thread_blocks};
+use warploom_lowering::launch::{Param, thread_blocks};
 use warploom_runtime::Header;
 use warploom_tools::failure::{Failure, InFile, Result, note};
 use warploom_tools::files;
@@ -13,7 +13,7 @@ use warploom_tools::files;
 use crate::compile::Flags;
 use crate::device::{Device, Program};
 use crate::fit;
-use crate::tensors::{self, Tensor};
+use crate::tensors::{self, Tensor, arguments};
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -104,10 +104,6 @@ impl Command {
     fn is_ptx(&self) -> bool {
         self.kernel.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"))
     }
-}
-
-fn arguments(tensors: &mut [Tensor]) -> Vec<Argument<'_>> {
-    tensors.iter_mut().map(Tensor::as_argument).collect()
 }
 
 fn parse_grid(text: &str) -> Result<[u32; 3], String> {

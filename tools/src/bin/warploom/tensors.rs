@@ -24,6 +24,10 @@ impl Tensor {
     }
 }
 
+pub fn arguments(tensors: &mut [Tensor]) -> Vec<Argument<'_>> {
+    tensors.iter_mut().map(Tensor::as_argument).collect()
+}
+
 /// The tensors "0", "1", ... in order.
 pub fn read(path: &Path) -> Result<Vec<Tensor>> {
     let bytes = files::read(path)?;
@@ -42,8 +46,17 @@ pub fn read(path: &Path) -> Result<Vec<Tensor>> {
 
 /// Writes every buffer under its position.
 pub fn write_buffers(path: &Path, tensors: &[Tensor]) -> Result<()> {
+    write_some(path, tensors, |tensor| !tensor.is_scalar())
+}
+
+/// Writes what [`read`] reads.
+pub fn write_arguments(path: &Path, tensors: &[Tensor]) -> Result<()> {
+    write_some(path, tensors, |_| true)
+}
+
+fn write_some(path: &Path, tensors: &[Tensor], keep: fn(&Tensor) -> bool) -> Result<()> {
     let mut views = Vec::new();
-    for (position, tensor) in tensors.iter().enumerate().filter(|(_, tensor)| !tensor.is_scalar()) {
+    for (position, tensor) in tensors.iter().enumerate().filter(|(_, tensor)| keep(tensor)) {
         let view = TensorView::new(tensor.dtype, tensor.shape.clone(), &tensor.bytes).in_file(path)?;
         views.push((position.to_string(), view));
     }

@@ -1,0 +1,133 @@
+//! Branches and loops.
+
+use super::value::{declarations, list, types};
+use super::{Element, Generator, Slot, Value};
+
+impl Generator {
+    /// Writes a block that yields what `body` returns, and stores what else it left unused.
+    fn block(&mut self, body: impl FnOnce(&mut Self) -> Vec<Value>) -> Vec<Value> {
+        let (outer, slot) = (self.pool.len(), self.slot.clone());
+        self.depth += 1;
+        let results = body(self);
+        self.store_unused(outer);
+        if !results.is_empty() {
+            self.line(format_args!("scf.yield {} : {}", list(&results), types(&results)));
+        }
+        self.depth -= 1;
+        self.slot = slot;
+        results
+    }
+
+    fn unbounded_like(&mut self, values: &[Value]) -> Vec<Value> {
+        values.iter().map(|value| self.renamed(value).within(None)).collect()
+    }
+
+    /// `arm` is told whether it writes the first one, and returns values of the types of `like`.
+    pub(super) fn branch(
+        &mut self,
+        condition: &Value,
+        like: &[Value],
+        mut arm: impl FnMut(&mut Self, bool) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let outs = self.unbounded_like(like);
+        self.line(format_args!("{} = scf.if {condition} -> ({}) {{", list(&outs), types(&outs)));
+        self.block(|g| arm(g, true));
+        self.line("} else {");
+        self.block(|g| arm(g, false));
+        self.line("}");
+        outs
+    }
+
+    /// A loop of `trips` iterations. `body` gets the iteration's number, from 0, and the carried values.
+    pub(super) fn repeat(
+        &mut self,
+        trips: u32,
+        inits: &[Value],
+        body: impl FnOnce(&mut Self, &Value, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let (outs, carried) = (self.unbounded_like(inits), self.unbounded_like(inits));
+        let bindings = list(carried.iter().zip(inits).map(|(carried, init)| format!("{carried} = {init}")));
+        if self.one_in(8) {
+            let (zero, end) = (self.int(0), self.number(Element::I32, trips.into()));
+            let [counter, tested, last] = [(); 3].map(|()| self.fresh(&[], Element::I32));
+            let all = types(inits);
+            let results = list(&outs);
+            self.line(format_args!(
+                "{last}, {results} = scf.while ({tested} = {zero}, {bindings}) : (i32, {all}) -> (i32, {all}) {{"
+            ));
+            self.depth += 1;
+            let goes_on = self.compare("slt", &tested, &end);
+            self.line(format_args!("scf.condition({goes_on}) {tested}, {} : i32, {all}", list(&carried)));
+            self.depth -= 1;
+            let carried = self.unbounded_like(inits);
+            self.line("} do {");
+            self.line(format_args!("^bb0({counter}: i32, {}):", declarations(&carried)));
+            self.block(|g| {
+                g.enter_iteration(&counter, trips);
+                let results = body(g, &counter, &carried);
+                [vec![g.binary_with("addi", &counter, 1)], results].concat()
+            });
+            self.line("}");
+            return outs;
+        }
+
+        let element = if self.one_in(8) { Element::I64 } else { Element::I32 };
+        let (first, stride) = (self.pick(&[0, 0, 0, 0, 5, -3]), self.pick(&[1, 1, 1, 3, 32]));
+        // The last step may pass the end.
+        let last = first + stride * i64::from(trips) - self.rng.i64(0..stride);
+        let [start, end, step] = [first, last, stride].map(|number| self.number(element, number));
+        let counter = self.fresh(&[], element);
+        self.line(format_args!(
+            "{} = scf.for {counter} = {start} to {end} step {step} iter_args({bindings}) -> ({}) : {element} {{",
+            list(&outs),
+            types(&outs)
+        ));
+        self.block(|g| {
+            let passed = if first == 0 { counter } else { g.binary("subi", &counter, &start) };
+            let iteration = if stride == 1 { passed } else { g.binary("divsi", &passed, &step) };
+            let iteration = g.cast(&iteration, Element::I32);
+            g.enter_iteration(&iteration, trips);
+            body(g, &iteration, &carried)
+        });
+        match self.one_in(5).then(|| self.rng.u32(1..=4)) {
+            Some(stages) => self.line(format_args!("}} {{tt.num_stages = {stages} : i32}}")),
+            None => self.line("}"),
+        }
+        outs
+    }
+
+    fn enter_iteration(&mut self, iteration: &Value, trips: u32) {
+        let Slot { index, count } = self.slot.clone();
+        let first = self.binary_with("muli", &index, trips);
+        self.slot = Slot { index: self.binary("addi", &first, iteration), count: count * trips.max(1) };
+    }
+
+    pub(super) fn control_flow(&mut self, x: Value) -> Vec<Value> {
+        let mut values = vec![x];
+        for _ in 0..self.rng.u32(..3) {
+            values.push(self.operand());
+        }
+        if self.one_in(3) {
+            let scalar = self.shaped(&[]);
+            let condition = self.condition(&scalar);
+            return self.branch(&condition, &values, |g, _| g.successors(&values));
+        }
+        let trips = self.rng.u32(..=3);
+        self.repeat(trips, &values, |g, _, carried| {
+            g.offer(carried.to_vec());
+            g.successors(carried)
+        })
+    }
+
+    /// Some statements, and then values of the same types: often the old ones, updated or in another order.
+    fn successors(&mut self, values: &[Value]) -> Vec<Value> {
+        let count = self.rng.u32(..=3);
+        self.statements(count);
+        let successor = |old: &Value| {
+            let new = self.partner(old);
+            let can_add = old.element != Element::I1 && !old.element.is_fp8();
+            if can_add && self.rng.bool() { self.arithmetic("add", old, &new) } else { new }
+        };
+        values.iter().map(successor).collect()
+    }
+}

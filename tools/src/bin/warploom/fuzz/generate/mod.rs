@@ -1,0 +1,151 @@
+//! Random kernels whose results do not depend on anything that the IR leaves open.
+//!
+//! Floats are summed only where they are small whole numbers, so any order gives the same sum, on tensor cores too.
+//! Each [`Value`] knows whether it is such a number, and [`Generator::whole`] makes one from any value.
+//!
+//! Kernels are written as text, so that the parser is under test too and a failure can be read.
+
+mod atomic;
+mod control;
+mod dot;
+mod elementwise;
+mod fill;
+mod graph;
+mod memory;
+mod operand;
+mod reduce;
+mod scaled;
+mod shape;
+mod value;
+
+use std::fmt::Display;
+
+use fastrand::Rng;
+use warploom::Target;
+
+use super::case::{Case, Input};
+pub use value::Element;
+use value::{Value, type_of};
+
+pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>) -> Case {
+    use Target::*;
+    // The targets with asynchronous tensor cores have the most to get wrong.
+    let drawn = [Sm75, Sm80, Sm86, Sm89, Sm90, Sm90, Sm90, Sm100, Sm100, Sm103, Sm120][rng.usize(..11)];
+    let target = target.unwrap_or(drawn);
+    let num_warps = [1, 2, 4, 4, 4, 4, 8, 8, 16][rng.usize(..9)];
+    let (num_stages, programs) = (rng.u32(1..=5), [1, 1, 2][rng.usize(..3)]);
+    let mut generator = Generator {
+        rng,
+        target,
+        threads: 32 * num_warps,
+        params: Vec::new(),
+        inputs: Vec::new(),
+        body: "  %pid = tt.get_program_id x : i32\n".into(),
+        depth: 0,
+        names: 0,
+        pool: Vec::new(),
+        slot: Slot { index: Value::new("%pid".into(), &[], Element::I32), count: programs },
+    };
+    generator.kernel();
+    let Generator { params, inputs, body, .. } = generator;
+    let source = format!("tt.func public @kernel(\n    {}) {{\n{body}  tt.return\n}}\n", params.join(",\n    "));
+    Case { seed, source, target, num_warps, num_stages, programs, inputs }
+}
+
+struct Generator {
+    rng: Rng,
+    target: Target,
+    threads: u32,
+    params: Vec<String>,
+    inputs: Vec<Input>,
+    body: String,
+    /// How many regions enclose the next op.
+    depth: usize,
+    names: u32,
+    /// The values that a statement may use.
+    pool: Vec<graph::Entry>,
+    slot: Slot,
+}
+
+/// Numbers the times that the current block runs, over all programs and iterations, so that each has its own memory.
+#[derive(Clone)]
+struct Slot {
+    index: Value,
+    count: u32,
+}
+
+impl Generator {
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())].clone()
+    }
+
+    fn one_in(&mut self, count: u32) -> bool {
+        self.rng.u32(..count) == 0
+    }
+
+    fn line(&mut self, text: impl Display) {
+        self.body += &format!("{:indent$}{text}\n", "", indent = 2 * self.depth + 2);
+    }
+
+    /// A new name for a value of the same type.
+    fn renamed(&mut self, like: &Value) -> Value {
+        self.names += 1;
+        Value { name: format!("%{}", self.names), ..like.clone() }
+    }
+
+    fn fresh(&mut self, shape: &[u32], element: Element) -> Value {
+        self.renamed(&Value::new(String::new(), shape, element))
+    }
+
+    /// Writes an op whose text ends with the type of its result, which is added here.
+    fn op(&mut self, shape: &[u32], element: Element, text: impl Display) -> Value {
+        self.op_like(&Value::new(String::new(), shape, element), text)
+    }
+
+    fn op_like(&mut self, like: &Value, text: impl Display) -> Value {
+        let out = self.renamed(like).within(None);
+        self.line(format_args!("{out} = {text} {}", out.ty));
+        out
+    }
+
+    fn constant(&mut self, shape: &[u32], element: Element, number: f64) -> Value {
+        let literal = match element {
+            Element::I1 => (number != 0.0).to_string(),
+            Element::Int(_) => (number as i64).to_string(),
+            Element::Float(_) => format!("{number:.9e}"),
+        };
+        let out = self.fresh(shape, element);
+        match (shape, element) {
+            ([], Element::I1) => self.line(format_args!("{out} = arith.constant {literal}")),
+            ([], _) => self.line(format_args!("{out} = arith.constant {literal} : {element}")),
+            _ => self.line(format_args!("{out} = arith.constant dense<{literal}> : {}", type_of(shape, element))),
+        }
+        out.within((number.fract() == 0.0).then_some(number.abs() as u64))
+    }
+
+    fn constant_like(&mut self, like: &Value, number: impl Into<f64>) -> Value {
+        self.constant(&like.shape, like.element, number.into())
+    }
+
+    fn int(&mut self, number: impl Into<f64>) -> Value {
+        self.constant(&[], Element::I32, number.into())
+    }
+
+    /// An integer that the compiler may or may not get to see. Arguments get the hint that Triton would give them.
+    fn number(&mut self, element: Element, number: i64) -> Value {
+        if self.rng.bool() {
+            return self.constant(&[], element, number as f64);
+        }
+        let bytes = number.to_le_bytes()[..element.bytes()].to_vec();
+        let input = Input { element, is_scalar: true, bytes, tolerance: 0.0 };
+        self.param(input, element.to_string(), number % 16 == 0).within(Some(number.unsigned_abs()))
+    }
+
+    fn param(&mut self, input: Input, ty: String, is_aligned: bool) -> Value {
+        let value = Value { ty, ..Value::new(format!("%arg{}", self.inputs.len()), &[], input.element) };
+        let hint = if is_aligned { " {tt.divisibility = 16 : i32}" } else { "" };
+        self.params.push(format!("{value}: {}{hint}", value.ty));
+        self.inputs.push(input);
+        value
+    }
+}

@@ -1,0 +1,170 @@
+//! The tiles that a loop over K feeds to its dots.
+
+use super::fill::Fill;
+use super::memory::Array;
+use super::{Element, Generator, Value};
+
+/// What stands between the load and the dot.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Preparation {
+    None,
+    /// An op that makes the operand pass through registers.
+    Negate,
+    /// A cast from this type.
+    Convert(Element),
+    /// Two numbers from each byte, interleaved along the last axis with `tt.join`.
+    Nibbles,
+    /// Eight numbers from each word along K, by a broadcast and shifts.
+    Words,
+}
+
+pub struct Stream {
+    array: Array,
+    element: Element,
+    /// The axis of the array that the loop moves along, and the tile's length on it.
+    axis: usize,
+    step: u32,
+    origin: Vec<Value>,
+    /// Whether the array holds the transpose of the operand.
+    is_transposed: bool,
+    preparation: Preparation,
+    source: Source,
+}
+
+enum Source {
+    /// The address is worked out in each iteration.
+    Computed,
+    /// The address is the loop's carried value with this index.
+    Carried(usize),
+    /// One tile, loaded before the loop.
+    Invariant(Value),
+}
+
+/// What the streams of one loop share.
+pub struct Loop {
+    pub trips: u32,
+    pub inits: Vec<Value>,
+}
+
+impl Loop {
+    pub fn carry(&mut self, init: Value) -> usize {
+        self.inits.push(init);
+        self.inits.len() - 1
+    }
+}
+
+impl Generator {
+    /// Loops of no trips, of one, and of fewer than the stages are as likely as longer ones.
+    pub(super) fn k_loop(&mut self) -> Loop {
+        Loop { trips: self.pick(&[0, 1, 1, 2, 2, 3, 3, 4, 5, 6]), inits: Vec::new() }
+    }
+
+    /// Tiles of `shape`, one for each iteration along `axis`, which is one of the last two.
+    pub(super) fn stream(
+        &mut self,
+        k_loop: &mut Loop,
+        (shape, mut axis): (&[u32], usize),
+        element: Element,
+        fill: Fill,
+        preparation: Preparation,
+    ) -> Stream {
+        let (mut tile, last, is_transposed) = (shape.to_vec(), shape.len() - 1, self.one_in(3));
+        if is_transposed {
+            tile.swap(last - 1, last);
+            axis = 2 * last - 1 - axis;
+        }
+        let (stored, fill) = match preparation {
+            Preparation::None | Preparation::Negate => (element, fill),
+            Preparation::Convert(from) => (from, fill),
+            Preparation::Nibbles => {
+                tile[last] /= 2;
+                (Element::I8, Fill::Any)
+            }
+            Preparation::Words => {
+                tile[axis] /= 8;
+                (Element::I32, Fill::Any)
+            }
+        };
+        let (mut tiles, origin) = self.slot_tiles(&tile, 2 * last - 1 - axis);
+        tiles[axis] = k_loop.trips.max(1);
+        let (array, step) = (self.array(stored, &tile, &tiles, fill), tile[axis]);
+        let mut stream =
+            Stream { array, element, axis, step, origin, is_transposed, preparation, source: Source::Computed };
+        stream.source = match self.rng.u32(..10) {
+            0 => {
+                let first = self.int(0);
+                Source::Invariant(self.fetch(&stream, &first, &mut []))
+            }
+            1..=5 if !stream.array.is_descriptor() || self.one_in(8) => {
+                Source::Carried(k_loop.carry(self.address(&stream.array, &stream.origin)))
+            }
+            _ => Source::Computed,
+        };
+        stream
+    }
+
+    /// The tile of this iteration. A carried address is moved on in `carried`.
+    pub(super) fn fetch(&mut self, stream: &Stream, iteration: &Value, carried: &mut [Value]) -> Value {
+        let Stream { array, axis, element, .. } = stream;
+        let mut origin = stream.origin.clone();
+        origin[*axis] = self.binary_with("muli", iteration, stream.step);
+        let address = match &stream.source {
+            Source::Invariant(tile) => return tile.clone(),
+            Source::Computed => self.address(array, &origin),
+            &Source::Carried(index) => {
+                let next = self.advance(array, &carried[index], *axis);
+                std::mem::replace(&mut carried[index], next)
+            }
+        };
+        let loaded = self.load_tile(array, &address, &origin);
+        let tile = match stream.preparation {
+            Preparation::None | Preparation::Convert(_) => loaded,
+            Preparation::Negate => {
+                let (x, bound) = (self.computable(&loaded), loaded.bound);
+                let zero = self.constant_like(&x, 0);
+                self.arithmetic("sub", &zero, &x).within(bound)
+            }
+            Preparation::Nibbles => {
+                let high = self.binary_with("shrui", &loaded, 4);
+                let pairs = self.join(&loaded, &high);
+                self.merge_fields(&pairs, loaded.rank() - 1)
+            }
+            Preparation::Words => {
+                let thin = self.expand(&loaded, axis + 1);
+                let mut shape = thin.shape.clone();
+                shape[axis + 1] = 8;
+                let (words, positions) = (self.spread(&thin, &shape), self.positions(&shape, axis + 1));
+                let shifts = self.binary_with("muli", &positions, 4);
+                let fields = self.binary("shrui", &words, &shifts);
+                self.merge_fields(&fields, *axis)
+            }
+        };
+        let tile = self.cast(&tile, *element);
+        if stream.is_transposed { self.transpose(&tile) } else { tile }
+    }
+
+    /// Merges `axis` with the next, and makes each field a number from -2 to 1.
+    fn merge_fields(&mut self, fields: &Value, axis: usize) -> Value {
+        let mut shape = fields.shape.clone();
+        let count = shape.remove(axis + 1);
+        shape[axis] *= count;
+        let merged = self.reshape(fields, &shape);
+        let low = self.binary_with("andi", &merged, 3);
+        self.binary_with("subi", &low, 2).within(Some(2))
+    }
+
+    /// Runs `body` as a loop. One trip is sometimes written out with no loop.
+    pub(super) fn run_loop(&mut self, k_loop: Loop, body: impl FnOnce(&mut Self, &Value, &mut [Value])) -> Vec<Value> {
+        let Loop { trips, inits } = k_loop;
+        let step = |g: &mut Self, iteration: &Value, carried: &[Value]| {
+            let mut carried = carried.to_vec();
+            body(g, iteration, &mut carried);
+            carried
+        };
+        if trips == 1 && self.rng.bool() {
+            let first = self.int(0);
+            return step(self, &first, &inits);
+        }
+        self.repeat(trips, &inits, step)
+    }
+}

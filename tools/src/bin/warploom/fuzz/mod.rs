@@ -1,0 +1,93 @@
+//! `warploom fuzz`: generated kernels, run in the interpreter and as PTX, must give the same buffers.
+
+mod case;
+mod check;
+mod generate;
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
+use std::time::Instant;
+
+use warploom::Target;
+use warploom_runtime::Gpu;
+use warploom_tools::failure::{Failure, Result, note};
+use warploom_tools::files;
+
+use crate::device::target_of;
+use check::{Checker, Finding};
+
+const PROGRESS_EVERY: u64 = 500;
+
+#[derive(clap::Args)]
+pub struct Command {
+    /// The seed of the first kernel; each later one has the next
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    seed: u64,
+    /// How many kernels to check
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    count: u64,
+    /// [default: the GPU's, or one drawn for each kernel]
+    #[arg(long, value_name = "sm_NN")]
+    target: Option<Target>,
+    #[arg(long, default_value = "sim")]
+    device: Choice,
+    /// Where the files of a failing kernel go
+    #[arg(long, value_name = "FOLDER", default_value = "target/fuzz")]
+    out: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Choice {
+    Sim,
+    Gpu,
+}
+
+#[derive(Default)]
+struct Tally {
+    started: AtomicU64,
+    agreed: AtomicU64,
+    failed: AtomicU64,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        let gpu = (self.device == Choice::Gpu).then(Gpu::open).transpose().map_err(Failure::new)?;
+        let target = match (self.target, &gpu) {
+            (None, Some(gpu)) => Some(target_of(gpu)?),
+            (chosen, _) => chosen,
+        };
+        let (checker, tally, start) = (Checker::new(gpu, target), Tally::default(), Instant::now());
+        thread::scope(|scope| {
+            for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
+                scope.spawn(|| self.work(&checker, &tally));
+            }
+        });
+        let (agreed, failed, seconds) =
+            (tally.agreed.into_inner(), tally.failed.into_inner(), start.elapsed().as_secs());
+        files::print(format_args!("{agreed} of {} kernels agree and {failed} fail, in {seconds} s\n", self.count))?;
+        if agreed == self.count { Ok(()) } else { Err(Failure::reported()) }
+    }
+
+    fn work(&self, checker: &Checker, tally: &Tally) {
+        while !checker.has_lost_gpu() {
+            let index = tally.started.fetch_add(1, Relaxed);
+            if index >= self.count {
+                return;
+            }
+            let seed = self.seed.wrapping_add(index);
+            if index > 0 && index.is_multiple_of(PROGRESS_EVERY) {
+                note(format_args!("at seed {seed}"));
+            }
+            let Err(Finding { case, message }) = checker.check(seed) else {
+                tally.agreed.fetch_add(1, Relaxed);
+                continue;
+            };
+            tally.failed.fetch_add(1, Relaxed);
+            let device = if self.device == Choice::Gpu { "gpu" } else { "sim" };
+            let rerun = case.save(&self.out, device).unwrap_or_else(|failure| failure.to_string());
+            note(format_args!("seed {seed} on {}: {}\n  {rerun}", case.target, message.trim_end()));
+        }
+    }
+}
