@@ -23,7 +23,8 @@ impl Exchange {
         element_bytes << (src.held_bits().count_ones() - rounds(src, dst, element_bytes).len() as u32)
     }
 
-    /// Tries each run of elements that one side could move at once as the buffer's innermost, and keeps the cheapest.
+    /// Tries each run of elements that one side could move at once as the buffer's innermost, and keeps the cheapest
+    /// of those without bank conflicts.
     pub fn plan(src: &Layout, dst: &Layout, element_bytes: u32, has_stmatrix: bool) -> Self {
         let dst = &within_one_block(src, dst);
         let rounds = rounds(src, dst, element_bytes);
@@ -35,7 +36,7 @@ impl Exchange {
         let pair = Pair { src: one_round(src), dst: one_round(dst), element_bytes, has_stmatrix };
         let candidates = pair.innermost_runs().into_iter().map(|run| pair.swizzled(&run));
         let (shared, store, load) = candidates
-            .min_by_key(|(_, store, load)| store.cost() + load.cost())
+            .min_by_key(|(_, store, load)| (store.conflicts * load.conflicts, store.cost() + load.cost()))
             .expect("the run that both sides share is always a candidate");
         Self { rounds, shared, store, load }
     }
@@ -77,6 +78,15 @@ impl Pair {
         let mut runs = Vec::new();
         let mut propose = |mut run: Bases, bytes: u32| {
             run.truncate(self.bits_in(bytes));
+            // Elements of one word never conflict, so the swizzle must know which those are.
+            let fillers: Bases = self
+                .src
+                .thread()
+                .into_iter()
+                .chain(self.src.register.clone())
+                .filter(|b| *b != 0 && !run.contains(b))
+                .collect();
+            run.extend(fillers.into_iter().take(self.bits_in(4).saturating_sub(run.len())));
             if !run.contains(&0) && !runs.contains(&run) {
                 runs.push(run);
             }
@@ -97,10 +107,13 @@ impl Pair {
         runs
     }
 
-    fn transfers(&self, elements: &[u32]) -> (SharedLayout, Transfer, Transfer) {
+    /// A vector stops at the end of `run`: the swizzle is not made for one that goes on by chance.
+    fn transfers(&self, run: &[u32], elements: &[u32]) -> (SharedLayout, Transfer, Transfer) {
         let shared = SharedLayout::from_elements(self.src.space.bits(), elements);
-        let store = Transfer::plan(&self.src, &shared, self.element_bytes, self.has_stmatrix);
-        let load = Transfer::plan(&self.dst, &shared, self.element_bytes, true);
+        let plan = |layout, matrices| {
+            Transfer::plan_within(layout, &shared, self.element_bytes, matrices, self.element_bytes << run.len())
+        };
+        let (store, load) = (plan(&self.src, self.has_stmatrix), plan(&self.dst, true));
         (shared, store, load)
     }
 
@@ -112,15 +125,13 @@ impl Pair {
         let held = self.src.held_bits();
         let rest: Bases = (0..32).map(|bit| 1 << bit).filter(|step| held & step != 0 && !run.contains(step)).collect();
         let plain: Bases = run.iter().chain(&rest).copied().collect();
-        let (shared, store, load) = self.transfers(&plain);
+        let (shared, store, load) = self.transfers(run, &plain);
         if store.conflicts == 1 && load.conflicts == 1 {
             return (shared, store, load);
         }
 
-        // A plain order can give one side a longer vector by chance; its steps must then stay in the banks too.
         let steps = |transfer: &Transfer| -> Bases {
-            let vector = if transfer.kind == super::TransferKind::Vector { &transfer.inner[..] } else { &[] };
-            vector.iter().chain(&transfer.phase).copied().filter(|step| rest.contains(step)).collect()
+            transfer.phase.iter().copied().filter(|step| rest.contains(step)).collect()
         };
         let (stored, loaded) = (steps(&store), steps(&load));
         let only = |own: &Bases, other: &Bases| own.iter().copied().filter(|s| !other.contains(s)).collect::<Bases>();
@@ -132,6 +143,6 @@ impl Pair {
         let candidates = neither.chain(sums.map(|(a, b)| a ^ b)).chain(rest.iter().rev().copied());
         let segments: Bases = candidates.filter(|&step| span.insert(step)).take(segment_bits).collect();
         let banks = rest.iter().copied().filter(|&step| span.insert(step));
-        self.transfers(&run.iter().copied().chain(banks).chain(segments.iter().rev().copied()).collect::<Bases>())
+        self.transfers(run, &run.iter().copied().chain(banks).chain(segments.iter().rev().copied()).collect::<Bases>())
     }
 }

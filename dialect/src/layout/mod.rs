@@ -27,3 +27,6 @@ pub use transfer::{Transfer, TransferKind};
 
 /// Threads in a warp.
 pub const WARP_SIZE: u32 = 32;
+
+#[cfg(test)]
+mod tests;

@@ -38,9 +38,20 @@ pub struct Transfer {
 impl Transfer {
     /// The cheapest way. `matrices` says whether the target has the matrix instruction in this direction.
     pub fn plan(layout: &Layout, shared: &SharedLayout, element_bytes: u32, matrices: bool) -> Self {
+        Self::plan_within(layout, shared, element_bytes, matrices, VECTOR_BYTES)
+    }
+
+    /// Like [`Transfer::plan`], with vectors of at most `vector_bytes`.
+    pub(super) fn plan_within(
+        layout: &Layout,
+        shared: &SharedLayout,
+        element_bytes: u32,
+        matrices: bool,
+        vector_bytes: u32,
+    ) -> Self {
         let access = Access { layout, shared, element_bytes };
         let matrix = |transposed| matrices.then(|| access.matrix(transposed)).flatten();
-        let vector = access.vector();
+        let vector = access.vector(vector_bytes);
         [matrix(false), matrix(true)]
             .into_iter()
             .flatten()
@@ -71,8 +82,8 @@ impl Access<'_> {
         (0..(bytes / self.element_bytes).max(1).ilog2()).map_while(at).collect()
     }
 
-    fn vector(&self) -> Transfer {
-        let mut inner = self.consecutive_registers(VECTOR_BYTES);
+    fn vector(&self, bytes: u32) -> Transfer {
+        let mut inner = self.consecutive_registers(bytes);
         while !self.shared.has_run(self.layout, &inner) {
             inner.pop();
         }
