@@ -4,13 +4,13 @@
 //! the pipeliner can then copy straight from global memory. And where `wgmma` reads both orientations, the buffer takes
 //! the one that its source is cheaper to store in.
 
-use warploom_dialect::layout::{Encoding, EncodingKind, NvmmaShared, Transfer};
+use warploom_dialect::layout::{Encoding, EncodingKind, Layout, NvmmaShared, Transfer};
 use warploom_dialect::ops::{LocalAlloc, MemDescTrans, Trans};
-use warploom_dialect::{Builder, Dims, Ir, MemDescType, Type, Value};
+use warploom_dialect::{Builder, Diagnostic, Dims, Ir, MemDescType, Type, Value};
 
 use crate::analysis::buffers::reads_with_tensor_cores;
 
-pub fn run(ir: &mut Ir) {
+pub fn run(ir: &mut Ir, diagnostics: &mut Vec<Diagnostic>) {
     for alloc in ir.root().find_all::<LocalAlloc>(ir) {
         let (Some(src), out) = (alloc.src(ir), alloc.out(ir)) else { continue };
         let feeds_only_dots = out.users(ir).all(|user| reads_with_tensor_cores(ir, user));
@@ -21,6 +21,15 @@ pub fn run(ir: &mut Ir) {
             continue;
         }
         let nvmma = nvmma.clone();
+        let comes_across = |layout: Layout| {
+            layout.contiguity(usize::from(nvmma.transposed)) > 1
+                && layout.contiguity(usize::from(!nvmma.transposed)) == 1
+        };
+        if nvmma.element_bits != 16 && src.ty(ir).layout(ir).is_some_and(comes_across) {
+            let message = "tensor cores cannot transpose this type, so the operand is transposed through registers; \
+                           store it with K contiguous";
+            diagnostics.push(alloc.remark(ir, message));
+        }
         let encoding = cheapest_orientation(ir, src, &nvmma);
         let ty = memdesc(ir, src, encoding);
         ir.set_type(out, ty);

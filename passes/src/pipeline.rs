@@ -54,7 +54,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::Coalesce,
         Pass::Canonicalize,
         Pass::PlanCtas,
-        Pass::AccelerateMatmul { exact_numerics: true, tcgen05: true, fit_tcgen05: true },
+        Pass::AccelerateMatmul { exact_numerics: true, tcgen05: true, fit_tcgen05: true, warn_of_order: false },
         Pass::AssignLayouts,
         Pass::OrientOperands,
         Pass::HoistAccumulators,

@@ -15,7 +15,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn read_up_to(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(32 * 1024);
     let outcome = match is_dash(path) {
         true => io::stdin().take(limit).read_to_end(&mut bytes),
         false => fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
@@ -61,10 +61,23 @@ pub fn write_together(files: &[(&Path, &[u8])]) -> Result<()> {
     }
     for ((path, _), staged) in files.iter().zip(staged) {
         if let Some((file, destination)) = staged {
-            file.persist(destination).map_err(|refusal| failure(path, refusal.error))?;
+            put_in_place(file, &destination).map_err(|cause| failure(path, cause))?;
         }
     }
     Ok(())
+}
+
+/// On ext4, renaming over a file starts writing the new one out, which takes as long as a compile. Swapping the two
+/// names is as atomic and does not; the old contents then go with the temporary name.
+fn put_in_place(file: NamedTempFile, destination: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        if destination.is_file() && renameat_with(CWD, file.path(), CWD, destination, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(());
+        }
+    }
+    file.persist(destination).map(drop).map_err(|refusal| refusal.error)
 }
 
 /// Whether `path` is something to write through and not to replace, like `-`, a pipe or `/dev/null`.

@@ -36,6 +36,8 @@ use crate::signature::Signature;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
+const MAX_VALUES: usize = 2_000_000;
+
 pub struct Lowerer<'a> {
     ir: &'a Ir,
     f: Function,
@@ -107,6 +109,7 @@ impl<'a> Lowerer<'a> {
             op.results(ir).iter().try_for_each(|&result| self.check_type(op, result))?;
             self.check_cuts(op)?;
             self.op(op)?;
+            self.afford(op, 0)?;
         }
         Ok(block.terminator(ir).operands(ir))
     }
@@ -188,6 +191,15 @@ impl<'a> Lowerer<'a> {
             _ => return Err(self.unsupported(op, "")),
         }
         Ok(())
+    }
+
+    /// Refuses a kernel that, with `more` instructions, is far past what an assembler gets through.
+    fn afford(&self, op: Op, more: usize) -> Result {
+        if self.f.size() + more <= MAX_VALUES {
+            return Ok(());
+        }
+        let message = format!("the kernel grows past {MAX_VALUES} values in each thread here");
+        Err(op.error(self.ir, message + "; use smaller tiles or more warps"))
     }
 
     /// The refusal of `op`, with `detail` following its name.

@@ -89,6 +89,11 @@ impl Function {
         function
     }
 
+    /// How many values have been made, used or not.
+    pub fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub fn class(&self, reg: Reg) -> Class {
         self.nodes[reg].class
     }

@@ -22,7 +22,7 @@ mod version;
 
 use rustc_hash::FxHashSet;
 use warploom_dialect::ops::{Dot, DotScaled};
-use warploom_dialect::{Diagnostic, Ir, Op, Value};
+use warploom_dialect::{Diagnostic, Ir, Op, Severity, Value};
 
 use self::chains::Chains;
 use self::problem::Problem;
@@ -38,11 +38,13 @@ pub struct Options {
     pub tcgen05: bool,
     /// Gives MMA v5 exactly the dots that the instruction can run, rather than those that Triton gives it.
     pub fit_tcgen05: bool,
+    /// Warns of operands that must be transposed in registers. That is known only once layouts have been assigned.
+    pub warn_of_order: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { exact_numerics: false, tcgen05: true, fit_tcgen05: false }
+        Self { exact_numerics: false, tcgen05: true, fit_tcgen05: false, warn_of_order: true }
     }
 }
 
@@ -58,7 +60,13 @@ pub fn run(ir: &mut Ir, options: Options, diagnostics: &mut Vec<Diagnostic>) -> 
     }
     let (chains, widths, remarked) = (Chains::new(ir), LoadedWidths::default(), FxHashSet::default());
     let may_pair = !options.fit_tcgen05 || fit::all_pair(ir, capability, options)?;
-    driver::run(ir, &mut Accelerator { may_pair, capability, options, diagnostics, chains, widths, remarked })?;
+    let mut said = Vec::new();
+    let outcome = driver::run(
+        ir,
+        &mut Accelerator { may_pair, capability, options, diagnostics: &mut said, chains, widths, remarked },
+    );
+    diagnostics.extend(said.into_iter().filter(|said| options.warn_of_order || said.severity != Severity::Warning));
+    outcome?;
     for dot in ir.root().find_all::<Dot>(ir) {
         promote::operands(ir, dot, capability, options);
     }

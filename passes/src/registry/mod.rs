@@ -88,15 +88,17 @@ passes! {
         exact_numerics: bool = "false",
         tcgen05: bool = "true",
         fit_tcgen05: bool = "false",
+        warn_of_order: bool = "true",
     } = "tritongpu-accelerate-matmul", Any, |ir, diagnostics| {
-        accelerate_matmul::run(ir, accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05 }, diagnostics)
+        let options = accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05, warn_of_order };
+        accelerate_matmul::run(ir, options, diagnostics)
     };
 
     /// Chooses every tensor's layout by cost, and converts only where that is cheapest
     AssignLayouts = "warploom-assign-layouts", Ttgir, |ir, _| assign_layouts::run(ir);
 
     /// Turns transposes of wgmma operands into views of shared memory
-    OrientOperands = "warploom-orient-operands", Ttgir, |ir, _| orient_operands::run(ir);
+    OrientOperands = "warploom-orient-operands", Ttgir, |ir, diagnostics| orient_operands::run(ir, diagnostics);
 
     /// Keeps accumulators in tensor memory from one dot to the next, and across loops
     HoistAccumulators = "warploom-hoist-accumulators", Ttgir, |ir, _| tensor_memory::hoist::run(ir);

@@ -25,6 +25,7 @@ impl Lowerer<'_> {
 
         let rank = out.shape(ir).len();
         let (a, b) = (self.along_k(op.a(ir), out, rank - 1), self.along_k(op.b(ir), out, rank - 2));
+        self.afford(*op, self.regs(op.acc(ir)).len() * op.a(ir).shape(ir)[rank - 1] as usize)?;
         let mut sums = self.regs(op.acc(ir)).to_vec();
         for k in 0..op.a(ir).shape(ir)[rank - 1] as usize {
             for (register, sum) in sums.iter_mut().enumerate() {

@@ -63,6 +63,7 @@ impl Lowerer<'_> {
         let mut sums: Vec<Regs> =
             origins.iter().map(|&at| self.fragment(&regs, &layout, acc_bits, at, &steps)).collect();
 
+        self.afford(*op, (origins.len() * sums[0].len()) << a.outer.len())?;
         let in_place = held == steps && self.owns_accumulator(*op, acc);
         for k_step in 0..1 << a.outer.len() {
             for (&origin, sum) in origins.iter().zip(&mut sums) {
