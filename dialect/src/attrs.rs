@@ -101,6 +101,10 @@ impl Ir {
     }
 
     pub fn find_attr(&self, attrs: &[(Symbol, Attr)], name: &str) -> Option<Attr> {
+        // Nearly every list is short, and there a test for equality is the cheaper one.
+        if attrs.len() > 16 {
+            return attrs.binary_search_by(|(key, _)| key.as_str(self).cmp(name)).ok().map(|index| attrs[index].1);
+        }
         attrs.iter().find(|(key, _)| key.as_str(self) == name).map(|&(_, attr)| attr)
     }
 

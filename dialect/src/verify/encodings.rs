@@ -85,7 +85,7 @@ fn counts(name: &str, counts: &[u32], rank: usize, most: u32) -> Result<u32, Str
     Ok(product)
 }
 
-fn check_cta(cta: &CtaLayout, rank: usize) -> Rule {
+pub fn check_cta(cta: &CtaLayout, rank: usize) -> Rule {
     ensure!((1..=MAX_RANK).contains(&rank), "the rank must be from 1 to {MAX_RANK}, not {rank}");
     counts("CTAsPerCGA", &cta.ctas_per_cga, rank, MAX_CTAS)?;
     counts("CTASplitNum", &cta.split, rank, MAX_CTAS)?;

@@ -11,7 +11,7 @@ use std::ops::Deref;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-pub(crate) use encodings::check_encoding;
+pub(crate) use encodings::{check_cta, check_encoding};
 pub(crate) use structure::check_parts;
 pub(crate) use types::check_type;
 

@@ -68,6 +68,15 @@ fn later_spellings_become_those_of_3_5() {
 }
 
 #[test]
+fn a_single_thread_block_has_no_order() {
+    let shared = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]";
+    let text = format!(
+        "module attributes {{a.b = {shared}, CTAsPerCGA = [1, 1], CTASplitNum = [1, 1], CTAOrder = [0, 1]}}>}} {{}}"
+    );
+    assert!(reprint(&text, PrintOptions::default()).unwrap().starts_with(&format!("#shared = {shared}}}>\n")));
+}
+
+#[test]
 fn every_narrow_float_reads_back() {
     for (ty, bits) in [("f8E4M3FN", 8), ("f8E5M2", 8), ("f8E4M3FNUZ", 8), ("f8E5M2FNUZ", 8), ("f16", 16), ("bf16", 16)]
     {

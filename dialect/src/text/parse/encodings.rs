@@ -8,7 +8,7 @@ use crate::layout::{
     Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, Layout, NvidiaMma, NvmmaShared, SwizzledShared,
     TensorMemory,
 };
-use crate::verify::check_encoding;
+use crate::verify::{check_cta, check_encoding};
 
 const MAX_FIELDS: usize = 12;
 
@@ -135,7 +135,10 @@ impl Fields<'_> {
             return Ok(CtaLayout::single(rank));
         }
         let (ctas_per_cga, split) = (self.list("CTAsPerCGA")?, self.list("CTASplitNum")?);
-        Ok(CtaLayout { ctas_per_cga, split, order: self.list("CTAOrder")? })
+        let cta = CtaLayout { ctas_per_cga, split, order: self.list("CTAOrder")? };
+        // Checked first, since the order of a single thread block is then forgotten.
+        check_cta(&cta, cta.rank())?;
+        Ok(CtaLayout::new(cta.ctas_per_cga, cta.split, cta.order))
     }
 }
 
