@@ -159,7 +159,10 @@ attr_values! {
     }
     Dims as I32Array {
         AttrKind::DenseArray { ref elements, element: Type::I32 } => elements.iter().map(|&n| n as u32).collect(),
-        |dims, _| AttrKind::DenseArray { elements: dims.iter().map(|&n| (n as i32).into()).collect(), element: Type::I32 },
+        |dims, _| AttrKind::DenseArray {
+            elements: dims.iter().map(|&n| (n as i32).into()).collect(),
+            element: Type::I32,
+        },
     }
 }
 

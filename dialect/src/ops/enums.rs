@@ -78,7 +78,9 @@ enums! {
     Rounding: I32 { NearestEven = 1 "rtne", TowardZero = 0 "rtz" }
     PropagateNan: I32 { None = 0 "none", All = 0xFFFF "all" }
     /// How a dot may round f32 operands. It means nothing for other types.
-    InputPrecision: I32 { Ieee = 2 "ieee", Tf32 = 0 "tf32", Tf32x3 = 1 "tf32x3", Bf16x3 = 3 "bf16x3", Bf16x6 = 4 "bf16x6" }
+    InputPrecision: I32 {
+        Ieee = 2 "ieee", Tf32 = 0 "tf32", Tf32x3 = 1 "tf32x3", Bf16x3 = 3 "bf16x3", Bf16x6 = 4 "bf16x6",
+    }
     /// The format of an operand of a scaled dot.
     ScaledFormat: I32 {
         E4M3 = 0 "e4m3", E5M2 = 1 "e5m2", E2M3 = 2 "e2m3", E3M2 = 3 "e3m2", E2M1 = 4 "e2m1", Bf16 = 5 "bf16",

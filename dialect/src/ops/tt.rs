@@ -410,7 +410,7 @@ ops! {
         verify: dots::dot,
         traits: [],
     }
-    /// A dot whose operands have one E8M0 scale for each 32 elements along K.
+    /// A dot whose operands have one scale for each 32 elements along K, or for each 16.
     DotScaled = "tt.dot_scaled" {
         operands: [a: One, b: One, acc: One, a_scale: Optional, b_scale: Optional],
         results: [out: One],

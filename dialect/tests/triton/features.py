@@ -28,7 +28,9 @@ def integers(p, q, r, n):
     i = tl.arange(0, 64)
     a, b = tl.load(p + i), tl.load(q + i)
     tl.assume(n > 0)
-    tl.store(p + i, ((a + n) * a // n % n - (a << 2) | (a >> 1) & ~a ^ -a) + tl.abs(a) + tl.minimum(a, n) + tl.maximum(a, n))
+    tl.store(
+        p + i, ((a + n) * a // n % n - (a << 2) | (a >> 1) & ~a ^ -a) + tl.abs(a) + tl.minimum(a, n) + tl.maximum(a, n)
+    )
     tl.store(q + i, b // b + b % b + (b >> 3) + tl.umulhi(b, b) + tl.minimum(b, b + 1) + tl.maximum(b, b + 2))
     flags = (a < n) & (a >= 1) | (b <= b + 1) ^ (b > 3) & (a != 0)
     tl.store(r + i, a.to(tl.int64) + b.to(tl.int64) + a.to(tl.int8) + tl.where(flags, -1, tl.cdiv(n, 3)))
@@ -45,7 +47,11 @@ def floats(p, h, b, d, s):
     y += tl.floor(x) + tl.ceil(x) + tl.abs(x) + tl.fma(x, y, x) + tl.sqrt_rn(x) + tl.div_rn(x, y) + tl.fdiv(x, y) - (-x)
     y += tl.minimum(x, s) + tl.maximum(x, s) + tl.minimum(x, y, tl.PropagateNan.ALL) + tl.sigmoid(x)
     y += tl.maximum(x, y, tl.PropagateNan.ALL) + tl.clamp(x, -s, s) + tl.clamp(x, y, s, tl.PropagateNan.ALL)
-    y = tl.where((x != y) | (x <= 1e-6), y * 1.4426950408889634, float("-inf")) + libdevice.tanh(x) + libdevice.pow(x, y)
+    y = (
+        tl.where((x != y) | (x <= 1e-6), y * 1.4426950408889634, float("-inf"))
+        + libdevice.tanh(x)
+        + libdevice.pow(x, y)
+    )
     tl.store(h + i, y.to(tl.float16, fp_downcast_rounding="rtz") + x.to(tl.float16) * 0.1)
     tl.store(b + i, y.to(tl.float8e5).to(tl.bfloat16) + y.to(tl.float8e4nv).to(tl.bfloat16) * 3.14159)
     tl.store(d + i, x.to(tl.float64) * 0.1 + x.to(tl.int32) + x.to(tl.uint32) + x.to(tl.int32, bitcast=True))

@@ -40,9 +40,12 @@ pub fn dot(ir: &Ir, op: Dot) -> Rule {
     let Some(parent) = out.encoding(ir) else { return Ok(()) };
     let k_width = |value: Value, index: u32| {
         let operand = value.encoding(ir).and_then(|encoding| encoding.as_dot_operand(ir));
-        operand.filter(|operand| (operand.index, operand.parent) == (index, parent)).map(|operand| operand.k_width).ok_or_else(|| {
-            format!("operand #{index} must be in #ttg.dot_op with opIdx = {index} and the result's encoding as its parent")
-        })
+        match operand {
+            Some(operand) if (operand.index, operand.parent) == (index, parent) => Ok(operand.k_width),
+            _ => Err(format!(
+                "operand #{index} must be in #ttg.dot_op with opIdx = {index} and the result's encoding as its parent"
+            )),
+        }
     };
     ensure!(k_width(a, 0)? == k_width(b, 1)?, "mismatching kWidth between A and B operands");
     Ok(())
