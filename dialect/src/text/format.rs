@@ -378,11 +378,12 @@ mod tests {
     #[test]
     fn every_format_spells_each_operand_once_and_has_a_dictionary() {
         fn flatten(pieces: &[Piece]) -> Vec<&Piece> {
-            let nested = |piece| match piece {
-                &Piece::Optional(ref parts) => parts.iter().flat_map(|part| flatten(part)).collect(),
-                piece => vec![piece],
-            };
-            pieces.iter().flat_map(nested).collect()
+            (pieces.iter())
+                .flat_map(|piece| match piece {
+                    Piece::Optional(parts) => parts.iter().flat_map(|part| flatten(part)).collect(),
+                    piece => vec![piece],
+                })
+                .collect()
         }
         for &opcode in Opcode::ALL.iter().filter(|opcode| matches!(opcode.def().syntax, Syntax::Format(_))) {
             let pieces = flatten(&Format::of(opcode).pieces);

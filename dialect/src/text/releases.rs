@@ -41,7 +41,8 @@ pub fn split_cache_policy(ir: &mut Ir, new: &mut NewOp, offset: u32) -> Parsed<(
         return Ok(());
     }
     new.attrs.remove(index);
-    for field in body.as_str(ir).to_owned().split(',') {
+    let fields = body.as_str(ir).to_owned();
+    for field in fields.split(',') {
         let read = field.split_once('=').and_then(|(key, word)| {
             let name =
                 [("cache_modifier", "cache"), ("eviction_policy", "evict")].iter().find(|pair| pair.0 == key.trim())?.1;
