@@ -53,7 +53,8 @@ fn compute_layouts(ir: &Ir) {
             assert_eq!(held + 1, ty.shape(ir).iter().product(), "no thread holds part of {}", ty.display(ir));
         }
         if let Some(layout) = ty.as_memdesc(ir).and_then(|buffer| buffer.shared_layout(ir)) {
-            assert!(layout.size() <= ty.shape(ir).iter().product(), "{} is too large", ty.display(ir));
+            // Padded 4-bit numbers take twice the room.
+            assert!(layout.size() <= 2 * ty.shape(ir).iter().product::<u32>(), "{} is too large", ty.display(ir));
         }
     }
 }
