@@ -14,7 +14,7 @@ use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Trait
 
 use crate::allocate_shared::OFFSET;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands, owner_of, reads_with_tensor_cores};
-use crate::analysis::roots::accessed_root;
+use crate::analysis::roots;
 use crate::tensor_memory;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
@@ -87,26 +87,10 @@ impl State {
     }
 }
 
-/// The accesses whose root is written and also accessed by another op that is no atomic, unless each thread keeps to elements of its own: all go through one
-/// tensor of pointers, of which no two threads hold the same element.
+/// For each access to global memory that must be ordered, a range past shared memory that stands for its buffer.
 fn contended_accesses(ir: &Ir, function: Op) -> FxHashMap<Op, Range> {
-    const PAST_SHARED_MEMORY: u64 = 1 << 48;
-    let mut by_root = FxHashMap::<Value, Vec<Op>>::default();
-    function.walk(ir, &mut |op| {
-        accessed_root(ir, op).into_iter().for_each(|root| by_root.entry(root).or_default().push(op))
-    });
-    by_root.retain(|_, ops| {
-        let (pointers, has) = (ops[0].operand(ir, 0), |opcode| ops.iter().any(|op| op.opcode(ir) == opcode));
-        let is_private = pointers.ty(ir).layout(ir).is_some_and(|layout| layout.copy_bits() == 0)
-            && ops.iter().all(|op| op.operand(ir, 0) == pointers);
-        let writes = ops.iter().any(|op| op.has(ir, Traits::WRITES_GLOBAL));
-        (has(Opcode::Load) || has(Opcode::Store) && ops.len() > 1) && writes && !is_private
-    });
-    let place = |root: Value| PAST_SHARED_MEMORY + u64::from(root.as_u32());
-    by_root
-        .into_iter()
-        .flat_map(|(root, ops)| ops.into_iter().map(move |op| (op, (place(root), place(root) + 1))))
-        .collect()
+    let groups = roots::contended(ir, function).into_iter().zip(1 << 48..);
+    groups.flat_map(|(ops, place)| ops.into_iter().map(move |op| (op, (place, place + 1)))).collect()
 }
 
 struct Placer<'a> {

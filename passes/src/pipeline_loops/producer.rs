@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use warploom_dialect::ops::{AtomicRmw, For, IntPredicate, Load, MemSemantic};
 use warploom_dialect::{Builder, Ir, Op, OpView, Opcode, Traits, Type, Value, ValueMap, Values};
 
-use crate::analysis::roots::accessed_root;
+use crate::analysis::roots::Root;
 
 /// Ops of a loop's body, and the carried values that they read and update.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,7 @@ impl Producer {
                 }
             }
         }
-        let read: Vec<Value> = producer.ops().chain([load]).filter_map(|op| accessed_root(ir, op)).collect();
+        let read: Vec<Root> = producer.ops().chain([load]).filter_map(|op| Root::accessed_by(ir, op)).collect();
         if for_op.descendants(ir).into_iter().any(|other| may_change(ir, other, &read)) {
             return Err("the loop writes the memory that it reads, or synchronises with other writers");
         }
@@ -110,12 +110,13 @@ impl Producer {
 
 /// Whether memory under `roots` may hold something else after `op`. Loops that spin on an atomic, or that have a
 /// barrier, wait for what others write.
-fn may_change(ir: &Ir, op: Op, roots: &[Value]) -> bool {
+fn may_change(ir: &Ir, op: Op, roots: &[Root]) -> bool {
     let synchronises = match op.opcode(ir) {
         Opcode::AtomicRmw => AtomicRmw::wrap(op).semantic(ir) != MemSemantic::Relaxed,
         opcode => matches!(opcode, Opcode::AtomicCas | Opcode::Barrier),
     };
-    synchronises || op.has(ir, Traits::WRITES_GLOBAL) && accessed_root(ir, op).is_none_or(|root| roots.contains(&root))
+    let overlaps = |written: Root| roots.iter().any(|root| root.may_overlap(written));
+    synchronises || op.has(ir, Traits::WRITES_GLOBAL) && Root::accessed_by(ir, op).is_some_and(overlaps)
 }
 
 /// The index of a load's mask among its operand groups.

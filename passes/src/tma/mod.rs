@@ -7,7 +7,7 @@ use warploom_dialect::layout::{CtaLayout, NvmmaShared};
 use warploom_dialect::ops::{MakeDescriptor, Padding};
 use warploom_dialect::{Dims, Ir, Opcode, Traits, Type, TypeKind, Value};
 
-use crate::analysis::roots::{accessed_root, root_of};
+use crate::analysis::roots::Root;
 pub use barriers::Mbarriers;
 pub use expand::{encoding_for, run};
 
@@ -41,10 +41,12 @@ pub fn buffer_encoding(ir: &Ir, block: Type) -> Option<NvmmaShared> {
 /// through one descriptor alone, or through none.
 pub fn serves(ir: &Ir) -> bool {
     let descriptors = ir.root().find_all::<MakeDescriptor>(ir);
-    let accesses =
-        |root: Value| ir.root().descendants(ir).into_iter().filter(move |&op| accessed_root(ir, op) == Some(root));
+    let accesses = |root: Root| {
+        let overlaps = move |&op: &_| Root::accessed_by(ir, op).is_some_and(|other| other.may_overlap(root));
+        ir.root().descendants(ir).into_iter().filter(overlaps)
+    };
     let is_ordered = |descriptor: Value| {
-        let root = root_of(ir, descriptor);
+        let root = Root::of(ir, descriptor);
         accesses(root).all(|op| !op.has(ir, Traits::WRITES_GLOBAL))
             || accesses(root).all(|op| op.operand(ir, 0) == descriptor)
     };
