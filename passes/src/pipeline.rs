@@ -61,6 +61,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::PromoteOperands,
         Pass::PipelineLoops { num_stages: options.num_stages },
         Pass::ExpandTma,
+        Pass::StageOperands,
         Pass::ExpandConversions { target: options.target },
         Pass::AwaitMmas { num_stages: options.num_stages },
         Pass::AllocateTensorMemory,

@@ -16,7 +16,7 @@ import numpy as np
 from cases import CASES
 
 # For these, a spill or a wgmma that ptxas serialises is a failure.
-MUST_BE_FAST = {("matmul_bf16_wide", 90)}
+MUST_BE_FAST = {("matmul_bf16_wide", target) for target in (80, 89, 90)}
 
 
 def output_of(*command):

@@ -27,6 +27,7 @@ use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::dce;
 use plan::Plan;
+pub(crate) use ring::swizzled_encoding;
 
 /// On a ring: the number of stages that it was made for.
 pub const STAGES: &str = "warploom.stages";

@@ -113,6 +113,9 @@ passes! {
     /// Turns the remaining loads and stores through descriptors into copies by the copy engine
     ExpandTma = "warploom-expand-tma", Ttgir, |ir, _| tma::run(ir);
 
+    /// Keeps the operands of FMA dots in shared memory until the dot reads them
+    StageOperands = "warploom-stage-operands", Ttgir, |ir, _| stage_operands::run(ir);
+
     /// Has each tcgen05 dot report to an mbarrier, and waits for it as late as its loop allows
     AwaitMmas { num_stages: u32 = "3" } = "warploom-await-mmas", Ttgir,
         |ir, _| tensor_memory::completion::run(ir, num_stages);

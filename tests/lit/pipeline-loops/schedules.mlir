@@ -73,3 +73,12 @@
 // ACROSS-NOT: warning
 // ACROSS: remark: tensor cores cannot transpose this type
 // ACROSS-NOT: remark
+
+// Without asynchronous copies, both operands of an FMA dot still come from shared memory behind one barrier.
+// RUN: warploom-opt %S/../../corpus/ttir/matmul_f64.ttir -warploom-compile=target=sm_75 | FileCheck %s --check-prefix=FMA
+// FMA: scf.for
+// FMA-COUNT-2: ttg.local_alloc
+// FMA: gpu.barrier
+// FMA-NEXT: ttg.local_load
+// FMA-NEXT: ttg.local_load
+// FMA-NEXT: tt.dot
