@@ -4,7 +4,7 @@ use warploom_dialect::ops::Func;
 use warploom_dialect::{Diagnostic, Ir, Severity, TypeKind};
 
 use crate::launch::Param;
-use crate::ptx::{Class, Ty};
+use crate::ptx::{Class, SystemCall, Ty};
 
 /// Triton's launcher passes a global and a profiling scratch pointer after the kernel's own arguments.
 const SCRATCH_POINTERS: usize = 2;
@@ -45,10 +45,10 @@ impl Signature {
     }
 }
 
-/// PTX manual, "Identifiers". The two names that the module itself uses are out too.
+/// PTX manual, "Identifiers". The names that the module itself uses are out too.
 fn is_identifier(name: &str) -> bool {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic()) || name.starts_with('_') && name.len() > 1;
     starts_well
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '$')
-        && !["WARP_SZ", "global_smem"].contains(&name)
+        && !["WARP_SZ", "global_smem", SystemCall::Print.name(), SystemCall::FailAssertion.name()].contains(&name)
 }

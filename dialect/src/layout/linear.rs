@@ -126,6 +126,11 @@ impl Layout {
         self.register.iter().enumerate().map(|(bit, basis)| usize::from(index & basis != 0) << bit).sum()
     }
 
+    /// The lane that holds `index`, or the first of those that do. Bits that other levels select are ignored.
+    pub fn lane_of(&self, index: u32) -> u32 {
+        self.lane.iter().enumerate().map(|(bit, basis)| u32::from(index & basis != 0) << bit).sum()
+    }
+
     /// The registers in groups that differ only by the `inner` register bases, each group in the order of those.
     pub fn groups(&self, inner: &[u32]) -> impl Iterator<Item = SmallVec<[usize; 16]>> + use<> {
         let bits: Bases = inner.iter().map(|&basis| self.register_of(basis) as u32).collect();

@@ -5,6 +5,7 @@
 
 mod bits;
 mod cells;
+mod conversion;
 mod distributed;
 mod encoding;
 mod exchange;
@@ -17,6 +18,7 @@ mod transfer;
 
 pub use bits::{Bases, IndexSpace, Span, apply};
 pub use cells::{CellLayout, CellTransfer, TENSOR_MEMORY_COLUMNS};
+pub use conversion::{Conversion, EXCHANGE_LATENCY, Shuffles, Trade};
 pub use encoding::{
     Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, NvidiaMma, NvmmaShared, SwizzledShared, TensorMemory,
 };

@@ -31,10 +31,8 @@ fn expanded(op: &str, types: &[&str], capability: u32) -> Kernel {
         }
         let nearest = op.view::<FpToFp>(ir).is_some_and(|op| op.rounding(ir) != Some(Rounding::TowardZero));
         let is_native = match [op.operand(ir, 0), op.result(ir)].map(|value| value.element(ir).as_float(ir)) {
-            [Some(F8E4M3FN | F8E5M2), Some(F16 | F32)] | [Some(F16 | F32), Some(F8E4M3FN | F8E5M2)] => {
-                capability >= 89 && nearest
-            }
-            [_, Some(BF16)] if capability < 80 => false,
+            [Some(F8E4M3FN | F8E5M2), Some(F16 | BF16 | F32 | F64)] => capability >= 89,
+            [Some(F16 | BF16 | F32 | F64), Some(F8E4M3FN | F8E5M2)] => capability >= 89 && nearest,
             kinds => kinds.iter().flatten().all(|kind| kind.bits() > 8),
         };
         assert!(is_native, "{types:?} leaves {} on {capability}", op.name(ir));

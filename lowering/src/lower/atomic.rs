@@ -28,7 +28,7 @@ impl Lowerer<'_> {
         let (class, has_vectors) = (self.class(value), self.f.target.has_vector_atomics());
         let (atomic, mut ty) = match op.kind(ir) {
             RmwKind::FAdd => (AtomicOp::Add, self.float_type(*op, value)?),
-            _ if self.bits(value) < 32 => return Err(self.unsupported_type(*op, value)),
+            _ if self.bits(value) == 1 => return Err(self.unsupported_type(*op, value)),
             RmwKind::And => (AtomicOp::And, class.untyped()),
             RmwKind::Or => (AtomicOp::Or, class.untyped()),
             RmwKind::Xor => (AtomicOp::Xor, class.untyped()),
@@ -42,7 +42,6 @@ impl Lowerer<'_> {
         let mut vector = self.vector(*op, ptr, mask)?;
         match ty {
             Ty::F16 | Ty::BF16 | Ty::F32 if has_vectors => {}
-            Ty::BF16 => return Err(self.unsupported_type(*op, value)),
             Ty::F16 => vector.truncate(1),
             _ => vector.clear(),
         }
@@ -56,9 +55,6 @@ impl Lowerer<'_> {
     pub(super) fn atomic_cas(&mut self, op: AtomicCas) -> Result {
         let ir = self.ir;
         let value = op.value(ir);
-        if self.bits(value) < 16 {
-            return Err(self.unsupported_type(*op, value));
-        }
         let update = Update {
             op: AtomicOp::CompareAndSwap,
             ty: self.class(value).untyped(),
@@ -80,6 +76,10 @@ impl Lowerer<'_> {
         let releases = matches!(semantic, MemSemantic::Release | MemSemantic::AcqRel);
         let (is_used, is_scalar) = (!op.is_unused(self.ir), layout.space.rank() == 0);
         let returns = is_used || acquires || matches!(update.op, AtomicOp::Exchange | AtomicOp::CompareAndSwap);
+        let is_native = match ty {
+            Ty::BF16 => self.f.target.has_vector_atomics(),
+            _ => bits >= 32 || !ty.is_integral() || update.op == AtomicOp::CompareAndSwap,
+        };
 
         // A scalar atomic orders the accesses of the whole block, though one thread does it.
         if is_scalar && releases {
@@ -91,7 +91,7 @@ impl Lowerer<'_> {
         let mut olds = vec![zero; values.len()];
         for group in layout.groups(&update.vector) {
             let old = if returns { self.f.empty_chunk(bits, group.len()).regs } else { Regs::new() };
-            if is_used {
+            if is_used && is_native {
                 let zeros = self.f.pack_elements(&Regs::from_elem(zero, group.len()), bits);
                 self.f.assign(&old, &zeros);
                 group.iter().zip(self.f.unpack_elements(&old, bits, group.len())).for_each(|(&at, reg)| olds[at] = reg);
@@ -101,8 +101,13 @@ impl Lowerer<'_> {
             let expected = update.expected.map(|expected| self.regs(expected)[group[0]]);
             let enabled = self.enabled(update.mask, group[0]);
             let enabled = self.f.and(enabled, is_first_copy);
-            let atomic = Atomic { op: update.op, ty, semantic, scope, old, address, expected, values };
-            self.f.emit_if(enabled, Inst::Atomic(Box::new(atomic)));
+            let atomic =
+                Atomic { op: update.op, ty, semantic, scope, is_shared: false, old, address, expected, values };
+            if is_native {
+                self.f.emit_if(enabled, Inst::Atomic(Box::new(atomic)));
+            } else {
+                olds[group[0]] = self.update_by_swapping(enabled, &atomic, bits);
+            }
         }
         if is_used && layout.block.contains(&0) {
             olds = self.exchange_in_cluster(op, &olds, bits, (&layout, &layout))?.to_vec();

@@ -55,7 +55,7 @@ fn to_odd_f32(f: &mut Function, from: Ty, reg: Reg) -> Reg {
 }
 
 /// Between formats that have arithmetic.
-fn convert_float(f: &mut Function, to: Ty, from: Ty, round: Round, reg: Reg) -> Reg {
+pub(super) fn convert_float(f: &mut Function, to: Ty, from: Ty, round: Round, reg: Reg) -> Reg {
     match (to, from) {
         _ if to == from => reg,
         (Ty::F32 | Ty::F16, Ty::F64) => f.convert(to, from, round, reg),

@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use warploom_dialect::Op;
-use warploom_dialect::layout::{Exchange, Layout, apply};
+use warploom_dialect::layout::{Conversion, Exchange, Layout, apply};
 use warploom_dialect::ops::ConvertLayout;
 
+use super::shape::rearranged;
 use super::shared::{Buffer, Movement};
 use super::{Lowerer, Result};
 use crate::ptx::{Inst, Reg};
@@ -14,12 +15,13 @@ impl Lowerer<'_> {
     pub(super) fn convert_layout(&mut self, op: ConvertLayout) -> Result {
         let (src, out) = (op.src(self.ir), op.out(self.ir));
         let (from, to) = (self.layout(src), self.layout(out));
-        if from.same_threads(&to) {
-            self.rearrange(src, out, &from, |index| index);
-        } else {
-            let regs = self.exchange(*op, &self.regs(src), self.bits(src), &from, &to)?;
-            self.define(out, regs);
-        }
+        let (regs, bits) = (self.regs(src), self.bits(src));
+        let converted = match Conversion::choose(&from, &to, src.ty(self.ir).element_bytes(self.ir)) {
+            Conversion::Renaming => rearranged(&regs, &from, &to, |index| index),
+            Conversion::Shuffles(plan) => self.shuffled(&plan, &regs, bits, &from, &to),
+            Conversion::Exchange => self.exchange(*op, &regs, bits, &from, &to)?,
+        };
+        self.define(out, converted);
         Ok(())
     }
 

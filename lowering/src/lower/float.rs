@@ -39,15 +39,7 @@ impl Lowerer<'_> {
             Opcode::ClampF => ClampF::wrap(op).propagate_nan(self.ir) == PropagateNan::All,
             _ => matches!(opcode, Opcode::MinimumF | Opcode::MaximumF),
         };
-        let is_native = is_native(opcode, ty, self.f.target);
-        self.map(op, |f, x| {
-            if is_native {
-                return compute(f, opcode, ty, keeps_nan, x);
-            }
-            let wide: Regs = x.iter().map(|&reg| to_f32(f, ty, reg)).collect();
-            let result = compute(f, opcode, Ty::F32, keeps_nan, &wide);
-            narrow_f32(f, ty, Round::Nearest, result)
-        });
+        self.map(op, |f, x| arithmetic(f, opcode, ty, keeps_nan, x));
         Ok(())
     }
 
@@ -83,6 +75,16 @@ impl Lowerer<'_> {
         });
         Ok(())
     }
+}
+
+/// One element of the result of `opcode`.
+pub(super) fn arithmetic(f: &mut Function, opcode: Opcode, ty: Ty, keeps_nan: bool, x: &[Reg]) -> Reg {
+    if is_native(opcode, ty, f.target) {
+        return compute(f, opcode, ty, keeps_nan, x);
+    }
+    let wide: Regs = x.iter().map(|&reg| to_f32(f, ty, reg)).collect();
+    let result = compute(f, opcode, Ty::F32, keeps_nan, &wide);
+    narrow_f32(f, ty, Round::Nearest, result)
 }
 
 fn is_native(opcode: Opcode, ty: Ty, target: Target) -> bool {

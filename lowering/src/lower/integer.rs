@@ -7,7 +7,7 @@ use warploom_dialect::ops::{AddPtr, CmpI, IntPredicate};
 use warploom_dialect::{Op, Opcode};
 
 use super::{Lowerer, Result};
-use crate::ptx::{BinaryOp, Class, Comparison, Function, Reg, UnaryOp};
+use crate::ptx::{BinaryOp, Class, Comparison, Function, Reg, Ty, UnaryOp};
 
 /// An integer of `bits` as one that fills its register.
 pub(super) fn widen(f: &mut Function, reg: Reg, bits: u32, signed: bool) -> Reg {
@@ -35,7 +35,7 @@ impl Lowerer<'_> {
             Opcode::AddI => (Add, true),
             Opcode::SubI => (Sub, true),
             Opcode::MulI => (MulLow, true),
-            Opcode::MulHiUI if bits >= 16 => (MulHigh, false),
+            Opcode::MulHiUI => (MulHigh, false),
             Opcode::DivSI => (Div, true),
             Opcode::DivUI => (Div, false),
             Opcode::RemSI => (Rem, true),
@@ -61,6 +61,11 @@ impl Lowerer<'_> {
             let full = |f: &mut Function, reg| if sees_upper_bits { widen(f, reg, bits, signed) } else { reg };
             let a = full(f, x[0]);
             let b = if matches!(binary, Shl | Shr) { resize(f, x[1], bits, 32, false) } else { full(f, x[1]) };
+            if binary == MulHigh && bits < 16 {
+                let product = f.binary(MulLow, Ty::U32, a, b);
+                let high = f.shift(product, -(bits as i32));
+                return resize(f, high, 32, bits, false);
+            }
             let ty = if binary == Shl { f.class(a).untyped() } else { f.class(a).int(signed) };
             let result = f.binary(binary, ty, a, b);
             if bits == 1 { f.any_set(result, 1) } else { result }

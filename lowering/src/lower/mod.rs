@@ -4,19 +4,24 @@
 //! has its address, and a token has none. Ops that only rearrange a tensor rearrange the list and emit nothing.
 
 mod atomic;
+mod atomic_loop;
 mod cast;
 mod cluster;
 mod control;
 mod convert_layout;
+mod debug;
 mod dot;
 mod float;
 mod global;
+mod inline_asm;
 mod integer;
+mod lookup;
 mod mbarrier;
 mod reduce;
 mod scan;
 mod shape;
 mod shared;
+mod shuffles;
 mod tensor_memory;
 mod tma;
 
@@ -180,6 +185,13 @@ impl<'a> Lowerer<'a> {
             AtomicCas => self.atomic_cas(OpView::wrap(op))?,
             Reduce => self.reduce(OpView::wrap(op))?,
             Scan => self.scan(OpView::wrap(op))?,
+            Gather => self.gather(OpView::wrap(op))?,
+            Histogram => self.histogram(OpView::wrap(op))?,
+
+            Print => self.print(OpView::wrap(op))?,
+            Assert => self.assert(OpView::wrap(op)),
+            InlineAsm => self.inline_asm(OpView::wrap(op))?,
+            Assume => {}
 
             Dot => self.dot(OpView::wrap(op))?,
             WarpGroupDot => self.warp_group_dot(OpView::wrap(op))?,
@@ -273,12 +285,16 @@ impl<'a> Lowerer<'a> {
     }
 
     fn grid(&mut self, op: Op, axis: GridAxis, size: bool) {
+        let reg = self.grid_register(axis as usize, size);
+        self.define(op.result(self.ir), [reg]);
+    }
+
+    fn grid_register(&mut self, axis: usize, size: bool) -> Reg {
         use Special::*;
         // A program is a cluster, whose thread blocks lie along x.
         let (x, size_x) = if self.ir.num_ctas() > 1 { (ClusterX, ClustersX) } else { (BlockX, BlocksX) };
         let specials = if size { [size_x, BlocksY, BlocksZ] } else { [x, BlockY, BlockZ] };
-        let reg = self.f.intern(Expr::Special(specials[axis as usize]));
-        self.define(op.result(self.ir), [reg]);
+        self.f.intern(Expr::Special(specials[axis]))
     }
 
     /// True in one thread of each set in a thread block that holds the same elements.

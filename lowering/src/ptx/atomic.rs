@@ -1,4 +1,4 @@
-//! Atomic operations on global memory.
+//! Atomic operations on global and shared memory.
 
 use warploom_dialect::ops::{MemScope, MemSemantic};
 
@@ -20,6 +20,7 @@ pub struct Atomic {
     pub ty: Ty,
     pub semantic: MemSemantic,
     pub scope: MemScope,
+    pub is_shared: bool,
     pub old: Regs,
     pub address: Address,
     pub expected: Option<Reg>,
@@ -33,7 +34,8 @@ impl Piece for &Atomic {
             _ => put!(printer, regs),
         };
         let name = if self.old.is_empty() { "red." } else { "atom." };
-        put!(printer, name, self.semantic.keyword(), ".", self.scope.keyword(), ".global.", self.op.name());
+        let space = if self.is_shared { ".shared." } else { ".global." };
+        put!(printer, name, self.semantic.keyword(), ".", self.scope.keyword(), space, self.op.name());
         if matches!(self.ty, Ty::F16 | Ty::F16x2 | Ty::BF16 | Ty::BF16x2) {
             put!(printer, ".noftz");
         }

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use warploom_dialect::Target;
 
+use super::foreign::Declarations;
 use super::{Class, Expr, Inst, ShuffleMode};
 
 /// A value in a virtual register.
@@ -71,6 +72,7 @@ pub struct Function {
     shared: FxHashMap<Expr, Reg>,
     /// The word made of each pair of 16-bit values so far.
     pub(super) pairs: FxHashMap<(Reg, Reg), Reg>,
+    pub(super) declarations: Declarations,
     scopes: Vec<Scope>,
     labels: u32,
 }
@@ -82,6 +84,7 @@ impl Function {
             nodes: PrimaryMap::with_capacity(2048),
             shared: FxHashMap::with_capacity_and_hasher(1024, Default::default()),
             pairs: FxHashMap::default(),
+            declarations: Declarations::default(),
             scopes: Vec::new(),
             labels: 0,
         };

@@ -46,6 +46,7 @@ pub enum Inst {
         lane: Reg,
     },
     Atomic(Box<Atomic>),
+    Foreign(Box<super::Foreign>),
     Bulk(Bulk),
     Barrier,
     WarpBarrier,
@@ -76,6 +77,7 @@ pub enum Space {
     Shared,
     /// The shared memory of any thread block of the cluster.
     Cluster,
+    Generic,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -192,6 +194,7 @@ impl Inst {
                 registers(atomic.expected.as_slice());
                 registers(&atomic.values);
             }
+            Self::Foreign(foreign) => registers(foreign.inputs()),
             Self::Bulk(bulk) => bulk.for_each_input(visit),
             Self::WarpBarrier | Self::ClusterArrive | Self::ClusterWait => {}
             Self::Mma(mma) => [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs)),

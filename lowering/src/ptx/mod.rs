@@ -8,6 +8,7 @@ mod atomic;
 mod bulk;
 mod expr;
 mod fold;
+mod foreign;
 mod function;
 mod inst;
 mod pack;
@@ -19,6 +20,7 @@ mod types;
 pub use atomic::{Atomic, AtomicOp};
 pub use bulk::{Bulk, TensorMapField};
 pub use expr::{BinaryOp, Comparison, Expr, Round, Special, TernaryOp, UnaryOp};
+pub use foreign::{Foreign, Fragment, SystemCall};
 pub use function::{Function, Label, Reg, Regs, ScopeKind};
 pub use inst::{
     Address, Chunk, CopyWidth, GlobalHints, Inst, Matrix, Mma, MmaTypes, ShuffleMode, Space, Wgmma, WgmmaA,

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use cranelift_entity::SecondaryMap;
 
+use super::foreign::{LOCAL_SYMBOL, STRING_PREFIX};
 use super::{Address, Class, Expr, Function, Label, Reg, Ty};
 
 const SHARED_SYMBOL: &str = "global_smem";
@@ -139,6 +140,7 @@ impl Printer<'_> {
         let target = self.function.target;
         let (major, minor) = target.ptx_version;
         let mut text = format!(".version {major}.{minor}\n.target {}\n.address_size 64\n\n", target.ptx_name);
+        self.function.declarations.write(&mut text);
         _ = writeln!(text, ".extern .shared .align 1024 .b8 {SHARED_SYMBOL}[];\n\n.visible .entry {name}(");
         for (index, (ty, is_pointer)) in params.iter().enumerate() {
             let space = if *is_pointer { " .ptr .global .align 1" } else { "" };
@@ -151,6 +153,9 @@ impl Printer<'_> {
             let (prefix, count) = (REGISTER_PREFIXES[class as usize], self.counts[class as usize] + 1);
             _ = writeln!(text, "\t.reg .{} {prefix}<{count}>;", class.untyped().name());
         }
+        if let bytes @ 1.. = self.function.declarations.local_bytes {
+            _ = writeln!(text, "\t.local .align 8 .b8 {LOCAL_SYMBOL}[{bytes}];");
+        }
         text + "\n"
     }
 
@@ -161,6 +166,8 @@ impl Printer<'_> {
             Expr::Const(..) => return put!(self, "mov", untyped, " ", dst, ", ", (dst, Some(untyped))),
             Expr::Special(special) => return put!(self, "mov.u32 ", dst, ", ", special.name()),
             Expr::SharedBase => return put!(self, "mov.u32 ", dst, ", ", SHARED_SYMBOL),
+            Expr::LocalBase => return put!(self, "cvta.local.u64 ", dst, ", ", LOCAL_SYMBOL),
+            Expr::String(index) => return put!(self, "cvta.global.u64 ", dst, ", ", STRING_PREFIX, index),
             Expr::Param(_, index) => {
                 let (name, ty) = (self.header.name, self.header.params[index as usize].0);
                 return put!(self, "ld.param", ty, " ", dst, ", [", name, "_param_", index, "]");

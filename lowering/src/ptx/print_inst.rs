@@ -8,8 +8,10 @@ use super::{Chunk, CopyWidth, GlobalHints, Inst, Matrix, Space, Ty, Wgmma, Wgmma
 
 impl Printer<'_> {
     pub(super) fn guarded(&mut self, Guarded { guard, inst }: &Guarded) {
-        if let Inst::Label(label) = inst {
-            return put!(self, *label, ":\n");
+        match inst {
+            Inst::Label(label) => return put!(self, *label, ":\n"),
+            Inst::Foreign(foreign) => return put!(self, &**foreign),
+            _ => {}
         }
         match *guard {
             Some((guard, wanted)) => put!(self, if wanted { "\t@" } else { "\t@!" }, guard, " "),
@@ -26,7 +28,7 @@ impl Printer<'_> {
                 let ty = self.class(dst).untyped();
                 put!(self, "mov", ty, " ", dst, ", ", (src, Some(ty)));
             }
-            Inst::Label(_) => unreachable!("a label has no guard and no semicolon"),
+            Inst::Label(_) | Inst::Foreign(_) => unreachable!("these have no guard and no semicolon"),
             Inst::Branch(target) => put!(self, "bra ", target),
             Inst::Return => put!(self, "ret"),
             Inst::Load { space, ref chunk, address } => {
@@ -76,6 +78,7 @@ impl Printer<'_> {
         put!(self, if is_store { "st" } else { "ld" });
         match space {
             Space::Cluster => put!(self, ".shared::cluster"),
+            Space::Generic => {}
             Space::Shared => put!(self, ".shared"),
             Space::Global(GlobalHints { volatile: true, .. }) => put!(self, ".volatile.global"),
             Space::Global(hints) => put!(self, ".global", cache_qualifier(hints, is_store)),

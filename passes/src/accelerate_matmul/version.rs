@@ -69,6 +69,7 @@ impl Version {
     fn is_exact(self, problem: &Problem) -> bool {
         let is_foreign = problem.a.is_foreign_fp8() || problem.b.is_foreign_fp8();
         match self {
+            _ if !has_accumulator(problem) => false,
             Self::V2 => true,
             Self::V3 => !is_foreign,
             Self::V5 => !is_foreign && problem.a != Element::F64 && !needs_full_f32(problem),
@@ -87,6 +88,15 @@ impl Version {
 
 fn is_readable(element: Element) -> bool {
     element == Element::Int(8) || element.is_float() && element != Element::Float(FloatKind::F8E4M3B11FNUZ)
+}
+
+/// Whether tensor cores add products of the operands' type in the result's.
+fn has_accumulator(&Problem { a, out, .. }: &Problem) -> bool {
+    match out {
+        Element::Float(FloatKind::F16) => a == out || a.bits() == 8,
+        Element::F32 | Element::F64 => (a == Element::F64) == (out == Element::F64),
+        _ => out == Element::Int(32),
+    }
 }
 
 fn needs_full_f32(problem: &Problem) -> bool {

@@ -1,6 +1,6 @@
 //! Which allocation a memdesc is a view of, and how much shared memory each op needs.
 
-use warploom_dialect::layout::{EncodingKind, Exchange, Layout, Level};
+use warploom_dialect::layout::{Conversion, EncodingKind, Exchange, Layout, Level};
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Reduce, Scan};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Value, ValueDef};
 
@@ -31,6 +31,8 @@ impl Footprint {
             Opcode::Reduce => combining_scratch(ir, op, Reduce::wrap(op).axis(ir), reduction_across_warps),
             Opcode::Scan => combining_scratch(ir, op, Scan::wrap(op).axis(ir), first_scan_across_warps),
             Opcode::AtomicRmw | Opcode::AtomicCas => broadcast_scratch(ir, op.result(ir)).map(Self::scratch),
+            Opcode::Gather => Self::table(ir, op.operand(ir, 0), op.operand(ir, 0).ty(ir).element_bytes(ir)),
+            Opcode::Histogram => Self::table(ir, op.result(ir), u32::BITS / 8),
             Opcode::MakeDescriptor => Some(Self::scratch(TENSOR_MAP_BYTES)),
             _ => None,
         }
@@ -42,6 +44,14 @@ impl Footprint {
 
     fn scratch(bytes: u32) -> Self {
         Self { slot_bytes: bytes.into(), slots: 1, alignment: BANK_ALIGNMENT }
+    }
+
+    /// Room for one entry for each element of `tensor`.
+    fn table(ir: &Ir, tensor: Value, entry_bytes: u32) -> Option<Self> {
+        Some(Self {
+            slot_bytes: tensor.ty(ir).as_tensor(ir)?.element_count() * u64::from(entry_bytes),
+            ..Self::scratch(0)
+        })
     }
 
     fn of_buffer(ir: &Ir, alloc: LocalAlloc) -> Option<Self> {
@@ -62,7 +72,9 @@ impl Footprint {
 
 fn conversion_scratch(ir: &Ir, op: ConvertLayout) -> Option<u32> {
     let (src, dst) = (op.src(ir).ty(ir).layout(ir)?, op.out(ir).ty(ir).layout(ir)?);
-    (!src.same_threads(&dst)).then(|| Exchange::scratch_bytes(&src, &dst, op.src(ir).ty(ir).element_bytes(ir)))
+    let element_bytes = op.src(ir).ty(ir).element_bytes(ir);
+    let is_needed = matches!(Conversion::choose(&src, &dst, element_bytes), Conversion::Exchange);
+    is_needed.then(|| Exchange::scratch_bytes(&src, &dst, element_bytes))
 }
 
 /// Of the index bits in `axis`, those that a reduction folds before warps exchange results, and those of the exchange.

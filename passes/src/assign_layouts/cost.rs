@@ -1,14 +1,12 @@
 //! What it costs to have a value in a layout, in cycles for each warp.
 
-use warploom_dialect::layout::{Encoding, Exchange};
+use warploom_dialect::layout::{Conversion, EXCHANGE_LATENCY, Encoding, Exchange};
 use warploom_dialect::ops::{Load, Store};
 use warploom_dialect::{Op, OpView, Opcode, Traits, Value};
 
 use super::{Role, Solver};
 use crate::analysis::access;
 
-/// Two barriers and a round trip through shared memory.
-const EXCHANGE_LATENCY: f32 = 40.0;
 /// Two cluster barriers, and a read of another thread block's shared memory.
 const CLUSTER_LATENCY: f32 = 1000.0;
 /// The wait for a load that the pipeliner would otherwise have hidden.
@@ -54,8 +52,10 @@ impl Solver<'_> {
 
     fn conversion(&mut self, value: Value, from: Encoding, to: Encoding) -> f32 {
         let (from, to) = (self.layout(value, from), self.layout(value, to));
-        if from.same_threads(&to) {
-            return 0.0;
+        match Conversion::choose(&from, &to, value.ty(self.ir).element_bytes(self.ir)) {
+            Conversion::Renaming => return 0.0,
+            Conversion::Shuffles(shuffles) if !self.stageable[value] => return shuffles.cost * self.frequency(value),
+            _ => {}
         }
         let scratch = Exchange::scratch_bytes(&from, &to, value.ty(self.ir).element_bytes(self.ir));
         if scratch > ALWAYS_FITS && self.ir.target().is_ok_and(|target| scratch > target.shared_memory) {

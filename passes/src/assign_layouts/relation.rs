@@ -32,7 +32,9 @@ impl Role {
             Constant | Poison | MakeRange | Splat | LocalLoad | ConvertLayout => Self::Movable,
             ExpandDims | Broadcast | Reshape | Trans | Join | Split | Fp4ToFp => Self::Movable,
             Reduce | Scan | Unsplat | LocalAlloc | LocalStore | DescriptorStore | Assert => Self::Follower,
-            _ if !op.has(ir, Traits::ELEMENTWISE) => Self::Pinned,
+            Histogram => Self::Follower,
+            Gather if op.operand(ir, 0).shape(ir) == op.result(ir).shape(ir) => Self::Follower,
+            _ if !op.has(ir, Traits::ELEMENTWISE) || op.operands(ir).is_empty() => Self::Pinned,
             _ if is_observable || !op.regions(ir).is_empty() => Self::Follower,
             _ => Self::Movable,
         }
@@ -58,6 +60,7 @@ impl Solver<'_> {
                 let order = Trans::wrap(op).order(ir);
                 operand.transposed(self.ir, &from, &order)
             }
+            Opcode::Histogram => self.plain(out),
             Opcode::Reshape => self.derive(src, operand, |layout| layout.reshaped(&to)),
             Opcode::Join => self.derive(src, operand, |layout| paired(layout, &to)),
             Opcode::Split => self.derive(src, operand, |layout| unpaired(layout, &to)),

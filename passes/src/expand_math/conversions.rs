@@ -1,4 +1,4 @@
-//! Rewrites the float conversions that a target lacks, and the arithmetic that would need them, with integer ops.
+//! Rewrites the conversions of 8-bit floats that a target lacks with integer ops, and their arithmetic in f32.
 
 use warploom_dialect::number::{Format, Specials};
 use warploom_dialect::ops::{FpToFp, Rounding};
@@ -21,17 +21,13 @@ struct Hardware(Target);
 type Float = (Type, FloatKind);
 
 impl Hardware {
-    /// Whether the target can round a result to `kind` as part of arithmetic.
-    fn computes_in(self, kind: FloatKind) -> bool {
-        kind.bits() > 8 && (kind != FloatKind::BF16 || self.0.has_bf16())
-    }
-
+    /// Whether lowering has this conversion.
     fn converts(self, from: FloatKind, to: FloatKind, rounding: Rounding) -> bool {
         use FloatKind::*;
         match (from, to) {
-            (F8E4M3FN | F8E5M2, F16 | F32) => self.0.has_fp8_conversions(),
-            (F16 | F32, F8E4M3FN | F8E5M2) => self.0.has_fp8_conversions() && rounding == NEAREST,
-            _ => from.bits() > 8 && self.computes_in(to),
+            (F8E4M3FN | F8E5M2, _) => self.0.has_fp8_conversions() && to.bits() > 8,
+            (_, F8E4M3FN | F8E5M2) => self.0.has_fp8_conversions() && from.bits() > 8 && rounding == NEAREST,
+            _ => from.bits() > 8 && to.bits() > 8,
         }
     }
 
@@ -46,12 +42,12 @@ impl Hardware {
                 Some(self.convert(x, to, rounding))
             }
             SIToFP | UIToFP => {
-                let to = result.filter(|&(_, to)| !self.computes_in(to))?;
+                let to = result.filter(|&(_, to)| to.bits() == 8)?;
                 Some(self.convert(widen_integer(x, site.opcode), to, NEAREST))
             }
             // These only move bits, or are the user's own code.
             Select | Bitcast | ArithBitcast | InlineAsm | MapElementwise | ExternElementwise => None,
-            _ if self.computes_in(x.float()?) => None,
+            _ if x.float()?.bits() > 8 => None,
             _ => {
                 let promote = |&operand| self.convert(operand, (Type::F32, FloatKind::F32), NEAREST);
                 let promoted: Vec<_> = operands.iter().map(promote).collect();
@@ -97,7 +93,7 @@ fn widen(x: Expr<'_>, wanted: FloatKind) -> Expr<'_> {
     value.unless(candidate.eq(from.nan()), f64::NAN)
 }
 
-/// An `f32` or `f64` in a narrower format, as `number::encode` rounds it.
+/// An `f32` or `f64` in an 8-bit format, as `number::encode` rounds it.
 fn narrow<'e>(x: Expr<'e>, (element, kind): Float, rounding: Rounding) -> Expr<'e> {
     let (from, to, size) = (x.format(), Format::of(kind), x.abs());
     let (magnitude, dropped) = (size.bits(), from.fraction_bits - to.fraction_bits);
@@ -111,23 +107,16 @@ fn narrow<'e>(x: Expr<'e>, (element, kind): Float, rounding: Rounding) -> Expr<'
         Rounding::TowardZero => magnitude + rebias,
     } >> dropped;
 
-    if from.bias != to.bias {
-        let (least_normal, step) = (2f64.powi(1 - to.bias), 2f64.powi(1 - to.bias - to.fraction_bits as i32));
-        let subnormal = match rounding {
-            Rounding::NearestEven => {
-                // The last bit of this number is worth one step, so adding it rounds to whole steps.
-                let anchor = size.constant(step * 2f64.powi(from.fraction_bits as i32));
-                (size + anchor).bits() - anchor.bits()
-            }
-            Rounding::TowardZero => (size * step.recip()).to_integer(),
-        };
-        code = code.unless(size.lt(least_normal), subnormal);
-        code = match rounding {
-            _ if kind.bits() == 8 => code.min(to.max_finite()),
-            Rounding::NearestEven => code.min(to.max_finite() + 1),
-            Rounding::TowardZero => code.min(to.max_finite()).unless(size.eq(f64::INFINITY), to.max_finite() + 1),
-        };
-    }
+    let (least_normal, step) = (2f64.powi(1 - to.bias), 2f64.powi(1 - to.bias - to.fraction_bits as i32));
+    let subnormal = match rounding {
+        Rounding::NearestEven => {
+            // The last bit of this number is worth one step, so adding it rounds to whole steps.
+            let anchor = size.constant(step * 2f64.powi(from.fraction_bits as i32));
+            (size + anchor).bits() - anchor.bits()
+        }
+        Rounding::TowardZero => (size * step.recip()).to_integer(),
+    };
+    code = code.unless(size.lt(least_normal), subnormal).min(to.max_finite());
 
     let mut signed = code | ((x.bits() >> (x.width() - kind.bits())) & to.sign_bit());
     if to.specials == Specials::NegativeZeroIsNan {

@@ -1,0 +1,93 @@
+//! Gathers and histograms: the ops whose data says which element to touch. Both keep a table in their scratch space.
+
+use warploom_dialect::Op;
+use warploom_dialect::layout::{Bases, Layout, SharedLayout, Transfer};
+use warploom_dialect::ops::{Gather, Histogram, MemScope, MemSemantic};
+
+use super::integer::resize;
+use super::shared::{Buffer, Movement};
+use super::{Lowerer, Result};
+use crate::ptx::{Atomic, AtomicOp, BinaryOp, Comparison, Inst, Reg, Regs, Space, Ty};
+
+impl Lowerer<'_> {
+    /// An index that is out of range wraps, so that it never reads outside the table.
+    pub(super) fn gather(&mut self, op: Gather) -> Result {
+        let ir = self.ir;
+        let (src, indices, axis) = (op.src(ir), op.indices(ir), op.axis(ir) as usize);
+        let (from, to, bits) = (self.layout(src), self.layout(op.out(ir)), self.bits(src));
+        if self.layout(indices) != to {
+            return Err(self.unsupported(*op, " with indices and result in different layouts"));
+        }
+        let table = self.table(*op, &from, &self.regs(src), bits)?;
+
+        let line_of = |index: u32| from.space.index(&to.space.coordinates(index)) & !from.space.mask(axis);
+        let lines: Bases = to.thread().iter().map(|&basis| line_of(basis)).collect();
+        let (addresses, stride) = (self.addresses(&table, &lines), table.element_bytes << from.space.shift(axis));
+        let (index_bits, mut gathered) = (self.bits(indices), Vec::new());
+        for (register, &index) in self.regs(indices).iter().enumerate() {
+            let index = resize(&mut self.f, index, index_bits, 32, true);
+            let index = self.f.logic_const(BinaryOp::And, index, (from.space.shape()[axis] - 1).into());
+            let mut address = addresses.of(&mut self.f, line_of(to.element(register)));
+            let offset = self.f.mul_const(index, stride.into());
+            address.base = self.f.add(address.base, offset);
+            let chunk = self.f.empty_chunk(bits, 1);
+            gathered.extend(self.f.chunk_elements(&chunk, bits, 1));
+            self.f.emit(Inst::Load { space: Space::Shared, chunk, address });
+        }
+        self.define(op.out(ir), gathered);
+        Ok(())
+    }
+
+    pub(super) fn histogram(&mut self, op: Histogram) -> Result {
+        let ir = self.ir;
+        let (src, out) = (op.src(ir), op.out(ir));
+        let (from, to) = (self.layout(src), self.layout(out));
+        let mut counts = vec![self.f.word(0); to.registers()];
+        let table = self.table(*op, &to, &counts, 32)?;
+
+        let (is_first_copy, one, bits) = (self.is_first_copy(&from), self.f.word(1), self.bits(src));
+        let width = bits.max(32);
+        for (register, &value) in self.regs(src).iter().enumerate() {
+            let value = resize(&mut self.f, value, bits, width, false);
+            let bins = self.f.constant(self.f.class(value), to.space.shape()[0].into());
+            let has_bin = self.f.compare(Comparison::Lt, self.f.class(value).int(false), value, bins);
+            let enabled = self.enabled(op.mask(ir), register);
+            let counted = [enabled, is_first_copy].into_iter().fold(has_bin, |all, one| self.f.and(all, one));
+
+            let bin = resize(&mut self.f, value, width, 32, false);
+            let offset = self.f.mul_const(bin, table.element_bytes.into());
+            let counter = self.f.add(table.base, offset);
+            let increment = Atomic {
+                op: AtomicOp::Add,
+                ty: Ty::U32,
+                semantic: MemSemantic::Relaxed,
+                scope: MemScope::Cta,
+                is_shared: true,
+                old: Regs::new(),
+                address: self.f.address(counter),
+                expected: None,
+                values: Regs::from_slice(&[one]),
+            };
+            self.f.emit_if(counted, Inst::Atomic(Box::new(increment)));
+        }
+        self.f.emit(Inst::Barrier);
+
+        let transfer = Transfer::plan(&to, &table.layout, table.element_bytes, false);
+        self.load_shared(&table, &Movement { layout: &to, transfer: &transfer, bits: 32, round: (0, 0) }, &mut counts);
+        let bits = self.bits(out);
+        let counts: Vec<Reg> = counts.into_iter().map(|count| resize(&mut self.f, count, 32, bits, false)).collect();
+        self.define(out, counts);
+        Ok(())
+    }
+
+    /// Puts a tensor in the scratch space of `op`, in row-major order, for every thread to see.
+    fn table(&mut self, op: Op, layout: &Layout, regs: &[Reg], bits: u32) -> Result<Buffer> {
+        let steps: Bases = (0..layout.space.bits()).map(|bit| 1 << bit).collect();
+        let row_major = SharedLayout::from_elements(layout.space.bits(), &steps);
+        let table = Buffer { base: self.allocation(op)?, layout: row_major, element_bytes: bits.div_ceil(8) };
+        let transfer = Transfer::plan(layout, &table.layout, table.element_bytes, self.f.target.has_stmatrix());
+        self.store_shared(&table, &Movement { layout, transfer: &transfer, bits, round: (0, 0) }, regs);
+        self.f.emit(Inst::Barrier);
+        Ok(table)
+    }
+}

@@ -1,0 +1,87 @@
+use warploom_dialect::FloatKind::{self, *};
+use warploom_dialect::number::{decode, encode};
+use warploom_dialect::ops::Rounding;
+
+use super::{Kernel, random};
+
+const FLOATS: [(&str, FloatKind); 6] =
+    [("f8E4M3FN", F8E4M3FN), ("f8E5M2", F8E5M2), ("f16", F16), ("bf16", BF16), ("f32", F32), ("f64", F64)];
+
+fn kind_of(element: &str) -> Option<FloatKind> {
+    FLOATS.iter().find(|(name, _)| *name == element).map(|&(_, kind)| kind)
+}
+
+/// Codes of `from` at and beside the values and the ties of `to`, without NaN, whose payload is open.
+fn near_ties(from: FloatKind, to: FloatKind) -> impl Iterator<Item = u64> {
+    let ones = |kind: FloatKind| u64::MAX >> (64 - kind.bits());
+    let code = move |bits: u64| {
+        let [low, high] = [0, bits >> 63].map(|step| decode(to, bits.wrapping_add(step) & ones(to)));
+        let tie = encode(from, (low + high) / 2.0, Rounding::NearestEven);
+        (if from.bits() == 8 { bits } else { tie.wrapping_add(bits % 3).wrapping_sub(1) }) & ones(from)
+    };
+    random(1).map(code).filter(move |&code| !decode(from, code).is_nan())
+}
+
+#[test]
+fn float_conversions_round_once() {
+    for ((from_name, from), (to_name, to)) in FLOATS.iter().flat_map(|&from| FLOATS.map(|to| (from, to))) {
+        let roundings: &[&str] =
+            if to.bits() > from.bits() { &[""] } else { &[", rounding = rtne", ", rounding = rtz"] };
+        for rounding in roundings.iter().filter(|_| from != to) {
+            let cast = format!("%y = tt.fp_to_fp %x{rounding} : tensor<512x{from_name}> -> tensor<512x{to_name}>");
+            let kernel = Kernel::default().load("x", "512", from_name, near_ties(from, to));
+            let kernel = kernel.then(&cast).store("y", "512", to_name);
+            kernel.check(75, 4);
+            kernel.check(89, 4);
+        }
+    }
+}
+
+#[test]
+fn narrow_arithmetic_goes_through_wider_types() {
+    let small = |element, seed| {
+        let float = move |kind, bits: u64| encode(kind, (bits % 64) as f64 / 8.0 - 4.0625, Rounding::NearestEven);
+        random(seed).map(move |bits| kind_of(element).map_or(bits, |kind| float(kind, bits)))
+    };
+    let floats =
+        ["arith.addf", "arith.mulf", "arith.maxnumf"].map(|op| ["bf16", "f8E4M3FN", "f8E5M2"].map(|ty| (op, ty)));
+    for (op, element) in floats.into_iter().flatten().chain([("tt.mulhiui", "i8"), ("tt.mulhiui", "i16")]) {
+        let kernel =
+            Kernel::default().load("a", "512", element, small(element, 1)).load("b", "512", element, small(element, 2));
+        let kernel = kernel.then(&format!("%y = {op} %a, %b : tensor<512x{element}>")).store("y", "512", element);
+        kernel.check(75, 4);
+        kernel.check(90, 4);
+    }
+}
+
+/// The data is small integers, so every order of summation gives the same bits.
+#[test]
+fn dots_of_every_type_run_without_their_instruction() {
+    let small = |element, seed| {
+        let float = move |kind, value: i64| encode(kind, value as f64, Rounding::NearestEven);
+        let values = random(seed).map(|bits| (bits % 3) as i64 - 1);
+        values.map(move |value| kind_of(element).map_or(value as u64, |kind| float(kind, value)))
+    };
+    let types = [
+        ("f16", "f16"),
+        ("bf16", "bf16"),
+        ("bf16", "f32"),
+        ("f8E4M3FN", "f16"),
+        ("f8E5M2", "f32"),
+        ("i8", "i32"),
+        ("f32", "f32"),
+        ("f64", "f64"),
+    ];
+    for (element, sum) in types {
+        for (capability, k) in [(75, 16), (80, 2), (89, 8), (90, 4)] {
+            let (a, b) = (format!("64x{k}"), format!("{k}x16"));
+            let kernel =
+                Kernel::default().load("a", &a, element, small(element, 1)).load("b", &b, element, small(element, 2));
+            let kernel = kernel.load("c", "64x16", sum, small(sum, 3)).then(&format!(
+                "%d = tt.dot %a, %b, %c, inputPrecision = tf32
+                   : tensor<{a}x{element}> * tensor<{b}x{element}> -> tensor<64x16x{sum}>"
+            ));
+            kernel.store("d", "64x16", sum).check(capability, 4);
+        }
+    }
+}
