@@ -31,7 +31,8 @@ def assemble(name, case, options):
     with tempfile.TemporaryDirectory() as folder:
         ptx = Path(folder, "kernel.ptx")
         output_of(options.tool, "compile", Path(__file__).parent / "ttir" / f"{name}.ttir", "-o", ptx,
-                  "--target", f"sm_{options.target}", "--num-warps", case.num_warps, "--num-stages", case.num_stages)
+                  "--target", f"sm_{options.target}", "--num-warps", case.num_warps, "--num-stages", case.num_stages,
+                  "--num-ctas", options.num_ctas)
         architecture = re.search(r"\.target\s+(\w+)", ptx.read_text())[1]
         log = output_of(options.ptxas, "-v", "--gpu-name", architecture, ptx, "-o", ptx.with_suffix(".cubin"))
     registers = int(re.search(r"Used (\d+) registers", log)[1])
@@ -44,6 +45,7 @@ def main():
     parser.add_argument("names", nargs="*")
     parser.add_argument("--ptxas", default="ptxas")
     parser.add_argument("--target", type=int, default=90)
+    parser.add_argument("--num-ctas", type=int, default=1)
     options = parser.parse_intermixed_args()
     passed = failed = 0
     for name in options.names or CASES:

@@ -17,6 +17,7 @@ pub struct Case {
     pub target: Target,
     pub num_warps: u32,
     pub num_stages: u32,
+    pub num_ctas: u32,
     pub programs: u32,
     pub inputs: Vec<Input>,
 }
@@ -31,7 +32,11 @@ pub struct Input {
 
 impl Case {
     pub fn options(&self) -> Options {
-        Options::new(self.target).num_warps(self.num_warps).num_stages(self.num_stages).file_name(self.file_name())
+        Options::new(self.target)
+            .num_warps(self.num_warps)
+            .num_stages(self.num_stages)
+            .num_ctas(self.num_ctas)
+            .file_name(self.file_name())
     }
 
     pub fn file_name(&self) -> String {
@@ -73,12 +78,13 @@ impl Case {
 
     /// Writes the kernel, its arguments and a script, and returns the command in it.
     pub fn save(&self, folder: &Path, device: &str) -> Result<String> {
-        let Self { seed, target, num_warps, num_stages, programs, .. } = self;
+        let Self { seed, target, num_warps, num_stages, num_ctas, programs, .. } = self;
         let stem = folder.join(seed.to_string());
         let name = stem.display();
         let command = format!(
             "warploom run {name}.ttir --target {target} --num-warps {num_warps} --num-stages {num_stages} \
-             --grid {programs} --seed {seed} --args {name}.safetensors --out {name}.out.safetensors --device {device}"
+             --num-ctas {num_ctas} --grid {programs} --seed {seed} \
+             --args {name}.safetensors --out {name}.out.safetensors --device {device}"
         );
         fs::create_dir_all(folder).in_file(folder)?;
         files::write(&stem.with_extension("ttir"), self.source.as_bytes())?;

@@ -45,14 +45,15 @@ impl From<String> for Problem {
 pub struct Checker {
     gpu: Option<Gpu>,
     target: Option<Target>,
+    num_ctas: u32,
     /// Held for each launch, so that a fault is blamed on the kernel that made it.
     turn: Mutex<()>,
     lost_gpu: AtomicBool,
 }
 
 impl Checker {
-    pub fn new(gpu: Option<Gpu>, target: Option<Target>) -> Self {
-        Self { gpu, target, turn: Mutex::new(()), lost_gpu: AtomicBool::new(false) }
+    pub fn new(gpu: Option<Gpu>, target: Option<Target>, num_ctas: u32) -> Self {
+        Self { gpu, target, num_ctas, turn: Mutex::new(()), lost_gpu: AtomicBool::new(false) }
     }
 
     /// A fault in a kernel ends the context, and every later call to the driver fails too.
@@ -63,7 +64,7 @@ impl Checker {
     pub fn check(&self, seed: u64) -> Result<(), Finding> {
         let (mut rng, mut draws) = (Rng::with_seed(seed), 0);
         loop {
-            let case = generate(seed, rng.fork(), self.target);
+            let case = Case { num_ctas: self.num_ctas, ..generate(seed, rng.fork(), self.target) };
             draws += 1;
             let message = match catch_unwind(AssertUnwindSafe(|| self.run(&case))) {
                 Ok(Ok(())) => return Ok(()),

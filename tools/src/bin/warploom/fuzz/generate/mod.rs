@@ -49,7 +49,7 @@ pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>) -> Case {
     generator.kernel();
     let Generator { params, inputs, body, .. } = generator;
     let source = format!("tt.func public @kernel(\n    {}) {{\n{body}  tt.return\n}}\n", params.join(",\n    "));
-    Case { seed, source, target, num_warps, num_stages, programs, inputs }
+    Case { seed, source, target, num_warps, num_stages, num_ctas: 1, programs, inputs }
 }
 
 struct Generator {
