@@ -7,6 +7,7 @@ use warploom_dialect::layout::{CtaLayout, NvmmaShared};
 use warploom_dialect::ops::{MakeDescriptor, Padding};
 use warploom_dialect::{Dims, Ir, Opcode, Traits, Type, TypeKind, Value};
 
+use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::roots::Root;
 pub use barriers::Mbarriers;
 pub use expand::{encoding_for, run};
@@ -50,11 +51,14 @@ pub fn serves(ir: &Ir) -> bool {
         accesses(root).all(|op| !op.has(ir, Traits::WRITES_GLOBAL))
             || accesses(root).all(|op| op.operand(ir, 0) == descriptor)
     };
-    !descriptors.is_empty() && descriptors.into_iter().all(|op| can_copy_through(ir, op) && is_ordered(op.out(ir)))
+    !descriptors.is_empty() && {
+        let axis = AxisAnalysis::new(ir);
+        descriptors.into_iter().all(|op| can_copy_through(ir, &axis, op) && is_ordered(op.out(ir)))
+    }
 }
 
 /// One that is made in a loop would rewrite its tensor map under copies that are in flight.
-fn can_copy_through(ir: &Ir, op: MakeDescriptor) -> bool {
+fn can_copy_through(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor) -> bool {
     let Some(block) = block_of(ir, op.out(ir)).filter(|&block| buffer_encoding(ir, block).is_some()) else {
         return false;
     };
@@ -67,5 +71,8 @@ fn can_copy_through(ir: &Ir, op: MakeDescriptor) -> bool {
         .all(|user| user.opcode(ir) == Opcode::DescriptorStore && has_the_rows(user.operand(ir, 1)));
     let can_pad = op.padding(ir) == Padding::Zero || block.element_bits(ir) > 8;
     let is_in_a_loop = op.ancestors(ir).any(|outer| matches!(outer.opcode(ir), Opcode::For | Opcode::While));
-    (only_loads || only_stores) && can_pad && !is_in_a_loop
+    // A store is cut off at a whole 16 bytes, so in a row of another length it would write past the end.
+    let per_unit = MIN_ROW_BYTES / block.element_bytes(ir);
+    let ends_on_a_unit = op.shape(ir).last().is_some_and(|&row| axis.of(row).element_divisibility() >= per_unit);
+    (only_loads || only_stores && ends_on_a_unit) && can_pad && !is_in_a_loop
 }

@@ -269,6 +269,13 @@ fn decode_store(d: &mut Decoder, dimensions: Option<Dimensions>, reduces: bool) 
                 cx.shared_place(source.space, cx.addresses(source)?[lane], 0, region.shared_alignment())?;
             let Plan { pieces, map, starts_outside } = region.plan(cx, lane, start, size)?;
             ensure!(!starts_outside, Undefined, "a tiled store cannot start at negative coordinates");
+            // Seen on an H100: the rest of the last 16 bytes is written too.
+            let overruns = map.is_some() && pieces.iter().any(|piece| (1..piece.size).contains(&piece.valid));
+            ensure!(
+                !overruns,
+                OutOfBounds,
+                "a tiled store writes past the end of a row that is no multiple of 16 bytes"
+            );
             let ty = map.map(|map| map.element().map(|(ty, _)| ty)).transpose()?.or(plain_type);
             store(cx, lane, pieces, operation.zip(ty))?;
         }
