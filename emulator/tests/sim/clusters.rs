@@ -1,6 +1,6 @@
 //! mbarriers, bulk copies and distributed shared memory.
 
-use warploom_emulator::sim::SimErrorKind::{Deadlock, Misaligned, MissingWait};
+use warploom_emulator::sim::SimErrorKind::{Deadlock, Misaligned, MissingWait, OutOfBounds};
 
 use crate::harness::{Kernel, SEEDS, bytes};
 
@@ -153,4 +153,8 @@ fn a_tiled_reduction_stays_within_the_tensor() {
     });
     let expected: Vec<_> = expected.collect();
     SEEDS.for_each(|seed| assert_eq!(kernel.run(seed).unwrap().0, expected));
+    // A plain store does not: it writes the whole of the row's last 16 bytes.
+    let store = kernel
+        .edited("cp.reduce.async.bulk.tensor.2d.global.shared::cta.add", "cp.async.bulk.tensor.2d.global.shared::cta");
+    store.assert_fails(OutOfBounds, "bulk_group");
 }

@@ -5,7 +5,7 @@ use warploom_dialect::{Op, Opcode, Type, Value};
 
 use super::integer::widen;
 use super::{Lowerer, Result};
-use crate::ptx::{Comparison, Inst, Reg, Regs, ScopeKind};
+use crate::ptx::{BinaryOp, Comparison, Inst, Reg, Regs, ScopeKind};
 
 impl Lowerer<'_> {
     pub(super) fn for_loop(&mut self, op: For) -> Result {
@@ -35,7 +35,13 @@ impl Lowerer<'_> {
 
         let yielded = self.block(op.body(ir))?;
         let next = self.f.add(index, step);
-        let again = self.f.compare(Comparison::Lt, ty, next, upper);
+        // A longer step than 1 can carry `next` past the largest integer, so compare it with what is left instead.
+        let again = if self.f.as_const(step) == Some(1) {
+            self.f.compare(Comparison::Lt, ty, next, upper)
+        } else {
+            let left = self.f.binary(BinaryOp::Sub, ty, upper, index);
+            self.f.compare(Comparison::Gt, ty.class().int(false), left, step)
+        };
         self.f.place(again);
         self.assign(&variables, yielded);
         self.f.assign(&[counter], &[next]);

@@ -16,7 +16,13 @@ pub(super) fn explain(ir: &Ir, intervals: &[Interval], total: u64, target: Targe
     culprits.sort_by_key(|interval| std::cmp::Reverse(interval.footprint.bytes()));
 
     let way_out = match stages_that_fit(ir, intervals, target) {
-        Some(stages) => format!("it fits with {stages} stages (--num-stages {stages}), or use smaller tiles"),
+        Some(stages) => format!(
+            "it fits with {stages} {} (--num-stages {stages}), or use smaller tiles",
+            if stages == 1 { "stage" } else { "stages" }
+        ),
+        None if culprits.iter().any(|interval| interval.op.attr(ir, STAGES).is_some()) => {
+            "do without pipelining (--num-stages 1), or use smaller tiles".into()
+        }
         None => "use smaller tiles".into(),
     };
     let limit = target.shared_memory;

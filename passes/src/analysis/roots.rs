@@ -37,7 +37,7 @@ impl Root {
         op.has(ir, Traits::READS_GLOBAL | Traits::WRITES_GLOBAL).then(through_first_operand)
     }
 
-    /// As in Triton, different parameters are taken not to overlap within one program.
+    /// Different parameters are taken not to overlap. Triton, which orders no accesses at all, promises no more.
     pub fn may_overlap(self, other: Self) -> bool {
         self == other || self == Self::Unknown || other == Self::Unknown
     }

@@ -19,6 +19,7 @@ mod producer;
 mod rewrite;
 mod ring;
 mod waits;
+mod writes;
 
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Diagnostic, Ir, Op, Opcode};

@@ -1,14 +1,16 @@
 //! Deciding how one loop is pipelined, before it is touched.
 
+use rustc_hash::FxHashSet;
 use warploom_dialect::layout::{Encoding, Level};
 use warploom_dialect::ops::{DescriptorLoad, For, Load, LocalAlloc, WarpGroupDot};
 use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Type, Value};
 
 use super::producer::Producer;
 use super::ring;
+use super::writes::Writes;
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
-use crate::analysis::buffers::{Footprint, allocation_of};
+use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
 use crate::{rings, tma};
 
 /// More would only make the prologue long: no ring that deep of useful tiles fits.
@@ -59,12 +61,12 @@ impl Plan {
             diagnostics.push(load.remark(ir, format!("this load is not pipelined: {why}")));
         };
 
-        let mut loads = Vec::new();
+        let (mut loads, writes) = (Vec::new(), Writes::of(ir, for_op));
         let is_load =
             |op: &Op| op.opcode(ir) == Opcode::Load || op.opcode(ir) == Opcode::DescriptorLoad && target.has_tma();
         let in_body: Vec<Op> = for_op.body(ir).ops(ir).filter(is_load).collect();
         for load in in_body {
-            match Staged::new(ir, axis, for_op, load) {
+            match Staged::new(ir, axis, for_op, &writes, load) {
                 Ok(staged) => loads.push(staged),
                 Err(why) if load.result(ir).ty(ir).is_tensor(ir) => decline(ir, load, why),
                 Err(_) => {}
@@ -108,9 +110,12 @@ impl Plan {
 }
 
 impl Staged {
-    fn new(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Result<Self, &'static str> {
+    fn new(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, writes: &Writes, op: Op) -> Result<Self, &'static str> {
         let loaded = op.result(ir);
         let producer = Producer::of(ir, for_op, op)?;
+        if producer.ops().chain([op]).any(|read| writes.reach(ir, read)) {
+            return Err("the loop writes the memory that it reads, or synchronises with other writers");
+        }
         let (source, direct, encoding) = if let Some(load) = op.view::<Load>(ir) {
             let run = ring::within_padding(ir, loaded, access::as_copy(ir, axis, load)?);
             let direct = ring::direct_buffer(ir, loaded, &run);
@@ -136,17 +141,20 @@ impl Staged {
     }
 }
 
-/// The rings, and at most what the rest of the body has in shared memory at once.
+/// The rings, and at most what the rest of the body has in shared memory at once, its own or made in front of the loop.
 fn bytes_needed(ir: &Ir, for_op: For, loads: &[Staged], slots: u32) -> u64 {
-    let is_replaced = |op: Op| {
-        let reads =
-            |staged: &Staged| op.opcode(ir) == Opcode::ConvertLayout && op.operand(ir, 0) == staged.load.result(ir);
-        loads.iter().any(|staged| staged.direct.is_some_and(|buffer| *buffer == op) || reads(staged))
-    };
+    let mut owners = FxHashSet::default();
+    for_op.walk(ir, &mut |op| {
+        let used = memdesc_operands(ir, op).filter_map(|operand| allocation_of(ir, operand));
+        owners.extend(used.map(|buffer| *buffer).chain([op]));
+    });
+    for staged in loads {
+        let conversions = staged.load.result(ir).users(ir).filter(|user| user.opcode(ir) == Opcode::ConvertLayout);
+        conversions.chain(staged.direct.map(|buffer| *buffer)).for_each(|replaced| _ = owners.remove(&replaced));
+    }
     let slot_bytes = |ty: Type| ty.bytes(ir) >> ty.layout(ir).map_or(0, |it| it.mask(Level::Block).count_ones());
     let rings: u64 = loads.iter().map(|staged| slot_bytes(staged.load.result(ir).ty(ir)) * u64::from(slots)).sum();
-    let others =
-        for_op.descendants(ir).into_iter().filter(|&op| !is_replaced(op)).filter_map(|op| Footprint::of(ir, op));
+    let others = owners.into_iter().filter_map(|op| Footprint::of(ir, op));
     rings + others.map(|footprint| footprint.bytes()).sum::<u64>()
 }
 

@@ -4,11 +4,16 @@ use warploom_dialect::ops::{For, Load, WarpGroupDot};
 use warploom_dialect::{Builder, Ir, Op, Position, Values};
 
 use super::producer::{Producer, State};
+use super::writes::Writes;
 
 /// The most elements that a thread holds for the next iteration.
 const REGISTER_BUDGET: usize = 16;
 
 pub fn apply(ir: &mut Ir, for_op: For) {
+    // A recurrence may pass one buffer as two parameters, and Triton leaves its loads alone too.
+    if !Writes::of(ir, for_op).is_empty() {
+        return;
+    }
     let body = for_op.body(ir);
     let registers = |op: Op| op.result(ir).ty(ir).layout(ir).map_or(1, |layout| layout.registers());
     let (mut producer, mut loads) = (Producer::default(), Vec::new());

@@ -1,10 +1,8 @@
 //! The part of a loop that runs ahead: what computes the addresses and masks of the staged loads.
 
 use rustc_hash::FxHashSet;
-use warploom_dialect::ops::{AtomicRmw, For, IntPredicate, Load, MemSemantic};
-use warploom_dialect::{Builder, Ir, Op, OpView, Opcode, Traits, Type, Value, ValueMap, Values};
-
-use crate::analysis::roots::Root;
+use warploom_dialect::ops::{For, IntPredicate, Load};
+use warploom_dialect::{Builder, Ir, Op, Opcode, Traits, Type, Value, ValueMap, Values};
 
 /// Ops of a loop's body, and the carried values that they read and update.
 #[derive(Clone, Debug, Default)]
@@ -44,10 +42,6 @@ impl Producer {
                     pending.extend(op.operands(ir));
                 }
             }
-        }
-        let read: Vec<Root> = producer.ops().chain([load]).filter_map(|op| Root::accessed_by(ir, op)).collect();
-        if for_op.descendants(ir).into_iter().any(|other| may_change(ir, other, &read)) {
-            return Err("the loop writes the memory that it reads, or synchronises with other writers");
         }
         Ok(producer)
     }
@@ -106,17 +100,6 @@ impl Producer {
         };
         (map, next)
     }
-}
-
-/// Whether memory under `roots` may hold something else after `op`. Loops that spin on an atomic, or that have a
-/// barrier, wait for what others write.
-fn may_change(ir: &Ir, op: Op, roots: &[Root]) -> bool {
-    let synchronises = match op.opcode(ir) {
-        Opcode::AtomicRmw => AtomicRmw::wrap(op).semantic(ir) != MemSemantic::Relaxed,
-        opcode => matches!(opcode, Opcode::AtomicCas | Opcode::Barrier),
-    };
-    let overlaps = |written: Root| roots.iter().any(|root| root.may_overlap(written));
-    synchronises || op.has(ir, Traits::WRITES_GLOBAL) && Root::accessed_by(ir, op).is_some_and(overlaps)
 }
 
 /// The index of a load's mask among its operand groups.

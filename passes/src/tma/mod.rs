@@ -4,8 +4,8 @@ mod barriers;
 mod expand;
 
 use warploom_dialect::layout::{CtaLayout, NvmmaShared};
-use warploom_dialect::ops::{MakeDescriptor, Padding};
-use warploom_dialect::{Dims, Ir, Opcode, Traits, Type, TypeKind, Value};
+use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, MakeDescriptor, Padding};
+use warploom_dialect::{Dims, Ir, Op, Opcode, Traits, Type, TypeKind, Value};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::roots::Root;
@@ -62,17 +62,19 @@ fn can_copy_through(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor) -> bool {
     let Some(block) = block_of(ir, op.out(ir)).filter(|&block| buffer_encoding(ir, block).is_some()) else {
         return false;
     };
-    let has_the_rows = |tile: Value| tile.shape(ir).last() == block.shape(ir).last();
-    let only_loads =
-        op.out(ir).users(ir).all(|user| user.opcode(ir) == Opcode::DescriptorLoad && has_the_rows(user.result(ir)));
-    let only_stores = op
-        .out(ir)
-        .users(ir)
-        .all(|user| user.opcode(ir) == Opcode::DescriptorStore && has_the_rows(user.operand(ir, 1)));
+    let per_unit = MIN_ROW_BYTES / block.element_bytes(ir);
+    let is_whole_units = |columns: &Value| axis.of(*columns).element_divisibility() >= per_unit;
+    // A block must start at a whole 16 bytes in its row.
+    let fits = |tile: Value, indices: &[Value]| {
+        tile.shape(ir).last() == block.shape(ir).last() && indices.last().is_some_and(is_whole_units)
+    };
+    let is_load = |user: Op| user.view::<DescriptorLoad>(ir).is_some_and(|load| fits(load.out(ir), load.indices(ir)));
+    let is_store =
+        |user: Op| user.view::<DescriptorStore>(ir).is_some_and(|store| fits(store.src(ir), store.indices(ir)));
+    let (only_loads, only_stores) = (op.out(ir).users(ir).all(is_load), op.out(ir).users(ir).all(is_store));
     let can_pad = op.padding(ir) == Padding::Zero || block.element_bits(ir) > 8;
     let is_in_a_loop = op.ancestors(ir).any(|outer| matches!(outer.opcode(ir), Opcode::For | Opcode::While));
     // A store is cut off at a whole 16 bytes, so in a row of another length it would write past the end.
-    let per_unit = MIN_ROW_BYTES / block.element_bytes(ir);
-    let ends_on_a_unit = op.shape(ir).last().is_some_and(|&row| axis.of(row).element_divisibility() >= per_unit);
+    let ends_on_a_unit = op.shape(ir).last().is_some_and(is_whole_units);
     (only_loads || only_stores && ends_on_a_unit) && can_pad && !is_in_a_loop
 }

@@ -24,3 +24,16 @@ tt.func @part_of_a_unit(%base: !tt.ptr<f32>, %columns: i32 {tt.divisibility = 2 
   tt.descriptor_store %desc[%c0, %c0], %tile : !tt.tensordesc<tensor<16x16xf32>>, tensor<16x16xf32>
   tt.return
 }
+
+// -----
+
+// Nor can it start a block at any column.
+// CHECK-LABEL: @any_column
+// CHECK-NOT: tt.descriptor_load
+// CHECK: tt.load
+tt.func @any_column(%base: !tt.ptr<f32>, %size: i32, %stride: i64, %column: i32) -> tensor<16x16xf32> {
+  %c1 = arith.constant 1 : i64
+  %desc = tt.make_tensor_descriptor %base, [%size, %size], [%stride, %c1] : <f32>, <tensor<16x16xf32>>
+  %tile = tt.descriptor_load %desc[%column, %column] : !tt.tensordesc<tensor<16x16xf32>> -> tensor<16x16xf32>
+  tt.return %tile : tensor<16x16xf32>
+}

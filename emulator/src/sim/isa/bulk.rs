@@ -270,7 +270,9 @@ fn decode_store(d: &mut Decoder, dimensions: Option<Dimensions>, reduces: bool) 
             let Plan { pieces, map, starts_outside } = region.plan(cx, lane, start, size)?;
             ensure!(!starts_outside, Undefined, "a tiled store cannot start at negative coordinates");
             // Seen on an H100: the rest of the last 16 bytes is written too.
-            let overruns = map.is_some() && pieces.iter().any(|piece| (1..piece.size).contains(&piece.valid));
+            let overruns = map.is_some()
+                && operation.is_none()
+                && pieces.iter().any(|piece| (1..piece.size).contains(&piece.valid));
             ensure!(
                 !overruns,
                 OutOfBounds,
