@@ -5,6 +5,7 @@ mod conversions;
 mod debugging;
 mod inline_asm;
 mod lookups;
+mod loops;
 mod numbers;
 
 use warploom_dialect::{Diagnostic, Ir, Target, parse, verify};
