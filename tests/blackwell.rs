@@ -301,6 +301,25 @@ fn block_scales() {
 }
 
 #[test]
+fn a_pair_of_thread_blocks_shares_each_dot() {
+    for (element, shape, num_warps) in
+        [("f16", [128, 32, 16], 4), ("bf16", [128, 64, 16], 8), ("f8E5M2", [256, 32, 32], 8), ("f32", [512, 32, 8], 4)]
+    {
+        let kernel = Kernel::dot(element, "f32", shape);
+        kernel.with(|options| (options.num_warps, options.num_ctas) = (num_warps, 2)).check("tcgen05.mma.cta_group::2");
+    }
+}
+
+#[test]
+fn one_dot_that_cannot_pair_keeps_all_apart() {
+    let body = "%first = tt.dot %a, %b, %acc : $a * $b -> $c
+                %twice = arith.addf %b, %b : $b
+                %next = tt.dot %a, %twice, %first : $a * $b -> $c";
+    let kernel = Kernel::new(rows("f16", [128, 16]), rows("f16", [16, 32]), "f32", body);
+    kernel.with(|options| options.num_ctas = 2).check(F16);
+}
+
+#[test]
 fn what_the_instruction_cannot_do_goes_to_mma_sync() {
     Kernel::dot("f16", "f32", [32, 32, 16]).check(MMA_SYNC);
     Kernel::dot("f8E4M3FN", "f32", [64, 16, 16]).check(MMA_SYNC);

@@ -143,7 +143,7 @@ impl CellLayout {
 
         let unpacked = self.stride > self.element_bytes;
         let mut others = layout.register.iter().filter(|basis| !run.contains(basis)).chain(groups);
-        let fills_cells = others.all(|&basis| self.place(basis).1 % COLUMN_BYTES == 0);
+        let fills_cells = others.all(|&basis| self.place(basis).1.is_multiple_of(COLUMN_BYTES));
         let fills_registers = !unpacked || self.element_bytes == 2 && !run.is_empty();
         let is_local = layout.block.iter().all(|&basis| self.place(basis) == (0, 0))
             && threads.iter().chain(&layout.register).all(|&basis| basis == 0 || self.place(basis) != (0, 0));

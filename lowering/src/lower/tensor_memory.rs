@@ -4,7 +4,7 @@
 
 use warploom_dialect::layout::{CellLayout, WARP_SIZE};
 use warploom_dialect::ops::{MemDescIndex, TmemAlloc, TmemLoad, TmemStore};
-use warploom_dialect::{Op, Value};
+use warploom_dialect::{MemDescType, Op, Value};
 use warploom_passes::tensor_memory::{self, allocate};
 
 use super::{Lowerer, Result};
@@ -39,7 +39,8 @@ impl Lowerer<'_> {
         let group = if tensor_memory::is_paired(ir)? { CtaGroup::Pair } else { CtaGroup::One };
         let (address, is_first) = (Address { base: self.f.intern(Expr::SharedBase), offset: 0 }, self.is_first_warp());
         if group == CtaGroup::Pair {
-            self.meet(group);
+            // Both blocks must be running before either allocates.
+            self.cluster_barrier();
         }
         self.tcgen05_if(is_first, Tcgen05::Alloc { group, result: address, columns: count });
         self.tcgen05_if(is_first, Tcgen05::RelinquishPermit(group));
@@ -57,7 +58,10 @@ impl Lowerer<'_> {
     pub(super) fn release_tensor_memory(&mut self) {
         let Some(Columns { base, count, group }) = self.columns else { return };
         let is_first = self.is_first_warp();
-        self.meet(group);
+        match group {
+            CtaGroup::One => self.f.emit(Inst::Barrier),
+            CtaGroup::Pair => self.cluster_barrier(),
+        }
         self.tcgen05(Tcgen05::FenceAfterSync);
         self.tcgen05_if(is_first, Tcgen05::Dealloc { group, base, columns: count });
     }
@@ -139,8 +143,7 @@ impl Lowerer<'_> {
 
     /// The tile that `memdesc` names.
     pub(super) fn cells(&self, op: Op, memdesc: Value) -> Result<Cells> {
-        let whole_tile =
-            |ty: &&warploom_dialect::MemDescType| ty.shape.len() == 2 && ty.alloc_shape.ends_with(&ty.shape);
+        let whole_tile = |ty: &&MemDescType| ty.shape.len() == 2 && ty.alloc_shape.ends_with(&ty.shape);
         let layout = memdesc.ty(self.ir).as_memdesc(self.ir).filter(whole_tile).and_then(|ty| ty.cell_layout(self.ir));
         let layout = layout.ok_or_else(|| self.unsupported(op, " on anything but a whole tile of tensor memory"))?;
         Ok(Cells { base: self.scalar(memdesc), layout })
@@ -150,14 +153,6 @@ impl Lowerer<'_> {
         let missing =
             || op.error(self.ir, "the kernel has no tensor memory; run --warploom-allocate-tensor-memory first");
         self.columns.ok_or_else(missing)
-    }
-
-    /// A barrier for all threads that share tensor memory.
-    pub(super) fn meet(&mut self, group: CtaGroup) {
-        match group {
-            CtaGroup::One => self.f.emit(Inst::Barrier),
-            CtaGroup::Pair => [Tcgen05::ClusterArrive, Tcgen05::ClusterWait].into_iter().for_each(|i| self.tcgen05(i)),
-        }
     }
 
     pub(super) fn define_token(&mut self, token: Option<Value>) {

@@ -36,9 +36,6 @@ pub enum Tcgen05 {
         barrier: Address,
         blocks: Option<Reg>,
     },
-    /// Every thread of the cluster arrives, and then waits for all others.
-    ClusterArrive,
-    ClusterWait,
 }
 
 spelled! {
@@ -111,7 +108,7 @@ impl Tcgen05 {
                 registers(blocks.as_slice());
             }
             Self::RelinquishPermit(_) | Self::WaitForLoads | Self::WaitForStores | Self::Elect(_) => {}
-            Self::FenceBeforeSync | Self::FenceAfterSync | Self::ClusterArrive | Self::ClusterWait => {}
+            Self::FenceBeforeSync | Self::FenceAfterSync => {}
         }
     }
 }
@@ -159,8 +156,6 @@ impl Piece for &Tcgen05 {
                 put!(p, ".b64 ", barrier);
                 blocks.into_iter().for_each(|blocks| put!(p, ", ", blocks));
             }
-            Tcgen05::ClusterArrive => put!(p, "barrier.cluster.arrive.aligned"),
-            Tcgen05::ClusterWait => put!(p, "barrier.cluster.wait.aligned"),
         }
     }
 }

@@ -9,10 +9,11 @@
 !acc = !ttg.memdesc<128x128xf32, #tmem, #ttng.tensor_memory, mutable>
 module attributes {ttg.target = "cuda:100", "ttg.num-warps" = 4 : i32} {
   // CHECK-LABEL: @two_dots_in_a_loop(
+  // CHECK: %[[A:[0-9]+]] = ttg.local_alloc
   // CHECK: %[[BUFFER:[a-z_0-9]+]] = ttng.tmem_alloc %arg1
   // CHECK-NEXT: scf.for
-  // CHECK-NEXT: ttng.tc_gen5_mma {{.*}}, %[[BUFFER]],
-  // CHECK-NEXT: ttng.tc_gen5_mma {{.*}}, %[[BUFFER]],
+  // CHECK-NEXT: ttng.tc_gen5_mma %[[A]], %[[A]], %[[BUFFER]],
+  // CHECK-NEXT: ttng.tc_gen5_mma %[[A]], %[[A]], %[[BUFFER]],
   // CHECK-NEXT: }
   // CHECK-NEXT: ttng.tmem_load %[[BUFFER]]
   tt.func @two_dots_in_a_loop(%tile: !tile, %init: !sums, %trips: i32) -> !sums {

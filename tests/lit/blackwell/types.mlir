@@ -37,6 +37,14 @@
 // NO-I8: mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32
 // NO-I8-NOT: tcgen05
 
+// RUN: sed 's/IN/f16/g; s/OUT/f32/g' %s | warploom compile - --target sm_100 --num-ctas 2 | FileCheck %s --check-prefix=PAIR
+// PAIR: tcgen05.alloc.cta_group::2{{.*}}, 32;
+// PAIR: barrier.cluster.wait
+// PAIR: tcgen05.mma.cta_group::2.kind::f16 {{.*}}, 0x8100010,
+// PAIR: tcgen05.commit.cta_group::2{{.*}}.multicast::cluster
+// PAIR: barrier.cluster.wait
+// PAIR: tcgen05.dealloc.cta_group::2
+
 tt.func public @dot(%a_base: !tt.ptr<IN>, %b_base: !tt.ptr<IN>, %d_base: !tt.ptr<OUT>) {
   %a_flat = tt.make_range {start = 0 : i32, end = 4096 : i32} : tensor<4096xi32>
   %a_at = tt.reshape %a_flat : tensor<4096xi32> -> tensor<128x32xi32>

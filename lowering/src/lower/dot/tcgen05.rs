@@ -10,9 +10,7 @@ use warploom_passes::tensor_memory::Mma;
 use super::descriptor::{K_BYTES, SharedOperand};
 use crate::lower::tensor_memory::Cells;
 use crate::lower::{Lowerer, Result};
-use crate::ptx::{
-    BinaryOp, Class, CtaGroup, Expr, Inst, MmaKind, Reg, ScopeKind, Special, Tcgen05, TensorMma, TensorMmaA, Ty,
-};
+use crate::ptx::{BinaryOp, Class, CtaGroup, Inst, MmaKind, Reg, ScopeKind, Tcgen05, TensorMma, TensorMmaA, Ty};
 
 /// What the types of the operands decide.
 #[derive(Clone, Copy)]
@@ -46,10 +44,10 @@ impl Lowerer<'_> {
         let (mut issues, mut pair) = (self.is_first_warp(), None);
         if group == CtaGroup::Pair {
             // The first block of the pair reads the operands of both, and tells both when it is done.
-            self.meet(group);
-            let (rank, both) = (self.f.intern(Expr::Special(Special::ClusterRank)), self.f.word(0b11));
-            let (is_leader, mask) = (self.f.none_set(rank, 1), self.f.binary(BinaryOp::Shl, Ty::B32, both, rank));
-            (issues, pair) = (self.f.and(issues, is_leader), Some(self.f.half(mask, false)));
+            self.cluster_barrier();
+            let (rank, both) = (self.rank(), self.f.word(0b11));
+            let (is_first, mask) = (self.f.none_set(rank, 1), self.f.binary(BinaryOp::Shl, Ty::B32, both, rank));
+            (issues, pair) = (self.f.and(issues, is_first), Some(self.f.half(mask, false)));
         }
         let (issues, end) = (self.f.and(issues, self.scalar(op.predicate(ir))), self.f.label());
         self.f.emit_unless(issues, Inst::Branch(end));
@@ -93,7 +91,7 @@ impl Lowerer<'_> {
         let b = self.shared_operand(*op, op.b(ir), (0, n / blocks), no_groups)?;
         let a = match op.a(ir).encoding(ir).map(|encoding| encoding.kind(ir)) {
             Some(EncodingKind::TensorMemory(left)) => {
-                let lies_like_acc = left.block_m == m && (m == 128 || blocks == 1 && shape[..] == [m, n]);
+                let lies_like_acc = (left.block_m, m, blocks) == (128, 128, 1);
                 let is_dense = (!left.unpacked || self.bits(op.a(ir)) == 32) && left.block_n == a_shape[1];
                 if !lies_like_acc || !is_dense || types.scales > 0 {
                     return Err(refusal);
