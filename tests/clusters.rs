@@ -55,7 +55,7 @@ impl Kernel {
     #[track_caller]
     fn check(&self, compile: impl FnOnce(&mut Ir)) -> String {
         let mut ir = parse(&self.text, "k.ttir").unwrap();
-        let expected = self.results(|args| _ = interp::run(verify(&ir).unwrap(), GRID, args).unwrap());
+        let expected = self.results(|args| interp::run(verify(&ir).unwrap(), GRID, args).unwrap());
         compile(&mut ir);
         let lowered = lower(verify(&ir).unwrap()).unwrap();
         for seed in 0..3 {

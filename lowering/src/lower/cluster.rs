@@ -69,7 +69,7 @@ impl Lowerer<'_> {
                 let Address { base, offset } = addresses.of(&mut self.f, to.element(group[0]));
                 let rank = self.f.logic_const(BinaryOp::Xor, first_owner, owner(to.element(group[0])).into());
                 let address = Address { base: self.f.intern(Expr::InBlock { address: base, rank }), offset };
-                let elements: Regs = self.f.chunk_elements(&chunk, bits, group.len());
+                let elements: Regs = self.f.unpack_chunk(&chunk, bits, group.len());
                 group.iter().zip(elements).for_each(|(&index, element)| loaded[index] = element);
                 self.f.emit(Inst::Load { space: Space::Cluster, chunk, address });
             }

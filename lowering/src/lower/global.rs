@@ -24,12 +24,12 @@ impl Lowerer<'_> {
             let chunk = self.f.empty_chunk(bits, group.len());
             if self.f.as_const(enabled) != Some(1) {
                 let fill: Regs = group.iter().map(|&index| other.as_ref().map_or(zero, |regs| regs[index])).collect();
-                let fill = self.f.to_chunk(&fill, bits);
+                let fill = self.f.pack_chunk(&fill, bits);
                 self.f.assign(&chunk.regs, &fill.regs);
             }
             let address = self.f.address(pointers[group[0]]);
             self.f.emit_if(enabled, Inst::Load { space, chunk: chunk.clone(), address });
-            let elements = self.f.chunk_elements(&chunk, bits, group.len());
+            let elements = self.f.unpack_chunk(&chunk, bits, group.len());
             group.iter().zip(elements).for_each(|(&index, element)| loaded[index] = element);
         }
         self.define(out, loaded);
@@ -46,7 +46,7 @@ impl Lowerer<'_> {
             let enabled = self.enabled(mask, group[0]);
             let enabled = self.f.and(enabled, is_first_copy);
             let elements: Regs = group.iter().map(|&index| values[index]).collect();
-            let (chunk, address) = (self.f.to_chunk(&elements, self.bits(value)), self.f.address(pointers[group[0]]));
+            let (chunk, address) = (self.f.pack_chunk(&elements, self.bits(value)), self.f.address(pointers[group[0]]));
             self.f.emit_if(enabled, Inst::Store { space, chunk, address });
         }
         Ok(())

@@ -31,7 +31,7 @@ impl Lowerer<'_> {
             let offset = self.f.mul_const(index, stride.into());
             address.base = self.f.add(address.base, offset);
             let chunk = self.f.empty_chunk(bits, 1);
-            gathered.extend(self.f.chunk_elements(&chunk, bits, 1));
+            gathered.extend(self.f.unpack_chunk(&chunk, bits, 1));
             self.f.emit(Inst::Load { space: Space::Shared, chunk, address });
         }
         self.define(op.out(ir), gathered);

@@ -134,7 +134,7 @@ impl Lowerer<'_> {
         for group in movement.groups() {
             let group = group.as_ref();
             let elements: Regs = group.iter().map(|&index| regs[index]).collect();
-            let chunk = self.f.to_chunk(&elements, movement.bits);
+            let chunk = self.f.pack_chunk(&elements, movement.bits);
             let address = addresses.of(&mut self.f, movement.layout.element(group[0]));
             let inst = match movement.transfer.kind {
                 TransferKind::Vector => Inst::Store { space: Space::Shared, chunk, address },
@@ -153,7 +153,7 @@ impl Lowerer<'_> {
             let group = group.as_ref();
             let chunk = self.f.empty_chunk(movement.bits, group.len());
             let address = addresses.of(&mut self.f, movement.layout.element(group[0]));
-            let elements = self.f.chunk_elements(&chunk, movement.bits, group.len());
+            let elements = self.f.unpack_chunk(&chunk, movement.bits, group.len());
             group.iter().zip(elements).for_each(|(&index, element)| regs[index] = element);
             self.f.emit(match movement.transfer.kind {
                 TransferKind::Vector => Inst::Load { space: Space::Shared, chunk, address },

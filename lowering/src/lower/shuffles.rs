@@ -29,7 +29,7 @@ impl Lowerer<'_> {
             words
         };
         let pack = |group: &[usize]| group.iter().map(|&index| regs[index]).collect::<Regs>();
-        let words = from.groups(&plan.packed).map(|group| self.f.to_chunk(&pack(&group), bits).regs[0]);
+        let words = from.groups(&plan.packed).map(|group| self.f.pack_chunk(&pack(&group), bits).regs[0]);
         let mut sent = Words { regs: words.collect(), layout: in_words(from) };
         plan.trades.iter().for_each(|trade| self.swap_registers(&mut sent, trade.to_lanes, trade.sender));
 
@@ -51,7 +51,7 @@ impl Lowerer<'_> {
         let mut converted = vec![self.thread; to.registers()];
         for (group, word) in to.groups(&plan.packed).zip(received.regs) {
             let chunk = Chunk { ty: Ty::B32, regs: Regs::from_slice(&[word]) };
-            let elements = self.f.chunk_elements(&chunk, bits, group.len());
+            let elements = self.f.unpack_chunk(&chunk, bits, group.len());
             group.iter().zip(elements).for_each(|(&index, element)| converted[index] = element);
         }
         converted.into()

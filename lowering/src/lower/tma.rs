@@ -17,7 +17,7 @@ impl Lowerer<'_> {
         let (scratch, is_first_warp) = (self.allocation(*op)?, self.is_first_warp());
         let (word_offset, zero) = (self.f.shift(self.thread, 2), self.f.word(0));
         let word = self.f.add(scratch, word_offset);
-        let (chunk, address) = (self.f.to_chunk(&[zero], 32), self.f.address(word));
+        let (chunk, address) = (self.f.pack_chunk(&[zero], 32), self.f.address(word));
         self.f.emit_if(is_first_warp, Inst::Store { space: Space::Shared, chunk, address });
         self.f.emit(Inst::WarpBarrier);
 

@@ -229,7 +229,7 @@ impl Function {
                 self.half(received, false)
             }
             Class::Pred => {
-                let word = self.to_chunk(&[src], 1).regs[0];
+                let word = self.pack_chunk(&[src], 1).regs[0];
                 let received = self.shuffle(mode, word, lane);
                 self.any_set(received, 1)
             }

@@ -154,11 +154,11 @@ impl Function {
     }
 
     /// Elements as one memory access moves them. A boolean takes a byte.
-    pub fn to_chunk(&mut self, elements: &[Reg], bits: u32) -> Chunk {
+    pub fn pack_chunk(&mut self, elements: &[Reg], bits: u32) -> Chunk {
         if bits == 1 {
             let (one, zero) = (self.word(1), self.word(0));
             let bytes: Regs = elements.iter().map(|&flag| self.select(flag, one, zero)).collect();
-            return self.to_chunk(&bytes, 8);
+            return self.pack_chunk(&bytes, 8);
         }
         Chunk { ty: chunk_type(bits, elements.len()), regs: self.pack_elements(elements, bits) }
     }
@@ -171,8 +171,8 @@ impl Function {
         Chunk { ty: chunk_type(bits, count), regs }
     }
 
-    /// Undoes [`Self::to_chunk`].
-    pub fn chunk_elements(&mut self, chunk: &Chunk, bits: u32, count: usize) -> Regs {
+    /// Undoes [`Self::pack_chunk`].
+    pub fn unpack_chunk(&mut self, chunk: &Chunk, bits: u32, count: usize) -> Regs {
         let elements = self.unpack_elements(&chunk.regs, bits.max(8), count);
         if bits == 1 { elements.into_iter().map(|byte| self.any_set(byte, 0xff)).collect() } else { elements }
     }
