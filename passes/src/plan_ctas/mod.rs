@@ -9,7 +9,7 @@ pub mod ordering;
 
 use warploom_dialect::layout::{Blocked, CtaLayout, DotOperand, Encoding, EncodingKind};
 use warploom_dialect::ops::ConvertLayout;
-use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Value};
+use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Type, Value};
 
 use crate::manager::find_value;
 use crate::to_gpu::{convert_operand, convert_results};
@@ -47,10 +47,14 @@ fn is_dot(ir: &Ir, op: Op) -> bool {
     matches!(op.opcode(ir), Opcode::Dot | Opcode::DotScaled)
 }
 
-/// Buffers and tensor-core layouts were made for the cut that the module has.
+/// Buffers, block pointers and tensor-core layouts were made for the cut that the module has.
 fn is_past_planning(ir: &Ir) -> bool {
-    find_value(ir, |ir, ty| ty.as_memdesc(ir).is_some() || ty.encoding(ir).is_some_and(|it| it.as_mma(ir).is_some()))
-        .is_some()
+    let is_fixed = |ir: &Ir, ty: Type| {
+        ty.as_memdesc(ir).is_some()
+            || ty.pointee(ir).is_some_and(|pointee| pointee.is_tensor(ir))
+            || ty.encoding(ir).is_some_and(|encoding| encoding.as_mma(ir).is_some())
+    };
+    find_value(ir, is_fixed).is_some()
 }
 
 /// The dimensions of a dot's result, from the best to cut. N goes before M only if that keeps the large instructions.
