@@ -132,7 +132,7 @@ impl Lowerer<'_> {
         (a.iter().zip(&b).zip(&acc)).all(|((a, b), acc)| {
             let (batch, &[m, n]) = acc.split_last_chunk().expect("an accumulator is a matrix, or a batch of them");
             let is = |step: &Dims, matrix: [u32; 2]| step.iter().eq(batch.iter().chain(&matrix));
-            let is_whole = [m, n].into_iter().zip(instruction).all(|(step, size)| step % size == 0);
+            let is_whole = [m, n].into_iter().zip(instruction).all(|(step, size)| step.is_multiple_of(size));
             is_whole && is(a, [m, 0]) && (is_paired || is(b, [0, n]))
         })
     }
