@@ -35,9 +35,9 @@ impl Conversion {
 
 /// A conversion with at most one shuffle for each word of the result.
 ///
-/// A shuffle reads the same register in every lane. Where an index bit `x` moves from registers to lanes, receivers want
-/// different registers, so `x` is traded for a bit `y` that moves the other way. In round `t`, the lane that holds `y`
-/// sends its element with `x = y ^ t`, and the lane that wants `x` reads from the one that holds `y = x ^ t`:
+/// A shuffle reads the same register in every lane. Where an index bit `x` moves from registers to lanes, receivers
+/// want different registers, so `x` is traded for a bit `y` that moves the other way. In round `t`, the lane that holds
+/// `y` sends its element with `x = y ^ t`, and the lane that wants `x` reads from the one that holds `y = x ^ t`:
 ///
 /// ```text
 ///                 holds (x, y)      sends in round 0, 1     receives
