@@ -2,6 +2,7 @@
 
 mod compile;
 mod demo;
+mod fuzz;
 mod run;
 
 use std::fs;

@@ -32,11 +32,8 @@ pub struct Input {
 
 impl Case {
     pub fn options(&self) -> Options {
-        Options::new(self.target)
-            .num_warps(self.num_warps)
-            .num_stages(self.num_stages)
-            .num_ctas(self.num_ctas)
-            .file_name(self.file_name())
+        let options = Options::new(self.target).num_warps(self.num_warps).num_stages(self.num_stages);
+        options.num_ctas(self.num_ctas).file_name(self.file_name())
     }
 
     pub fn file_name(&self) -> String {

@@ -25,11 +25,6 @@ const GPU_PATIENCE: Duration = Duration::from_secs(30);
 /// So many kernels in a row that do not fit are a fault of the compiler, not of the draw.
 const MAX_DRAWS: u32 = 20;
 
-pub struct Finding {
-    pub case: Box<Case>,
-    pub message: String,
-}
-
 enum Problem {
     /// The kernel needs more shared or tensor memory than the target has.
     DoesNotFit(String),
@@ -61,13 +56,14 @@ impl Checker {
         self.lost_gpu.load(Relaxed)
     }
 
-    pub fn check(&self, seed: u64) -> Result<(), Finding> {
+    /// The first kernel of this seed that fits its target, and what is wrong with it.
+    pub fn check(&self, seed: u64) -> (Case, Option<String>) {
         let (mut rng, mut draws) = (Rng::with_seed(seed), 0);
         loop {
             let case = Case { num_ctas: self.num_ctas, ..generate(seed, rng.fork(), self.target) };
             draws += 1;
             let message = match catch_unwind(AssertUnwindSafe(|| self.run(&case))) {
-                Ok(Ok(())) => return Ok(()),
+                Ok(Ok(())) => return (case, None),
                 Ok(Err(Problem::DoesNotFit(_))) if draws < MAX_DRAWS => continue,
                 Ok(Err(Problem::DoesNotFit(message) | Problem::Failure(message))) => message,
                 Err(panic) => {
@@ -75,7 +71,7 @@ impl Checker {
                     format!("panic: {}", text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default())
                 }
             };
-            return Err(Finding { case: Box::new(case), message });
+            return (case, Some(message));
         }
     }
 

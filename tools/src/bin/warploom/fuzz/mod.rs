@@ -16,7 +16,7 @@ use warploom_tools::failure::{Failure, Result, note};
 use warploom_tools::files;
 
 use crate::device::target_of;
-use check::{Checker, Finding};
+use check::Checker;
 
 const PROGRESS_EVERY: u64 = 500;
 
@@ -39,6 +39,9 @@ pub struct Command {
     /// Where the files of a failing kernel go
     #[arg(long, value_name = "FOLDER", default_value = "target/fuzz")]
     out: PathBuf,
+    /// Write the files of every kernel
+    #[arg(long)]
+    keep: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -84,14 +87,17 @@ impl Command {
             if index > 0 && index.is_multiple_of(PROGRESS_EVERY) {
                 note(format_args!("at seed {seed}"));
             }
-            let Err(Finding { case, message }) = checker.check(seed) else {
-                tally.agreed.fetch_add(1, Relaxed);
-                continue;
-            };
-            tally.failed.fetch_add(1, Relaxed);
-            let device = if self.device == Choice::Gpu { "gpu" } else { "sim" };
-            let rerun = case.save(&self.out, device).unwrap_or_else(|failure| failure.to_string());
-            note(format_args!("seed {seed} on {}: {}\n  {rerun}", case.target, message.trim_end()));
+            let (case, fault) = checker.check(seed);
+            if fault.is_some() { &tally.failed } else { &tally.agreed }.fetch_add(1, Relaxed);
+            if fault.is_some() || self.keep {
+                let device = if self.device == Choice::Gpu { "gpu" } else { "sim" };
+                let rerun = case.save(&self.out, device).unwrap_or_else(|failure| failure.to_string());
+                note(format_args!(
+                    "seed {seed} on {}: {}\n  {rerun}",
+                    case.target,
+                    fault.as_deref().unwrap_or("agrees").trim_end()
+                ));
+            }
         }
     }
 }

@@ -12,21 +12,25 @@ pub struct Entry {
 
 impl Generator {
     pub(super) fn kernel(&mut self) {
-        if self.rng.u32(..5) < 2 {
-            let count = self.rng.u32(2..=10);
-            self.statements(count);
-        } else if self.one_in(6) {
-            // A persistent kernel.
-            let (trips, total) = (self.rng.u32(1..=2), self.int(0));
-            let total = self.repeat(trips, &[total], |g, iteration, total| {
-                g.products_and_epilogue();
-                vec![g.binary("addi", &total[0], iteration)]
-            });
-            self.offer(total);
-        } else {
-            self.products_and_epilogue();
+        match self.rng.u32(..20) {
+            0..=7 => {
+                let count = self.rng.u32(2..=12);
+                self.statements(count);
+            }
+            8 | 9 => self.persistent_products(),
+            10 => (0..2).for_each(|_| self.products_and_epilogue()),
+            _ => self.products_and_epilogue(),
         }
         self.store_unused(0);
+    }
+
+    fn persistent_products(&mut self) {
+        let (trips, total) = (self.rng.u32(1..=3), self.int(0));
+        let total = self.repeat(trips, &[total], |g, iteration, total| {
+            g.products_and_epilogue();
+            vec![g.binary("addi", &total[0], iteration)]
+        });
+        self.offer(total);
     }
 
     fn products_and_epilogue(&mut self) {

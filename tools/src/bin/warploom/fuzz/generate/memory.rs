@@ -76,7 +76,9 @@ impl Generator {
         if rank > 1 && !is_descriptor && self.one_in(3) {
             order.swap(0, 1);
         }
-        let ragged: Vec<usize> = (0..rank).filter(|_| self.one_in(4)).collect();
+        // Padding would be a scale of 2^-127, among others near 1.
+        let may_pad = !matches!(fill, Fill::Scales { .. });
+        let ragged: Vec<usize> = (0..rank).filter(|_| may_pad && self.one_in(4)).collect();
         let mut extents: Vec<u32> = tile.iter().zip(tiles).map(|(size, count)| size * count).collect();
         for &axis in &ragged {
             let granule = self.pick(&[1, 16]);
@@ -267,7 +269,7 @@ impl Generator {
         pointers
     }
 
-    fn load_through(&mut self, pointers: &Value, mask_and_other: &[Value]) -> Value {
+    pub(super) fn load_through(&mut self, pointers: &Value, mask_and_other: &[Value]) -> Value {
         let out = self.fresh(&pointers.shape, pointers.element);
         let operands = list([pointers].into_iter().chain(mask_and_other));
         self.line(format_args!("{out} = tt.load {operands} : {}", pointers.ty));

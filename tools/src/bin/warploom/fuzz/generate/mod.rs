@@ -11,6 +11,7 @@ mod dot;
 mod elementwise;
 mod fill;
 mod graph;
+mod matmul;
 mod memory;
 mod operand;
 mod reduce;
@@ -34,6 +35,7 @@ pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>) -> Case {
     let target = target.unwrap_or(drawn);
     let num_warps = [1, 2, 4, 4, 4, 4, 8, 8, 16][rng.usize(..9)];
     let (num_stages, programs) = (rng.u32(1..=5), [1, 1, 2][rng.usize(..3)]);
+    let num_ctas = if target.capability() >= 90 && rng.u32(..10) == 0 { [2, 2, 4][rng.usize(..3)] } else { 1 };
     let mut generator = Generator {
         rng,
         target,
@@ -49,7 +51,7 @@ pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>) -> Case {
     generator.kernel();
     let Generator { params, inputs, body, .. } = generator;
     let source = format!("tt.func public @kernel(\n    {}) {{\n{body}  tt.return\n}}\n", params.join(",\n    "));
-    Case { seed, source, target, num_warps, num_stages, num_ctas: 1, programs, inputs }
+    Case { seed, source, target, num_warps, num_stages, num_ctas, programs, inputs }
 }
 
 struct Generator {

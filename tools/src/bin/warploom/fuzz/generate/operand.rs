@@ -38,6 +38,10 @@ enum Source {
     Carried(usize),
     /// One tile, loaded before the loop.
     Invariant(Value),
+    /// The tile's position along K is loaded from this table, as in a block-sparse kernel.
+    Indirect { table: Value, count: u32 },
+    /// The tile was loaded one iteration early, into the carried value with this index.
+    Delayed(usize),
 }
 
 /// What the streams of one loop share.
@@ -63,7 +67,8 @@ impl Generator {
     pub(super) fn stream(
         &mut self,
         k_loop: &mut Loop,
-        (shape, mut axis): (&[u32], usize),
+        shape: &[u32],
+        mut axis: usize,
         element: Element,
         fill: Fill,
         preparation: Preparation,
@@ -90,12 +95,16 @@ impl Generator {
         let (array, step) = (self.array(stored, &tile, &tiles, fill), tile[axis]);
         let mut stream =
             Stream { array, element, axis, step, origin, is_transposed, preparation, source: Source::Computed };
-        stream.source = match self.rng.u32(..10) {
-            0 => {
+        stream.source = match self.rng.u32(..20) {
+            choice @ 0..=2 => {
                 let first = self.int(0);
-                Source::Invariant(self.fetch(&stream, &first, &mut []))
+                let tile = self.fetch(&stream, &first, &mut []);
+                if choice == 0 { Source::Delayed(k_loop.carry(tile)) } else { Source::Invariant(tile) }
             }
-            1..=5 if !stream.array.is_descriptor() || self.one_in(8) => {
+            3 => {
+                Source::Indirect { table: self.buffer(Element::I32, tiles[axis], Fill::Any, true), count: tiles[axis] }
+            }
+            4..=12 if !stream.array.is_descriptor() || self.one_in(8) => {
                 Source::Carried(k_loop.carry(self.address(&stream.array, &stream.origin)))
             }
             _ => Source::Computed,
@@ -103,14 +112,22 @@ impl Generator {
         stream
     }
 
-    /// The tile of this iteration. A carried address is moved on in `carried`.
+    /// The tile of this iteration. What the stream carries is moved on in `carried`.
     pub(super) fn fetch(&mut self, stream: &Stream, iteration: &Value, carried: &mut [Value]) -> Value {
         let Stream { array, axis, element, .. } = stream;
         let mut origin = stream.origin.clone();
-        origin[*axis] = self.binary_with("muli", iteration, stream.step);
+        let position = match &stream.source {
+            Source::Indirect { table, count } => {
+                let pointer = self.offset(table, iteration);
+                let entry = self.load_through(&pointer, &[]);
+                self.indices(&entry, *count)
+            }
+            _ => iteration.clone(),
+        };
+        origin[*axis] = self.binary_with("muli", &position, stream.step);
         let address = match &stream.source {
             Source::Invariant(tile) => return tile.clone(),
-            Source::Computed => self.address(array, &origin),
+            Source::Computed | Source::Indirect { .. } | Source::Delayed(_) => self.address(array, &origin),
             &Source::Carried(index) => {
                 let next = self.advance(array, &carried[index], *axis);
                 std::mem::replace(&mut carried[index], next)
@@ -140,7 +157,11 @@ impl Generator {
             }
         };
         let tile = self.cast(&tile, *element);
-        if stream.is_transposed { self.transpose(&tile) } else { tile }
+        let tile = if stream.is_transposed { self.transpose(&tile) } else { tile };
+        match stream.source {
+            Source::Delayed(index) => std::mem::replace(&mut carried[index], tile.clone()).within(tile.bound),
+            _ => tile,
+        }
     }
 
     /// Merges `axis` with the next, and makes each field a number from -2 to 1.

@@ -76,16 +76,15 @@ impl Generator {
         scales: Option<Fill>,
     ) -> Operand {
         let (free, rows) = ([tiles.m, tiles.n][side], tiles.rows());
-        let (k_axis, free_axis) = (rows + 1 - side, rows + side);
-        let mut shape = if side == 0 { tiles.shape(free, tiles.k) } else { tiles.shape(tiles.k, free) };
+        let ((mut shape, k_axis), free_axis) = (tiles.operand(side, free, tiles.k), rows + side);
         let is_packed_along_k = format != "e2m1" || !self.one_in(6);
         let fill = if format == "e2m1" { Fill::Any } else { Fill::whole(3) };
         if format == "e2m1" {
             shape[if is_packed_along_k { k_axis } else { free_axis }] /= 2;
         }
-        let data = self.stream(k_loop, (&shape, k_axis), element, fill, Preparation::None);
+        let data = self.stream(k_loop, &shape, k_axis, element, fill, Preparation::None);
         let shape = tiles.shape(free, tiles.k / GROUP);
-        let scales = scales.map(|fill| self.stream(k_loop, (&shape, rows + 1), Element::I8, fill, Preparation::None));
+        let scales = scales.map(|fill| self.stream(k_loop, &shape, rows + 1, Element::I8, fill, Preparation::None));
         Operand { format, data, scales, is_packed_along_k }
     }
 }
