@@ -38,7 +38,7 @@ impl Generator {
         outs
     }
 
-    /// A loop of `trips` iterations. `body` gets the iteration's number, from 0, and the carried values.
+    /// A loop of up to `trips` iterations. `body` gets the iteration's number, from 0, and the carried values.
     pub(super) fn repeat(
         &mut self,
         trips: u32,
@@ -76,6 +76,7 @@ impl Generator {
         // The last step may pass the end.
         let last = first + stride * i64::from(trips) - self.rng.i64(0..stride);
         let [start, end, step] = [first, last, stride].map(|number| self.number(element, number));
+        let end = if self.one_in(6) { self.fewer_in_later_programs(&end, &step) } else { end };
         let counter = self.fresh(&[], element);
         self.line(format_args!(
             "{} = scf.for {counter} = {start} to {end} step {step} iter_args({bindings}) -> ({}) : {element} {{",
@@ -94,6 +95,12 @@ impl Generator {
             None => self.line("}"),
         }
         outs
+    }
+
+    fn fewer_in_later_programs(&mut self, end: &Value, step: &Value) -> Value {
+        let program = self.cast(&self.program.index.clone(), end.element);
+        let dropped = self.binary("muli", &program, step);
+        self.binary("subi", end, &dropped)
     }
 
     fn enter_iteration(&mut self, iteration: &Value, trips: u32) {

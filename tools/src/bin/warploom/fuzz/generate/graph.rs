@@ -49,7 +49,7 @@ impl Generator {
     pub(super) fn statements(&mut self, count: u32) {
         for _ in 0..count {
             let x = self.operand();
-            let results = match self.rng.u32(..28) {
+            let results = match self.rng.u32(..33) {
                 0..=5 => self.rearrange(&x),
                 6..=10 if x.rank() > 0 => self.reduction_or_scan(&x),
                 11..=13 if self.depth < MAX_DEPTH => self.control_flow(x),
@@ -62,6 +62,12 @@ impl Generator {
                 }
                 19..=21 if x.rank() == 2 && x.shape.iter().all(|size| (16..=128).contains(size)) => {
                     vec![self.dot_with(&x)]
+                }
+                22 | 23 if x.rank() > 0 => vec![self.gather(&x)],
+                24 if x.rank() > 0 => vec![self.histogram(&x)],
+                25 if x.rank() > 0 => {
+                    self.update_in_place(&x);
+                    Vec::new()
                 }
                 _ => vec![self.elementwise(&x)],
             };

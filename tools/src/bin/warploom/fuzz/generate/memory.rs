@@ -231,6 +231,11 @@ impl Generator {
         let rest = match array.access {
             Access::Descriptor => {
                 let origin = list(origin);
+                if matches!(x.element, Element::I32 | Element::I64) && self.rng.bool() {
+                    let kind = self.pick(&["add", "min", "max", "and", "or", "xor"]);
+                    let types = format!("{}, {}", address.ty, x.ty);
+                    return self.line(format_args!("tt.descriptor_reduce {kind}, {address}[{origin}], {x} : {types}"));
+                }
                 return self
                     .line(format_args!("tt.descriptor_store {address}[{origin}], {x} : {}, {}", address.ty, x.ty));
             }
@@ -318,6 +323,22 @@ impl Generator {
             pointers = self.transpose(&pointers);
         }
         self.load_through(&pointers, &[]).within(x.bound)
+    }
+
+    /// Adds to a tile that the program's other iterations add to as well, so its loads and stores must keep their order.
+    pub(super) fn update_in_place(&mut self, x: &Value) {
+        let x = self.computable(x);
+        let pointers = self.program_pointers(&x.shape, x.element);
+        let old = self.load_through(&pointers, &[]);
+        let new = self.arithmetic("add", &old, &x);
+        self.line(format_args!("tt.store {pointers}, {new} : {}", pointers.ty));
+    }
+
+    fn program_pointers(&mut self, shape: &[u32], element: Element) -> Value {
+        let slot = std::mem::replace(&mut self.slot, self.program.clone());
+        let pointers = self.own_pointers(shape, element, Fill::whole(7));
+        self.slot = slot;
+        pointers
     }
 
     /// Indices below `count` that depend on `x`. Small integers keep their pattern, for axis analysis to find.

@@ -36,6 +36,7 @@ pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>) -> Case {
     let num_warps = [1, 2, 4, 4, 4, 4, 8, 8, 16][rng.usize(..9)];
     let (num_stages, programs) = (rng.u32(1..=5), [1, 1, 2][rng.usize(..3)]);
     let num_ctas = if target.capability() >= 90 && rng.u32(..10) == 0 { [2, 2, 4][rng.usize(..3)] } else { 1 };
+    let program = Slot { index: Value::new("%pid".into(), &[], Element::I32), count: programs };
     let mut generator = Generator {
         rng,
         target,
@@ -46,7 +47,8 @@ pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>) -> Case {
         depth: 0,
         names: 0,
         pool: Vec::new(),
-        slot: Slot { index: Value::new("%pid".into(), &[], Element::I32), count: programs },
+        slot: program.clone(),
+        program,
     };
     generator.kernel();
     let Generator { params, inputs, body, .. } = generator;
@@ -67,6 +69,8 @@ struct Generator {
     /// The values that a statement may use.
     pool: Vec<graph::Entry>,
     slot: Slot,
+    /// The slot outside all loops.
+    program: Slot,
 }
 
 /// Numbers the times that the current block runs, over all programs and iterations, so that each has its own memory.

@@ -96,6 +96,15 @@ impl Generator {
         outs.iter().map(back).collect()
     }
 
+    pub(super) fn histogram(&mut self, x: &Value) -> Value {
+        let (flat, bins) = (self.reshape(x, &[x.count()]), self.pick(&[2, 16, 32, 128]));
+        let mut operands = vec![self.indices(&flat, bins)];
+        if self.rng.bool() {
+            operands.push(self.condition(&flat));
+        }
+        self.op(&[bins], Element::I32, format_args!("tt.histogram {} : {} ->", list(&operands), operands[0].ty))
+    }
+
     /// The largest value, and the first position that has it.
     fn arg_max(&mut self, fold: Fold, x: &Value, axis: usize) -> Vec<Value> {
         let x = self.computable(x);

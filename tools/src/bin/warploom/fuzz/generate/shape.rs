@@ -124,6 +124,17 @@ impl Generator {
         vec![low, high]
     }
 
+    pub(super) fn gather(&mut self, x: &Value) -> Value {
+        let (axis, mut shape) = (self.rng.usize(..x.rank()), x.shape.clone());
+        if self.rng.bool() {
+            shape[axis] = 1 << self.rng.u32(..=shape[axis].ilog2() + 1);
+        }
+        let source = self.shaped(&shape);
+        let indices = self.indices(&source, x.shape[axis]);
+        let text = format_args!("tt.gather {x}[{indices}] {{axis = {axis} : i32}} : ({}, {}) ->", x.ty, indices.ty);
+        self.op(&shape, x.element, text).within(x.bound)
+    }
+
     /// The ops that may reorder elements can only be judged by something that no order changes.
     fn reordered_sum(&mut self, x: &Value) -> Value {
         let mut flat = self.view("reshape", x, " allow_reorder", &[x.count()]);
