@@ -40,14 +40,14 @@ impl From<String> for Problem {
 pub struct Checker {
     gpu: Option<Gpu>,
     target: Option<Target>,
-    num_ctas: u32,
+    num_ctas: Option<u32>,
     /// Held for each launch, so that a fault is blamed on the kernel that made it.
     turn: Mutex<()>,
     lost_gpu: AtomicBool,
 }
 
 impl Checker {
-    pub fn new(gpu: Option<Gpu>, target: Option<Target>, num_ctas: u32) -> Self {
+    pub fn new(gpu: Option<Gpu>, target: Option<Target>, num_ctas: Option<u32>) -> Self {
         Self { gpu, target, num_ctas, turn: Mutex::new(()), lost_gpu: AtomicBool::new(false) }
     }
 
@@ -60,7 +60,8 @@ impl Checker {
     pub fn check(&self, seed: u64) -> (Case, Option<String>) {
         let (mut rng, mut draws) = (Rng::with_seed(seed), 0);
         loop {
-            let case = Case { num_ctas: self.num_ctas, ..generate(seed, rng.fork(), self.target) };
+            let mut case = generate(seed, rng.fork(), self.target);
+            case.num_ctas = self.num_ctas.unwrap_or(case.num_ctas);
             draws += 1;
             let message = match catch_unwind(AssertUnwindSafe(|| self.run(&case))) {
                 Ok(Ok(())) => return (case, None),

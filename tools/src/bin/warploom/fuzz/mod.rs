@@ -31,9 +31,9 @@ pub struct Command {
     /// [default: the GPU's, or one drawn for each kernel]
     #[arg(long, value_name = "sm_NN")]
     target: Option<Target>,
-    /// Thread blocks in a cluster. With more than 1, the simulator's default target is sm_90
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    num_ctas: u32,
+    /// Thread blocks in a cluster. With more than 1, the simulator's default target is sm_90 [default: drawn]
+    #[arg(long, value_name = "N")]
+    num_ctas: Option<u32>,
     #[arg(long, default_value = "sim")]
     device: Choice,
     /// Where the files of a failing kernel go
@@ -62,7 +62,7 @@ impl Command {
         let gpu = (self.device == Choice::Gpu).then(Gpu::open).transpose().map_err(Failure::new)?;
         let target = match (self.target, &gpu) {
             (None, Some(gpu)) => Some(target_of(gpu)?),
-            (None, None) if self.num_ctas > 1 => Some(Target::Sm90),
+            (None, None) if self.num_ctas > Some(1) => Some(Target::Sm90),
             (chosen, _) => chosen,
         };
         let (checker, tally, start) = (Checker::new(gpu, target, self.num_ctas), Tally::default(), Instant::now());
