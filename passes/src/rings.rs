@@ -2,7 +2,7 @@
 
 use warploom_dialect::layout::Encoding;
 use warploom_dialect::ops::{ConvertLayout, IntPredicate, LocalAlloc, LocalLoad, MemDescIndex};
-use warploom_dialect::{Builder, Dims, Ir, MemDescType, Op, Opcode, Type, Value};
+use warploom_dialect::{Builder, Dims, Ir, MemDescType, Op, Opcode, Type, Use, Value};
 
 use crate::analysis::buffers::reads_with_tensor_cores;
 
@@ -70,8 +70,10 @@ pub fn read_from_slot(ir: &mut Ir, load: Op, direct: Option<LocalAlloc>, slot: V
 }
 
 pub fn make_views_mutable(ir: &mut Ir, memdesc: Value) {
-    for view in memdesc.users(ir).filter(|user| user.opcode(ir) == Opcode::MemDescTrans).collect::<Vec<_>>() {
-        let out = view.result(ir);
+    // A wait hands on the buffers that it keeps alive, each as the result of the same index.
+    let passes_on = |slot: &&Use| matches!(slot.op.opcode(ir), Opcode::MemDescTrans | Opcode::WarpGroupDotWait);
+    let views = memdesc.uses(ir).iter().filter(passes_on).map(|slot| slot.op.results(ir)[slot.index as usize]);
+    for out in views.collect::<Vec<_>>() {
         if let Some(ty) = out.ty(ir).as_memdesc(ir) {
             let ty = ir.memdesc_type(MemDescType { mutable: true, ..ty.clone() });
             ir.set_type(out, ty);
