@@ -133,7 +133,7 @@ impl Generator {
         let successor = |old: &Value| {
             let new = self.partner(old);
             let can_add = old.element != Element::I1 && !old.element.is_fp8();
-            if can_add && self.rng.bool() { self.arithmetic("add", old, &new) } else { new }
+            if can_add && self.rng.bool() { self.add_any(old, &new) } else { new }
         };
         values.iter().map(successor).collect()
     }

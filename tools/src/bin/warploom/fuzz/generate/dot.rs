@@ -114,6 +114,7 @@ impl Generator {
 
     pub(super) fn dot(&mut self, ty: DotType, a: &Value, b: &Value, acc: &Value) -> Value {
         let DotType { precision, max_imprecise_acc, .. } = ty;
+        self.has_dots = true;
         let text = format_args!(
             "tt.dot {a}, {b}, {acc}, inputPrecision = {precision} \
              {{maxNumImpreciseAcc = {max_imprecise_acc} : i32}} : {} * {} ->",

@@ -29,6 +29,12 @@ impl Generator {
         self.binary(&format!("{stem}{}", if a.element.is_float() { 'f' } else { 'i' }), a, b)
     }
 
+    /// `a + b`, or else `a - b`: a dot may be made to accumulate into what is added to it, and then rounds differently.
+    pub(super) fn add_any(&mut self, a: &Value, b: &Value) -> Value {
+        let is_exact = !a.element.is_float() || a.bound.zip(b.bound).is_some_and(|(a, b)| a + b <= 1 << 11);
+        self.arithmetic(if is_exact || !self.has_dots { "add" } else { "sub" }, a, b)
+    }
+
     pub(super) fn compare(&mut self, predicate: &str, a: &Value, b: &Value) -> Value {
         let (out, kind) = (self.fresh(&a.shape, Element::I1), if a.element.is_float() { 'f' } else { 'i' });
         self.line(format_args!("{out} = arith.cmp{kind} {predicate}, {a}, {b} : {}", a.ty));
@@ -229,10 +235,8 @@ impl Generator {
                 let divisor = self.select(&is_zero, &three, &y);
                 self.op_like(x, format_args!("tt.precise_divf {x}, {divisor} :"))
             }
-            _ => {
-                let name = self.pick(&["addf", "subf"]);
-                self.binary(name, x, &y)
-            }
+            _ if self.pick(&[true, false]) => self.add_any(x, &y),
+            _ => self.binary("subf", x, &y),
         }
     }
 

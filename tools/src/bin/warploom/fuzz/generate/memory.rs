@@ -330,7 +330,7 @@ impl Generator {
         let x = self.computable(x);
         let pointers = self.program_pointers(&x.shape, x.element);
         let old = self.load_through(&pointers, &[]);
-        let new = self.arithmetic("add", &old, &x);
+        let new = self.add_any(&old, &x);
         self.line(format_args!("tt.store {pointers}, {new} : {}", pointers.ty));
     }
 

@@ -46,6 +46,7 @@ pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>) -> Case {
         body: "  %pid = tt.get_program_id x : i32\n".into(),
         depth: 0,
         names: 0,
+        has_dots: false,
         pool: Vec::new(),
         slot: program.clone(),
         program,
@@ -66,6 +67,7 @@ struct Generator {
     /// How many regions enclose the next op.
     depth: usize,
     names: u32,
+    has_dots: bool,
     /// The values that a statement may use.
     pool: Vec<graph::Entry>,
     slot: Slot,

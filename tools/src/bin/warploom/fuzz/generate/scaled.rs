@@ -49,6 +49,7 @@ impl Generator {
         let init =
             if is_tiny { self.constant(&shape, Element::F32, 0.0) } else { self.accumulator(&shape, Element::F32) };
         let sum = k_loop.carry(init);
+        self.has_dots = true;
         let mut results = self.run_loop(k_loop, |g, iteration, carried| {
             let [(a_names, a_types), (b_names, b_types)] = [&a, &b].map(|operand| {
                 let data = g.fetch(&operand.data, iteration, carried);
