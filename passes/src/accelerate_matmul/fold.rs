@@ -52,7 +52,9 @@ fn simpler(ir: &Ir, op: Op) -> Option<Simpler> {
             Simpler::same(ir, op, src.producer::<self::LocalLoad>(ir)?.src(ir))
         }
         MinNumF | MaxNumF | MinimumF | MaximumF => extremum(ir, op).map(Simpler::Value),
-        FpToFp if fold::float(ir, src) == Some(0.0) => fold::constant(ir, op).map(Simpler::Constant),
+        FpToFp if unchanged().is_none() && fold::float(ir, src) == Some(0.0) => {
+            fold::constant(ir, op).map(Simpler::Constant)
+        }
         FpToFp => unchanged(),
         AddPtr => algebra::simpler(ir, op),
         Advance => op.operands(ir)[1..].iter().all(|step| step.constant_bits(ir) == Some(0)).then(unchanged)?,
