@@ -26,6 +26,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
         Pass::StructureBranches,
         Pass::ExpandMaps,
         Pass::ApplyAssumptions,
+        Pass::SplitDescriptorParams,
         Pass::ExpandBlockPointers,
         Pass::ExpandDescriptors { unless_tma: options.target.has_tma() && options.num_ctas == 1 },
         Pass::ExpandDivisions,

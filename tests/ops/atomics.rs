@@ -41,3 +41,19 @@ fn narrow_atomics_lose_no_update_under_contention() {
         kernel.then(&pointers).then(&update(kind, element, "128", "%p")).check(capability, 4);
     }
 }
+
+#[test]
+fn a_descriptor_keeps_the_extreme_of_floats() {
+    // Clearing a bit of the exponent leaves no NaN.
+    let finite = |seed| random(seed).map(|bits| bits & 0xbfff);
+    for (kind, element) in [("min", "f16"), ("max", "f16"), ("max", "bf16")] {
+        let kernel = Kernel::default().load("x", "128", element, finite(1)).buffer("y", "128", element, finite(2)).then(&format!(
+            "%size = arith.constant 100 : i32
+             %zero = arith.constant 0 : i32
+             %one = arith.constant 1 : i64
+             %desc = tt.make_tensor_descriptor %y_base, [%size], [%one] : <{element}>, <tensor<128x{element}>>
+             tt.descriptor_reduce {kind}, %desc[%zero], %x : !tt.tensordesc<tensor<128x{element}>>, tensor<128x{element}>"
+        ));
+        kernel.check(90, 4);
+    }
+}

@@ -16,6 +16,7 @@ pub enum Inst {
     Label(Label),
     Branch(Label),
     Return,
+    Trap,
     Load {
         space: Space,
         chunk: Chunk,
@@ -206,7 +207,7 @@ impl Inst {
                 }
                 registers(&[wgmma.b, wgmma.use_acc]);
             }
-            Self::Compute(_) | Self::Label(_) | Self::Branch(_) | Self::Return | Self::Barrier => {}
+            Self::Compute(_) | Self::Label(_) | Self::Branch(_) | Self::Return | Self::Trap | Self::Barrier => {}
             Self::CpAsyncCommit | Self::CpAsyncWait { .. } | Self::FenceProxyAsync => {}
             Self::WgmmaFence | Self::WgmmaCommit | Self::WgmmaWait { .. } => {}
         }

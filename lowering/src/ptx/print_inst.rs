@@ -31,6 +31,7 @@ impl Printer<'_> {
             Inst::Label(_) | Inst::Foreign(_) => unreachable!("these have no guard and no semicolon"),
             Inst::Branch(target) => put!(self, "bra ", target),
             Inst::Return => put!(self, "ret"),
+            Inst::Trap => put!(self, "trap"),
             Inst::Load { space, ref chunk, address } => {
                 self.access(false, space, chunk);
                 put!(self, " ", chunk, ", ", address);

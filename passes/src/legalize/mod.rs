@@ -2,6 +2,7 @@
 
 pub mod assumptions;
 pub mod branches;
+pub mod descriptor_params;
 pub mod divisions;
 pub mod map_elementwise;
 pub mod shapes;

@@ -25,16 +25,19 @@ passes! {
     /// Turns assumptions about signs and alignment into ops that axis analysis reads
     ApplyAssumptions = "warploom-apply-assumptions", Any, |ir, _| legalize::assumptions::run(ir);
 
+    /// Replaces each tensor descriptor that the kernel is given by its parts
+    SplitDescriptorParams = "warploom-split-descriptor-params", Any, |ir, _| legalize::descriptor_params::run(ir);
+
     /// Turns block pointers into tensors of pointers and masks
     ExpandBlockPointers = "warploom-expand-block-pointers" | "triton-rewrite-tensor-pointer", Any,
-        |ir, _| legalize::windows::run(ir, legalize::windows::Kind::BlockPointer);
+        |ir, _| legalize::windows::run(ir, legalize::windows::Kind::BlockPointer, &[]);
 
     /// Turns tensor descriptors into tensors of pointers and masks, if need be only where the copy engine cannot serve
     ExpandDescriptors { unless_tma: bool = "false" }
         = "warploom-expand-descriptors" | "triton-rewrite-tensor-descriptor-to-pointer", Any,
-        |ir, _| match unless_tma && tma::serves(ir) {
-            true => Ok(()),
-            false => legalize::windows::run(ir, legalize::windows::Kind::Descriptor),
+        |ir, _| {
+            let kept = if unless_tma { tma::served(ir) } else { Vec::new() };
+            legalize::windows::run(ir, legalize::windows::Kind::Descriptor, &kept)
         };
 
     /// Turns divisions that round up or down into ones that truncate

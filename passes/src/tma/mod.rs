@@ -36,11 +36,11 @@ pub fn buffer_encoding(ir: &Ir, block: Type) -> Option<NvmmaShared> {
     fits.then(|| NvmmaShared::widest(&tensor.shape, &order, bits, false, CtaLayout::single(tensor.rank())))
 }
 
-/// Whether the copy engine can do everything that the module asks of its descriptors. If not, they become pointers.
+/// The descriptors for which the copy engine can do everything that is asked of them. The others become pointers.
 ///
 /// Its accesses are ordered neither with each other nor with the threads', so memory that is written must be accessed
 /// through one descriptor alone, or through none.
-pub fn serves(ir: &Ir) -> bool {
+pub fn served(ir: &Ir) -> Vec<Value> {
     let descriptors = ir.root().find_all::<MakeDescriptor>(ir);
     let accesses = |root: Root| {
         let overlaps = move |&op: &_| Root::accessed_by(ir, op).is_some_and(|other| other.may_overlap(root));
@@ -51,10 +51,12 @@ pub fn serves(ir: &Ir) -> bool {
         accesses(root).all(|op| !op.has(ir, Traits::WRITES_GLOBAL))
             || accesses(root).all(|op| op.operand(ir, 0) == descriptor)
     };
-    !descriptors.is_empty() && {
-        let axis = AxisAnalysis::new(ir);
-        descriptors.into_iter().all(|op| can_copy_through(ir, &axis, op) && is_ordered(op.out(ir)))
+    if descriptors.is_empty() {
+        return Vec::new();
     }
+    let axis = AxisAnalysis::new(ir);
+    let copyable = descriptors.into_iter().filter(|&op| can_copy_through(ir, &axis, op));
+    copyable.map(|op| op.out(ir)).filter(|&descriptor| is_ordered(descriptor)).collect()
 }
 
 /// One that is made in a loop would rewrite its tensor map under copies that are in flight.

@@ -40,10 +40,10 @@ tt.func @descriptor(%base: !tt.ptr<i32>, %n: i32, %stride: i64, %x: tensor<8x8xi
 
 // -----
 
-tt.func @float_minimum(%base: !tt.ptr<f16>, %n: i32, %one: i64, %x: tensor<8xf16>) {
-  %0 = tt.make_tensor_descriptor %base, [%n], [%one] : <f16>, <tensor<8xf16>>
-  // expected-error @below {{no atomic instruction does a descriptor's `min` on this type}}
-  tt.descriptor_reduce min, %0[%n], %x : !tt.tensordesc<tensor<8xf16>>, tensor<8xf16>
+tt.func @wrapping_count(%base: !tt.ptr<i32>, %n: i32, %one: i64, %x: tensor<8xi32>) {
+  %0 = tt.make_tensor_descriptor %base, [%n], [%one] : <i32>, <tensor<8xi32>>
+  // expected-error @below {{no atomic instruction does a descriptor's `inc` on this type}}
+  tt.descriptor_reduce inc, %0[%n], %x : !tt.tensordesc<tensor<8xi32>>, tensor<8xi32>
   tt.return
 }
 

@@ -48,6 +48,9 @@ pub(super) fn replace(ir: &mut Ir, op: Op, mut window: Window, block: Type) -> R
     let (ptr, mask) = Addressing { window: &window, like: data.ty(b.ir), rows }.build(b, &dims, &checked);
     let new = match opcode {
         Load | DescriptorLoad | DescriptorGather => *load(b, op, &window, ptr, mask),
+        DescriptorReduce if let Some(larger) = float_extreme(b.ir, op, data) => {
+            keep_extreme(b, larger, ptr, data, mask)
+        }
         DescriptorReduce => {
             let kind = reduction(b.ir, op, block.element(b.ir))?;
             *ops::AtomicRmw::build(b, data.ty(b.ir), ptr, data, mask, kind, MemSemantic::Relaxed, MemScope::Gpu)
@@ -72,6 +75,33 @@ fn load(b: &mut Builder<'_>, op: Op, window: &Window, ptr: Value, mask: Option<V
     };
     let other = mask.and(outside).map(|scalar| splat_as(b, scalar, data));
     Load::build(b, data.ty(b.ir), ptr, mask, other)
+}
+
+/// If `op` is a minimum or a maximum of floats, whether it is a maximum.
+fn float_extreme(ir: &Ir, op: Op, data: Value) -> Option<bool> {
+    data.element(ir).as_float(ir)?;
+    match DescriptorReduce::wrap(op).kind(ir) {
+        DescriptorReduceKind::Min => Some(false),
+        DescriptorReduceKind::Max => Some(true),
+        _ => None,
+    }
+}
+
+/// Positive floats are ordered as their bits are with sign, and negative ones in reverse without. A NaN is left out.
+fn keep_extreme(b: &mut Builder<'_>, larger: bool, ptr: Value, data: Value, mask: Option<Value>) -> Op {
+    let int = b.ir.int_type(data.ty(b.ir).element_bits(b.ir));
+    let (pointer, flags) = (b.ir.pointer_type(int), data.ty(b.ir).with_element(b.ir, Type::I1));
+    let (ptr, bits) = (b.cast(Opcode::Bitcast, ptr, pointer), b.cast(Opcode::Bitcast, data, int));
+    let is_number = ops::CmpF::build(b, flags, data, data, ops::FloatPredicate::Ord).out(b.ir);
+    let (counts, zero) =
+        (mask.map_or(is_number, |mask| b.binary(Opcode::AndI, mask, is_number)), b.int(bits.ty(b.ir), 0));
+    let mut update = |sign: IntPredicate, kind: RmwKind| {
+        let has_sign = b.compare(sign, bits, zero);
+        let mask = b.binary(Opcode::AndI, counts, has_sign);
+        *ops::AtomicRmw::build(b, bits.ty(b.ir), ptr, bits, Some(mask), kind, MemSemantic::Relaxed, MemScope::Gpu)
+    };
+    update(IntPredicate::Sge, if larger { RmwKind::Max } else { RmwKind::Min });
+    update(IntPredicate::Slt, if larger { RmwKind::UMin } else { RmwKind::UMax })
 }
 
 fn reduction(ir: &Ir, op: Op, element: Type) -> Result<RmwKind, Diagnostic> {

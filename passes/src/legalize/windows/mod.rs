@@ -35,9 +35,9 @@ impl Kind {
     }
 }
 
-/// Calls must be inlined and branches structured first.
-pub fn run(ir: &mut Ir, kind: Kind) -> Result<(), Diagnostic> {
-    let is_window = |value: Value| kind.block(ir, value).is_some();
+/// Calls must be inlined and branches structured first. The windows in `kept` stay, and must only be accessed through.
+pub fn run(ir: &mut Ir, kind: Kind, kept: &[Value]) -> Result<(), Diagnostic> {
+    let is_window = |value: Value| kind.block(ir, value).is_some() && !kept.contains(&value);
     let mut ops = Vec::new();
     ir.root().walk(ir, &mut |op| {
         if defined_values(ir, op).any(is_window) || op.operands(ir).iter().copied().any(is_window) {

@@ -92,7 +92,10 @@ impl Command {
         }
         let (source, file) = (files::read_text(&self.kernel)?, self.kernel.to_string_lossy());
         let failure = |diagnostic: Diagnostic| Failure::rendered(diagnostic.render(&file, &source));
-        let ir = warploom_dialect::parse(&source, &file).map_err(failure)?;
+        let mut ir = warploom_dialect::parse(&source, &file).map_err(failure)?;
+        warploom_dialect::verify(&ir).map_err(failure)?;
+        // The same arguments must fit on every device.
+        warploom_passes::legalize::descriptor_params::run(&mut ir);
         let verified = warploom_dialect::verify(&ir).map_err(failure)?;
         let kernel = ir.kernel().map_err(failure)?;
         let mut tensors = tensors::read(&self.args)?;
