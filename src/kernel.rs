@@ -69,6 +69,12 @@ impl Kernel {
         self.launch.global_scratch_align
     }
 
+    /// Whether the launcher may set `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`. The kernel is right
+    /// without it too.
+    pub fn dependent_launch(&self) -> bool {
+        self.launch.dependent_launch
+    }
+
     /// The launch sizes and the parameters as versioned JSON: the `K.json` that `warploom run K.ptx` reads.
     pub fn launch_json(&self) -> String {
         self.launch.to_json()

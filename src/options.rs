@@ -12,13 +12,17 @@ pub struct Options {
     num_warps: u32,
     num_stages: u32,
     num_ctas: u32,
+    specialize: bool,
+    dependent_launch: bool,
     pub(crate) file_name: String,
 }
 
 impl Options {
     /// Four warps, three stages and no clusters.
     pub fn new(target: Target) -> Self {
-        Self { target, num_warps: 4, num_stages: 3, num_ctas: 1, file_name: "<source>".into() }
+        let pipeline::Options { num_warps, num_stages, num_ctas, specialize, dependent_launch, .. } =
+            pipeline::Options::new(target.description());
+        Self { target, num_warps, num_stages, num_ctas, specialize, dependent_launch, file_name: "<source>".into() }
     }
 
     /// The warps in one thread block: a power of two, up to 32.
@@ -36,13 +40,26 @@ impl Options {
         Self { num_ctas, ..self }
     }
 
+    /// Whether Hopper kernels may get four more warps, one of which feeds the others through the copy engine. On by
+    /// default.
+    pub fn specialize(self, specialize: bool) -> Self {
+        Self { specialize, ..self }
+    }
+
+    /// Whether the kernel may start while the one in front of it in the stream ends, from sm_90 on. Off by default.
+    /// See [`Kernel::dependent_launch`](crate::Kernel::dependent_launch).
+    pub fn dependent_launch(self, dependent_launch: bool) -> Self {
+        Self { dependent_launch, ..self }
+    }
+
     /// What messages call the source text. No file is read.
     pub fn file_name(self, file_name: impl Into<String>) -> Self {
         Self { file_name: file_name.into(), ..self }
     }
 
     pub(crate) fn for_pipeline(&self) -> pipeline::Options {
-        let Self { num_warps, num_stages, num_ctas, .. } = *self;
-        pipeline::Options { target: self.target.description(), num_warps, num_stages, num_ctas }
+        let Self { num_warps, num_stages, num_ctas, specialize, dependent_launch, .. } = *self;
+        let defaults = pipeline::Options::new(self.target.description());
+        pipeline::Options { num_warps, num_stages, num_ctas, specialize, dependent_launch, ..defaults }
     }
 }

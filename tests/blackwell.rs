@@ -99,7 +99,7 @@ impl Input {
 impl Kernel {
     fn new(a: Input, b: Input, out: &'static str, body: &str) -> Self {
         let target = Target::from_capability(100).unwrap();
-        let options = pipeline::Options { target, num_warps: 4, num_stages: 3, num_ctas: 1 };
+        let options = pipeline::Options::new(target);
         let precision = if a.element == "f32" { ", inputPrecision = tf32" } else { "" };
         let (acc, body) = (rows(out, [a.shape[0], b.shape[1]]), body.replace(" PRECISION", precision));
         Self { inputs: vec![("a", a), ("b", b)], acc, body, trips: 4, options }

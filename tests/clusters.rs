@@ -70,7 +70,7 @@ impl Kernel {
 
     #[track_caller]
     fn planned(&self, num_ctas: u32) -> String {
-        let options = pipeline::Options { target: hopper(), num_warps: 4, num_stages: 3, num_ctas };
+        let options = pipeline::Options { num_ctas, ..pipeline::Options::new(hopper()) };
         self.check(|ir| pipeline::run(ir, &options, &mut Vec::new()).unwrap())
     }
 

@@ -96,6 +96,11 @@ impl Target {
         self.capability == 100
     }
 
+    /// A kernel can start before the one in front of it has ended.
+    pub fn has_dependent_launch(self) -> bool {
+        self.capability >= 90
+    }
+
     pub fn has_clusters(self) -> bool {
         self.capability >= 90
     }

@@ -9,7 +9,7 @@ use warploom_dialect::ops::Func;
 use warploom_passes::analysis::axis::DIVISIBILITY;
 
 /// The contents of `K.json`. The field names are those of Triton's kernel metadata.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaunchDescription {
     /// The name of the PTX entry.
     pub name: String,
@@ -24,6 +24,35 @@ pub struct LaunchDescription {
     /// The kernel's own parameters. Triton's metadata has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub params: Option<Vec<Param>>,
+    /// Whether the launch may begin before the one in front of it in the stream has ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dependent_launch: bool,
+    /// What the launcher encodes and passes by value, behind the scratch pointers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tensor_maps: Vec<TensorMap>,
+}
+
+/// The copy engine's description of a tensor that is padded with zeros. Dimensions run from the outermost.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TensorMap {
+    /// The parameter that points to the first element.
+    pub base: usize,
+    pub element_bytes: u32,
+    pub shape: Vec<Size>,
+    /// In elements, for all but the innermost dimension.
+    pub strides: Vec<Size>,
+    /// What one instruction copies.
+    pub box_shape: Vec<u32>,
+    /// 0, 32, 64 or 128.
+    pub swizzle_bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Size {
+    /// The signed integer that is passed as this parameter.
+    Param(usize),
+    Constant(i64),
 }
 
 /// One parameter of a kernel.
@@ -158,6 +187,7 @@ mod tests {
                 Param { name: Some("x".into()), element: "bf16".into(), pointer: true, divisibility: 16 },
                 Param { name: None, element: "i32".into(), pointer: false, divisibility: 1 },
             ]),
+            ..LaunchDescription::default()
         }
     }
 

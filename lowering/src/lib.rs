@@ -9,8 +9,8 @@ mod signature;
 
 use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::{Diagnostic, Verified};
-use warploom_passes::allocate_shared;
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
+use warploom_passes::{allocate_shared, overlap_launches};
 
 use crate::launch::LaunchDescription;
 use crate::lower::Lowerer;
@@ -34,10 +34,15 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
     let shared = ir.root().get(ir, allocate_shared::TOTAL).ok_or_else(unfinished)?;
     let (signature, num_ctas) = (Signature::of(ir, kernel)?, ir.num_ctas());
 
-    let lower::Output { function, dot_instructions, global_scratch_bytes } =
+    let lower::Output { function, dot_instructions, global_scratch_bytes, tensor_maps } =
         tracing::info_span!("lower").in_scope(|| Lowerer::new(ir, target, num_warps).kernel(kernel, &signature))?;
-    let header =
-        ptx::Header { name: &signature.name, params: &signature.abi, threads: num_warps * WARP_SIZE, num_ctas };
+    let header = ptx::Header {
+        name: &signature.name,
+        params: &signature.abi,
+        tensor_maps: tensor_maps.len(),
+        threads: num_warps * WARP_SIZE,
+        num_ctas,
+    };
     let ptx = tracing::info_span!("print-ptx").in_scope(|| function.print(&header));
 
     let launch = LaunchDescription {
@@ -48,6 +53,8 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
         global_scratch_size: global_scratch_bytes,
         global_scratch_align: if global_scratch_bytes > 0 { TENSOR_MAP_BYTES } else { 1 },
         params: Some(signature.params),
+        dependent_launch: ir.root().get(ir, overlap_launches::DEPENDENT) == Some(true),
+        tensor_maps,
     };
     Ok(Lowered { ptx, launch, dot_instructions })
 }

@@ -16,6 +16,7 @@ pub mod legalize;
 pub mod licm;
 pub mod manager;
 pub mod orient_operands;
+pub mod overlap_launches;
 pub mod pipeline;
 pub mod pipeline_loops;
 pub mod place_barriers;

@@ -17,6 +17,12 @@ pub struct Options {
     pub num_warps: u32,
     pub num_stages: u32,
     pub num_ctas: u32,
+    /// Whether loops may get a producer warp, and their tiles of pointers the copy engine.
+    pub specialize: bool,
+    /// Whether the kernel may start while the one in front of it ends.
+    pub dependent_launch: bool,
+    /// Whether the launcher makes tensor maps, which departs from Triton's ABI.
+    pub host_tensor_maps: bool,
 }
 
 /// What TTIR and TTGIR both go through first.
@@ -51,7 +57,8 @@ fn ttir_passes(options: &Options) -> Vec<Pass> {
 }
 
 fn ttgir_passes(options: &Options) -> Vec<Pass> {
-    vec![
+    let Options { target, num_stages, .. } = *options;
+    let mut passes = vec![
         Pass::Coalesce,
         Pass::Canonicalize,
         Pass::PlanCtas,
@@ -60,16 +67,20 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::OrientOperands,
         Pass::HoistAccumulators,
         Pass::PromoteOperands,
-        Pass::PipelineLoops { num_stages: options.num_stages },
-        Pass::ExpandTma,
+    ];
+    passes.extend(options.host_tensor_maps.then_some(Pass::HoistTensorMaps));
+    passes.extend([Pass::PipelineLoops { num_stages }, Pass::ExpandTma]);
+    passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
+    passes.extend([
         Pass::StageOperands,
-        Pass::ExpandConversions { target: options.target },
-        Pass::AwaitMmas { num_stages: options.num_stages },
+        Pass::ExpandConversions { target },
+        Pass::AwaitMmas { num_stages },
         Pass::AllocateTensorMemory,
         Pass::AllocateShared,
         Pass::OrderCtas,
         Pass::PlaceBarriers,
-    ]
+    ]);
+    passes
 }
 
 /// Runs the pipeline on a verified module. Only debug builds verify the output of each pass.
@@ -110,7 +121,16 @@ impl Options {
         OptionInfo { field: "num_warps", default: "4" },
         OptionInfo { field: "num_stages", default: "3" },
         OptionInfo { field: "num_ctas", default: "1" },
+        OptionInfo { field: "specialize", default: "true" },
+        OptionInfo { field: "dependent_launch", default: "false" },
+        OptionInfo { field: "host_tensor_maps", default: "false" },
     ];
+
+    /// Triton's defaults and its ABI.
+    pub fn new(target: Target) -> Self {
+        let (specialize, dependent_launch, host_tensor_maps) = (true, false, false);
+        Self { target, num_warps: 4, num_stages: 3, num_ctas: 1, specialize, dependent_launch, host_tensor_maps }
+    }
 
     /// Reads `target=sm_90 num-warps=8`.
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -120,11 +140,14 @@ impl Options {
             num_warps: given.get("num_warps")?,
             num_stages: given.get("num_stages")?,
             num_ctas: given.get("num_ctas")?,
+            specialize: given.get("specialize")?,
+            dependent_launch: given.get("dependent_launch")?,
+            host_tensor_maps: given.get("host_tensor_maps")?,
         })
     }
 
     pub fn validate(&self) -> Result<(), String> {
-        let Self { target, num_warps, num_stages, num_ctas } = *self;
+        let Self { target, num_warps, num_stages, num_ctas, .. } = *self;
         to_gpu::Options { capability: target.capability, num_warps, threads_per_warp: WARP_SIZE, num_ctas }
             .validate()?;
         if num_stages > MAX_STAGES {

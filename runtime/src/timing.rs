@@ -55,7 +55,7 @@ impl<'gpu> Timer<'gpu> {
             shared: 0,
             global_scratch_size: 0,
             global_scratch_align: 1,
-            params: None,
+            ..LaunchDescription::default()
         };
         Ok(Self { gpu, idle: gpu.load(IDLE_PTX, &description)? })
     }

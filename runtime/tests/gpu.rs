@@ -45,7 +45,7 @@ fn description(num_ctas: u32) -> LaunchDescription {
         shared: 60 * 1024,
         global_scratch_size: 128,
         global_scratch_align: 128,
-        params: None,
+        ..LaunchDescription::default()
     }
 }
 

@@ -90,7 +90,7 @@ impl Kernel {
 
     fn compile(&self, capability: u32, num_warps: u32) -> Result<Lowered, Diagnostic> {
         let (mut ir, target) = (self.ir(), Target::from_capability(capability).unwrap());
-        pipeline::run(&mut ir, &pipeline::Options { target, num_warps, num_stages: 3, num_ctas: 1 }, &mut Vec::new())?;
+        pipeline::run(&mut ir, &pipeline::Options { num_warps, ..pipeline::Options::new(target) }, &mut Vec::new())?;
         lower(verify(&ir)?)
     }
 

@@ -38,7 +38,7 @@ impl Kernel {
             shared: 32 << 10,
             global_scratch_size: 128,
             global_scratch_align: 128,
-            params: None,
+            ..LaunchDescription::default()
         };
         let ptx = format!("{header}\n{declarations}{PROLOGUE}{body}\nret;\n}}\n");
         Self { ptx, launch, grid: 1, buffers: Default::default(), max_steps: 1_000_000 }.output(1024)

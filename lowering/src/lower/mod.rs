@@ -22,6 +22,7 @@ mod scan;
 mod shape;
 mod shared;
 mod shuffles;
+mod tensor_map;
 mod tensor_memory;
 mod tma;
 
@@ -35,7 +36,9 @@ use warploom_dialect::{Block, Diagnostic, Ir, Op, OpView, Opcode, Target, Traits
 use warploom_passes::analysis::axis::AxisAnalysis;
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 use warploom_passes::tensor_memory::is_in_tensor_memory;
+use warploom_passes::tma::host::is_on_host;
 
+use crate::launch::TensorMap;
 use crate::ptx::{Class, Expr, Function, Inst, Reg, Regs, Special};
 use crate::signature::Signature;
 
@@ -55,6 +58,8 @@ pub struct Lowerer<'a> {
     dot_instructions: Vec<String>,
     /// The tensor descriptors that the kernel makes. Each has a place in the global scratch memory.
     descriptors: Vec<ops::MakeDescriptor>,
+    /// Those that the launcher makes.
+    tensor_maps: Vec<TensorMap>,
     columns: Option<tensor_memory::Columns>,
 }
 
@@ -64,6 +69,7 @@ pub struct Output {
     /// The instruction that each dot became.
     pub dot_instructions: Vec<String>,
     pub global_scratch_bytes: u32,
+    pub tensor_maps: Vec<TensorMap>,
 }
 
 impl<'a> Lowerer<'a> {
@@ -72,7 +78,8 @@ impl<'a> Lowerer<'a> {
         let thread = f.intern(Expr::Special(Special::Thread));
         f.assume_zeros(thread, u64::from(!(num_warps * WARP_SIZE - 1)));
         let (values, layouts) = (SecondaryMap::with_capacity(ir.value_capacity()), FxHashMap::default());
-        let (axis, descriptors) = (AxisAnalysis::new(ir), ir.root().find_all(ir));
+        let (axis, mut descriptors) = (AxisAnalysis::new(ir), ir.root().find_all::<ops::MakeDescriptor>(ir));
+        descriptors.retain(|&op| !is_on_host(ir, *op));
         Self {
             ir,
             f,
@@ -83,6 +90,7 @@ impl<'a> Lowerer<'a> {
             layouts,
             dot_instructions: Vec::new(),
             descriptors,
+            tensor_maps: Vec::new(),
             columns: None,
         }
     }
@@ -104,7 +112,8 @@ impl<'a> Lowerer<'a> {
         self.release_tensor_memory();
         self.f.emit(Inst::Return);
         let global_scratch_bytes = self.descriptors.len() as u32 * TENSOR_MAP_BYTES;
-        Ok(Output { function: self.f, dot_instructions: self.dot_instructions, global_scratch_bytes })
+        let Self { f: function, dot_instructions, tensor_maps, .. } = self;
+        Ok(Output { function, dot_instructions, global_scratch_bytes, tensor_maps })
     }
 
     /// Lowers every op but the terminator, and returns that one's operands.
@@ -162,6 +171,10 @@ impl<'a> Lowerer<'a> {
             AsyncCommit => self.effect(op, Inst::CpAsyncCommit),
             AsyncWait => self.effect(op, Inst::CpAsyncWait { pending: ops::AsyncWait::wrap(op).pending(ir) }),
             Barrier => self.effect(op, Inst::Barrier),
+            // Without dependent launches, a kernel starts when the one in front of it has ended.
+            LaunchDependents | GridDependencyWait if !self.f.target.has_dependent_launch() => {}
+            LaunchDependents => self.effect(op, Inst::LaunchDependents),
+            GridDependencyWait => self.effect(op, Inst::WaitForPrerequisites),
             ClusterBarrier => self.cluster_barrier(),
             FenceAsyncShared => self.effect(op, Inst::FenceProxyAsync),
             LocalAlloc => self.local_alloc(OpView::wrap(op))?,
@@ -176,6 +189,7 @@ impl<'a> Lowerer<'a> {
             InvalBarrier => self.inval_barrier(OpView::wrap(op))?,
             BarrierExpect => self.barrier_expect(OpView::wrap(op))?,
             WaitBarrier => self.wait_barrier(OpView::wrap(op))?,
+            MakeDescriptor if is_on_host(ir, op) => self.receive_descriptor(OpView::wrap(op))?,
             MakeDescriptor => self.make_descriptor(OpView::wrap(op))?,
             TmaLoad => self.tma_load(OpView::wrap(op))?,
             TmaStore => self.tma_store(OpView::wrap(op))?,

@@ -55,6 +55,9 @@ pub enum Bulk {
     Acquire {
         map: Reg,
     },
+    Prefetch {
+        map: Reg,
+    },
 }
 
 spelled! {
@@ -80,7 +83,7 @@ impl Bulk {
             }
             Self::Replace { map, value, .. } => (Regs::from_slice(&[map.base]), Some(*value)),
             Self::Publish { dst, src } => (Regs::from_slice(&[*dst, src.base]), None),
-            Self::Acquire { map } => (Regs::from_slice(&[*map]), None),
+            Self::Acquire { map } | Self::Prefetch { map } => (Regs::from_slice(&[*map]), None),
             Self::Commit | Self::WaitForReads { .. } => return,
         };
         registers.into_iter().for_each(|reg| visit(reg, false));
@@ -127,6 +130,7 @@ impl Piece for &Bulk {
                 put!(p, "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned");
                 put!(p, " [", dst, "], ", src, ", 128");
             }
+            Bulk::Prefetch { map } => put!(p, "prefetch.tensormap [", map, "]"),
             Bulk::Acquire { map } => put!(p, "fence.proxy.tensormap::generic.acquire.gpu [", map, "], 128"),
         }
     }

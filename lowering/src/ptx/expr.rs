@@ -14,6 +14,8 @@ pub enum Expr {
     LocalBase,
     String(u32),
     Param(Class, u32),
+    /// The generic address of a tensor map that the launcher passes.
+    TensorMap(u32),
     Unary(UnaryOp, Ty, Reg),
     Binary(BinaryOp, Ty, Reg, Reg),
     Ternary(TernaryOp, Ty, [Reg; 3]),
@@ -133,7 +135,9 @@ impl Expr {
         match *self {
             Self::Special(_) | Self::SharedBase | Self::Uniform(_) | Self::InBlock { .. } => Class::B32,
             Self::Compare(..) | Self::Elect => Class::Pred,
-            Self::Ternary(TernaryOp::MadWide, ..) | Self::LocalBase | Self::String(_) => Class::B64,
+            Self::Ternary(TernaryOp::MadWide, ..) | Self::LocalBase | Self::String(_) | Self::TensorMap(_) => {
+                Class::B64
+            }
             Self::Unary(_, ty, _) | Self::Binary(_, ty, ..) | Self::Ternary(_, ty, _) => ty.class(),
             Self::Convert { to, .. } | Self::ConvertPair { to, .. } => to.class(),
             Self::Const(class, _) | Self::Param(class, _) => class,
@@ -148,7 +152,7 @@ impl Expr {
             Self::Const(..) | Self::Special(_) | Self::SharedBase | Self::Param(..) | Self::Elect => smallvec![],
             Self::Unary(_, _, src) | Self::Convert { src, .. } | Self::Uniform(src) => smallvec![(src, None)],
             Self::InBlock { address, rank } => smallvec![(address, None), typed(rank, Ty::U32)],
-            Self::LocalBase | Self::String(_) => smallvec![],
+            Self::LocalBase | Self::String(_) | Self::TensorMap(_) => smallvec![],
             Self::Half { whole, .. } => smallvec![(whole, None)],
             Self::Binary(_, ty, a, b) | Self::Compare(_, ty, a, b) => smallvec![typed(a, ty), typed(b, ty)],
             Self::Ternary(_, ty, operands) => operands.iter().map(|&reg| typed(reg, ty)).collect(),

@@ -53,6 +53,10 @@ pub enum Inst {
     WarpBarrier,
     ClusterArrive,
     ClusterWait,
+    /// Lets the next kernel of the stream start.
+    LaunchDependents,
+    /// Until the kernel in front of this one has ended.
+    WaitForPrerequisites,
     /// Orders this thread's shared-memory writes before reads by the asynchronous proxy.
     FenceProxyAsync,
     Mma(Box<Mma>),
@@ -198,6 +202,7 @@ impl Inst {
             Self::Foreign(foreign) => registers(foreign.inputs()),
             Self::Bulk(bulk) => bulk.for_each_input(visit),
             Self::WarpBarrier | Self::ClusterArrive | Self::ClusterWait => {}
+            Self::LaunchDependents | Self::WaitForPrerequisites => {}
             Self::Mma(mma) => [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs)),
             Self::Tcgen05(inst) => inst.for_each_input(visit),
             Self::Wgmma(wgmma) => {

@@ -16,6 +16,8 @@ pub struct Header<'a> {
     pub name: &'a str,
     /// Each parameter's type, and whether it is a global address.
     pub params: &'a [(Ty, bool)],
+    /// How many follow those, by value.
+    pub tensor_maps: usize,
     pub threads: u32,
     pub num_ctas: u32,
 }
@@ -136,17 +138,18 @@ impl Printer<'_> {
 
     /// Everything in front of the code. It is written last, when the register counts are known.
     fn preamble(&self) -> String {
-        let Header { name, params, threads, num_ctas } = self.header;
+        let Header { name, params, tensor_maps, threads, num_ctas } = self.header;
         let target = self.function.target;
         let (major, minor) = target.ptx_version;
         let mut text = format!(".version {major}.{minor}\n.target {}\n.address_size 64\n\n", target.ptx_name);
         self.function.declarations.write(&mut text);
         _ = writeln!(text, ".extern .shared .align 1024 .b8 {SHARED_SYMBOL}[];\n\n.visible .entry {name}(");
-        for (index, (ty, is_pointer)) in params.iter().enumerate() {
+        let scalars = params.iter().enumerate().map(|(index, (ty, is_pointer))| {
             let space = if *is_pointer { " .ptr .global .align 1" } else { "" };
-            let separator = if index + 1 < params.len() { "," } else { "" };
-            _ = writeln!(text, "\t.param .{}{space} {name}_param_{index}{separator}", ty.name());
-        }
+            format!("\t.param .{}{space} {name}_param_{index}", ty.name())
+        });
+        let maps = (0..*tensor_maps).map(|index| format!("\t.param .align 64 .b8 {name}_map_{index}[128]"));
+        _ = writeln!(text, "{}", scalars.chain(maps).collect::<Vec<_>>().join(",\n"));
         let cluster = if *num_ctas > 1 { format!(".reqnctapercluster {num_ctas}, 1, 1\n") } else { String::new() };
         _ = writeln!(text, ")\n.reqntid {threads}\n{cluster}{{");
         for class in Class::ALL.into_iter().filter(|&class| self.counts[class as usize] > 0) {
@@ -168,6 +171,9 @@ impl Printer<'_> {
             Expr::SharedBase => return put!(self, "mov.u32 ", dst, ", ", SHARED_SYMBOL),
             Expr::LocalBase => return put!(self, "cvta.local.u64 ", dst, ", ", LOCAL_SYMBOL),
             Expr::String(index) => return put!(self, "cvta.global.u64 ", dst, ", ", STRING_PREFIX, index),
+            Expr::TensorMap(index) => {
+                return put!(self, "cvta.param.u64 ", dst, ", ", self.header.name, "_map_", index);
+            }
             Expr::Param(_, index) => {
                 let (name, ty) = (self.header.name, self.header.params[index as usize].0);
                 return put!(self, "ld.param", ty, " ", dst, ", [", name, "_param_", index, "]");

@@ -61,6 +61,8 @@ impl Printer<'_> {
             Inst::WarpBarrier => put!(self, "bar.warp.sync -1"),
             Inst::ClusterArrive => put!(self, "barrier.cluster.arrive.aligned"),
             Inst::ClusterWait => put!(self, "barrier.cluster.wait.aligned"),
+            Inst::LaunchDependents => put!(self, "griddepcontrol.launch_dependents"),
+            Inst::WaitForPrerequisites => put!(self, "griddepcontrol.wait"),
             Inst::Barrier => put!(self, "bar.sync 0"),
             Inst::FenceProxyAsync => put!(self, "fence.proxy.async.shared::cta"),
             Inst::Mma(ref mma) => {

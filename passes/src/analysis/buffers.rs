@@ -4,6 +4,8 @@ use warploom_dialect::layout::{Conversion, EncodingKind, Exchange, Layout, Level
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Reduce, Scan};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Value, ValueDef};
 
+use crate::tma::host::is_on_host;
+
 /// One word from each bank. Swizzles assume that a buffer starts in bank 0.
 const BANK_ALIGNMENT: u32 = 128;
 
@@ -33,7 +35,7 @@ impl Footprint {
             Opcode::AtomicRmw | Opcode::AtomicCas => broadcast_scratch(ir, op.result(ir)).map(Self::scratch),
             Opcode::Gather => Self::table(ir, op.operand(ir, 0), op.operand(ir, 0).ty(ir).element_bytes(ir)),
             Opcode::Histogram => Self::table(ir, op.result(ir), u32::BITS / 8),
-            Opcode::MakeDescriptor => Some(Self::scratch(TENSOR_MAP_BYTES)),
+            Opcode::MakeDescriptor if !is_on_host(ir, op) => Some(Self::scratch(TENSOR_MAP_BYTES)),
             _ => None,
         }
     }

@@ -116,6 +116,12 @@ passes! {
     /// Turns the remaining loads and stores through descriptors into copies by the copy engine
     ExpandTma = "warploom-expand-tma", Ttgir, |ir, _| tma::run(ir);
 
+    /// Has the launcher make the tensor maps that depend only on parameters
+    HoistTensorMaps = "warploom-hoist-tensor-maps", Any, |ir, _| tma::host::run(ir);
+
+    /// Lets the kernel start before the one in front of it has ended
+    OverlapLaunches = "warploom-overlap-launches", Ttgir, |ir, _| overlap_launches::run(ir);
+
     /// Keeps the operands of FMA dots in shared memory until the dot reads them
     StageOperands = "warploom-stage-operands", Ttgir, |ir, _| stage_operands::run(ir);
 

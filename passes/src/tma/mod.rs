@@ -2,6 +2,7 @@
 
 mod barriers;
 mod expand;
+pub mod host;
 
 use warploom_dialect::layout::{CtaLayout, NvmmaShared};
 use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, MakeDescriptor, Padding};

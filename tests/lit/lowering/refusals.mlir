@@ -1,4 +1,8 @@
-// RUN: sed -n '/^tt.func public @parameter(%block: !tt.ptr<tensor<64xf16>>) {
+// RUN: sed -n '/^tt.func public @parameter/,/^}/p' %s > %t
+// RUN: not warploom compile %t --target sm_80 2>&1 | FileCheck %s --check-prefix=PARAMETER
+// RUN: not warploom compile %t --target sm_90 2>&1 | FileCheck %s --check-prefix=PARAMETER
+// PARAMETER: :1:{{[0-9]+}}: error: {{.*}}cannot be a parameter; pass the base pointer, and make it in the kernel
+tt.func public @parameter(%block: !tt.ptr<tensor<64xf16>>) {
   %tile = arith.constant dense<1.0> : tensor<64xf16>
   tt.store %block, %tile : !tt.ptr<tensor<64xf16>>
   tt.return

@@ -32,7 +32,7 @@ pub fn check_stages(path: &Path, target: Target) -> Result<(), Failed> {
     let mut stages = Stages(Vec::new());
     let mut manager = PassManager { ir, diagnostics: &mut Vec::new(), observer: &mut stages, verify_each: true };
     // Two stages leave every kernel's buffers within the smallest shared memory.
-    let options = pipeline::Options { target, num_warps: 4, num_stages: 2, num_ctas: 1 };
+    let options = pipeline::Options { num_stages: 2, ..pipeline::Options::new(target) };
     pipeline::run_in(&mut manager, &options).map_err(rendered)?;
     stages.0.dedup_by(|next, previous| next.1 == previous.1);
     stages.0.iter().try_for_each(|(pass, text)| {

@@ -38,6 +38,12 @@ pub struct Flags {
     /// Thread blocks in a cluster [default: 1]
     #[arg(long, value_name = "N")]
     num_ctas: Option<u32>,
+    /// Keep to the warps that were asked for, and to cp.async for tiles of pointers
+    #[arg(long)]
+    no_specialize: bool,
+    /// Let the kernel start while the one in front of it ends
+    #[arg(long)]
+    dependent_launch: bool,
     /// Print the optimisations that the compiler declined, and why
     #[arg(short = 'v', long)]
     remarks: bool,
@@ -71,6 +77,7 @@ impl Flags {
 
     pub fn compile(&self, source: &str, path: &Path, target: Target) -> Result<Kernel> {
         let mut options = Options::new(target).file_name(path.to_string_lossy());
+        options = options.specialize(!self.no_specialize).dependent_launch(self.dependent_launch);
         if let Some(count) = self.num_warps {
             options = options.num_warps(count);
         }

@@ -1,0 +1,39 @@
+//! Leaves it to the launcher to make the tensor maps that depend on nothing but the kernel's parameters.
+//!
+//! A map that the kernel makes must go through global memory before the first copy can start. One that arrives as a
+//! parameter is ready at once.
+
+use warploom_dialect::ops::{MakeDescriptor, Padding};
+use warploom_dialect::{Ir, Op, Opcode, Value, ValueDef};
+
+/// On `tt.make_tensor_descriptor`: the launcher passes its tensor map.
+const ON_HOST: &str = "warploom.on_host";
+
+/// A number that the launcher knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Known {
+    Param(usize),
+    Constant(i64),
+}
+
+pub fn run(ir: &mut Ir) {
+    for op in ir.root().find_all::<MakeDescriptor>(ir) {
+        if op.padding(ir) == Padding::Zero && op.operands(ir).iter().all(|&operand| known(ir, operand).is_some()) {
+            ir.set_attr(*op, ON_HOST, true);
+        }
+    }
+}
+
+pub fn is_on_host(ir: &Ir, op: Op) -> bool {
+    op.get(ir, ON_HOST) == Some(true)
+}
+
+pub fn known(ir: &Ir, value: Value) -> Option<Known> {
+    match value.def(ir) {
+        ValueDef::Argument(block, index) => {
+            (block.parent(ir)?.opcode(ir) == Opcode::Func).then_some(Known::Param(index as usize))
+        }
+        ValueDef::Result(op, _) if op.opcode(ir) == Opcode::ExtSI => known(ir, op.operand(ir, 0)),
+        ValueDef::Result(..) => value.constant_int(ir).map(Known::Constant),
+    }
+}
