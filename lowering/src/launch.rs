@@ -3,10 +3,14 @@
 //! The ABI is Triton's: the kernel's own parameters in order, then a global scratch pointer and a profiling scratch
 //! pointer. Shared memory is dynamic, and the grid counts clusters.
 
+mod tensor_map;
+
 use serde::{Deserialize, Serialize};
 use warploom_dialect::Ir;
 use warploom_dialect::ops::Func;
 use warploom_passes::analysis::axis::DIVISIBILITY;
+
+pub use tensor_map::{Extents, MAX_RANK, Size, TensorMap, sign_extend};
 
 /// The contents of `K.json`. The field names are those of Triton's kernel metadata.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,29 +34,6 @@ pub struct LaunchDescription {
     /// What the launcher encodes and passes by value, behind the scratch pointers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tensor_maps: Vec<TensorMap>,
-}
-
-/// The copy engine's description of a tensor that is padded with zeros. Dimensions run from the outermost.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TensorMap {
-    /// The parameter that points to the first element.
-    pub base: usize,
-    pub element_bytes: u32,
-    pub shape: Vec<Size>,
-    /// In elements, for all but the innermost dimension.
-    pub strides: Vec<Size>,
-    /// What one instruction copies.
-    pub box_shape: Vec<u32>,
-    /// 0, 32, 64 or 128.
-    pub swizzle_bytes: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Size {
-    /// The signed integer that is passed as this parameter.
-    Param(usize),
-    Constant(i64),
 }
 
 /// One parameter of a kernel.
@@ -94,8 +75,9 @@ pub enum Argument<'a> {
     Scalar(&'a [u8]),
 }
 
-/// The version of `K.json` that is written. Raise it when a launcher that ignored a change would launch wrongly.
-const FORMAT_VERSION: u64 = 1;
+/// The latest version of `K.json`. Raise it when a launcher that ignored a change would launch wrongly. A file gets the
+/// lowest version that has all that it uses.
+const FORMAT_VERSION: u64 = 2;
 
 /// The most thread blocks that CUDA launches along x, y and z.
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
@@ -114,6 +96,10 @@ pub enum LaunchError {
     OutOfRange { field: &'static str, value: u64, expected: &'static str },
     #[error("the grid has {blocks} thread blocks along {axis}, but must have from 1 to {limit}")]
     Grid { axis: char, blocks: u64, limit: u32 },
+    #[error("tensor map {index} {flaw}")]
+    TensorMap { index: usize, flaw: &'static str },
+    #[error("the tensor at argument {base} has {what} of {value}, and the copy engine needs one that is {expected}")]
+    Tensor { base: usize, what: &'static str, value: i64, expected: &'static str },
 }
 
 impl LaunchDescription {
@@ -140,11 +126,12 @@ impl LaunchDescription {
             #[serde(flatten)]
             launch: &'a LaunchDescription,
         }
-        let stamped = Stamped { version: FORMAT_VERSION, launch: self };
+        let stamped = Stamped { version: if self.tensor_maps.is_empty() { 1 } else { 2 }, launch: self };
         serde_json::to_string_pretty(&stamped).expect("strings and integers always serialise") + "\n"
     }
 
-    fn validate(&self) -> Result<(), LaunchError> {
+    /// Checks what a launcher relies on. [`Self::from_json`] has done so already.
+    pub fn validate(&self) -> Result<(), LaunchError> {
         let require = |field, value: u64, holds: bool, expected| {
             if holds { Ok(()) } else { Err(LaunchError::OutOfRange { field, value, expected }) }
         };
@@ -152,8 +139,13 @@ impl LaunchDescription {
         require("num_ctas", self.num_ctas.into(), (1..=16).contains(&self.num_ctas), "from 1 to 16")?;
         let aligned = self.global_scratch_size == 0 || self.global_scratch_align.is_power_of_two();
         require("global_scratch_align", self.global_scratch_align.into(), aligned, "a power of two")?;
-        let mut params = self.params.iter().flatten();
-        params.try_for_each(|param| require("divisibility", param.divisibility, param.divisibility > 0, "at least 1"))
+        let params = self.params.as_deref().unwrap_or_default();
+        for (index, map) in self.tensor_maps.iter().enumerate() {
+            map.flaw(params).map_or(Ok(()), |flaw| Err(LaunchError::TensorMap { index, flaw }))?;
+        }
+        params
+            .iter()
+            .try_for_each(|param| require("divisibility", param.divisibility, param.divisibility > 0, "at least 1"))
     }
 }
 
@@ -172,8 +164,9 @@ pub fn thread_blocks(grid: [u32; 3], num_ctas: u32) -> Result<[u32; 3], LaunchEr
 mod tests {
     use super::*;
 
-    /// Files of this version must stay readable: never edit it, add another.
+    /// Files of these versions must stay readable: never edit one, add another.
     const VERSION_1: &str = include_str!("../fixtures/launch-v1.json");
+    const VERSION_2: &str = include_str!("../fixtures/launch-v2.json");
 
     fn scale() -> LaunchDescription {
         LaunchDescription {
@@ -202,6 +195,34 @@ mod tests {
     }
 
     #[test]
+    fn version_2_adds_tensor_maps() {
+        let map = TensorMap {
+            base: 0,
+            element_bytes: 2,
+            shape: vec![Size::Param(1), Size::Constant(4096)],
+            strides: vec![Size::Constant(4096)],
+            box_shape: vec![128, 64],
+            swizzle_bytes: 128,
+        };
+        let launch = LaunchDescription { dependent_launch: true, tensor_maps: vec![map], ..scale() };
+        assert_eq!(LaunchDescription::from_json(VERSION_2).unwrap(), launch);
+        assert_eq!(launch.to_json(), VERSION_2);
+    }
+
+    #[test]
+    fn a_tensor_map_must_fit_the_parameters_and_the_copy_engine() {
+        for (old, new, flaw) in [
+            ("\"base\": 0", "\"base\": 1", "a pointer parameter"),
+            ("\"param\": 1", "\"param\": 2", "integer parameters"),
+            ("\"element_bytes\": 2", "\"element_bytes\": 3", "1, 2, 4 or 8"),
+            ("\"swizzle_bytes\": 128", "\"swizzle_bytes\": 64", "wider than its swizzle"),
+            ("        128,\n", "", "a side of its box for each"),
+        ] {
+            assert!(refusal(&VERSION_2.replace(old, new)).contains(flaw), "{flaw}");
+        }
+    }
+
+    #[test]
     fn tritons_metadata_is_read() {
         let text = r#"{"name": "scale", "num_warps": 8, "num_ctas": 2, "shared": 49152, "num_stages": 3,
                        "global_scratch_size": 384, "global_scratch_align": 128}"#;
@@ -210,7 +231,7 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_refused_whatever_its_fields() {
-        assert!(refusal(r#"{"version": 2, "kernels": []}"#).contains("has version 2"));
+        assert!(refusal(r#"{"version": 3, "kernels": []}"#).contains("has version 3"));
     }
 
     #[test]

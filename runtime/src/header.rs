@@ -7,6 +7,7 @@ use crate::error::Error;
 
 /// Triton's ABI ends every parameter list with a global and a profiling scratch pointer.
 const SCRATCH_POINTERS: usize = 2;
+const TENSOR_MAP_BYTES: usize = 128;
 
 /// What a module declares about one of its entries.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +16,8 @@ pub struct Header {
     pub target: String,
     /// The kernel's own parameters, without the scratch pointers.
     pub params: Vec<EntryParam>,
+    /// How many follow the scratch pointers.
+    pub tensor_maps: usize,
 }
 
 /// One `.param` of an entry.
@@ -46,9 +49,11 @@ impl Header {
                 EntryParam::read(words).ok_or_else(|| problem(format!("gives parameter {index} no known type")))
             })
             .collect::<Result<_, _>>()?;
+        let tensor_maps = params.iter().rev().take_while(|param| param.bytes == TENSOR_MAP_BYTES).count();
+        params.truncate(params.len() - tensor_maps);
         let own = params.len().checked_sub(SCRATCH_POINTERS).filter(|&own| params[own..].iter().all(|p| p.bytes == 8));
         params.truncate(own.ok_or_else(|| problem(format!("entry `{entry}` does not end in two scratch pointers")))?);
-        Ok(Self { target, params })
+        Ok(Self { target, params, tensor_maps })
     }
 
     /// Whether a GPU of this compute capability can run the module. See "PTX Module Directives: .target".
@@ -112,13 +117,14 @@ mod tests {
             .param .u64 .ptr.global b,
             .param .f32 s16,
             .param .align 64 .b8 map[128],
-            .param .u64 scratch, .param .u64 profile
+            .param .u64 scratch, .param .u64 profile, .param .align 64 .b8 hosted[128]
         ) { ret; }";
 
     #[test]
     fn reads_the_named_entry() {
         let header = Header::read(PTX, "wanted").unwrap();
         assert_eq!(header.target, "sm_90a");
+        assert_eq!(header.tensor_maps, 1);
         let params: Vec<_> = header.params.iter().map(|param| (param.bytes, param.pointer)).collect();
         assert_eq!(params, [(8, true), (8, true), (4, false), (128, false)]);
     }
@@ -135,7 +141,7 @@ mod tests {
     #[test]
     fn specific_targets_do_not_run_on_later_gpus() {
         let runners = |target: &str| -> Vec<u32> {
-            let header = Header { target: target.into(), params: Vec::new() };
+            let header = Header { target: target.into(), params: Vec::new(), tensor_maps: 0 };
             [75, 80, 90, 100, 103, 120].into_iter().filter(|&capability| header.runs_on(capability)).collect()
         };
         assert_eq!(runners("sm_80"), [80, 90, 100, 103, 120]);

@@ -5,12 +5,13 @@ use std::ptr;
 
 use cudarc::driver::sys::{self, CUfunction_attribute, CUjit_option};
 use cudarc::driver::{DriverError, result};
-use warploom_lowering::launch::{Argument, LaunchDescription, thread_blocks};
+use warploom_lowering::launch::{Argument, LaunchDescription, sign_extend, thread_blocks};
 
 use crate::buffer::Buffer;
 use crate::error::{During, Error, describe};
 use crate::gpu::Gpu;
 use crate::header::{EntryParam, Header};
+use crate::tensor_map;
 
 const WARP_SIZE: u32 = 32;
 /// A kernel must opt in to more dynamic shared memory than this.
@@ -52,6 +53,11 @@ impl Gpu {
     /// Has the driver assemble `ptx`, and prepares the entry that `description` names.
     pub fn load(&self, ptx: &str, description: &LaunchDescription) -> Result<Kernel<'_>, Error> {
         let header = Header::read(ptx, &description.name)?;
+        description.validate()?;
+        if header.tensor_maps != description.tensor_maps.len() {
+            let (taken, described) = (header.tensor_maps, description.tensor_maps.len());
+            return Err(Error::Header(format!("takes {taken} tensor maps, and its description has {described}")));
+        }
         let gpu = || self.name().to_owned();
         if !header.runs_on(self.capability()) {
             return Err(Error::WrongTarget { wanted: header.target, gpu: gpu(), capability: self.capability() });
@@ -148,6 +154,10 @@ impl Kernel<'_> {
         let global_scratch = scratch.as_ref().map_or(0, |buffer| buffer.address().next_multiple_of(align));
         let profiling_scratch = 0;
         values.extend([global_scratch, profiling_scratch].map(|address| address.to_le_bytes().to_vec()));
+        for map in &self.description.tensor_maps {
+            let encoded = tensor_map::encode(map, |index| values.get(index).map_or(0, |bytes| sign_extend(bytes)))?;
+            values.push(encoded.opaque.iter().flat_map(|word| word.to_ne_bytes()).collect());
+        }
         Ok(Launch { kernel: self, blocks, values, _scratch: scratch })
     }
 
@@ -216,6 +226,14 @@ impl Launch<'_> {
             sys::CUlaunchAttributeValue_union__bindgen_ty_1 { x: description.num_ctas, y: 1, z: 1 };
         // GPUs before Hopper refuse the attribute even for clusters of one.
         let clustered = description.num_ctas > 1;
+        let mut attributes = Vec::from_iter(clustered.then_some(cluster));
+        if description.dependent_launch {
+            attributes.push(sys::CUlaunchAttribute {
+                id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                pad: [0; 4],
+                value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+            });
+        }
         let config = sys::CUlaunchConfig {
             gridDimX: self.blocks[0],
             gridDimY: self.blocks[1],
@@ -225,8 +243,8 @@ impl Launch<'_> {
             blockDimZ: 1,
             sharedMemBytes: description.shared,
             hStream: gpu.stream.cu_stream(),
-            attrs: if clustered { &raw mut cluster } else { ptr::null_mut() },
-            numAttrs: clustered.into(),
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: attributes.len() as u32,
         };
         let mut params: Vec<*mut c_void> = self.values.iter().map(|value| value.as_ptr().cast_mut().cast()).collect();
         gpu.bind()?;

@@ -9,6 +9,7 @@ mod error;
 mod gpu;
 mod header;
 mod kernel;
+mod tensor_map;
 mod timing;
 
 pub use buffer::Buffer;

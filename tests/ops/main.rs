@@ -7,6 +7,7 @@ mod inline_asm;
 mod lookups;
 mod loops;
 mod numbers;
+mod tensor_maps;
 
 use warploom_dialect::{Diagnostic, Ir, Target, parse, verify};
 use warploom_emulator::sim::{SimError, SimOptions};

@@ -130,15 +130,15 @@ pub struct EntryParam {
     pub pointer: bool,
 }
 
-/// Every parameter of the entry `name`, the two scratch pointers at the end included.
+/// Every parameter of the entry `name`, the two scratch pointers and the tensor maps at the end included.
 pub fn signature(ptx: &str, name: &str) -> Result<Vec<EntryParam>> {
     let module = syntax::parse(ptx)?;
     let params = module.entry(name)?.params.iter();
     Ok(params.map(|param| EntryParam { name: param.name.into(), size: param.size, pointer: param.pointer }).collect())
 }
 
-/// Runs the entry `launch.name` on a grid of clusters. `args` are the kernel's own arguments: the scratch pointers are
-/// appended here if the entry declares them.
+/// Runs the entry `launch.name` on a grid of clusters. `args` are the kernel's own arguments: the scratch pointers and the
+/// tensor maps are appended here if the entry declares them.
 pub fn run(
     ptx: &str,
     launch: &LaunchDescription,

@@ -22,6 +22,8 @@ mod tcgen05_mma;
 mod tensor_map;
 mod wgmma;
 
+pub use tensor_map::encode_on_host;
+
 use super::decoder::Decoder;
 use super::program::Action;
 use super::{Result, fault};

@@ -1,6 +1,8 @@
-//! Tensor maps: how kernels build them, and which bytes a tiled copy moves.
+//! Tensor maps: how kernels and launchers build them, and which bytes a tiled copy moves.
 //!
 //! A map is opaque in PTX, so the layout of its 128 bytes is the simulator's own.
+
+use warploom_lowering::launch::{self, Extents};
 
 use super::descriptor::{CHUNK, swizzle};
 use crate::sim::decoder::{Decoder, simple_effect};
@@ -111,16 +113,36 @@ pub struct Piece {
     pub valid: usize,
 }
 
+/// The map that a launcher passes by value. Its elements are unsigned, and it pads with zeros.
+pub fn encode_on_host(map: &launch::TensorMap, extents: &Extents) -> [u8; MAP_BYTES] {
+    let mut bytes = [0; MAP_BYTES];
+    let mut set = |field: Field, index: usize, value: u64| {
+        bytes[field.offset + index * field.size..][..field.size].copy_from_slice(&value.to_le_bytes()[..field.size]);
+    };
+    set(ADDRESS, 0, extents.address);
+    set(RANK, 0, map.rank() as u64 - 1);
+    set(ELEMENT, 0, (map.element_bytes / 2).into());
+    set(SWIZZLE, 0, (map.swizzle_bytes / CHUNK as u32).max(1).ilog2().into());
+    for axis in 0..map.rank() {
+        set(EXTENTS, axis, extents.sizes[axis]);
+        set(BOX, axis, extents.box_sizes[axis].into());
+        set(STEPS, axis, 1);
+    }
+    extents.strides.iter().enumerate().for_each(|(axis, &stride)| set(STRIDES, axis, stride));
+    bytes
+}
+
 pub struct TensorMap([u8; MAP_BYTES]);
 
 impl TensorMap {
     pub fn read(cx: &mut Context, address: u64, lane: usize) -> Result<Self> {
         let (place, mut bytes) = (cx.place(Space::Generic, address, MAP_BYTES, 64)?, [0; MAP_BYTES]);
-        let Place::Global(address) = place else {
-            return Err(fault!(Undefined, "the simulator reads only tensor maps that a kernel built in global memory"));
-        };
         cx.load(place, lane, &mut bytes, Version::Actual)?;
-        let acquired = cx.block().acquired_maps.get(&address).is_some_and(|acquired| *acquired == bytes);
+        let acquired = match place {
+            Place::Global(address) => cx.block().acquired_maps.get(&address).is_some_and(|known| *known == bytes),
+            Place::Param(_) => true,
+            _ => return Err(fault!(Undefined, "a tensor map must lie in global memory or among the parameters")),
+        };
         ensure!(
             acquired,
             MissingFence,

@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
-use warploom_lowering::launch::{Argument, LaunchDescription};
+use warploom_lowering::launch::{Argument, LaunchDescription, sign_extend};
 
 use super::cluster::{Cluster, Device, Outcome, Random};
 use super::context::SHARED_BASE;
 use super::global::Global;
 use super::special::coordinates;
 use super::warp::LANES;
+use crate::sim::isa::encode_on_host;
 use crate::sim::program::Program;
 use crate::sim::{Result, SimOptions, SimReport, ensure, fault};
 
@@ -89,7 +90,7 @@ pub fn launch(
         bytes[..variable.initial.len()].copy_from_slice(&variable.initial);
         global.add(format!("`{}`", variable.name), bytes);
     }
-    let params = bind(program, args, &mut scratch, &mut global)?;
+    let params = bind(program, launch, args, &mut scratch, &mut global)?;
     let (random, report) = (Random(options.seed), SimReport::default());
     let mut device = Device { program, options, shape, params, global, random, report };
     run_grid(&mut device)?;
@@ -99,13 +100,16 @@ pub fn launch(
 /// The contents of the parameter space.
 fn bind<'a>(
     program: &Program,
+    launch: &LaunchDescription,
     args: &'a mut [Argument],
     scratch: &'a mut [u8],
     global: &mut Global<'a>,
 ) -> Result<Vec<u8>> {
     let (declared, given) = (&program.entry.params, args.len());
-    let fits = declared.len() == given || declared.len() == given + 2;
-    ensure!(fits, Launch, "the kernel takes {} arguments, but {given} were given", declared.len().saturating_sub(2));
+    let appended = 2 + launch.tensor_maps.len();
+    let fits = declared.len() == given + appended || declared.len() == given && launch.tensor_maps.is_empty();
+    let own = declared.len().saturating_sub(appended);
+    ensure!(fits, Launch, "the kernel takes {own} arguments, but {given} were given");
     let mut values = Vec::new();
     for (index, (arg, param)) in args.iter_mut().zip(declared).enumerate() {
         values.push(match arg {
@@ -116,6 +120,11 @@ fn bind<'a>(
     }
     values.push(global.add("the global scratch memory".into(), scratch).to_le_bytes().to_vec());
     values.push(vec![0; 8]);
+    for map in &launch.tensor_maps {
+        let argument = |index: usize| values.get(index).map_or(0, |bytes| sign_extend(bytes));
+        let extents = launch.validate().and_then(|()| map.resolve(argument));
+        values.push(encode_on_host(map, &extents.map_err(|error| fault!(Launch, "{error}"))?).to_vec());
+    }
     let mut params = vec![0; program.param_bytes];
     for (index, ((value, param), &offset)) in values.iter().zip(declared).zip(&program.param_offsets).enumerate() {
         let (has, needs) = (value.len(), param.size);

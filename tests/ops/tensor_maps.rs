@@ -1,0 +1,54 @@
+//! Descriptors whose tensor maps the launcher makes.
+
+use super::*;
+
+/// Copies a block of the second matrix of a stack to a dense tensor.
+const COPY: &str = "
+tt.func public @k(%x: !tt.ptr<i16> {tt.divisibility = 16 : i32}, %y: !tt.ptr<i16> {tt.divisibility = 16 : i32},
+                  %rows: i32, %pitch: i32) {
+  %0 = arith.constant 0 : i32
+  %1 = arith.constant 1 : i32
+  %2 = arith.constant 2 : i32
+  %height = arith.constant 8 : i32
+  %width = arith.constant 64 : i32
+  %unit = arith.constant 1 : i64
+  %dense = arith.constant 64 : i64
+  %matrix = arith.constant 512 : i64
+  %row = arith.extsi %pitch : i32 to i64
+  %in = tt.make_tensor_descriptor %x, [%2, %rows, %width], [%matrix, %row, %unit] : <i16>, <tensor<1x8x64xsi16>>
+  %out = tt.make_tensor_descriptor %y, [%height, %width], [%dense, %unit] : <i16>, <tensor<8x64xsi16>>
+  %block = tt.descriptor_load %in[%1, %0, %0] : !tt.tensordesc<tensor<1x8x64xsi16>> -> tensor<1x8x64xi16>
+  %flat = tt.reshape %block : tensor<1x8x64xi16> -> tensor<8x64xi16>
+  tt.descriptor_store %out[%0, %0], %flat : !tt.tensordesc<tensor<8x64xsi16>>, tensor<8x64xi16>
+  tt.return
+}";
+
+fn copy(rows: i32, pitch: i32) -> Result<Vec<u8>, SimError> {
+    let mut ir = parse(COPY, "k.ttir").unwrap();
+    let defaults = pipeline::Options::new(Target::from_capability(90).unwrap());
+    let options = pipeline::Options { host_tensor_maps: true, dependent_launch: true, ..defaults };
+    pipeline::run(&mut ir, &options, &mut Vec::new()).unwrap();
+    let Lowered { ptx, launch, .. } = lower(verify(&ir).unwrap()).unwrap();
+    assert_eq!((launch.tensor_maps.len(), launch.global_scratch_size), (2, 0));
+
+    let (mut x, mut y) = (to_bytes("i16", 0..1024), vec![0xff; 1024]);
+    let scalars = [rows, pitch].map(i32::to_le_bytes);
+    let mut args = vec![Argument::Buffer(&mut x), Argument::Buffer(&mut y)];
+    args.extend(scalars.iter().map(|bytes| Argument::Scalar(bytes)));
+    assert_eq!(sim::run(&ptx, &launch, [1; 3], &mut args, &SimOptions::default())?.warnings, []);
+    Ok(y)
+}
+
+#[test]
+fn sizes_and_strides_come_from_the_arguments() {
+    // A lone row may have any pitch.
+    for (rows, pitch) in [(5, 72), (1, 3)] {
+        let element = |at: u64| if at / 64 < rows { 512 + at / 64 * pitch + at % 64 } else { 0 };
+        assert_eq!(copy(rows as i32, pitch as i32).unwrap(), to_bytes("i16", (0..512).map(element)));
+    }
+}
+
+#[test]
+fn a_pitch_that_the_copy_engine_cannot_take_is_refused() {
+    assert!(copy(5, 65).unwrap_err().message.contains("a stride in bytes of 130"));
+}
