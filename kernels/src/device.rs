@@ -1,0 +1,27 @@
+//! What the choice of a kernel knows about a GPU.
+
+use warploom_dialect::Target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Device {
+    pub target: Target,
+    /// Streaming multiprocessors.
+    pub sms: u32,
+    pub l2_bytes: u64,
+}
+
+impl Device {
+    /// A well-known GPU of this target, for choosing without one.
+    pub fn nominal(target: Target) -> Self {
+        let (sms, l2_mib) = match target.capability {
+            75 => (40, 4),    // T4
+            80 => (108, 40),  // A100
+            86 => (84, 6),    // A40
+            89 => (142, 96),  // L40S
+            90 => (132, 50),  // H100 SXM
+            120 => (170, 96), // RTX 5090
+            _ => (148, 126),  // B200
+        };
+        Self { target, sms, l2_bytes: l2_mib << 20 }
+    }
+}

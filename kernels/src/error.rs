@@ -1,0 +1,26 @@
+//! Why a problem cannot be solved as it is stated.
+
+/// Each message names the operand or the option at fault, and the way out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Sizes or strides that disagree, or that are too large.
+    #[error("{0}")]
+    Shape(String),
+    /// Element types that do not go together.
+    #[error("{0}")]
+    Type(String),
+    /// Options that do not go together, or that the GPU lacks.
+    #[error("{0}")]
+    Unsupported(String),
+    /// Contents that are invalid: a damaged file, an index out of range.
+    #[error("{0}")]
+    Data(String),
+    #[error("`{operand}` needs {needed} bytes, but its buffer has {given}")]
+    BufferTooSmall { operand: String, needed: u64, given: u64 },
+    #[error("`{operand}` must start at a multiple of {alignment} bytes, but is at {address:#x}")]
+    Misaligned { operand: String, alignment: u32, address: u64 },
+    #[error("the configuration {config} cannot be used: {reason}")]
+    Config { config: String, reason: String },
+    #[error("no configuration can run {problem} on {target}")]
+    NoCandidate { problem: String, target: String },
+}

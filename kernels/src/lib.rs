@@ -1,0 +1,17 @@
+//! Internal to Warploom: the matmul library's problems, configurations and kernels. Use the `warploom` crate instead.
+//!
+//! A problem is an [`Operation`]. It lists the configurations that could solve it, and for each gives Triton IR and
+//! the launches of it. This crate compiles nothing and launches nothing.
+
+mod device;
+pub mod dsl;
+mod dtype;
+mod error;
+mod operation;
+mod parameters;
+
+pub use device::Device;
+pub use dtype::DType;
+pub use error::Error;
+pub use operation::{Access, Argument, Contents, Launch, Operand, Operation, Program, WORKSPACE_ALIGNMENT};
+pub use parameters::{Name, Parameters, alignment_of};
