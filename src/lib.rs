@@ -21,16 +21,26 @@
 //! assert!(kernel.ptx().contains(".target sm_90a"));
 //! # Ok::<(), warploom::Error>(())
 //! ```
+//!
+//! A [`Module`] is the longer way. It can be built with no text, printed, and changed by passes of your choice and of your
+//! own.
 #![deny(missing_docs)]
 
 mod error;
+pub mod ir;
 mod kernel;
+#[cfg(feature = "mlir")]
+mod mlir;
+mod module;
 mod options;
+mod pass;
 mod target;
 
 pub use error::Error;
 pub use kernel::Kernel;
+pub use module::{Module, PrintOptions};
 pub use options::Options;
+pub use pass::Pass;
 pub use target::{ParseTargetError, Target};
 
 use tracing::info_span;

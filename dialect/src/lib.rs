@@ -26,4 +26,4 @@ pub use ops::{OpView, Opcode, Traits};
 pub use target::Target;
 pub use text::{PrintOptions, parse, print};
 pub use types::{Dims, FloatKind, MemDescType, MemorySpace, Signedness, TensorType, Type, TypeKind};
-pub use verify::{Verified, verify, verify_all};
+pub use verify::{Verified, verify, verify_all, verify_alone};

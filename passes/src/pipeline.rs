@@ -71,16 +71,18 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
     passes.extend(options.host_tensor_maps.then_some(Pass::HoistTensorMaps));
     passes.extend([Pass::PipelineLoops { num_stages }, Pass::ExpandTma]);
     passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
-    passes.extend([
-        Pass::StageOperands,
-        Pass::ExpandConversions { target },
-        Pass::AwaitMmas { num_stages },
-        Pass::AllocateTensorMemory,
-        Pass::AllocateShared,
-        Pass::OrderCtas,
-        Pass::PlaceBarriers,
-    ]);
+    passes.extend([Pass::StageOperands, Pass::ExpandConversions { target }, Pass::AwaitMmas { num_stages }]);
     passes
+}
+
+/// What ends every pipeline. Any change to the module after these can leave their offsets and barriers wrong.
+pub const PLACEMENT: &[Pass] = &[Pass::AllocateTensorMemory, Pass::AllocateShared, Pass::OrderCtas, Pass::PlaceBarriers];
+
+/// The passes that take this verified module up to [`PLACEMENT`].
+pub fn passes(ir: &Ir, options: &Options) -> Result<Vec<Pass>, Diagnostic> {
+    options.validate().map_err(|message| Diagnostic::new(Severity::Error, message))?;
+    let to_ttgir = if is_ttgir(ir) { vec![Pass::SetTarget { target: options.target }] } else { ttir_passes(options) };
+    Ok([entry_passes(options), to_ttgir, ttgir_passes(options)].concat())
 }
 
 /// Runs the pipeline on a verified module. Only debug builds verify the output of each pass.
@@ -90,18 +92,12 @@ pub fn run(ir: &mut Ir, options: &Options, diagnostics: &mut Vec<Diagnostic>) ->
 
 /// Like [`run`], under the caller's manager.
 pub fn run_in(manager: &mut PassManager<'_>, options: &Options) -> Result<(), Diagnostic> {
-    options.validate().map_err(|message| Diagnostic::new(Severity::Error, message))?;
-    manager.run(&entry_passes(options))?;
-    if is_ttgir(manager.ir) {
-        agree_on_target(manager.ir, options.target)?;
-    } else {
-        manager.run(&ttir_passes(options))?;
-    }
-    manager.run(&ttgir_passes(options))
+    manager.run(&passes(manager.ir, options)?)?;
+    manager.run(PLACEMENT)
 }
 
 /// Layouts are chosen for one GPU, so a module that names its own cannot be compiled for another.
-fn agree_on_target(ir: &mut Ir, wanted: Target) -> Result<(), Diagnostic> {
+pub(crate) fn agree_on_target(ir: &mut Ir, wanted: Target) -> Result<(), Diagnostic> {
     if ir.root().attr(ir, Ir::TARGET).is_none() {
         to_gpu::set_target(ir, wanted.capability);
     }

@@ -46,20 +46,18 @@ pub fn verify(ir: &Ir) -> Result<Verified<'_>, Diagnostic> {
 
 /// Like [`verify`], but gives the first error of each function.
 pub fn verify_all(ir: &Ir) -> Result<Verified<'_>, Vec<Diagnostic>> {
-    let mut verifier = Verifier {
-        ir,
-        visible: SecondaryMap::with_capacity(ir.value_capacity()),
-        scope: 0,
-        scopes: 0,
-        depth: 0,
-        module: Context::default(),
-        checked_types: EntitySet::new(),
-        errors: Vec::new(),
-    };
+    let mut verifier = Verifier { visible: SecondaryMap::with_capacity(ir.value_capacity()), ..Verifier::new(ir) };
     if let Err(error) = verifier.op(ir.root()) {
         verifier.errors.push(*error);
     }
     if verifier.errors.is_empty() { Ok(Verified(ir)) } else { Err(verifier.errors) }
+}
+
+/// Checks one new op, of a module whose own attributes are right. Its regions may use nothing from outside.
+pub fn verify_alone(ir: &Ir, op: Op) -> Result<(), Diagnostic> {
+    let module = Context::of(ir, ir.root(), &Context::default()).map_err(|error| *error)?;
+    // Outside any isolated op, every value counts as visible.
+    Verifier { module, ..Verifier::new(ir) }.op(op).map_err(|error| *error)
 }
 
 type Checked<T = ()> = Result<T, Box<Diagnostic>>;
@@ -96,7 +94,20 @@ struct Verifier<'a> {
     errors: Vec<Diagnostic>,
 }
 
-impl Verifier<'_> {
+impl<'a> Verifier<'a> {
+    fn new(ir: &'a Ir) -> Self {
+        Self {
+            ir,
+            visible: SecondaryMap::new(),
+            scope: 0,
+            scopes: 0,
+            depth: 0,
+            module: Context::default(),
+            checked_types: EntitySet::new(),
+            errors: Vec::new(),
+        }
+    }
+
     fn op(&mut self, op: Op) -> Checked {
         let ir = self.ir;
         let fault = |message| fault(ir, op, message);

@@ -80,6 +80,10 @@ passes! {
     } = "convert-triton-to-tritongpu", Any,
         |ir, _| to_gpu::run(ir, &to_gpu::Options { capability: target.0, num_warps, threads_per_warp, num_ctas });
 
+    /// Names the target in a module that has its layouts already, or checks the one that it names
+    SetTarget { target: Target = "sm_90" } = "warploom-set-target", Ttgir,
+        |ir, _| pipeline::agree_on_target(ir, target);
+
     /// Lays out each load, store and atomic for wide accesses to consecutive addresses
     Coalesce = "tritongpu-coalesce", Ttgir, |ir, _| coalesce::run(ir);
 

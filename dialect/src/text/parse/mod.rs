@@ -7,6 +7,7 @@ mod encodings;
 mod locations;
 mod numbers;
 mod ops;
+mod pieces;
 mod regions;
 mod scopes;
 mod types;
@@ -35,7 +36,7 @@ pub fn parse(text: &str, file: &str) -> Result<Ir, Diagnostic> {
         let message = format!("the input is larger than the limit of {} MiB; split it", MAX_TEXT_BYTES >> 20);
         return error(0, message).map_err(|error| *error);
     }
-    let mut parser = Parser::new(text, file);
+    let mut parser = Parser::within(Ir::new(), text, file);
     parser.top_level().map_err(|error| *error)?;
     Ok(parser.ir)
 }
@@ -68,8 +69,7 @@ impl DerefMut for Parser<'_> {
 }
 
 impl<'a> Parser<'a> {
-    fn new(text: &'a str, file: &str) -> Self {
-        let mut ir = Ir::new();
+    fn within(mut ir: Ir, text: &'a str, file: &str) -> Self {
         Self {
             cursor: Cursor::new(text),
             file: ir.symbol(file),

@@ -131,7 +131,7 @@ impl<'a> Parser<'a> {
 }
 
 /// Finds the size of each group of operands, and checks that the op has the parts that it is declared with.
-fn take_segments(ir: &Ir, new: &mut NewOp) -> Result<(), String> {
+pub(super) fn take_segments(ir: &Ir, new: &mut NewOp) -> Result<(), String> {
     let def = new.opcode.def();
     if def.traits.contains(Traits::EQUAL_GROUPS) {
         let fixed = def.operands.iter().filter(|group| group.arity == Arity::One).count();
@@ -152,7 +152,7 @@ fn take_segments(ir: &Ir, new: &mut NewOp) -> Result<(), String> {
     )
 }
 
-fn unknown_op(name: &str) -> String {
+pub(super) fn unknown_op(name: &str) -> String {
     let shared_prefix = |known: &&str| known.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
     let nearest = Opcode::ALL.iter().map(|opcode| opcode.name()).rev().max_by_key(shared_prefix);
     match nearest.filter(|known| shared_prefix(known) + 2 >= known.len().max(name.len())) {

@@ -1,0 +1,166 @@
+//! Misuse is an error that names the cause, and leaves the module as it was.
+
+use warploom::ir::{Binary, Builder, Comparison, Element, Op, Unary, Value};
+use warploom::{Error, Module, Options, Pass, Target};
+
+use crate::matmul;
+
+type Misuse = for<'m> fn(&mut Builder<'m>, Values<'m>) -> Result<(), Error>;
+
+#[derive(Clone, Copy)]
+struct Values<'m> {
+    pointer: Value<'m>,
+    int: Value<'m>,
+    float: Value<'m>,
+    vector: Value<'m>,
+    dot: Op<'m>,
+    last: Op<'m>,
+}
+
+fn values<'m>(b: &mut Builder<'m>) -> Result<Values<'m>, Error> {
+    let (params, ops) = (b.params(), b.ops());
+    let dot = ops.iter().copied().find(|&op| b.name(op) == "tt.dot").unwrap();
+    let (float, vector) = (b.float(Element::F32, 1.0)?, b.range(0, 16)?);
+    Ok(Values { pointer: params[0], int: params[3], float, vector, dot, last: *ops.last().unwrap() })
+}
+
+#[test]
+fn each_misuse_is_named() {
+    let cases: &[(&str, Misuse)] = &[
+        ("not of 12", |b, _| b.pointer_param("p", Element::F32, 12).map(drop)),
+        ("not of 0", |b, _| b.scalar_param("p", Element::I32, 0).map(drop)),
+        ("divisor must be 1", |b, _| b.scalar_param("p", Element::F32, 2).map(drop)),
+        ("but not 3", |b, _| b.program_id(3).map(drop)),
+        ("256 does not fit in I8", |b, _| b.int(Element::I8, 256).map(drop)),
+        ("F32 is not an integer", |b, _| b.int(Element::F32, 1).map(drop)),
+        ("is empty", |b, _| b.range(4, 4).map(drop)),
+        ("must be a power of two", |b, _| b.range(0, 48).map(drop)),
+        ("more than the limit", |b, _| b.range(i32::MIN, i32::MAX).map(drop)),
+        ("more than the limit", |b, v| b.broadcast(v.int, &[1 << 31; 3]).map(drop)),
+        ("size of 0", |b, v| b.broadcast(v.int, &[0]).map(drop)),
+        ("cannot broadcast the shape [16] to [32]", |b, v| b.broadcast(v.vector, &[32]).map(drop)),
+        ("are i32 and f32; `cast`", |b, v| b.binary(Binary::Add, v.int, v.float).map(drop)),
+        ("no Xor of f32", |b, v| b.binary(Binary::Xor, v.float, v.float).map(drop)),
+        ("`offset` moves a pointer", |b, v| b.binary(Binary::Add, v.pointer, v.int).map(drop)),
+        ("no Exp of i32", |b, v| b.unary(Unary::Exp, v.int).map(drop)),
+        ("expected pointers", |b, v| b.load(v.vector).map(drop)),
+        ("`mask`", |b, v| b.masked_load(v.pointer, v.int, v.float).map(drop)),
+        ("`value`", |b, v| b.store(v.pointer, v.float)),
+        ("2d or 3d", |b, v| b.dot(v.vector, v.vector, v.vector).map(drop)),
+        ("any order", |b, v| b.reduce(Binary::Sub, v.vector, 0).map(drop)),
+        ("has no axis 1", |b, v| b.reduce(Binary::Add, v.vector, 1).map(drop)),
+        ("`lower`", |b, v| b.for_loop(v.float, v.float, v.float, &[], |_, _, _| Ok(vec![])).map(drop)),
+        ("must be positive", |b, v| {
+            let zero = b.int(Element::I32, 0)?;
+            b.for_loop(zero, v.int, zero, &[], |_, _, _| Ok(vec![])).map(drop)
+        }),
+        ("its body returns 0", |b, v| b.for_loop(v.int, v.int, v.int, &[v.int], |_, _, _| Ok(vec![])).map(drop)),
+        ("type i32 here, not f32", |b, v| {
+            b.for_loop(v.int, v.int, v.int, &[v.int], |_, _, _| Ok(vec![v.float])).map(drop)
+        }),
+        ("made inside a loop", |b, v| b.unary(Unary::Neg, b.results(v.dot)[0]).map(drop)),
+        ("does not dominate", |b, v| b.move_before(v.dot).and_then(|()| b.unary(Unary::Neg, v.float).map(drop))),
+        ("has been erased", |b, v| {
+            b.erase(b.producer(v.float).unwrap())?;
+            b.unary(Unary::Neg, v.float).map(drop)
+        }),
+        ("still used by 'scf.yield'", |b, v| b.erase(v.dot)),
+        ("must stay at the end", |b, v| b.erase(v.last)),
+        ("its own result", |b, v| b.replace(v.dot, &b.results(v.dot))),
+        ("has no operand #3", |b, v| b.set_operand(v.dot, 3, v.int)),
+        ("must be one of ieee (2)", |b, v| b.set_attribute(v.dot, "inputPrecision", "\"fast\"")),
+        ("cannot read `1 :`", |b, v| b.set_attribute(v.dot, "note", "1 :")),
+        ("did you mean 'math.erf'", |b, v| b.op("math.erg", &[v.float], &[], &["f32"]).map(drop)),
+        ("is not a type", |b, v| b.op("math.erf", &[v.float], &[], &["3"]).map(drop)),
+        ("requires 1 regions", |b, v| b.op("tt.reduce", &[v.vector], &[("axis", "0 : i32")], &["i32"]).map(drop)),
+        ("ends a block", |b, _| b.op("tt.return", &[], &[], &[]).map(drop)),
+    ];
+    let mut module = matmul();
+    let before = module.to_string();
+    for (cause, misuse) in cases {
+        let error = module.edit(|b| values(b).and_then(|values| misuse(b, values))).expect_err(cause);
+        assert!(error.message().contains(cause), "{cause:?} is not in: {error}");
+        assert_eq!(module.to_string(), before);
+    }
+}
+
+#[test]
+fn passes_that_cannot_run_say_why() {
+    assert!(Pass::new("unroll", "").unwrap_err().message().contains("the passes are inline, "));
+    assert!(Pass::new("convert-triton-to-tritongpu", "num-warps=x").unwrap_err().message().contains("num-warps"));
+
+    let mut module = matmul();
+    let before = module.to_string();
+    assert!(module.lower().unwrap_err().message().contains("`default_passes`"));
+    assert!(module.run(&Pass::new("tritongpu-coalesce", "").unwrap()).unwrap_err().message().contains("needs TTGIR"));
+    assert!(module.default_passes(&Options::new(Target::Sm80).num_warps(3)).is_err());
+    assert_eq!(module.to_string(), before);
+
+    let error = Module::build("two words", |_| Ok(())).unwrap().compile(&Options::new(Target::Sm80)).unwrap_err();
+    assert!(error.message().contains("cannot be the name of a PTX kernel"));
+}
+
+/// One call with arguments drawn from all that the builder has ever given. Most are refused.
+fn random_call<'m>(
+    b: &mut Builder<'m>,
+    rng: &mut fastrand::Rng,
+    values: &mut Vec<Value<'m>>,
+    ops: &mut Vec<Op<'m>>,
+) -> Result<(), Error> {
+    use Element::*;
+    let [x, y, z] = [(); 3].map(|()| values[rng.usize(..values.len())]);
+    let (op, axis) = (ops[rng.usize(..ops.len())], rng.usize(..3));
+    let element = rng.choice([Bool, I8, I32, I64, F8E5M2, F16, F32, F64]).unwrap();
+    let operation = rng.choice([Binary::Add, Binary::Max, Binary::Xor, Binary::Div]).unwrap();
+    let made = match rng.u8(..21) {
+        0 => b.binary(operation, x, y)?,
+        1 => b.unary(rng.choice([Unary::Neg, Unary::Exp]).unwrap(), x)?,
+        2 => b.compare(Comparison::Le, x, y)?,
+        3 => b.select(x, y, z)?,
+        4 => b.cast(x, element)?,
+        5 => b.expand_dims(x, axis)?,
+        6 => b.broadcast(x, &[rng.u32(..3), 16, 64][axis..])?,
+        7 => b.offset(x, y)?,
+        8 => b.load(x)?,
+        9 => b.masked_load(x, y, z)?,
+        10 => b.dot(x, y, z)?,
+        11 => b.reduce(operation, x, axis)?,
+        12 => b.pointer_param("p", element, 16)?,
+        13 => b.for_loop(x, x, x, &[y], |b, index, carried| {
+            values.extend([index, carried[0]]);
+            ops.extend(b.ops());
+            (0..5).for_each(|_| _ = random_call(b, rng, values, ops));
+            Ok(carried.to_vec())
+        })?[0],
+        14 => return b.store(x, y),
+        15 => return b.erase(op),
+        16 => return b.replace(op, &[x]),
+        17 => return b.set_operand(op, axis, x),
+        18 => return b.move_before(op),
+        19 => return b.move_after(op),
+        _ => return b.set_attribute(op, ["value", "axis", "start"][axis], "1 : i32"),
+    };
+    let _ = (b.constant_int(x), b.constant_float(x), b.users(x), b.parent(op), b.operands(op));
+    values.push(made);
+    ops.extend(b.producer(made));
+    Ok(())
+}
+
+#[test]
+fn no_sequence_of_calls_panics() {
+    let (ttir, options) = (matmul(), Options::new(Target::Sm80));
+    let mut ttgir = ttir.clone();
+    ttir.default_passes(&options).unwrap().iter().for_each(|pass| ttgir.run(pass).unwrap());
+    let mut compiled = 0;
+    for seed in 0..400 {
+        let (mut rng, mut module) = (fastrand::Rng::with_seed(seed), [&ttir, &ttgir][seed as usize % 2].clone());
+        let edited = module.edit(|b| {
+            let mut ops = b.ops();
+            let mut values = ops.iter().flat_map(|&op| b.results(op)).chain(b.params()).collect();
+            (0..rng.u8(..60)).for_each(|_| _ = random_call(b, &mut rng, &mut values, &mut ops));
+            Ok(())
+        });
+        compiled += usize::from(edited.is_ok() && seed % 8 == 0 && module.compile(&options).is_ok());
+    }
+    assert!(compiled > 0);
+}
