@@ -154,7 +154,8 @@ impl Module {
     pub fn print(&self, options: &PrintOptions) -> String {
         let PrintOptions { generic, locations } = *options;
         // An MLIR that does not know an attribute's dialect loses the aliases inside that attribute.
-        let options = dialect::PrintOptions { generic, debug_info: locations, local_scope: generic, source_names: false };
+        let options =
+            dialect::PrintOptions { generic, debug_info: locations, local_scope: generic, source_names: false };
         dialect::print(&self.ir, &options)
     }
 

@@ -40,7 +40,7 @@ struct Renderer<'a> {
 
 impl Renderer<'_> {
     fn message(&mut self, diagnostic: &Diagnostic) {
-        let file = self.file;
+        let (file, mut origin) = (self.file, diagnostic.origin.as_deref());
         if let Some(offset) = diagnostic.offset {
             let (line, before, after) = split_line(self.text, offset as usize);
             let _ = writeln!(self.out, "{file}:{line}:{}: {diagnostic}", before.chars().count() + 1);
@@ -48,10 +48,13 @@ impl Renderer<'_> {
                 let caret = self.excerpt(before, after);
                 let _ = writeln!(self.out, "{:caret$}^", "");
             }
+        } else if let Some(FilePosition { file, line, column }) = origin.take() {
+            // An op that was built, not parsed, has no other place.
+            let _ = writeln!(self.out, "{file}:{line}:{column}: {diagnostic}");
         } else {
             let _ = writeln!(self.out, "{file}: {diagnostic}");
         }
-        if let Some(origin) = diagnostic.origin.as_deref().filter(|origin| origin.file != file) {
+        if let Some(origin) = origin.filter(|origin| origin.file != file) {
             let FilePosition { file, line, column } = origin;
             let _ = writeln!(self.out, "{file}:{line}:{column}: note: generated from here");
             // No caret: Triton counts columns after it has removed the function's indentation.

@@ -76,7 +76,8 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
 }
 
 /// What ends every pipeline. Any change to the module after these can leave their offsets and barriers wrong.
-pub const PLACEMENT: &[Pass] = &[Pass::AllocateTensorMemory, Pass::AllocateShared, Pass::OrderCtas, Pass::PlaceBarriers];
+pub const PLACEMENT: &[Pass] =
+    &[Pass::AllocateTensorMemory, Pass::AllocateShared, Pass::OrderCtas, Pass::PlaceBarriers];
 
 /// The passes that take this verified module up to [`PLACEMENT`].
 pub fn passes(ir: &Ir, options: &Options) -> Result<Vec<Pass>, Diagnostic> {

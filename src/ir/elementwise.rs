@@ -219,7 +219,13 @@ impl<'m> Builder<'m> {
         let (from_fp8, to_float) = (kind == Kind::Float && from_bits == 8, ty.as_float(self.ir).is_some());
         // These pairs have no op of their own. `F32` holds exactly what the result can tell apart.
         let is_indirect = match kind {
-            Kind::Float => if to_float { from_bits == to_bits } else { from_fp8 },
+            Kind::Float => {
+                if to_float {
+                    from_bits == to_bits
+                } else {
+                    from_fp8
+                }
+            }
             _ => to_float && to_bits == 8,
         };
         let opcode = match kind {
@@ -229,12 +235,30 @@ impl<'m> Builder<'m> {
                 let zero = self.make(|b| b.constant(from, 0))?;
                 return self.compare(Comparison::Ne, value, zero);
             }
-            Kind::Bool => if to_float { Opcode::UIToFP } else { Opcode::ExtUI },
+            Kind::Bool => {
+                if to_float {
+                    Opcode::UIToFP
+                } else {
+                    Opcode::ExtUI
+                }
+            }
             Kind::Int if to_float => Opcode::SIToFP,
-            Kind::Int => if to_bits > from_bits { Opcode::ExtSI } else { Opcode::TruncI },
+            Kind::Int => {
+                if to_bits > from_bits {
+                    Opcode::ExtSI
+                } else {
+                    Opcode::TruncI
+                }
+            }
             Kind::Float if !to_float => Opcode::FPToSI,
             Kind::Float if from_fp8 || to_bits == 8 => Opcode::FpToFp,
-            Kind::Float => if to_bits > from_bits { Opcode::ExtF } else { Opcode::TruncF },
+            Kind::Float => {
+                if to_bits > from_bits {
+                    Opcode::ExtF
+                } else {
+                    Opcode::TruncF
+                }
+            }
         };
         self.make(|b| {
             let result = b.cast(opcode, value.0, ty);

@@ -120,9 +120,8 @@ impl<'m> Builder<'m> {
     /// Inserts the op that `build` makes, if it is right.
     fn insert(&mut self, build: impl FnOnce(&mut dialect::Builder<'_>) -> dialect::Op) -> Result<dialect::Op> {
         let op = build(&mut self.unchecked()?);
-        let checked = self.check_operands(op).and_then(|()| {
-            verify_alone(self.ir, op).map_err(|fault| self.source.error(fault))
-        });
+        let checked =
+            self.check_operands(op).and_then(|()| verify_alone(self.ir, op).map_err(|fault| self.source.error(fault)));
         checked.map(|()| op).inspect_err(|_| self.ir.erase_op(op))
     }
 

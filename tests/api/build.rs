@@ -128,7 +128,11 @@ fn every_type_casts_to_every_other() {
         // Every type but `Bool` holds `X` exactly.
         let results = evaluate(from, X, |b, x, _| all.iter().map(|&to| b.cast(x, to)).collect());
         for (to, found) in all.into_iter().zip(results) {
-            assert_close(&found, X.map(|x| if from == Bool || to == Bool { f32::from(x != 0.0) } else { x }), (from, to));
+            assert_close(
+                &found,
+                X.map(|x| if from == Bool || to == Bool { f32::from(x != 0.0) } else { x }),
+                (from, to),
+            );
         }
     }
 }
@@ -163,7 +167,9 @@ fn a_masked_store_and_the_grid() {
 fn a_built_matmul_gets_tensor_cores_and_a_pipeline() {
     for (target, instruction) in [(Target::Sm80, "mma.sync"), (Target::Sm90, "wgmma"), (Target::Sm100, "tcgen05")] {
         let kernel = matmul().compile(&Options::new(target)).unwrap();
-        assert!(kernel.dot_instructions().all(|name| name.starts_with(instruction)) && kernel.ptx().contains("cp.async"));
+        assert!(
+            kernel.dot_instructions().all(|name| name.starts_with(instruction)) && kernel.ptx().contains("cp.async")
+        );
         check_matmul(&kernel);
     }
 }

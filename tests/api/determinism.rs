@@ -19,7 +19,8 @@ const IS_CHILD: &str = "WARPLOOM_TEST_CHILD";
 fn digests(modules: &[Module], first: usize) -> [u64; JOBS.len()] {
     let mut digests = [0; JOBS.len()];
     for index in (first..).take(JOBS.len()).map(|index| index % JOBS.len()) {
-        let (kernel, mut hasher) = (modules[index].compile(&Options::new(JOBS[index].1)).unwrap(), DefaultHasher::new());
+        let (kernel, mut hasher) =
+            (modules[index].compile(&Options::new(JOBS[index].1)).unwrap(), DefaultHasher::new());
         (kernel.ptx(), kernel.launch_json(), kernel.remarks().collect::<String>()).hash(&mut hasher);
         digests[index] = hasher.finish();
     }

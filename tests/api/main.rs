@@ -39,7 +39,12 @@ const STEP: usize = 32;
 
 /// `c = a * b` in one tile, with a K that need not fill the last step.
 fn matmul() -> Module {
-    fn tile<'m>(b: &mut Builder<'m>, base: Value<'m>, at: [Value<'m>; 2], stride: Value<'m>) -> Result<Value<'m>, Error> {
+    fn tile<'m>(
+        b: &mut Builder<'m>,
+        base: Value<'m>,
+        at: [Value<'m>; 2],
+        stride: Value<'m>,
+    ) -> Result<Value<'m>, Error> {
         let rows = b.expand_dims(at[0], 1)?;
         let starts = b.binary(Binary::Mul, rows, stride)?;
         let indices = b.binary(Binary::Add, starts, at[1])?;
@@ -72,10 +77,12 @@ fn check_matmul(kernel: &Kernel) {
     const K: usize = 80;
     let mut rng = fastrand::Rng::with_seed(1);
     let [a, b] = [(); 2].map(|()| (0..SIDE * K).map(|_| rng.i32(-4..=4)).collect::<Vec<_>>());
-    let half = |&number: &i32| (number::encode(FloatKind::F16, number.into(), Rounding::NearestEven) as u16).to_le_bytes();
+    let half =
+        |&number: &i32| (number::encode(FloatKind::F16, number.into(), Rounding::NearestEven) as u16).to_le_bytes();
     let mut buffers =
         [a.iter().flat_map(half).collect(), b.iter().flat_map(half).collect(), vec![0xff; 4 * SIDE * SIDE]];
     simulate(kernel, 1, &mut buffers, &[K as i32]);
-    let product = |index: usize| (0..K).map(|k| a[index / SIDE * K + k] * b[k * SIDE + index % SIDE]).sum::<i32>() as f32;
+    let product =
+        |index: usize| (0..K).map(|k| a[index / SIDE * K + k] * b[k * SIDE + index % SIDE]).sum::<i32>() as f32;
     assert!(floats(&buffers[2]) == (0..SIDE * SIDE).map(product).collect::<Vec<_>>());
 }
