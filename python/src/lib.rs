@@ -1,0 +1,13 @@
+//! `warploom._native`: what the Python package needs of the `warploom` crate. `_native.pyi` has its types.
+#![cfg(feature = "bindings")]
+
+mod compile;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::compile::{Kernel, compile, target_for_capability, targets};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,205 @@
+"""A driver for Triton whose GPU is Warploom's simulator, and whose memory is the host's.
+
+Triton's own launcher prepares each launch. Only the native call at its end is replaced.
+"""
+
+import ctypes
+import json
+import os
+import re
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia import driver as nvidia
+
+TOOL = os.environ.get("WARPLOOM") or shutil.which("warploom")
+SHARED_MEMORY = {80: 166912, 90: 232448}
+
+
+class Array:
+    """What Triton needs of a tensor, without PyTorch."""
+
+    def __init__(self, values):
+        self.values = np.empty(values.nbytes + 256, np.uint8)
+        start = -self.values.ctypes.data % 256
+        self.values = self.values[start:start + values.nbytes].view(values.dtype).reshape(values.shape)
+        self.values[...] = values
+        self.dtype, self.shape = values.dtype, values.shape
+
+    def data_ptr(self):
+        return self.values.ctypes.data
+
+    def stride(self):
+        return [stride // self.values.itemsize for stride in self.values.strides]
+
+
+def memory_of(tensor):
+    """The bytes from the tensor's first element to the end of its allocation."""
+    if isinstance(tensor, Array):
+        return tensor.values.reshape(-1).view(np.uint8)
+    storage = tensor.untyped_storage()
+    size = storage.data_ptr() + storage.nbytes() - tensor.data_ptr()
+    return np.frombuffer((ctypes.c_uint8 * size).from_address(tensor.data_ptr()), np.uint8)
+
+
+def leaves(values):
+    for value in values:
+        yield from leaves(value) if isinstance(value, tuple) else [value]
+
+
+def write_tensors(path, tensors):
+    header, start = {}, 0
+    for index, (dtype, shape, data) in enumerate(tensors):
+        header[str(index)] = dict(dtype=dtype, shape=shape, data_offsets=[start, start + len(data)])
+        start += len(data)
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + b"".join(data for _, _, data in tensors))
+
+
+def read_tensors(path):
+    data = path.read_bytes()
+    start = 8 + struct.unpack("<Q", data[:8])[0]
+    places = {int(name): entry["data_offsets"] for name, entry in json.loads(data[8:start]).items() if name.isdigit()}
+    return {index: np.frombuffer(data[start + begin:start + end], np.uint8) for index, (begin, end) in places.items()}
+
+
+def encode(value, bits):
+    if hasattr(value, "data_ptr"):
+        memory = memory_of(value)
+        return "U8", [memory.size], memory.tobytes()
+    if isinstance(value, float):
+        return f"F{bits}", [], struct.pack({16: "<e", 32: "<f", 64: "<d"}[bits], value)
+    return f"U{bits}", [], (int(value) % 2**bits).to_bytes(bits // 8, "little")
+
+
+class SimulatedGpu(nvidia.CudaDriver):
+    def __init__(self, capability=90):
+        self.capability = capability
+        self.stream = 0
+        self.launches = []
+        self.kernels = []
+        self.allocations = {}
+        self.launcher_cls = nvidia.CudaLauncher
+        self.utils = SimpleNamespace(
+            get_device_properties=lambda _: dict(max_shared_mem=SHARED_MEMORY[capability], multiprocessor_count=4),
+            load_binary=self.load_binary,
+            unload_module=lambda _: None,
+            build_signature_metadata=lambda types: types,
+            launch=self.launch_annotated,
+        )
+
+    def install(self, patch=setattr):
+        """Tests pass `monkeypatch.setattr`."""
+        from warploom.triton import _launcher
+
+        patch(triton.runtime.driver, "_active", self)
+        patch(nvidia.CudaDriver, "is_active", staticmethod(lambda: True))
+        patch(triton.knobs.runtime, "kernel_load_start_hook", self.before_loading)
+        patch(nvidia, "library_dirs", list)
+        if hasattr(nvidia, "PyKernelArg"):
+            patch(nvidia, "PyKernelArg", lambda nested_tuple, type: nested_tuple or type)
+            for name in ["ARG_CONSTEXPR", "ARG_KERNEL", "ARG_TUPLE"]:
+                patch(nvidia, name, name)
+        else:
+            patch(nvidia, "compile_module_from_src", self.generated_launcher)
+        patch(_launcher, "_driver", lambda: self)
+        if torch := sys.modules.get("torch"):
+            patch(torch.cuda, "caching_allocator_alloc", self.allocate)
+            patch(torch.cuda, "caching_allocator_delete", self.allocations.pop)
+        return self
+
+    def get_current_target(self):
+        return GPUTarget("cuda", self.capability, 32)
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, _device=None):
+        return self.stream
+
+    def get_benchmarker(self):
+        def run_once(call, quantiles, **_):
+            call()
+            return [1.0] * len(quantiles)
+
+        return run_once
+
+    def allocate(self, size, stream):
+        address = 256 * (1 + max(self.allocations, default=0))
+        self.allocations[address] = (size, stream)
+        return address
+
+    def cuMemAllocAsync(self, address, size, stream):
+        address._obj.value = self.allocate(size.value, stream.value or 0)
+
+    def cuMemFreeAsync(self, address, stream):
+        assert self.allocations.pop(address.value)[1] == (stream.value or 0)
+
+    def before_loading(self, _module, _function, _name, files, _hash):
+        self.kernels.append({Path(path).suffix: Path(path) for path in files.values()})
+
+    def load_binary(self, _name, _cubin, _shared, _device):
+        return 1, len(self.kernels) - 1, 32, 0, 1024
+
+    def generated_launcher(self, src, **_):
+        """Triton 3.6 writes a launcher in C for each signature, which lists the arguments that it passes on."""
+        passed = [int(index) for index in re.findall(r"&arg(\d+)", re.search(r"void \*params\[\] = .*", src)[0])]
+
+        def launch(x, y, z, stream, function, _cooperative, pdl, scratch, _profile, sizes, _info, _enter, _exit, *args):
+            args = list(leaves(args))
+            self.launch((x, y, z), stream, function, pdl, sizes, scratch, [args[index] for index in passed])
+
+        return SimpleNamespace(launch=launch)
+
+    def launch_annotated(self, x, y, z, stream, function, _cooperative, pdl, sizes, _info, _enter, _exit, scratch,
+                         _profile, annotations, _signature, args):
+        def passed(annotations, args):
+            for annotation, arg in zip(annotations, args, strict=True):
+                if isinstance(annotation, list):
+                    yield from passed(annotation, arg)
+                elif annotation == "ARG_KERNEL":
+                    yield arg
+
+        self.launch((x, y, z), stream, function, pdl, sizes, scratch, list(passed(annotations, args)))
+
+    def launch(self, grid, stream, function, pdl, sizes, scratch, args):
+        files = self.kernels[function]
+        metadata = json.loads(files[".json"].read_text())
+        ptx = files[".ptx"].read_text()
+        widths = [int(bits) for bits in re.findall(r"\.param \.\D+(\d+)", re.search(r"\.entry[^)]*", ptx)[0])]
+        assert len(args) == len(widths) - 2
+        assert f".reqntid {32 * sizes[0]}" in ptx
+        if needed := metadata["global_scratch_size"] * sizes[1] * int(np.prod(grid)):
+            assert self.allocations[scratch.data_ptr()] == (needed, stream)
+        self.launches.append(SimpleNamespace(name=metadata["name"], pdl=pdl, scratch=needed, files=files))
+        if all(grid):
+            self.execute(files, grid, args, [encode(*pair) for pair in zip(args, widths)])
+
+    def execute(self, files, grid, args, tensors):
+        self.write_back(args, tensors, self.run_tool(files[".ptx"], "sim", grid, tensors))
+
+    @staticmethod
+    def run_tool(kernel, device, grid, tensors):
+        with tempfile.TemporaryDirectory() as folder:
+            before, after = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
+            write_tensors(before, tensors)
+            done = subprocess.run([TOOL, "run", kernel, "--device", device, "--grid", ",".join(map(str, grid)),
+                                   "--args", before, "--out", after], capture_output=True, text=True)
+            if done.returncode:
+                raise RuntimeError(done.stderr)
+            return read_tensors(after)
+
+    @staticmethod
+    def write_back(args, tensors, results):
+        # Arguments may be views of one allocation, so only what changed is copied.
+        for index, after in results.items():
+            changed = after != np.frombuffer(tensors[index][2], np.uint8)
+            memory_of(args[index])[changed] = after[changed]

@@ -1,0 +1,153 @@
+import copy
+import pickle
+
+import pytest
+
+triton = pytest.importorskip("triton", minversion="3.6")
+
+import numpy as np
+import triton.language as tl
+from triton.runtime.errors import OutOfResources
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+import warploom.triton
+from simulated_gpu import Array
+
+
+def double(x, y, N: tl.constexpr):
+    index = tl.arange(0, N)
+    tl.store(y + index, 2 * tl.load(x + index))
+
+
+def bessel(x, y, N: tl.constexpr):
+    index = tl.arange(0, N)
+    tl.store(y + index, tl.extra.libdevice.jn(tl.full([N], 3, tl.int32), tl.load(x + index)))
+
+
+def matmul(a, b, c, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    m, n, k = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * BN + tl.arange(0, BN), tl.arange(0, BK)
+    total = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, K, BK):
+        left = tl.load(a + m[:, None] * K + (start + k)[None, :])
+        total = tl.dot(left, tl.load(b + (start + k)[:, None] * N + n[None, :]), total)
+    tl.store(c + m[:, None] * N + n[None, :], total)
+
+
+def add_blocks(left, scale, right, out):
+    row = 16 * tl.program_id(0)
+    out.store([row, 0], left.load([row, 0]) * scale + right.load([row, 0]))
+
+
+def vectors():
+    return Array(np.arange(64, dtype=np.float32)), Array(np.zeros(64, np.float32))
+
+
+def matrices(m, n, k):
+    draw = np.random.default_rng(0).integers
+    a, b = draw(-3, 4, (m, k)).astype(np.float16), draw(-3, 4, (k, n)).astype(np.float16)
+    return Array(a), Array(b), Array(np.full((m, n), np.nan, np.float32)), a.astype(np.float64) @ b.astype(np.float64)
+
+
+def is_ours(kernel):
+    return "Warploom" in kernel.asm["ttgir"]
+
+
+def test_a_jit_kernel_runs_through_warploom(gpu):
+    warploom.triton.enable(strict=True)
+    x, y = vectors()
+    assert is_ours(triton.jit(double)[1,](x, y, 64))
+    assert np.array_equal(y.values, 2 * x.values)
+    assert warploom.triton.stats() == warploom.triton.Stats(compiled=1, fallbacks=())
+
+
+def test_each_back_end_has_its_own_caches(gpu):
+    function, args = triton.jit(double), (*vectors(), 64)
+    tritons = function.warmup(*args, grid=(1,))
+    warploom.triton.enable()
+    ours = function.warmup(*args, grid=(1,))
+    assert is_ours(ours) and not is_ours(tritons) and ours.hash != tritons.hash
+    warploom.triton.disable()
+    assert function.warmup(*args, grid=(1,)) is tritons
+    warploom.triton.enable()
+    assert function.warmup(*args, grid=(1,)) is ours
+
+
+def test_the_key_changes_with_the_version(gpu, monkeypatch):
+    warploom.triton.enable()
+    first = triton.jit(double).warmup(*vectors(), 64, grid=(1,))
+    monkeypatch.setattr(warploom._native, "VERSION", "99.0.0")
+    assert triton.jit(double).warmup(*vectors(), 64, grid=(1,)).hash != first.hash
+
+
+def test_a_refused_kernel_goes_to_triton_unless_strict(gpu, caplog, monkeypatch):
+    function, args = triton.jit(bessel), (*vectors(), 64)
+    warploom.triton.enable()
+    assert not is_ours(function.warmup(*args, grid=(1,)))
+    (fallback,) = warploom.triton.stats().fallbacks
+    assert fallback.kernel == "bessel" and "__nv_jnf" in fallback.reason and fallback.reason in caplog.text
+    assert warploom.triton.stats().compiled == 0
+
+    # As in a later process, which finds the kernel on disk.
+    monkeypatch.setattr(warploom.triton._outcomes, "_outcomes", {})
+    triton.jit(bessel).warmup(*args, grid=(1,))
+    assert warploom.triton.stats().fallbacks == (fallback,)
+
+    warploom.triton.enable(strict=True)
+    with pytest.raises(warploom.CompileError, match="__nv_jnf"):
+        function.warmup(*args, grid=(1,))
+
+
+def test_a_source_past_ttir_is_tritons(gpu, tmp_path):
+    source = tmp_path / "double.ttgir"
+    source.write_text(triton.jit(double).warmup(*vectors(), 64, grid=(1,)).asm["ttgir"])
+    warploom.triton.enable()
+    triton.compile(str(source))
+    assert [fallback.reason for fallback in warploom.triton.stats().fallbacks] == ["the source is not TTIR"]
+
+
+def test_autotuning_skips_what_does_not_fit(gpu):
+    warploom.triton.enable(strict=True)
+    a, b, c, want = matrices(128, 128, 256)
+    huge, small = triton.Config(dict(BM=128, BN=128, BK=128), num_stages=8), triton.Config(dict(BM=64, BN=64, BK=64))
+    tuned = triton.autotune([huge, small], key=["N"])(triton.jit(matmul))
+    tuned[lambda tile: (128 // tile["BM"], 128 // tile["BN"])](a, b, c, 128, 256)
+    assert tuned.best_config == small and np.array_equal(c.values, want)
+    assert not gpu.allocations
+
+    with pytest.raises(OutOfResources, match="shared memory") as caught:
+        tuned.fn.warmup(a, b, c, 128, 256, grid=(1,), **huge.all_kwargs())
+    for error in [pickle.loads(pickle.dumps(caught.value)), copy.deepcopy(caught.value)]:
+        assert isinstance(error, warploom.CompileError) and str(error) == str(caught.value)
+        assert error.required > error.limit == 227 * 1024
+
+
+def launch_add_blocks(padding="zero"):
+    values = np.arange(3 * 48 * 32, dtype=np.float32).reshape(3, 48, 32)
+    left, right, out = (TensorDescriptor.from_tensor(Array(matrix), [16, 32]) for matrix in values)
+    right.padding = padding
+    kernel = triton.jit(add_blocks)[3,](left, 2.0, right, out)
+    assert np.array_equal(out.base.values, 2 * values[0] + values[1])
+    return kernel
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_descriptors_from_the_host_need_no_allocator(gpu, capability):
+    gpu.capability, gpu.stream = capability, 77
+    warploom.triton.enable(strict=True)
+    assert ("cp.async.bulk.tensor" in launch_add_blocks().asm["ptx"]) == (capability == 90)
+    assert bool(gpu.launches[0].scratch) == (capability == 90) and not gpu.allocations
+
+
+def test_nan_padding_is_refused_before_the_launch(gpu):
+    warploom.triton.enable(strict=True)
+    with pytest.raises(ValueError, match="pads with NaN"):
+        launch_add_blocks(padding="nan")
+    assert not gpu.launches
+
+
+def test_options_reach_the_compiler(gpu):
+    warploom.triton.enable(strict=True)
+    a, b, c, want = matrices(64, 64, 128)
+    kernel = triton.jit(matmul)[1,](a, b, c, 64, 128, 64, 64, 32, num_warps=8, maxnreg=128, launch_pdl=True)
+    assert np.array_equal(c.values, want) and gpu.launches[0].pdl and kernel.metadata.num_warps == 8
+    assert "griddepcontrol.wait" in kernel.asm["ptx"] and ".maxnreg 128" in kernel.asm["ptx"]

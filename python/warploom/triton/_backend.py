@@ -1,0 +1,98 @@
+"""Triton's CUDA back end with Warploom in the middle, and how it takes the place of Triton's own.
+
+It goes into Triton's table of back ends. The hook for inspecting stages stays free for the user, and would not change
+the cache keys in Triton 3.6.
+"""
+
+import dataclasses
+import functools
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from triton.backends import backends
+from triton.backends.nvidia.compiler import CUDABackend
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
+
+from .. import _native
+from . import _launcher, _outcomes
+from ._stages import Compilation, Stage, bare_launcher
+
+
+@functools.cache
+def _build_digest() -> str:
+    """Two builds of one version may differ, so the key has the code itself."""
+    digest = hashlib.sha256()
+    for path in [Path(_native.__file__), *sorted(Path(__file__).parent.glob("*.py"))]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class Backend(CUDABackend):  # type: ignore[misc]
+    strict = False
+
+    @classmethod
+    def cache_key(cls) -> str:
+        # A strict compilation must not find a kernel that went to Triton earlier.
+        return f"warploom-{_native.VERSION}-{_build_digest()}-{'strict' if cls.strict else 'lenient'}"
+
+    def hash(self) -> str:
+        return f"{super().hash()}-{self.cache_key()}{'-bare' if bare_launcher.get() else ''}"
+
+    def add_stages(self, stages: dict[str, Stage], options: Any, language: Any) -> None:
+        super().add_stages(stages, options, language)
+        stages.update(Compilation(dict(stages), options, language, strict=self.strict).stages())
+
+    def pack_metadata(self, metadata: Any) -> Any:
+        # Of a back end's methods, only this one also sees the kernels that come from the cache.
+        if hasattr(metadata, "warploom"):
+            _outcomes.record([_outcomes.Outcome(metadata.hash, metadata.name, metadata.warploom_refusal)])
+        return super().pack_metadata(metadata)
+
+
+class StrictBackend(Backend):
+    strict = True
+
+
+class _CacheForEachBackend:
+    """Stands in for an attribute that is a cache in memory, so that no back end sees what another put there.
+
+    Emptying the caches would not do: that unloads kernels which a CUDA graph may still launch.
+    """
+
+    def __init__(self, name: str, empty: Callable[[Any], Any]) -> None:
+        self.name = name
+        self.empty = empty
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        try:
+            return instance.__dict__[self.name]
+        except KeyError:
+            return instance.__dict__.setdefault(self.name, self.empty(instance))
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        instance.__dict__[self.name] = value
+
+
+_TRITONS_OWN = backends["nvidia"]
+_CACHES: list[tuple[type, str, Callable[[Any], Any]]] = [
+    (JITFunction, "device_caches", lambda function: defaultdict(function.create_binder)),
+    (Autotuner, "cache", lambda _: {}),
+]
+
+
+def selected() -> type[Backend] | None:
+    compiler = backends["nvidia"].compiler
+    return compiler if issubclass(compiler, Backend) else None
+
+
+def select(backend: type[Backend] | None) -> None:
+    _launcher.install()
+    backends["nvidia"] = dataclasses.replace(_TRITONS_OWN, compiler=backend or _TRITONS_OWN.compiler)
+    for owner, name, empty in _CACHES:
+        setattr(owner, name, _CacheForEachBackend(f"{name}_of_{backend.__name__}" if backend else name, empty))

@@ -1,0 +1,130 @@
+"""Carries the choice of back end into `torch.compile`: to its caches, its launchers and its worker processes."""
+
+import functools
+import importlib.abc
+import importlib.util
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from . import _backend, _launcher, _outcomes
+from ._stages import bare_launcher
+
+_COMPILING_MODULE = "torch._inductor.async_compile"
+
+
+def follow_selection() -> None:
+    """Importing Inductor takes seconds, so that is left to the program."""
+    if _COMPILING_MODULE in sys.modules:
+        _install()
+        _forget_keys()
+    elif _AfterImport not in map(type, sys.meta_path):
+        sys.meta_path.insert(0, _AfterImport())
+
+
+class _AfterImport(importlib.abc.MetaPathFinder):
+    def __init__(self) -> None:
+        self.searching = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name != _COMPILING_MODULE or self.searching:
+            return None
+        self.searching = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.searching = False
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_install(module: ModuleType) -> None:
+                execute(module)
+                follow_selection()
+
+            spec.loader.exec_module = execute_and_install  # type: ignore[method-assign]
+        return spec
+
+
+@functools.cache
+def _install() -> None:
+    from torch._inductor.runtime import triton_compat
+
+    tritons_key = triton_compat.triton_key
+
+    def triton_key() -> str:
+        """Inductor's caches of graphs and of timings take this for the version of the compiler."""
+        backend = _backend.selected()
+        return f"{tritons_key()}{backend.cache_key() if backend else ''}"
+
+    triton_compat.triton_key = triton_key
+    compiling: Any = sys.modules[_COMPILING_MODULE]
+    compiling._worker_compile_triton = _Task(compiling._worker_compile_triton)
+    _mind_launchers()
+
+
+@functools.cache
+def _mind_launchers() -> None:
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner, StaticTritonCompileResult
+
+    inductors_precompile = CachingAutotuner._precompile_config
+    inductors_choice = StaticTritonCompileResult.can_statically_launch
+
+    def precompile_config(autotuner: Any, *args: Any, **options: Any) -> Any:
+        """A C++ wrapper, for which the cubin is stored, may allocate one block's scratch memory for the whole grid."""
+        before = bare_launcher.set(bool(autotuner.inductor_meta.get("store_cubin")))
+        try:
+            return inductors_precompile(autotuner, *args, **options)
+        finally:
+            bare_launcher.reset(before)
+
+    def can_statically_launch(kernel: Any, *args: Any, **options: Any) -> Any:
+        """The static launcher passes no scratch memory, or asks the user's allocator for it."""
+        return None if _launcher.is_needed(kernel.src, kernel.metadata) else inductors_choice(kernel, *args, **options)
+
+    CachingAutotuner._precompile_config = precompile_config
+    StaticTritonCompileResult.can_statically_launch = staticmethod(can_statically_launch)
+
+
+def _forget_keys() -> None:
+    from torch._inductor import codecache, utils
+    from torch.utils import _triton
+
+    for remembered in (codecache.CacheBase.get_system, _triton.triton_hash_with_backend):
+        remembered.cache_clear()
+    utils.clear_caches()
+
+
+class _Task:
+    """What Inductor has a worker process call. It is pickled with the back end that is selected at that time."""
+
+    def __init__(self, compile: Callable[..., Any]) -> None:
+        self.compile = compile
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self.compile(*args, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial, (_compile_in_worker, _backend.selected(), self.compile)
+
+
+def _compile_in_worker(
+    backend: type[_backend.Backend] | None, compile: Callable[..., Any], *args: Any, **options: Any
+) -> Any:
+    _backend.select(backend)
+    _mind_launchers()
+    with _outcomes.diverted() as outcomes:
+        kernel, *rest = compile(*args, **options)
+    kernel.warploom_report = _Report(outcomes)
+    return kernel, *rest
+
+
+class _Report:
+    """Travels back with a worker's kernel. Unpickling it records the outcomes, and leaves None."""
+
+    def __init__(self, outcomes: list[_outcomes.Outcome]) -> None:
+        self.outcomes = outcomes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _outcomes.record, (self.outcomes,)
