@@ -26,6 +26,7 @@ pub mod rewrite;
 mod rings;
 pub mod scalarize_pointers;
 pub mod stage_operands;
+pub mod swap_operands;
 pub mod tensor_memory;
 pub mod tma;
 pub mod to_gpu;

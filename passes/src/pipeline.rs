@@ -47,6 +47,7 @@ fn ttir_passes(options: &Options) -> Vec<Pass> {
     let Options { target, num_warps, num_ctas, .. } = *options;
     let mut passes = vec![Pass::Canonicalize, Pass::Cse, Pass::Licm, Pass::ScalarizePointers];
     passes.extend([Pass::Canonicalize, Pass::Licm, Pass::Cse]);
+    passes.extend((target.has_wgmma() && num_ctas == 1).then_some(Pass::SwapOperands { num_warps }));
     passes.push(Pass::ToGpu {
         target: Capability(target.capability),
         num_warps,
@@ -62,7 +63,13 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::Coalesce,
         Pass::Canonicalize,
         Pass::PlanCtas,
-        Pass::AccelerateMatmul { exact_numerics: true, tcgen05: true, fit_tcgen05: true, warn_of_order: false },
+        Pass::AccelerateMatmul {
+            exact_numerics: true,
+            tcgen05: true,
+            fit_tcgen05: true,
+            fit_wgmma: true,
+            warn_of_order: false,
+        },
         Pass::AssignLayouts,
         Pass::OrientOperands,
         Pass::HoistAccumulators,

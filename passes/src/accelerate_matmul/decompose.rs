@@ -106,10 +106,14 @@ impl Decoder<'_> {
         let Some(scale) = operand.scale else { return values };
         let scale = if operand.side == Side::B { transpose_matrices(&mut self.builder, scale) } else { scale };
         let k_dim = operand.side.k_dim(values.shape(self.builder.ir).len());
-        let factors = self.factors(scale);
+        let mut factors = self.factors(scale);
+        if self.exact && !self.fast_math {
+            // A factor that is NaN makes its whole group NaN, for one select in place of 32.
+            factors = self.mask_nans(factors, scale, None);
+        }
         let factors = self.repeat(factors, k_dim, values);
         let scaled = self.multiply(values, factors);
-        if self.fast_math { scaled } else { self.mask_nans(scaled, scale, k_dim) }
+        if self.fast_math || self.exact { scaled } else { self.mask_nans(scaled, scale, Some(k_dim)) }
     }
 
     fn widen(&mut self, operand: ScaledOperand) -> Value {
@@ -162,11 +166,16 @@ impl Decoder<'_> {
         builder.cast(Opcode::TruncF, products, self.element)
     }
 
-    fn mask_nans(&mut self, values: Value, scale: Value, k_dim: usize) -> Value {
+    /// With `k_dim`, `values` has a whole group along that for each scale.
+    fn mask_nans(&mut self, values: Value, scale: Value, k_dim: Option<usize>) -> Value {
         let nan_scale = self.builder.constant(scale.ty(self.builder.ir), NAN_SCALE);
         let is_nan = self.builder.compare(IntPredicate::Eq, scale, nan_scale);
-        let is_nan = self.repeat(is_nan, k_dim, values);
-        let nan = if self.element == Type::F16 { 0x7E00 } else { 0x7FC0 };
+        let is_nan = k_dim.map_or(is_nan, |k_dim| self.repeat(is_nan, k_dim, values));
+        let nan = match values.element(self.builder.ir) {
+            Type::F16 => 0x7E00,
+            Type::BF16 => 0x7FC0,
+            _ => f32::NAN.to_bits().into(),
+        };
         let nan = self.builder.constant(values.ty(self.builder.ir), nan);
         self.builder.select(is_nan, nan, values)
     }

@@ -23,7 +23,7 @@ pub fn runs(problem: &Problem, capability: u32) -> bool {
         (a, b, out) => a.is_native_fp8() && b.is_native_fp8() && matches!(out, F16 | Element::F32),
     };
     has_type
-        && problem.fills_instruction()
+        && problem.fills_instruction(16)
         && matches!(problem.num_warps, 4 | 8)
         && accumulator_columns(problem) <= TENSOR_MEMORY_COLUMNS
 }

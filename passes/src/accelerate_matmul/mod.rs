@@ -16,7 +16,7 @@ mod scale_staging;
 mod shared_operand;
 mod tcgen05;
 mod tiling;
-mod transpose;
+pub(crate) mod transpose;
 mod two_ctas;
 mod version;
 
@@ -38,13 +38,15 @@ pub struct Options {
     pub tcgen05: bool,
     /// Gives MMA v5 exactly the dots that the instruction can run, rather than those that Triton gives it.
     pub fit_tcgen05: bool,
+    /// Gives MMA v3 the dots with eight columns too, which the instruction can run.
+    pub fit_wgmma: bool,
     /// Warns of operands that must be transposed in registers. That is known only once layouts have been assigned.
     pub warn_of_order: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { exact_numerics: false, tcgen05: true, fit_tcgen05: false, warn_of_order: true }
+        Self { exact_numerics: false, tcgen05: true, fit_tcgen05: false, fit_wgmma: false, warn_of_order: true }
     }
 }
 

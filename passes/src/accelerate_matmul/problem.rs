@@ -96,9 +96,12 @@ impl Problem {
         self.shape[self.rank() - 1]
     }
 
-    /// Whether there is a whole `wgmma` or `tcgen05.mma` in it.
-    pub fn fills_instruction(&self) -> bool {
-        self.rank() == 2 && self.m().is_multiple_of(64) && self.n().is_multiple_of(16) && self.k >= self.instruction_k()
+    /// Whether there is a whole `wgmma` or `tcgen05.mma` of at least `columns` in it.
+    pub fn fills_instruction(&self, columns: u32) -> bool {
+        self.rank() == 2
+            && self.m().is_multiple_of(64)
+            && self.n().is_multiple_of(columns)
+            && self.k >= self.instruction_k()
     }
 
     /// How many elements along K one `wgmma` or `tcgen05.mma` takes: 32 bytes.

@@ -5,25 +5,26 @@ use warploom_dialect::{Builder, Dims, Ir, Opcode, Value};
 
 use super::problem::ScaledOperand;
 
-/// Computes `a * b + c` as `(b' * a' + c')'`, if only `b` has a scale.
 pub fn move_lone_scale_to_a(ir: &mut Ir, dot: DotScaled) {
-    let [a, b] = ScaledOperand::both(ir, dot);
-    if a.scale.is_some() || b.scale.is_none() {
-        return;
+    if dot.a_scale(ir).is_none() && dot.b_scale(ir).is_some() {
+        let result = transposed_scaled_dot(ir, dot);
+        ir.replace_op(*dot, &[result]);
     }
+}
+
+/// Computes `a * b + c` as `(b' * a' + c')'`, in front of `dot`.
+pub fn transposed_scaled_dot(ir: &mut Ir, dot: DotScaled) -> Value {
+    let [a, b] = ScaledOperand::both(ir, dot);
     let (acc, ty, fast_math) = (dot.acc(ir), dot.out(ir).ty(ir), dot.fast_math(ir));
     let builder = &mut Builder::before(ir, *dot);
     let [a_data, b_data, acc] = [a.data, b.data, acc].map(|value| transpose_matrices(builder, value));
     let acc_type = acc.ty(builder.ir);
-    let new = DotScaled::build(builder, acc_type, b_data, a_data, acc, b.scale, None, b.format, a.format, fast_math);
+    let new = DotScaled::build(builder, acc_type, b_data, a_data, acc, b.scale, a.scale, b.format, a.format, fast_math);
     let k_pack = |operand: ScaledOperand| (operand.is_fp4() && !operand.packed_along_k).then_some(false);
     new.set_a_k_pack(builder.ir, k_pack(b));
     new.set_b_k_pack(builder.ir, k_pack(a));
-    let mut result = transpose_matrices(builder, new.out(builder.ir));
-    if result.ty(builder.ir) != ty {
-        result = builder.simple(Opcode::ConvertLayout, ty, &[result]);
-    }
-    ir.replace_op(*dot, &[result]);
+    let result = transpose_matrices(builder, new.out(builder.ir));
+    if result.ty(builder.ir) == ty { result } else { builder.simple(Opcode::ConvertLayout, ty, &[result]) }
 }
 
 /// Swaps the last two dimensions.

@@ -34,7 +34,7 @@ pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Ch
     };
     let fits = |version: &Version| match version {
         Version::V5 if options.fit_tcgen05 => fit::runs(problem, capability),
-        _ => version.fits(problem) && (!options.exact_numerics || version.is_exact(problem)),
+        _ => version.fits(problem, options) && (!options.exact_numerics || version.is_exact(problem)),
     };
     // The f64 tensor cores of other GPUs are no faster than their FMA units.
     let is_slow = [problem.a, problem.b, problem.out].contains(&Element::F64) && !matches!(capability, 80 | 90);
@@ -47,16 +47,16 @@ pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Ch
 }
 
 impl Version {
-    fn fits(self, problem: &Problem) -> bool {
+    fn fits(self, problem: &Problem, options: Options) -> bool {
         let Problem { a, b, out, num_warps, .. } = *problem;
-        let fills_instruction = problem.fills_instruction();
+        let fills_instruction = problem.fills_instruction(if self == Self::V3 && options.fit_wgmma { 8 } else { 16 });
         match self {
             Self::V2 => is_readable(a) && is_readable(b) && !needs_full_f32(problem),
             Self::V3 => {
                 // `wgmma` adds fp8 products in less than f32, at least 32 at a time.
                 let is_too_coarse = a.is_native_fp8() && out == Element::F32 && problem.max_imprecise_acc < 32;
                 let has_type = a != Element::F64 && !a.is_foreign_fp8();
-                fills_instruction && num_warps >= 4 && has_type && !is_too_coarse && Self::V2.fits(problem)
+                fills_instruction && num_warps >= 4 && has_type && !is_too_coarse && Self::V2.fits(problem, options)
             }
             Self::V5 => {
                 let has_type = [a, b, out].iter().all(|element| element.is_float()) && out.bits() >= 16;

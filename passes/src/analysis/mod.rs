@@ -3,4 +3,5 @@
 pub mod access;
 pub mod axis;
 pub mod buffers;
+pub mod origin;
 pub mod roots;

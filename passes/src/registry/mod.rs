@@ -71,6 +71,9 @@ passes! {
     ExpandConversions { target: Target = "sm_90" } = "warploom-expand-conversions", Any,
         |ir, _| expand_math::conversions::run(ir, target);
 
+    /// Transposes the dots whose second operand suits wgmma better as the first
+    SwapOperands { num_warps: u32 = "4" } = "warploom-swap-operands", Any, |ir, _| swap_operands::run(ir, num_warps);
+
     /// Records the launch on the module, and gives every tensor a blocked layout
     ToGpu {
         target: Capability = "cuda:90",
@@ -95,9 +98,10 @@ passes! {
         exact_numerics: bool = "false",
         tcgen05: bool = "true",
         fit_tcgen05: bool = "false",
+        fit_wgmma: bool = "false",
         warn_of_order: bool = "true",
     } = "tritongpu-accelerate-matmul", Any, |ir, diagnostics| {
-        let options = accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05, warn_of_order };
+        let options = accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05, fit_wgmma, warn_of_order };
         accelerate_matmul::run(ir, options, diagnostics)
     };
 

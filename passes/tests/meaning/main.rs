@@ -5,6 +5,7 @@ mod f32_dot;
 mod general;
 mod legalize;
 mod random;
+mod swap;
 
 use warploom_dialect::{Ir, PrintOptions};
 use warploom_emulator::interp;

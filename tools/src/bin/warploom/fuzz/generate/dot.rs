@@ -97,7 +97,7 @@ impl Generator {
     pub(super) fn tiles(&mut self, min_k: u32, uses_fma: bool) -> Tiles {
         let batch = if self.one_in(8) { vec![self.pick(&[1, 2, 4])] } else { Vec::new() };
         let count: u32 = batch.iter().product();
-        let mut m = self.pick(&[16, 32, 64, 64, 64, 128, 128, 128, 256]);
+        let mut m = self.pick(&[8, 16, 16, 32, 64, 64, 64, 128, 128, 128, 256]);
         let mut n = self.pick(&[8, 16, 16, 16, 32, 32, 64, 64, 128, 256]);
         let mut k = self.pick(&[16, 16, 32, 32, 64, 64, 128]).max(min_k);
         let max_products = if uses_fma { MAX_FMAS * self.threads } else { MAX_PRODUCTS.min(4096 * self.threads) };

@@ -1,0 +1,64 @@
+//! Where an operand of a dot comes from.
+
+use rustc_hash::FxHashSet;
+use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// Straight from memory, or from anywhere outside the dot's block.
+    Loaded,
+    /// Computed in registers each time, with no dot on the way.
+    Decoded,
+    /// Computed from the result of another dot.
+    Product,
+}
+
+impl Origin {
+    pub fn of(ir: &Ir, dot: Op, operand: Value) -> Self {
+        let is_computed = |op: &Op| op.block(ir) == dot.block(ir) && !is_load(ir, *op);
+        let mut pending: Vec<Op> = unmoved(ir, operand).op(ir).filter(is_computed).into_iter().collect();
+        let mut seen = FxHashSet::default();
+        while let Some(op) = pending.pop() {
+            if is_dot(ir, op) {
+                return Self::Product;
+            }
+            if seen.insert(op) {
+                pending.extend(op.operands(ir).iter().filter_map(|input| input.op(ir)).filter(is_computed));
+            }
+        }
+        if seen.is_empty() { Self::Loaded } else { Self::Decoded }
+    }
+}
+
+/// The tensor whose elements `value` only renumbers.
+pub fn unmoved(ir: &Ir, mut value: Value) -> Value {
+    use Opcode::*;
+    while let Some(op) = value.op(ir).filter(|op| matches!(op.opcode(ir), Trans | Reshape | ConvertLayout)) {
+        value = op.operand(ir, 0);
+    }
+    value
+}
+
+/// Whether something computed from `product` is multiplied by another dot, rather than added to.
+pub fn is_multiplied_again(ir: &Ir, product: Value) -> bool {
+    const ACCUMULATOR: u32 = 2;
+    let (mut pending, mut seen) = (vec![product], FxHashSet::default());
+    while let Some(value) = pending.pop() {
+        for slot in value.uses(ir) {
+            if is_dot(ir, slot.op) && slot.index != ACCUMULATOR {
+                return true;
+            }
+            let passes_on = if slot.op.has(ir, Traits::TERMINATOR) { slot.op.parent(ir) } else { Some(slot.op) };
+            pending.extend(passes_on.filter(|&op| seen.insert(op)).into_iter().flat_map(|op| op.results(ir)));
+        }
+    }
+    false
+}
+
+fn is_load(ir: &Ir, op: Op) -> bool {
+    matches!(op.opcode(ir), Opcode::Load | Opcode::DescriptorLoad | Opcode::DescriptorGather)
+}
+
+fn is_dot(ir: &Ir, op: Op) -> bool {
+    matches!(op.opcode(ir), Opcode::Dot | Opcode::DotScaled | Opcode::WarpGroupDot | Opcode::WarpGroupDotWait)
+}

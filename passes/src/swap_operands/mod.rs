@@ -1,0 +1,141 @@
+//! Computes `a * b + c` as `(b' * a' + c')'` where that suits `wgmma`, whose first operand has at least 64 rows and is
+//! the only one that can come from registers.
+//!
+//! Transposing a tensor moves no data, since it only renames the layout. The transpositions are still cancelled and
+//! moved out of loops, so that later passes see accumulators go straight from one dot to the next.
+
+mod policy;
+
+use std::cell::LazyCell;
+
+use warploom_dialect::ops::{DescriptorLoad, Dot, DotScaled, For, InputPrecision, Load, ScaledFormat, Trans};
+use warploom_dialect::{Builder, Ir, NewOp, Op, Opcode, Type, Value};
+
+use crate::accelerate_matmul::transpose::{transpose_matrices, transposed_scaled_dot};
+use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::origin::{Origin, is_multiplied_again, unmoved};
+use crate::canonicalize;
+use policy::Product;
+
+/// `wgmma` adds at least this many fp8 products in less than f32.
+const IMPRECISE_PRODUCTS: u32 = 32;
+
+pub fn run(ir: &mut Ir, num_warps: u32) {
+    let swapped = chosen(ir, num_warps);
+    if swapped.is_empty() {
+        return;
+    }
+    swapped.into_iter().for_each(|dot| swap(ir, dot));
+    canonicalize::run(ir);
+    while carry_transposed(ir) {
+        canonicalize::run(ir);
+    }
+}
+
+fn chosen(ir: &Ir, num_warps: u32) -> Vec<Op> {
+    let (axis, mut dots) = (LazyCell::new(|| AxisAnalysis::new(ir)), Vec::new());
+    ir.root().walk(ir, &mut |op| {
+        let gains = match (op.view::<Dot>(ir), op.view::<DotScaled>(ir)) {
+            (Some(dot), _) => describe(ir, dot, num_warps, &|| &axis).is_some_and(|it| policy::gains(&it)),
+            // Accelerate-matmul moves a lone scale to A in any case, and knows nothing of loops.
+            (_, Some(dot)) => match (dot.a_scale(ir), dot.b_scale(ir)) {
+                (Some(_), None) => false,
+                (None, Some(_)) => true,
+                _ => describe_scaled(ir, dot, num_warps).is_some_and(|it| policy::gains(&it)),
+            },
+            _ => false,
+        };
+        dots.extend(Some(op).filter(|op| gains && op.result(ir).encoding(ir).is_none()));
+    });
+    dots
+}
+
+/// What is the same for both kinds of dot. `None` if the shape rules a swap out.
+fn outline(ir: &Ir, dot: Op, num_warps: u32) -> Option<Product> {
+    let &[m, n] = dot.result(ir).shape(ir) else { return None };
+    policy::fits(m, n, num_warps).then(|| {
+        let [a, b] = [0, 1].map(|index| Origin::of(ir, dot, dot.operand(ir, index)));
+        let k_bits = dot.operand(ir, 0).shape(ir)[1] * dot.operand(ir, 0).ty(ir).element_bits(ir);
+        let is_chained = is_multiplied_again(ir, dot.result(ir));
+        Product { m, n, k_bits, num_warps, a, b, is_readable: true, is_chained }
+    })
+}
+
+fn describe<'a>(ir: &Ir, dot: Dot, num_warps: u32, axis: &dyn Fn() -> &'a AxisAnalysis) -> Option<Product> {
+    let is_fp8 = |value: Value| matches!(value.element(ir), Type::F8E4M3FN | Type::F8E5M2);
+    let has_instruction = match (dot.a(ir).element(ir), dot.out(ir).element(ir)) {
+        (Type::F16, Type::F16 | Type::F32) | (Type::BF16, Type::F32) | (Type::I8, Type::I32) => true,
+        (Type::F32, Type::F32) => dot.precision(ir) == InputPrecision::Tf32,
+        (_, Type::F32) => is_fp8(dot.a(ir)) && is_fp8(dot.b(ir)) && dot.max_imprecise_acc(ir) >= IMPRECISE_PRODUCTS,
+        _ => false,
+    };
+    let product = has_instruction.then(|| outline(ir, *dot, num_warps))??;
+    // Tensor cores transpose only 16-bit elements.
+    let is_readable = dot.a(ir).ty(ir).element_bits(ir) == 16
+        || !policy::gains(&product)
+        || [(dot.a(ir), 1), (dot.b(ir), 0)].into_iter().all(|(operand, k)| lies_along(ir, operand, k, axis));
+    Some(Product { is_readable, ..product })
+}
+
+fn describe_scaled(ir: &Ir, dot: DotScaled, num_warps: u32) -> Option<Product> {
+    let product = outline(ir, *dot, num_warps)?;
+    let origin = |own, format, scale: Option<Value>| {
+        let is_decoded = scale.is_some() || !matches!(format, ScaledFormat::Bf16 | ScaledFormat::Fp16);
+        if own == Origin::Loaded && is_decoded { Origin::Decoded } else { own }
+    };
+    let (a, b) =
+        (origin(product.a, dot.a_format(ir), dot.a_scale(ir)), origin(product.b, dot.b_format(ir), dot.b_scale(ir)));
+    Some(Product { a, b, ..product })
+}
+
+/// Whether `operand` is contiguous along `dim`, if it comes from memory.
+fn lies_along<'a>(ir: &Ir, operand: Value, dim: usize, axis: &dyn Fn() -> &'a AxisAnalysis) -> bool {
+    if let Some(trans) = operand.producer::<Trans>(ir) {
+        return lies_along(ir, trans.src(ir), trans.order(ir)[dim] as usize, axis);
+    }
+    match operand.producer::<Load>(ir) {
+        Some(load) => axis().of(load.ptr(ir)).contiguity(dim) > 1,
+        None => dim == 1 || unmoved(ir, operand).producer::<DescriptorLoad>(ir).is_none(),
+    }
+}
+
+fn swap(ir: &mut Ir, dot: Op) {
+    let result = match dot.view::<DotScaled>(ir) {
+        Some(scaled) => transposed_scaled_dot(ir, scaled),
+        None => {
+            let (b, mut new) = (&mut Builder::before(ir, dot), NewOp::new(Opcode::Dot));
+            new.operands = [1, 0, 2].map(|index| transpose_matrices(b, dot.operand(b.ir, index)))[..].into();
+            new.result_types.push(new.operands[2].ty(b.ir));
+            new.attrs = dot.attrs(b.ir).into();
+            let product = b.insert(new).result(b.ir);
+            transpose_matrices(b, product)
+        }
+    };
+    ir.replace_op(dot, &[result]);
+}
+
+/// A loop that transposes a carried tensor, and transposes it back, carries the transposition. Says whether one did.
+fn carry_transposed(ir: &mut Ir) -> bool {
+    let mut changed = false;
+    for for_op in ir.root().find_all::<For>(ir) {
+        for index in 0..for_op.outs(ir).len() {
+            let Some(trans) = for_op.yielded(ir)[index].producer::<Trans>(ir) else { continue };
+            let (carried, next) = (for_op.carried(ir)[index], trans.src(ir));
+            let is_swap = |trans: Trans| trans.order(ir)[..] == [1, 0];
+            if !is_swap(trans) || carried.only_use(ir).and_then(|slot| slot.op.view(ir)).is_none_or(|it| !is_swap(it)) {
+                continue;
+            }
+            let init = for_op.inits(ir)[index];
+            let init = transpose_matrices(&mut Builder::before(ir, *for_op), init);
+            ir.set_operand(*for_op, For::FIRST_INIT + index, init);
+            for_op.set_yielded(ir, carried, next);
+            for value in [carried, for_op.outs(ir)[index]] {
+                ir.set_type(value, next.ty(ir));
+                let restored = transpose_matrices(&mut Builder::after_value(ir, value), value);
+                ir.replace_uses_if(value, restored, |ir, slot| Some(slot.op) != restored.op(ir));
+            }
+            changed = true;
+        }
+    }
+    changed
+}
