@@ -9,6 +9,7 @@ mod dtype;
 mod error;
 mod operation;
 mod parameters;
+pub mod weights;
 
 pub use device::Device;
 pub use dtype::DType;
