@@ -1,0 +1,134 @@
+use safetensors::{Dtype, SafeTensors};
+use warploom_kernels::weights::checkpoint::{Checkpoint, Convention, LoadOptions};
+use warploom_kernels::weights::{Code, Group, Zeros};
+
+use crate::{Model, assert_refused, f32_bytes, fixture};
+
+fn libraries() -> Vec<u8> {
+    std::fs::read(fixture("libraries.safetensors")).unwrap()
+}
+
+fn layers(file: &SafeTensors<'_>) -> Vec<String> {
+    file.names().into_iter().filter_map(|name| Some(name.strip_suffix(".expected")?.to_owned())).collect()
+}
+
+#[test]
+fn layers_load_to_the_values_of_the_libraries_that_packed_them() {
+    let (bytes, checkpoint) = (libraries(), Checkpoint::open(&fixture("libraries.safetensors")).unwrap());
+    let file = SafeTensors::deserialize(&bytes).unwrap();
+    assert_eq!(layers(&file).len(), 23);
+    for layer in layers(&file) {
+        let convention = (layer == "gptq_v2").then_some(Convention::GptqV2);
+        let weights = checkpoint.load(&layer, LoadOptions { convention, ..LoadOptions::default() }).unwrap();
+        let (found, expected) = (weights.dequantize(), file.tensor(&format!("{layer}.expected")).unwrap());
+        let (values, tolerance): (Vec<f32>, f32) = match expected.dtype() {
+            Dtype::F32 => {
+                (expected.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(), 2e-7)
+            }
+            _ => (expected.data().as_chunks().0.iter().map(|&[a, b]| f32::from_le_bytes([0, 0, a, b])).collect(), 8e-3),
+        };
+        assert_eq!((found.len(), expected.shape().last()), (values.len(), Some(&weights.ty().shape.columns)));
+        for (found, expected) in found.iter().zip(values) {
+            assert!((found - expected).abs() <= tolerance * expected.abs(), "{layer}: {found} is not {expected}");
+        }
+        assert_eq!(weights.parts().bias.is_empty(), file.tensor(&format!("{layer}.bias")).is_err());
+    }
+}
+
+#[test]
+fn a_tensor_of_another_shape_or_none_is_never_a_panic() {
+    let bytes = libraries();
+    let file = SafeTensors::deserialize(&bytes).unwrap();
+    for layer in layers(&file) {
+        let owned: Vec<_> = file.iter().filter(|(name, _)| name.starts_with(&format!("{layer}."))).collect();
+        let sound: Vec<_> = owned.iter().map(|(name, view)| (*name, view.dtype(), view.shape(), view.data())).collect();
+        for (index, &(name, dtype, _, data)) in sound.iter().enumerate().filter(|(_, row)| !row.0.ends_with("expected"))
+        {
+            let size = dtype.bitsize() / 8;
+            for shape in [&[0][..], &[], &[3], &[3, 1], &[1, 3], &[1, 1, 3]] {
+                let (mut tensors, mut contents) = (sound.clone(), data.to_vec());
+                contents.resize(shape.iter().product::<usize>() * size, 0);
+                tensors[index] = (name, dtype, shape, &contents);
+                if let Err(error) = Model::of(&tensors).load(&layer) {
+                    assert!(error.to_string().contains(&format!("\"{layer}")), "{name} as {shape:?}: {error}");
+                }
+            }
+        }
+    }
+}
+
+/// Eight rows of eight 4-bit codes that are all 9, with scales of 1.
+fn gptq(zeros: u32, index: &[i32]) -> Model {
+    let index: Vec<u8> = index.iter().flat_map(|group| group.to_le_bytes()).collect();
+    Model::of(&[
+        ("l.qweight", Dtype::I32, &[1, 8], &[0x99; 32]),
+        ("l.qzeros", Dtype::I32, &[1, 1], &zeros.to_le_bytes()),
+        ("l.scales", Dtype::F32, &[1, 8], &f32_bytes(&[1.0; 8])),
+        ("l.g_idx", Dtype::I32, &[index.len() / 4], &index),
+    ])
+}
+
+#[test]
+fn gptq_zeros_follow_the_configuration() {
+    let first_column = |model: Model| model.load("l").unwrap().dequantize().into_iter().step_by(8).collect::<Vec<_>>();
+    assert_eq!(first_column(gptq(0x7777_70f7, &[]))[..3], [1.0, 9.0, 8.0]);
+    let version_2 = gptq(0x7777_70f7, &[]).with_config(r#"{"quant_method": "gptq", "checkpoint_format": "gptq_v2"}"#);
+    assert_eq!(first_column(version_2)[..3], [2.0, -6.0, 9.0]);
+
+    let format = gptq(0x7777_7777, &[0; 8]).load("l").unwrap().ty().format.clone();
+    assert_eq!(
+        (format.zeros(), format.scaling.unwrap().group, format.code),
+        (Zeros::None, Group::Channel, Code::Signed(4))
+    );
+}
+
+#[test]
+fn what_is_unclear_or_wrong_is_said() {
+    assert_refused(gptq(0, &[]).with_config(r#"{"quant_method": "awq"}"#).load("l"), "config.json says awq, but");
+    assert_refused(gptq(0, &[]).with_config(r#"{"checkpoint_format": "marlin"}"#).load("l"), "repacked for marlin");
+    assert_refused(gptq(0, &[]).with_config("{").load("l"), "cannot read the config.json");
+    assert_refused(gptq(0, &[0, 0, 0, 1, 0, 0, 0, 0]).load("l"), "tensor \"l.g_idx\": it names group 1");
+    assert_refused(gptq(0, &[0; 40]).load("l"), "tensor \"l.g_idx\": its shape is [40]");
+    assert_refused(gptq(0, &[]).load("m"), "no layer \"m\" in a known format; the checkpoint has [\"l.g_idx\"");
+    assert_refused(Model::of(&[("l.weight", Dtype::F32, &[1, 1], &[0; 4])]).load("l"), "not quantized");
+}
+
+#[test]
+fn fp8_blocks_may_be_partial() {
+    let one_and_a_half = [0x3c; 129 * 130];
+    let model = |shape: &[usize]| {
+        let scales = f32_bytes(&[1.0, 2.0, 4.0, 8.0]);
+        Model::of(&[
+            ("l.weight", Dtype::F8_E4M3, &[129, 130], &one_and_a_half),
+            ("l.weight_scale_inv", Dtype::F32, shape, &scales),
+        ])
+    };
+    let values = model(&[2, 2]).load("l").unwrap().dequantize();
+    assert_eq!([127 * 130 + 127, 128, 128 * 130, 128 * 130 + 129].map(|index| values[index]), [1.5, 3.0, 6.0, 12.0]);
+    assert_refused(model(&[4, 1]).load("l"), "tensor \"l.weight_scale_inv\": its shape is [4, 1]");
+}
+
+#[test]
+fn a_second_nvfp4_scale_multiplies() {
+    let model = Model::of(&[
+        ("l.weight", Dtype::U8, &[1, 8], &[0xf1; 8]),
+        ("l.weight_scale", Dtype::F8_E4M3, &[1, 1], &[0x40]),
+        ("l.weight_scale_2", Dtype::F32, &[], &f32_bytes(&[0.25])),
+    ]);
+    assert_eq!(model.load("l").unwrap().dequantize()[..2], [0.25, -3.0]);
+}
+
+#[test]
+fn a_ternary_buffer_has_its_scales_first() {
+    let buffer = [&[0x00, 0x3c, 0x00, 0x40][..], &[0b11_10_01_00; 64]].concat();
+    let model = Model::of(&[("l", Dtype::U8, &[68], &buffer)]);
+    assert_refused(model.load("l"), "say --format ternary");
+    let load = |columns| {
+        let options = LoadOptions { convention: Some(Convention::Ternary), columns, packing: None };
+        Checkpoint::open(model.0.path()).unwrap().load("l", options)
+    };
+    assert_eq!(load(Some(128)).unwrap().dequantize()[124..132], [-1.0, 0.0, 1.0, 0.0, -2.0, 0.0, 2.0, 0.0]);
+    assert_refused(load(Some(384)), "68 bytes are not whole rows");
+    assert_refused(load(Some(100)), "multiple of 128");
+    assert_refused(load(None), "does not record its shape");
+}
