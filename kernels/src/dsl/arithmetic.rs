@@ -104,6 +104,13 @@ impl<'k> Val<'k> {
         (self + (divisor - 1)).binary(Opcode::DivUI, divisor)
     }
 
+    /// The quotient and the remainder of numbers that are not negative.
+    pub fn div_rem(self, divisor: impl Promote<'k>) -> (Self, Self) {
+        let divisor = divisor.beside(self);
+        let quotient = self.binary(Opcode::DivUI, divisor);
+        (quotient, self - quotient * divisor)
+    }
+
     /// `self * factor + addend`, rounded once.
     pub fn fma(self, factor: impl Promote<'k>, addend: impl Promote<'k>) -> Self {
         let operands = broadcast_together([self, factor.beside(self), addend.beside(self)]).map(|val| val.value);

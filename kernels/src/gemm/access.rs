@@ -1,0 +1,206 @@
+//! Reading and writing parts of a [`Matrix`] in a kernel.
+
+use crate::dsl::{Descriptor, Kernel, Val};
+use crate::matrix::VECTOR_BYTES;
+use crate::{Argument, DType, Matrix, Parameters};
+
+/// Where a tile starts. Along its lines, that must be a multiple of its size.
+#[derive(Clone, Copy)]
+pub struct Tile<'k> {
+    /// Ignored by a matrix that has one batch.
+    pub batch: Val<'k>,
+    pub row: Val<'k>,
+    pub column: Val<'k>,
+}
+
+/// Some rows or some columns.
+#[derive(Clone, Copy)]
+pub struct Lines<'k> {
+    /// A vector, or a scalar that stands for all.
+    pub indices: Val<'k>,
+    /// Which of them exist, if not all.
+    pub mask: Option<Val<'k>>,
+}
+
+impl<'k> Lines<'k> {
+    /// `count` neighbours, of which those below `end` exist.
+    pub fn run(first: Val<'k>, count: u32, end: Val<'k>) -> Self {
+        let indices = first + first.kernel.range(count);
+        Self { indices, mask: Some(indices.lt(end)) }
+    }
+
+    pub fn single(index: Val<'k>) -> Self {
+        Self { indices: index, mask: None }
+    }
+
+    /// Vectors become columns if `axis` is 1, and rows if it is 0.
+    fn expanded(self, axis: u32) -> Self {
+        let expand = |val: Val<'k>| if val.shape().is_empty() { val } else { val.expand_dims(axis) };
+        Self { indices: expand(self.indices), mask: self.mask.map(expand) }
+    }
+}
+
+impl Matrix {
+    pub fn declare(&self, name: &'static str, address: Argument, parameters: &mut Parameters) {
+        let limit = |is_along_lines: bool| if is_along_lines { self.vector() } else { 1 };
+        parameters.pointer(name, self.dtype, self.alignment.min(VECTOR_BYTES), address);
+        parameters.size((name, "rows"), self.rows, limit(!self.is_row_major()));
+        parameters.size((name, "columns"), self.columns, limit(self.is_row_major()));
+        // The name says whether there can be a descriptor and which way the lines run, so the key does too.
+        parameters.stride((name, self.stride_name()), self.leading, self.vector());
+        if self.batches > 1 {
+            parameters.size((name, "batches"), self.batches, 1);
+            parameters.stride((name, "batch_stride"), self.batch_stride, self.vector());
+        }
+    }
+
+    fn stride_name(&self) -> &'static str {
+        match (self.is_row_major(), self.has_descriptor()) {
+            (true, true) => "row_pitch",
+            (true, false) => "row_stride",
+            (false, true) => "column_pitch",
+            (false, false) => "column_stride",
+        }
+    }
+
+    pub fn bind<'k>(&self, k: &'k Kernel, name: &'static str) -> BoundMatrix<'k> {
+        BoundMatrix {
+            base: k.param(name),
+            rows: k.param((name, "rows")),
+            columns: k.param((name, "columns")),
+            leading: k.param((name, self.stride_name())),
+            batches: k.optional_param((name, "batches")).zip(k.optional_param((name, "batch_stride"))),
+            layout: *self,
+        }
+    }
+}
+
+/// A matrix whose address and sizes are parameters.
+#[derive(Clone, Copy)]
+pub struct BoundMatrix<'k> {
+    pub base: Val<'k>,
+    pub rows: Val<'k>,
+    pub columns: Val<'k>,
+    pub leading: Val<'k>,
+    /// Their number and their stride.
+    batches: Option<(Val<'k>, Val<'k>)>,
+    layout: Matrix,
+}
+
+impl<'k> BoundMatrix<'k> {
+    /// Pointers to the elements where the rows cross the columns, and which of them exist.
+    fn pointers(&self, batch: Val<'k>, rows: Lines<'k>, columns: Lines<'k>) -> (Val<'k>, Option<Val<'k>>) {
+        let (rows, columns) = (rows.expanded(1), columns.expanded(0));
+        let (lines, within) = if self.layout.is_row_major() { (rows, columns) } else { (columns, rows) };
+        let base = self.batches.map_or(self.base, |(_, stride)| self.base + batch.to(DType::I64) * stride);
+        let mask = [rows.mask, columns.mask].into_iter().flatten().reduce(|rows, columns| rows & columns);
+        (base + lines.indices.to(DType::I64) * self.leading + within.indices, mask)
+    }
+
+    /// Any rows by any columns, with zero where they do not exist. Beside a vector, a scalar is a dimension of 1.
+    pub fn gather(&self, batch: Val<'k>, rows: Lines<'k>, columns: Lines<'k>) -> Val<'k> {
+        match self.pointers(batch, rows, columns) {
+            (pointers, Some(mask)) => pointers.load_if(mask),
+            (pointers, None) => pointers.load(),
+        }
+    }
+
+    pub fn scatter(&self, batch: Val<'k>, rows: Lines<'k>, columns: Lines<'k>, values: Val<'k>) {
+        match self.pointers(batch, rows, columns) {
+            (pointers, Some(mask)) => pointers.store_if(mask, values),
+            (pointers, None) => pointers.store(values),
+        }
+    }
+
+    /// A tile of `shape`, through pointers.
+    pub fn load(&self, at: Tile<'k>, [rows, columns]: [u32; 2]) -> Val<'k> {
+        self.gather(at.batch, Lines::run(at.row, rows, self.rows), Lines::run(at.column, columns, self.columns))
+    }
+
+    pub fn store(&self, at: Tile<'k>, values: Val<'k>) {
+        let shape = values.shape();
+        let (rows, columns) = (Lines::run(at.row, shape[0], self.rows), Lines::run(at.column, shape[1], self.columns));
+        self.scatter(at.batch, rows, columns, values);
+    }
+
+    /// Like [`load`](Self::load), but a matrix of one row or one column gives only that, to be broadcast. Whatever
+    /// calls this must have [`Matrix::spread`] in its key.
+    pub fn load_spread(&self, at: Tile<'k>, [rows, columns]: [u32; 2]) -> Val<'k> {
+        let lines = |size: u32, first: Val<'k>, count: u32, end: Val<'k>| match size {
+            1 => Lines::single(first.kernel.int(0)),
+            _ => Lines::run(first, count, end),
+        };
+        let rows = lines(self.layout.rows, at.row, rows, self.rows);
+        self.gather(at.batch, rows, lines(self.layout.columns, at.column, columns, self.columns))
+    }
+
+    /// This program's tile, in a launch on [`Matrix::grid_of_tiles`].
+    pub fn tile_of_program(&self, [rows, columns]: [u32; 2]) -> Tile<'k> {
+        let k = self.base.kernel;
+        let (rest, column) = k.program_id(0).div_rem(self.columns.div_ceil(columns));
+        let (batch, row) = if self.batches.is_some() { rest.div_rem(self.rows.div_ceil(rows)) } else { (k.int(0), rest) };
+        Tile { batch, row: row * rows, column: column * columns }
+    }
+
+    /// The fastest way to load tiles of `shape`. Call it outside all loops.
+    pub fn reader(self, shape: [u32; 2]) -> TileAccess<'k> {
+        self.access(shape, self.layout.has_descriptor())
+    }
+
+    /// The fastest way to store tiles of `shape`. Call it outside all loops.
+    pub fn writer(self, shape: [u32; 2]) -> TileAccess<'k> {
+        self.access(shape, self.layout.has_descriptor() && self.layout.is_whole_vectors())
+    }
+
+    fn access(self, shape: [u32; 2], by_descriptor: bool) -> TileAccess<'k> {
+        let (mut sizes, mut block, mut strides) = (vec![self.rows, self.columns], shape.to_vec(), vec![self.leading]);
+        if !self.layout.is_row_major() {
+            sizes.reverse();
+            block.reverse();
+        }
+        if let Some((batches, stride)) = self.batches {
+            sizes.insert(0, batches);
+            block.insert(0, 1);
+            strides.insert(0, stride);
+        }
+        let descriptor = by_descriptor.then(|| self.base.descriptor(&sizes, &strides, &block));
+        TileAccess { matrix: self, shape, descriptor }
+    }
+}
+
+/// Loads or stores tiles of one shape: through a descriptor if the alignment allows, and else through pointers.
+#[derive(Clone)]
+pub struct TileAccess<'k> {
+    pub matrix: BoundMatrix<'k>,
+    shape: [u32; 2],
+    descriptor: Option<Descriptor<'k>>,
+}
+
+impl<'k> TileAccess<'k> {
+    fn indices(&self, Tile { batch, row, column }: Tile<'k>) -> Vec<Val<'k>> {
+        let place = if self.matrix.layout.is_row_major() { [row, column] } else { [column, row] };
+        self.matrix.batches.map(|_| batch).into_iter().chain(place).collect()
+    }
+
+    /// Zero outside the matrix.
+    pub fn load(&self, at: Tile<'k>) -> Val<'k> {
+        match &self.descriptor {
+            Some(descriptor) => descriptor.load(&self.indices(at)).transposed_if(!self.matrix.layout.is_row_major()),
+            None => self.matrix.load(at, self.shape),
+        }
+    }
+
+    pub fn store(&self, at: Tile<'k>, values: Val<'k>) {
+        match &self.descriptor {
+            Some(descriptor) => {
+                descriptor.store(&self.indices(at), values.transposed_if(!self.matrix.layout.is_row_major()));
+            }
+            None => self.matrix.store(at, values),
+        }
+    }
+
+    /// A [`Reader`](super::Reader) of the rows from `row` on, for a matrix whose columns are K.
+    pub fn along_k(&self, batch: Val<'k>, row: Val<'k>) -> impl Fn(Val<'k>) -> Val<'k> {
+        move |step| self.load(Tile { batch, row, column: step * self.shape[1] })
+    }
+}

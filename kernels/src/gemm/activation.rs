@@ -1,0 +1,39 @@
+//! Functions that are applied to each result.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use warploom_dialect::Opcode;
+
+use crate::dsl::{Promote, Val};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Activation {
+    #[default]
+    None,
+    Relu,
+    /// With the error function.
+    Gelu,
+    /// The approximation with `tanh`.
+    GeluTanh,
+    Silu,
+}
+
+impl Activation {
+    pub fn apply(self, x: Val<'_>) -> Val<'_> {
+        match self {
+            Self::None => x,
+            Self::Relu => x.max(0),
+            Self::Gelu => x * (x * FRAC_1_SQRT_2).unary(Opcode::Erf).fma(0.5, 0.5),
+            // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
+            Self::GeluTanh => {
+                let slope = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+                x * sigmoid(x * (x * x).fma(0.044715 * slope, slope))
+            }
+            Self::Silu => x * sigmoid(x),
+        }
+    }
+}
+
+pub fn sigmoid(x: Val<'_>) -> Val<'_> {
+    1.0.beside(x) / ((-x).unary(Opcode::Exp) + 1.0)
+}

@@ -1,0 +1,156 @@
+//! The tilings that are worth trying.
+
+use super::{Schedule, Tiling, Unit, Workload};
+use crate::Device;
+
+/// Tuning compiles and times this many.
+const MAX_CANDIDATES: usize = 20;
+/// Of those, this many differ from a better one only in their bands.
+const BAND_VARIANTS: usize = 2;
+/// The model may be wrong about a shape of tile, so no one shape gets more places than this.
+const PER_SHAPE: usize = 2;
+/// What the model takes to be this much slower than the best is not timed.
+const HOPELESS: f64 = 1.75;
+
+/// An M above this gains nothing from being the dot's right side.
+const MAX_SWAPPED_M: u32 = 256;
+const SPLITS: [u32; 9] = [1, 2, 3, 4, 6, 8, 12, 16, 32];
+/// A part of K must be long enough to fill the pipeline.
+const MIN_SPLIT_STEPS: u32 = 4;
+
+/// The choices for one unit.
+struct Menu {
+    /// A thread block's rows, columns and warps.
+    blocks: &'static [[u32; 3]],
+    step_bytes: &'static [u32],
+    stages: &'static [u32],
+    ctas: &'static [u32],
+}
+
+const LARGE_FIRST: &[[u32; 3]] = &[
+    [128, 256, 8],
+    [256, 128, 8],
+    [128, 128, 8],
+    [128, 128, 4],
+    [64, 256, 4],
+    [128, 64, 8],
+    [64, 128, 4],
+    [64, 64, 4],
+    [128, 32, 8],
+    [64, 32, 4],
+    [128, 16, 8],
+    [64, 16, 4],
+];
+
+const IN_REGISTERS: &[[u32; 3]] = &[
+    [128, 256, 8],
+    [256, 128, 8],
+    [128, 128, 8],
+    [128, 128, 4],
+    [128, 64, 4],
+    [64, 128, 4],
+    [64, 64, 4],
+    [32, 128, 4],
+    [32, 64, 4],
+    [64, 32, 4],
+    [32, 32, 4],
+    [16, 128, 4],
+    [16, 64, 4],
+    [64, 16, 4],
+];
+
+fn menu(unit: Unit) -> Menu {
+    match unit {
+        Unit::Wgmma => Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 5, 6, 8, 12], ctas: &[1, 2, 4] },
+        Unit::Tcgen05 => Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 6, 8], ctas: &[1] },
+        Unit::MmaSync => Menu { blocks: IN_REGISTERS, step_bytes: &[64, 128, 256], stages: &[3, 4, 5], ctas: &[1] },
+        Unit::Fma => Menu { blocks: IN_REGISTERS, step_bytes: &[64, 128], stages: &[2, 3, 4], ctas: &[1] },
+    }
+}
+
+/// Every tiling on the menu that fits the device, each with the band that suits it.
+pub fn tilings(workload: &Workload, device: &Device) -> Vec<Tiling> {
+    let unit = workload.unit(device.target);
+    let menu = menu(unit);
+    // FMA widens narrow operands first.
+    let element_bytes = if unit == Unit::Fma { workload.sum_bytes() } else { workload.dtype.bytes() };
+    let mut found = Vec::new();
+    for shape in shapes(&menu, workload, device) {
+        for tile_k in menu.step_bytes.iter().map(|bytes| (bytes / element_bytes).max(32 / workload.dtype.bytes())) {
+            for &stages in menu.stages {
+                let whole = Tiling { tile_k, stages, ..shape };
+                if whole.check(workload, device).is_ok() && !found.contains(&with_band(whole, workload, device)) {
+                    let split = splits(whole, workload, device).filter(|tiling| tiling.check(workload, device).is_ok());
+                    found.extend(split.map(|tiling| with_band(tiling, workload, device)));
+                }
+            }
+        }
+    }
+    found
+}
+
+fn shapes(menu: &Menu, workload: &Workload, device: &Device) -> Vec<Tiling> {
+    let may_swap = workload.unit(device.target).is_asynchronous() && workload.m <= MAX_SWAPPED_M;
+    let is_copied_whole = workload.through_registers == [false; 2] && !workload.is_split_precision();
+    let persistent = workload.has_producer(device.target);
+    let mut shapes = Vec::new();
+    for &[rows, columns, warps] in menu.blocks {
+        for &ctas in menu.ctas.iter().filter(|&&ctas| ctas == 1 || is_copied_whole) {
+            for swapped in [false, true].into_iter().filter(|&swapped| may_swap || !swapped) {
+                let [tile_m, tile_n] = if swapped { [columns, rows * ctas] } else { [rows * ctas, columns] };
+                // A tile of which half lies outside the matrix loses to a smaller one.
+                let is_used = |tile: u32, size: u32| tile <= 64 || tile / 2 < size;
+                if is_used(tile_m, workload.m) && is_used(tile_n, workload.n) {
+                    shapes.push(Tiling { ctas, swapped, persistent, ..Tiling::new([tile_m, tile_n, 0], warps, 0) });
+                }
+            }
+        }
+    }
+    shapes
+}
+
+/// K is split only to give idle SMs work.
+fn splits(whole: Tiling, workload: &Workload, device: &Device) -> impl Iterator<Item = Tiling> {
+    let (schedule, resident) = (Schedule::new(workload, &whole), u64::from(whole.resident_programs(workload, device)));
+    let helps = move |splits: u32| {
+        schedule.items() * u64::from(splits) <= 4 * resident && schedule.steps_per_item() >= splits * MIN_SPLIT_STEPS
+    };
+    SPLITS.into_iter().filter(move |&splits| splits == 1 || helps(splits)).map(move |splits| Tiling { splits, ..whole })
+}
+
+/// The tiles that run together read the least if they make a square.
+fn with_band(tiling: Tiling, workload: &Workload, device: &Device) -> Tiling {
+    let [a_bits, b_bits] = workload.bits.map(f64::from);
+    let aspect = f64::from(tiling.tile_n) * b_bits / (f64::from(tiling.tile_m) * a_bits);
+    let side = (f64::from(tiling.resident_programs(workload, device)) * aspect).sqrt();
+    let rows = workload.m.div_ceil(tiling.tile_m).next_power_of_two();
+    Tiling { band: (1 << side.log2().round() as u32).min(rows), ..tiling }
+}
+
+/// A short and varied list of the cheapest, best first. `tiling` finds the tiling in a configuration.
+pub fn best_tilings<C: Copy>(
+    mut costed: Vec<(f64, C)>,
+    workload: &Workload,
+    tiling: impl Fn(&mut C) -> &mut Tiling,
+) -> Vec<C> {
+    costed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let limit = costed.first().map_or(0.0, |&(cost, _)| cost * HOPELESS);
+    let (mut best, mut shapes) = (Vec::new(), Vec::new());
+    for (_, mut config) in costed.into_iter().take_while(|&(cost, _)| cost <= limit) {
+        let own = *tiling(&mut config);
+        let shape = (own.shape(), own.ctas, own.swapped);
+        if best.len() < MAX_CANDIDATES - BAND_VARIANTS && shapes.iter().filter(|&&other| other == shape).count() < PER_SHAPE {
+            shapes.push(shape);
+            best.push(config);
+        }
+    }
+    if let Some(mut first) = best.first().copied() {
+        let Tiling { band, tile_m, .. } = *tiling(&mut first);
+        let others = [band / 2, band * 2].into_iter().filter(|&other| other > 0 && other.min(band) < workload.m.div_ceil(tile_m));
+        for other in others {
+            tiling(&mut first).band = other;
+            best.push(first);
+        }
+    }
+    best
+}

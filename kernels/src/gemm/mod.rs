@@ -1,0 +1,35 @@
+//! The pieces that every matmul kernel of the library is made of.
+//!
+//! ```text
+//! for each item of the schedule:           schedule.rs
+//!     for each step along K:               main_loop.rs
+//!         sum += read(a) * read(b)         access.rs, or any other `Reader`
+//!     store(epilogue(sum))                 epilogue.rs, or split_k.rs and then a second kernel
+//! ```
+//!
+//! A piece that needs parameters has `declare`, which adds them, and `bind`, which finds them again in the kernel.
+//! `tiling.rs` has the choices that all share, `candidates.rs` lists them, and `cost.rs` ranks them.
+
+mod access;
+mod activation;
+mod candidates;
+mod cost;
+mod epilogue;
+mod main_loop;
+mod repack;
+mod schedule;
+mod split_k;
+mod tiling;
+mod workload;
+
+pub use access::{BoundMatrix, Lines, Tile, TileAccess};
+pub use activation::{Activation, sigmoid};
+pub use candidates::{best_tilings, tilings};
+pub use cost::{copy_microseconds, microseconds};
+pub use epilogue::{BoundEpilogue, Epilogue, saturate};
+pub use main_loop::{Accumulation, MainLoop, PROMOTION_TERMS, Precision, Reader, Scaled};
+pub use repack::Repack;
+pub use schedule::{Item, Schedule, banded};
+pub use split_k::Partials;
+pub use tiling::{Tiling, bucket};
+pub use workload::{Unit, Workload};

@@ -1,0 +1,186 @@
+//! How a product is cut up, and the resources that this takes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Schedule, Unit, Workload};
+use crate::{DType, Device};
+
+const WARP: u32 = 32;
+const REGISTERS_PER_SM: u32 = 65_536;
+/// What the driver takes of an SM's shared memory for each block.
+const SHARED_PER_BLOCK: u32 = 1024;
+/// Barriers, and padding to the alignment of swizzled buffers.
+const SHARED_OVERHEAD: u32 = 1024;
+/// The least that the epilogue needs for a piece of the output, when the rings stay in use beside it.
+const OUTPUT_PIECE_BYTES: u32 = 32 * 1024;
+/// For addresses, counters and operand fragments.
+const OTHER_REGISTERS: u32 = 56;
+const MAX_REGISTERS: u32 = 232;
+const PRODUCER_WARPS: u32 = 4;
+const MAX_SPLITS: u32 = 32;
+
+/// The greatest M that shares a tuning result with `m`: a power of two up to 128, then four to each doubling.
+pub fn bucket(m: u32) -> u64 {
+    let power = u64::from(m).next_power_of_two();
+    if power <= 128 { power.max(8) } else { u64::from(m).next_multiple_of((power / 8).max(64)) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Tiling {
+    /// Of one program, which is a cluster if `ctas` is above 1.
+    pub tile_m: u32,
+    pub tile_n: u32,
+    pub tile_k: u32,
+    pub warps: u32,
+    pub stages: u32,
+    /// Thread blocks in a cluster. They divide the rows of the dot, and share its right operand.
+    pub ctas: u32,
+    /// Whether the dot computes the transposed tile, so that B is its left operand.
+    pub swapped: bool,
+    /// The parts that K is cut into.
+    pub splits: u32,
+    /// The height, in tiles, of the bands in which tiles are visited.
+    pub band: u32,
+    /// Whether a program takes many tiles.
+    pub persistent: bool,
+}
+
+impl Tiling {
+    pub fn new([tile_m, tile_n, tile_k]: [u32; 3], warps: u32, stages: u32) -> Self {
+        Self { tile_m, tile_n, tile_k, warps, stages, ctas: 1, swapped: false, splits: 1, band: 8, persistent: true }
+    }
+
+    pub fn shape(&self) -> [u32; 2] {
+        [self.tile_m, self.tile_n]
+    }
+
+    /// A pair for A and B, as one for the dot's left and right operands; or the reverse.
+    pub fn oriented<T>(&self, [a, b]: [T; 2]) -> [T; 2] {
+        if self.swapped { [b, a] } else { [a, b] }
+    }
+
+    pub fn dot_shape(&self) -> [u32; 2] {
+        self.oriented(self.shape())
+    }
+
+    /// One thread block's part of the dot.
+    pub fn block_shape(&self) -> [u32; 2] {
+        let [rows, columns] = self.dot_shape();
+        [rows / self.ctas, columns]
+    }
+
+    /// The bytes that one thread block takes in at each step, for the left and the right operand.
+    pub fn step_bytes(&self, workload: &Workload) -> [u32; 2] {
+        let (lines, bits) = (self.block_shape(), self.oriented(workload.bits));
+        [0, 1].map(|side| lines[side] * self.tile_k * bits[side] / 8)
+    }
+
+    /// An estimate of a thread block's shared memory, from above.
+    pub fn shared_bytes(&self, workload: &Workload, device: &Device) -> u32 {
+        let (unit, [rows, columns]) = (workload.unit(device.target), self.block_shape());
+        let step: u32 = self.step_bytes(workload).iter().sum();
+        let has_producer = workload.has_producer(device.target);
+        let slots = if unit.is_asynchronous() || has_producer { self.stages } else { (self.stages - 1).max(1) };
+        let widened = |bytes: u32| (rows + columns) * self.tile_k * bytes;
+        let staged = match unit {
+            _ if workload.is_split_precision() => widened(8),
+            Unit::Fma if workload.dtype.bytes() < 4 => widened(4),
+            _ if workload.through_registers != [false; 2] => step,
+            _ => 0,
+        };
+        let output_bytes = if self.splits > 1 { workload.sum_bytes() } else { workload.output_bytes };
+        let (rings, output) = (slots * step + staged, rows * columns * output_bytes);
+        let both = if self.persistent { rings + output.min(OUTPUT_PIECE_BYTES) } else { rings.max(output) };
+        both + SHARED_OVERHEAD
+    }
+
+    /// An estimate of a thread's registers.
+    fn registers(&self, workload: &Workload, device: &Device) -> u32 {
+        let ([rows, columns], thread_words) = (self.block_shape(), self.warps * WARP * 4);
+        let unit = workload.unit(device.target);
+        let is_doubled = workload.promotes || workload.is_split_precision() && unit != Unit::Fma;
+        let sums = rows * columns * workload.sum_bytes() * (1 + u32::from(is_doubled)) / thread_words;
+        let held = self.oriented(workload.through_registers).map(|held| held || workload.is_split_precision());
+        let operands = self.step_bytes(workload).into_iter().zip(held).filter(|&(_, held)| held);
+        sums + operands.map(|(bytes, _)| 2 * bytes / thread_words).sum::<u32>() + OTHER_REGISTERS
+    }
+
+    /// The thread blocks that one SM holds at a time.
+    pub fn blocks_per_sm(&self, workload: &Workload, device: &Device) -> u32 {
+        let shared = device.target.shared_memory + SHARED_PER_BLOCK;
+        let by_shared = shared / (self.shared_bytes(workload, device) + SHARED_PER_BLOCK);
+        let warps = self.warps + if workload.has_producer(device.target) { PRODUCER_WARPS } else { 0 };
+        let by_registers = REGISTERS_PER_SM / (warps * WARP * self.registers(workload, device));
+        by_shared.min(by_registers).max(1)
+    }
+
+    /// The programs that run at a time.
+    pub fn resident_programs(&self, workload: &Workload, device: &Device) -> u32 {
+        // A cluster lies within one group of SMs, and those have 16 or 18.
+        let sms = if self.ctas > 2 && device.sms > 16 { device.sms / 16 * 16 } else { device.sms };
+        (sms * self.blocks_per_sm(workload, device) / self.ctas).max(1)
+    }
+
+    /// Why it cannot be used, if so.
+    pub fn check(&self, workload: &Workload, device: &Device) -> Result<(), String> {
+        self.check_ranges(workload.dtype, device)?;
+        let (needed, available) = (self.shared_bytes(workload, device), device.target.shared_memory);
+        if needed > available {
+            let target = device.target;
+            return Err(format!(
+                "it needs {needed} bytes of shared memory, and {target} has {available}; use fewer stages or a smaller tile"
+            ));
+        }
+        let (needed, available) = (self.registers(workload, device), MAX_REGISTERS.min(REGISTERS_PER_SM / (self.warps * WARP)));
+        if needed > available {
+            return Err(format!(
+                "it needs about {needed} registers, and a thread has {available}; use more warps or a smaller tile"
+            ));
+        }
+        if Schedule::new(workload, self).items() > Schedule::MAX_ITEMS {
+            return Err(format!("it makes more than {} tiles; use larger ones", Schedule::MAX_ITEMS));
+        }
+        Ok(())
+    }
+
+    fn check_ranges(&self, dtype: DType, device: &Device) -> Result<(), String> {
+        let max_ctas = if device.target.has_clusters() { 8 } else { 1 };
+        let powers_of_two = [
+            ("ctas", self.ctas, 1, max_ctas),
+            ("warps", self.warps, 1, 16),
+            ("tile_m", self.tile_m, 16, 1024),
+            ("tile_n", self.tile_n, 16, 1024),
+            ("tile_k", self.tile_k, (32 / dtype.bytes()).max(8), 1024),
+        ];
+        for (name, value, least, most) in powers_of_two {
+            if !value.is_power_of_two() || !(least..=most).contains(&value) {
+                return Err(format!("{name} must be a power of two from {least} to {most}"));
+            }
+        }
+        for (name, value, most) in [("stages", self.stages, 16), ("splits", self.splits, MAX_SPLITS), ("band", self.band, 1024)] {
+            if !(1..=most).contains(&value) {
+                return Err(format!("{name} must be from 1 to {most}"));
+            }
+        }
+        if self.ctas > 1 && self.block_shape()[0] < 64 {
+            return Err("each thread block of a cluster needs 64 rows of the dot".into());
+        }
+        Ok(())
+    }
+}
+
+/// As in `256x256x64/w8/s4/c2/b8`.
+impl fmt::Display for Tiling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}x{}/w{}/s{}", self.tile_m, self.tile_n, self.tile_k, self.warps, self.stages)?;
+        for (letter, count) in [('c', self.ctas), ('k', self.splits), ('b', self.band)] {
+            if count != 1 {
+                write!(f, "/{letter}{count}")?;
+            }
+        }
+        f.write_str(if self.swapped { "/swapped" } else { "" })?;
+        f.write_str(if self.persistent { "" } else { "/once" })
+    }
+}
