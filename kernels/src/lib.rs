@@ -3,10 +3,13 @@
 //! A problem is an [`Operation`]. It lists the configurations that could solve it, and for each gives Triton IR and
 //! the launches of it. This crate compiles nothing and launches nothing.
 
+pub mod dense;
 mod device;
 pub mod dsl;
 mod dtype;
 mod error;
+pub mod gemm;
+mod matrix;
 mod operation;
 mod parameters;
 pub mod weights;
@@ -14,5 +17,6 @@ pub mod weights;
 pub use device::Device;
 pub use dtype::DType;
 pub use error::Error;
+pub use matrix::{MAX_SIZE, Matrix, Order, VECTOR_BYTES};
 pub use operation::{Access, Argument, Contents, Launch, Operand, Operation, Program, WORKSPACE_ALIGNMENT};
 pub use parameters::{Name, Parameters, alignment_of};

@@ -169,7 +169,8 @@ impl Matrix {
 
     /// What speed depends on, apart from the sizes.
     pub fn class(&self) -> String {
-        let (order, ragged) = (if self.is_row_major() { 'r' } else { 'c' }, if self.is_whole_vectors() { "" } else { "~" });
+        let (order, ragged) =
+            (if self.is_row_major() { 'r' } else { 'c' }, if self.is_whole_vectors() { "" } else { "~" });
         format!("{}{order}{}{ragged}", self.dtype, self.line_alignment())
     }
 }

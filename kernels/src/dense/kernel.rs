@@ -27,9 +27,11 @@ impl<'a> Plan<'a> {
     pub fn new(problem: &'a Matmul, config: &Config, target: Target) -> Self {
         let (tiling, epilogue) = (config.tiling, problem.epilogue());
         let (mut operands, mut end) = ([problem.a, problem.b.transposed()], 0u64);
-        let advance = |end: u64, bytes: u64| end.saturating_add(bytes).min(1 << 63).next_multiple_of(WORKSPACE_ALIGNMENT.into());
+        let advance =
+            |end: u64, bytes: u64| end.saturating_add(bytes).min(1 << 63).next_multiple_of(WORKSPACE_ALIGNMENT.into());
         let repacks = [0, 1].map(|side| {
-            let order = if choice::needs_contiguous_k(problem, target) { Order::RowMajor } else { operands[side].order };
+            let order =
+                if choice::needs_contiguous_k(problem, target) { Order::RowMajor } else { operands[side].order };
             let repack = config.repack[side].then(|| Repack::new(operands[side], order, end))?;
             (operands[side], end) = (repack.copy, advance(end, repack.copy.bytes()));
             Some(repack)
@@ -106,7 +108,8 @@ impl<'a> Plan<'a> {
             launches.extend(repack.map(|repack| repack.launch(launches.len(), Argument::operand(side))));
         }
         launches.push(self.parameters().launch(launches.len(), self.schedule().grid(&self.workload, device)));
-        launches.extend(self.partials.map(|partials| partials.launch(launches.len(), |name| self.problem.address(name))));
+        launches
+            .extend(self.partials.map(|partials| partials.launch(launches.len(), |name| self.problem.address(name))));
         launches
     }
 }

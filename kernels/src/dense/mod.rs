@@ -80,7 +80,8 @@ impl Matmul {
             DType::I8 if !self.has_block_scales() => DType::I32,
             _ => DType::F32,
         };
-        let (a_scale, b_scale) = (self.a_scale.filter(|_| a_blocks.is_none()), self.b_scale.filter(|_| b_blocks.is_none()));
+        let (a_scale, b_scale) =
+            (self.a_scale.filter(|_| a_blocks.is_none()), self.b_scale.filter(|_| b_blocks.is_none()));
         Epilogue { sums, alpha, a_scale, b_scale, beta, bias, activation, y }
     }
 
@@ -102,7 +103,9 @@ impl Matmul {
         }
         if (y.rows, y.columns) != (a.rows, b.columns) {
             let (m, n) = (a.rows, b.columns);
-            return Err(Error::Shape(format!("`y` is {y}, but the product of {a} and {b} has {m} rows and {n} columns")));
+            return Err(Error::Shape(format!(
+                "`y` is {y}, but the product of {a} and {b} has {m} rows and {n} columns"
+            )));
         }
         match self.matrices().find(|(_, matrix)| matrix.batches != 1 && matrix.batches != y.batches) {
             Some((name, matrix)) => Err(Error::Shape(format!(
@@ -115,10 +118,14 @@ impl Matmul {
     fn validate_types(&self) -> Result<(), Error> {
         let (a, b) = (self.a.dtype, self.b.dtype);
         if a != b && !(a.is_fp8() && b.is_fp8()) {
-            return Err(Error::Type(format!("`a` is {a} and `b` is {b}; convert one, as only e4m3 and e5m2 can be mixed")));
+            return Err(Error::Type(format!(
+                "`a` is {a} and `b` is {b}; convert one, as only e4m3 and e5m2 can be mixed"
+            )));
         }
         if !a.is_float() && a != DType::I8 {
-            return Err(Error::Type(format!("`a` and `b` are {a}, which cannot be multiplied; use a float type or i8")));
+            return Err(Error::Type(format!(
+                "`a` and `b` are {a}, which cannot be multiplied; use a float type or i8"
+            )));
         }
         Ok(())
     }
@@ -154,7 +161,14 @@ impl Operation for Matmul {
         let Self { a, b, y, .. } = self;
         let sizes = format!("{}x{}x{}x{}", y.batches, bucket(y.rows), y.columns, a.columns);
         let invariant = if self.batch_invariant { " invariant" } else { "" };
-        format!("mm {sizes} {} {} {} {} {}{invariant}", a.class(), b.class(), y.class(), self.mode(), self.epilogue().key())
+        format!(
+            "mm {sizes} {} {} {} {} {}{invariant}",
+            a.class(),
+            b.class(),
+            y.class(),
+            self.mode(),
+            self.epilogue().key()
+        )
     }
 
     fn code_key(&self) -> String {

@@ -138,7 +138,8 @@ impl<'k> BoundMatrix<'k> {
     pub fn tile_of_program(&self, [rows, columns]: [u32; 2]) -> Tile<'k> {
         let k = self.base.kernel;
         let (rest, column) = k.program_id(0).div_rem(self.columns.div_ceil(columns));
-        let (batch, row) = if self.batches.is_some() { rest.div_rem(self.rows.div_ceil(rows)) } else { (k.int(0), rest) };
+        let (batch, row) =
+            if self.batches.is_some() { rest.div_rem(self.rows.div_ceil(rows)) } else { (k.int(0), rest) };
         Tile { batch, row: row * rows, column: column * columns }
     }
 

@@ -61,7 +61,9 @@ const IN_REGISTERS: &[[u32; 3]] = &[
 
 fn menu(unit: Unit) -> Menu {
     match unit {
-        Unit::Wgmma => Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 5, 6, 8, 12], ctas: &[1, 2, 4] },
+        Unit::Wgmma => {
+            Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 5, 6, 8, 12], ctas: &[1, 2, 4] }
+        }
         Unit::Tcgen05 => Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 6, 8], ctas: &[1] },
         Unit::MmaSync => Menu { blocks: IN_REGISTERS, step_bytes: &[64, 128, 256], stages: &[3, 4, 5], ctas: &[1] },
         Unit::Fma => Menu { blocks: IN_REGISTERS, step_bytes: &[64, 128], stages: &[2, 3, 4], ctas: &[1] },
@@ -139,14 +141,18 @@ pub fn best_tilings<C: Copy>(
     for (_, mut config) in costed.into_iter().take_while(|&(cost, _)| cost <= limit) {
         let own = *tiling(&mut config);
         let shape = (own.shape(), own.ctas, own.swapped);
-        if best.len() < MAX_CANDIDATES - BAND_VARIANTS && shapes.iter().filter(|&&other| other == shape).count() < PER_SHAPE {
+        if best.len() < MAX_CANDIDATES - BAND_VARIANTS
+            && shapes.iter().filter(|&&other| other == shape).count() < PER_SHAPE
+        {
             shapes.push(shape);
             best.push(config);
         }
     }
     if let Some(mut first) = best.first().copied() {
         let Tiling { band, tile_m, .. } = *tiling(&mut first);
-        let others = [band / 2, band * 2].into_iter().filter(|&other| other > 0 && other.min(band) < workload.m.div_ceil(tile_m));
+        let others = [band / 2, band * 2]
+            .into_iter()
+            .filter(|&other| other > 0 && other.min(band) < workload.m.div_ceil(tile_m));
         for other in others {
             tiling(&mut first).band = other;
             best.push(first);

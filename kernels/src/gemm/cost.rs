@@ -146,16 +146,19 @@ pub fn microseconds(workload: &Workload, tiling: &Tiling, device: &Device) -> f6
         share * steps * (left + right) / machine.sm_bytes / machine.clocks,
         items * steps * (ctas * left * left_used + right * right_used) / machine.l2_bytes,
         waves * steps * machine.latency / f64::from((tiling.stages - 1).max(1)),
-        machine.dram_traffic(workload, tiling, device, (items / waves / f64::from(tiling.splits)).max(1.0)) / machine.dram_bytes,
+        machine.dram_traffic(workload, tiling, device, (items / waves / f64::from(tiling.splits)).max(1.0))
+            / machine.dram_bytes,
     ]);
 
     let stored_bytes = f64::from(if tiling.splits > 1 { workload.sum_bytes() } else { workload.output_bytes });
     let [rows, columns] = tiling.block_shape().map(f64::from);
-    let epilogues = waves * (machine.tile_clocks + rows * columns * stored_bytes / machine.output_bytes) / machine.clocks;
+    let epilogues =
+        waves * (machine.tile_clocks + rows * columns * stored_bytes / machine.output_bytes) / machine.clocks;
     // The first step's operands arrive before anything can start.
     let fill = (left + right) / machine.sm_bytes / machine.clocks;
     let results = [workload.batches, workload.m, workload.n].map(f64::from).iter().product::<f64>();
-    let summing = machine.dependent_launch + 2.0 * results * f64::from(tiling.splits) * stored_bytes / (machine.l2_bytes / 2.0);
+    let summing =
+        machine.dependent_launch + 2.0 * results * f64::from(tiling.splits) * stored_bytes / (machine.l2_bytes / 2.0);
     let launch = machine.launch + machine.cluster_launch * ctas.log2();
     launch + fill + main_loop + epilogues + if tiling.splits > 1 { summing } else { 0.0 }
 }

@@ -126,7 +126,8 @@ impl<'k> BoundEpilogue<'k> {
         let load = |matrix: BoundMatrix<'k>| matrix.load_spread(at, [shape[0], shape[1]]).to(dtype);
         let [a_scale, b_scale] = self.scales.map(|scale| scale.map(load));
         // The small factors are multiplied first, in an order that does not depend on the number of rows.
-        let (scalar, vector) = if b_scale.is_some_and(|scale| scale.shape().is_empty()) { (b_scale, None) } else { (None, b_scale) };
+        let (scalar, vector) =
+            if b_scale.is_some_and(|scale| scale.shape().is_empty()) { (b_scale, None) } else { (None, b_scale) };
         let factor = [self.alpha, scalar, a_scale].into_iter().flatten().reduce(|product, factor| product * factor);
         let scaled = [factor, vector].into_iter().flatten().fold(sums.to(dtype), |product, factor| product * factor);
         match self.bias {

@@ -106,7 +106,12 @@ impl MainLoop {
         let scale = [left_scale, right_scale].into_iter().flatten().map(|scale| scale.to(self.sums));
         let Some(scale) = scale.reduce(|left, right| left * right) else {
             let is_exact = self.accumulation == Accumulation::Exact;
-            return self.dot(left, right, sum, if is_exact { PROMOTION_TERMS.min(self.tiling.tile_k) } else { UNLIMITED_TERMS });
+            return self.dot(
+                left,
+                right,
+                sum,
+                if is_exact { PROMOTION_TERMS.min(self.tiling.tile_k) } else { UNLIMITED_TERMS },
+            );
         };
         let zeros = sum.kernel.zeros(&sum.shape(), if left.dtype().is_float() { self.sums } else { DType::I32 });
         self.dot(left, right, zeros, UNLIMITED_TERMS).to(self.sums).fma(scale, sum)

@@ -58,7 +58,8 @@ impl Partials {
         let k = Kernel::new("sum_splits", &self.parameters(|_| Argument::operand(0)));
         let (partials, epilogue) = (self.matrix().bind(&k, NAME), self.epilogue.bind(&k));
         let at = epilogue.y.tile_of_program(SHAPE);
-        let parts = (0..self.splits).map(|split| partials.load(Tile { batch: at.batch * self.splits + split, ..at }, SHAPE));
+        let parts =
+            (0..self.splits).map(|split| partials.load(Tile { batch: at.batch * self.splits + split, ..at }, SHAPE));
         let sums = parts.collect::<Vec<_>>().into_iter().reduce(|sum, part| sum + part).expect("there is a split");
         epilogue.y.store(at, epilogue.apply(at, sums));
         Program { ir: k.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }

@@ -133,7 +133,8 @@ impl Tiling {
                 "it needs {needed} bytes of shared memory, and {target} has {available}; use fewer stages or a smaller tile"
             ));
         }
-        let (needed, available) = (self.registers(workload, device), MAX_REGISTERS.min(REGISTERS_PER_SM / (self.warps * WARP)));
+        let (needed, available) =
+            (self.registers(workload, device), MAX_REGISTERS.min(REGISTERS_PER_SM / (self.warps * WARP)));
         if needed > available {
             return Err(format!(
                 "it needs about {needed} registers, and a thread has {available}; use more warps or a smaller tile"
@@ -159,7 +160,9 @@ impl Tiling {
                 return Err(format!("{name} must be a power of two from {least} to {most}"));
             }
         }
-        for (name, value, most) in [("stages", self.stages, 16), ("splits", self.splits, MAX_SPLITS), ("band", self.band, 1024)] {
+        for (name, value, most) in
+            [("stages", self.stages, 16), ("splits", self.splits, MAX_SPLITS), ("band", self.band, 1024)]
+        {
             if !(1..=most).contains(&value) {
                 return Err(format!("{name} must be from 1 to {most}"));
             }
