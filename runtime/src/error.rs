@@ -1,4 +1,4 @@
-//! What can go wrong between PTX text and a finished launch.
+//! What can go wrong between a problem or PTX text and a finished launch.
 
 use cudarc::driver::DriverError;
 use warploom_lowering::launch::LaunchError;
@@ -22,8 +22,25 @@ pub enum Error {
     Argument { index: usize, problem: String },
     #[error(transparent)]
     Launch(#[from] LaunchError),
+    #[error("the GPU is out of memory: {bytes} bytes were needed for {purpose}")]
+    OutOfMemory { bytes: u64, purpose: &'static str },
     #[error("cannot {action}: {cause}")]
     Driver { action: String, cause: String },
+    /// The problem, or a buffer that was passed for it.
+    #[error(transparent)]
+    Problem(#[from] warploom_kernels::Error),
+    #[error("the operation takes {expected} buffers, and {given} were given")]
+    OperandCount { expected: usize, given: usize },
+    #[error("the compiler refused the kernel: {0}")]
+    Compile(String),
+    /// From cuBLAS or from a caller's candidate.
+    #[error("{name}: {cause}")]
+    External { name: String, cause: String },
+    #[error("no candidate can run {problem}; the first, {first}, failed: {reason}")]
+    NoValidCandidate { problem: String, first: String, reason: String },
+    /// The context is of no more use.
+    #[error("the candidate {candidate} faulted, and the CUDA context is lost: {cause}")]
+    Fault { candidate: String, cause: String },
 }
 
 /// Says what a failed driver call was for.

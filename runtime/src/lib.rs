@@ -1,20 +1,27 @@
-//! Internal to Warploom: loads and launches PTX through the CUDA driver.
+//! Internal to Warploom: runs PTX and the matmul library through the CUDA driver. Use the `warploom` crate instead.
 //!
-//! The driver is loaded when a [`Gpu`] is opened and no sooner, so one binary works with and without CUDA. All work of
-//! a `Gpu` goes to one stream. This is the only crate with `unsafe` code, and all of it is driver calls.
+//! The driver is loaded when a [`Gpu`] is opened and no sooner, so one binary works with and without CUDA. There is no
+//! process-wide state. All `unsafe` code is calls to the driver or to cuBLAS.
+//!
+//! - `driver` loads, launches and times single kernels.
+//! - `library` turns an [`Operation`](warploom_kernels::Operation) into a [`Plan`], and keeps what that took.
+//! - `tuner` checks and times an operation's candidates.
 #![allow(unsafe_code)]
 
-mod buffer;
+mod cublas;
+mod driver;
 mod error;
-mod gpu;
-mod header;
-mod kernel;
-mod tensor_map;
-mod timing;
+mod library;
+pub mod tuner;
 
-pub use buffer::Buffer;
+pub use cudarc;
+
+pub use cublas::{Cublas, Gemm, Matrix};
+pub use driver::{
+    Buffer, DeviceArgument, EntryParam, Function, Gpu, Header, Kernel, Launch, Method, Stream, Timer, open_context,
+};
 pub use error::Error;
-pub use gpu::Gpu;
-pub use header::{EntryParam, Header};
-pub use kernel::{DeviceArgument, Kernel, Launch};
-pub use timing::Timer;
+pub use library::{
+    CublasUse, Event, Executor, External, Observer, Origin, Plan, Provider, Runnable, Settings, Span, Workspaces,
+    compile,
+};

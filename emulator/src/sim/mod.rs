@@ -18,6 +18,8 @@ use std::fmt;
 
 use warploom_lowering::launch::{Argument, LaunchDescription};
 
+pub use isa::encode_on_host;
+pub use machine::allocation_address;
 use program::Program;
 
 /// How to run a kernel.
@@ -149,4 +151,17 @@ pub fn run(
     let module = syntax::parse(ptx)?;
     let program = Program::new(&module, &launch.name)?;
     machine::launch(&program, launch, grid, args, options)
+}
+
+/// Runs an entry as a driver does: `params` has the bytes of every parameter, and the addresses among them point into
+/// `memory`, whose parts lie at [`allocation_address`].
+pub fn run_raw(
+    ptx: &str,
+    launch: &LaunchDescription,
+    grid: [u32; 3],
+    params: &[Vec<u8>],
+    memory: &mut [Vec<u8>],
+) -> Result<SimReport> {
+    let module = syntax::parse(ptx)?;
+    machine::launch_raw(&Program::new(&module, &launch.name)?, launch, grid, params, memory)
 }

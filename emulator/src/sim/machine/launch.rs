@@ -6,7 +6,7 @@ use warploom_lowering::launch::{Argument, LaunchDescription, sign_extend};
 
 use super::cluster::{Cluster, Device, Outcome, Random};
 use super::context::SHARED_BASE;
-use super::global::Global;
+use super::global::{Global, variable_address};
 use super::special::coordinates;
 use super::warp::LANES;
 use crate::sim::isa::encode_on_host;
@@ -20,6 +20,8 @@ const SCRATCH_FILL: u8 = 0xa5;
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 /// Clusters that spin on global memory stay resident while later ones start, up to about what a GPU holds.
 const MAX_RESIDENT: usize = 264;
+/// In a raw launch, allocations come after this many places for the module's variables.
+const MAX_RAW_VARIABLES: usize = 64;
 
 pub struct Shape {
     /// In clusters.
@@ -84,27 +86,74 @@ pub fn launch(
         "{scratch_bytes} bytes of scratch memory is too much to simulate"
     );
     let mut scratch = vec![SCRATCH_FILL; scratch_bytes as usize];
-    let mut variables: Vec<_> = program.globals.iter().map(|variable| vec![0; variable.size]).collect();
+    let mut variables = initial_variables(program);
+    let mut global = with_variables(program, &mut variables);
+    let values = bind(program, launch, args, &mut scratch, &mut global)?;
+    execute(program, shape, &values, global, options)
+}
+
+/// Like [`launch`], with every parameter given, and `memory` at the addresses that [`allocation_address`] names.
+pub fn launch_raw(
+    program: &Program,
+    launch: &LaunchDescription,
+    grid: [u32; 3],
+    values: &[Vec<u8>],
+    memory: &mut [Vec<u8>],
+) -> Result<SimReport> {
+    let shape = Shape::new(program, launch, grid)?;
+    ensure!(program.globals.len() <= MAX_RAW_VARIABLES, Launch, "the module has too many variables");
+    let mut variables = initial_variables(program);
+    let mut global = with_variables(program, &mut variables);
+    (program.globals.len()..MAX_RAW_VARIABLES).for_each(|_| _ = global.add(String::new(), &mut []));
+    memory.iter_mut().enumerate().for_each(|(index, bytes)| _ = global.add(format!("allocation {index}"), bytes));
+    execute(program, shape, values, global, &SimOptions::default())
+}
+
+pub fn allocation_address(index: usize) -> u64 {
+    variable_address(MAX_RAW_VARIABLES + index)
+}
+
+fn initial_variables(program: &Program) -> Vec<Vec<u8>> {
+    program.globals.iter().map(|variable| vec![0; variable.size]).collect()
+}
+
+fn with_variables<'a>(program: &Program, variables: &'a mut [Vec<u8>]) -> Global<'a> {
     let mut global = Global::default();
-    for (variable, bytes) in program.globals.iter().zip(&mut variables) {
+    for (variable, bytes) in program.globals.iter().zip(variables) {
         bytes[..variable.initial.len()].copy_from_slice(&variable.initial);
         global.add(format!("`{}`", variable.name), bytes);
     }
-    let params = bind(program, launch, args, &mut scratch, &mut global)?;
+    global
+}
+
+fn execute<'a>(
+    program: &'a Program,
+    shape: Shape,
+    values: &[Vec<u8>],
+    global: Global<'a>,
+    options: &'a SimOptions,
+) -> Result<SimReport> {
+    let mut params = vec![0; program.param_bytes];
+    let declared = program.entry.params.iter().zip(&program.param_offsets);
+    for (index, (value, (param, &offset))) in values.iter().zip(declared).enumerate() {
+        let (has, needs) = (value.len(), param.size);
+        ensure!(has == needs, Launch, "argument {index} has {has} bytes, but `{}` takes {needs}", param.name);
+        params[offset..][..has].copy_from_slice(value);
+    }
     let (random, report) = (Random(options.seed), SimReport::default());
     let mut device = Device { program, options, shape, params, global, random, report };
     run_grid(&mut device)?;
     Ok(device.report)
 }
 
-/// The contents of the parameter space.
+/// The bytes of each parameter.
 fn bind<'a>(
     program: &Program,
     launch: &LaunchDescription,
     args: &'a mut [Argument],
     scratch: &'a mut [u8],
     global: &mut Global<'a>,
-) -> Result<Vec<u8>> {
+) -> Result<Vec<Vec<u8>>> {
     let (declared, given) = (&program.entry.params, args.len());
     let appended = 2 + launch.tensor_maps.len();
     let fits = declared.len() == given + appended || declared.len() == given && launch.tensor_maps.is_empty();
@@ -125,13 +174,7 @@ fn bind<'a>(
         let extents = launch.validate().and_then(|()| map.resolve(argument));
         values.push(encode_on_host(map, &extents.map_err(|error| fault!(Launch, "{error}"))?).to_vec());
     }
-    let mut params = vec![0; program.param_bytes];
-    for (index, ((value, param), &offset)) in values.iter().zip(declared).zip(&program.param_offsets).enumerate() {
-        let (has, needs) = (value.len(), param.size);
-        ensure!(has == needs, Launch, "argument {index} has {has} bytes, but `{}` takes {needs}", param.name);
-        params[offset..][..has].copy_from_slice(value);
-    }
-    Ok(params)
+    Ok(values)
 }
 
 fn run_grid(device: &mut Device) -> Result<()> {

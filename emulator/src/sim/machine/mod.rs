@@ -18,7 +18,7 @@ pub use clocks::{Agent, Clocks, IN_FLIGHT, Role, Stamp};
 pub use cluster::Timing;
 pub use context::{Context, LOCAL_WINDOW, PARAM_WINDOW, Place, RANK_SHIFT, SHARED_BASE, SHARED_WINDOW};
 pub use global::variable_address;
-pub use launch::launch;
+pub use launch::{allocation_address, launch, launch_raw};
 pub use mbarrier::{MbarrierId, Signal};
 pub use registers::{Loan, Reg, Row, Version};
 pub use special::Special;

@@ -1,9 +1,9 @@
-//! The runtime against a real driver. Without a GPU each test says that it was skipped.
-
-use std::io::Write;
+//! Single kernels.
 
 use warploom_lowering::launch::{Argument, LaunchDescription};
-use warploom_runtime::{DeviceArgument, Error, Gpu, Timer};
+use warploom_runtime::{DeviceArgument, Timer};
+
+use crate::gpu_for;
 
 /// Thread `i` of the grid adds `amount` to word `i`. The sum travels through the far end of 60 KiB of shared memory and
 /// through the block's scratch memory.
@@ -49,25 +49,13 @@ fn description(num_ctas: u32) -> LaunchDescription {
     }
 }
 
-fn gpu_for(test: &str) -> Option<Gpu> {
-    match Gpu::open() {
-        Ok(gpu) => Some(gpu),
-        Err(reason @ Error::Unavailable(_)) => {
-            // Straight to the stream: the test harness swallows what `eprintln!` writes.
-            let _ = writeln!(std::io::stderr(), "skipped {test}: {reason}");
-            None
-        }
-        Err(error) => panic!("{error}"),
-    }
-}
-
 fn bytes(words: impl Iterator<Item = u32>) -> Vec<u8> {
     words.flat_map(u32::to_le_bytes).collect()
 }
 
 #[test]
 fn launches_on_host_arguments() {
-    let Some(gpu) = gpu_for("launches_on_host_arguments") else { return };
+    let Some((gpu, _alone)) = gpu_for("launches_on_host_arguments") else { return };
     let cluster_sizes: &[u32] = if gpu.capability() >= 90 { &[1, 2] } else { &[1] };
     for &num_ctas in cluster_sizes {
         let mut words = bytes(0..128);
@@ -80,7 +68,7 @@ fn launches_on_host_arguments() {
 
 #[test]
 fn timing_replays_every_launch() {
-    let Some(gpu) = gpu_for("timing_replays_every_launch") else { return };
+    let Some((gpu, _alone)) = gpu_for("timing_replays_every_launch") else { return };
     let kernel = gpu.load(ADD, &description(1)).unwrap();
     let mut words = bytes(0..32);
     let buffer = gpu.upload(&words).unwrap();
@@ -93,7 +81,7 @@ fn timing_replays_every_launch() {
 
 #[test]
 fn refusals_name_their_cause() {
-    let Some(gpu) = gpu_for("refusals_name_their_cause") else { return };
+    let Some((gpu, _alone)) = gpu_for("refusals_name_their_cause") else { return };
     let refusal = |ptx: &str, description| gpu.load(ptx, &description).unwrap_err().to_string();
     assert!(refusal(&ADD.replace("add.u32", "frob.u32"), description(1)).contains("frob"));
     assert!(refusal(&ADD.replace("sm_75", "sm_990"), description(1)).contains("is for sm_990"));

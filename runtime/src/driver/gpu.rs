@@ -1,0 +1,137 @@
+//! Finding the driver and the device.
+
+use std::sync::Arc;
+
+use cudarc::driver::result::stream::{self, StreamKind};
+use cudarc::driver::sys::{self, CUdevice_attribute::*};
+use cudarc::driver::{CudaContext, CudaStream};
+use warploom_dialect::Target;
+use warploom_kernels::Device;
+
+use super::Stream;
+use crate::error::{During, Error, describe};
+
+/// CUDA 12.0 has every call that this crate needs. cudarc panics on one that is missing.
+const OLDEST_DRIVER: i32 = 12_000;
+
+/// A context, what its device is like, and a stream for our own work.
+#[derive(Debug)]
+pub struct Gpu {
+    pub(super) stream: Arc<CudaStream>,
+    driver_version: i32,
+    shared_limit: u32,
+    name: String,
+    capability: u32,
+    sms: u32,
+    l2_bytes: u64,
+}
+
+/// The primary context of one of the devices that `CUDA_VISIBLE_DEVICES` shows. Unlike cudarc, it does not panic where
+/// there is no driver.
+pub fn open_context(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
+    // SAFETY: this runs the initialisers of the system's CUDA driver, which we trust.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Error::Unavailable("NVIDIA's driver (libcuda) is not installed".into()));
+    }
+    driver_version()?;
+    let unavailable = |error| Error::Unavailable(describe(error));
+    match CudaContext::device_count().map_err(unavailable)? as usize {
+        count if ordinal < count => CudaContext::new(ordinal).map_err(unavailable),
+        count => Err(Error::Unavailable(format!("there is no device {ordinal} among the {count} that are visible"))),
+    }
+}
+
+impl Gpu {
+    /// Opens the first device.
+    pub fn open() -> Result<Self, Error> {
+        Self::new(&open_context(0)?)
+    }
+
+    pub fn new(context: &Arc<CudaContext>) -> Result<Self, Error> {
+        let ask = |attribute| context.attribute(attribute).during("ask about the GPU").map(i32::cast_unsigned);
+        context.bind_to_thread().during("use the CUDA context")?;
+        Ok(Self {
+            driver_version: driver_version()?,
+            shared_limit: ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            name: context.name().during("ask for the GPU's name")?,
+            capability: 10 * ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+                + ask(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            sms: ask(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            l2_bytes: ask(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
+            // cudarc's `new_stream` would make it guard each of the caller's buffers with events from then on.
+            // SAFETY: the stream is new, of this context, and destroyed only when the `Gpu` is dropped.
+            stream: unsafe {
+                context.wrap_borrowed_stream(stream::create(StreamKind::NonBlocking).during("create a stream")?)
+            },
+        })
+    }
+
+    pub fn context(&self) -> &Arc<CudaContext> {
+        self.stream.context()
+    }
+
+    pub fn stream(&self) -> Stream {
+        Stream::from(&*self.stream)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The compute capability: 90 for Hopper.
+    pub fn capability(&self) -> u32 {
+        self.capability
+    }
+
+    /// 12080 for CUDA 12.8.
+    pub fn driver_version(&self) -> i32 {
+        self.driver_version
+    }
+
+    /// Bytes of shared memory that a thread block may opt in to.
+    pub fn shared_limit(&self) -> u32 {
+        self.shared_limit
+    }
+
+    /// What the library's choices go by, with the latest target whose PTX runs here.
+    pub fn device(&self) -> Result<Device, Error> {
+        let runs_here = |target: &Target| {
+            target.capability == self.capability
+                || target.capability < self.capability && !target.ptx_name.ends_with('a')
+        };
+        let too_old =
+            || Error::Unavailable(format!("the {} (sm_{}) is older than every target", self.name, self.capability));
+        let target = Target::ALL.into_iter().rfind(runs_here).ok_or_else(too_old)?;
+        Ok(Device { sms: self.sms, l2_bytes: self.l2_bytes, ..Device::nominal(target) })
+    }
+
+    /// Waits for all work on our stream. This is where a fault inside a kernel shows.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        self.stream.synchronize().during("run the kernel to its end")
+    }
+
+    /// Makes the context current, as raw driver calls need.
+    pub fn bind(&self) -> Result<(), Error> {
+        self.context().bind_to_thread().during("use the CUDA context")
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        if self.bind().is_ok() {
+            // SAFETY: the stream is ours, and nothing that could use it is left. The driver lets its work finish.
+            let _ = unsafe { stream::destroy(self.stream.cu_stream()) };
+        }
+    }
+}
+
+fn driver_version() -> Result<i32, Error> {
+    let mut version = 0;
+    // SAFETY: `version` is valid for writing.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(|error| Error::Unavailable(describe(error)))?;
+    if version < OLDEST_DRIVER {
+        let (major, minor) = (version / 1000, version % 1000 / 10);
+        return Err(Error::Unavailable(format!("the driver is for CUDA {major}.{minor}, and 12.0 or later is needed")));
+    }
+    Ok(version)
+}

@@ -1,0 +1,20 @@
+//! Single kernels, memory and streams, over the CUDA driver.
+
+mod buffer;
+mod function;
+mod gpu;
+mod header;
+mod kernel;
+mod stream;
+mod tensor_map;
+mod timing;
+
+pub(crate) use buffer::Allocation;
+pub use buffer::Buffer;
+pub use function::Function;
+pub use gpu::{Gpu, open_context};
+pub use header::{EntryParam, Header};
+pub use kernel::{DeviceArgument, Kernel, Launch};
+pub(crate) use stream::BesideCapture;
+pub use stream::Stream;
+pub use timing::{Method, Timer};

@@ -1,0 +1,113 @@
+//! One executor for every operation of the library.
+//!
+//! A cold call chooses a configuration, compiles and loads its programs, and leaves a [`Plan`] in a table. A warm call
+//! finds the plan there and enqueues it.
+
+mod cache;
+mod choose;
+mod code;
+mod external;
+mod plan;
+mod settings;
+mod table;
+mod workspace;
+
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use cudarc::driver::CudaContext;
+use warploom_kernels::{Device, Operation};
+
+pub use code::compile;
+pub use external::{External, Provider};
+pub use plan::{Origin, Plan, Span};
+pub use settings::{CublasUse, Event, Observer, Settings};
+pub use workspace::Workspaces;
+
+use crate::{Cublas, Error, Gemm, Gpu, Stream};
+
+/// An operation that can be looked up by value.
+pub trait Runnable: Operation + Clone + Hash + PartialEq + 'static {
+    /// The same work as a call to cuBLAS, if there is one that keeps every promise of the operation.
+    fn as_gemm(&self) -> Option<Gemm> {
+        None
+    }
+}
+
+/// Runs operations in one context. It owns their code and workspaces, so it must outlive graphs that captured them.
+pub struct Executor {
+    gpu: Gpu,
+    device: Device,
+    settings: Settings,
+    cache: cache::Cache,
+    code: code::Code,
+    choices: choose::Choices,
+    plans: table::Table<Arc<Plan>>,
+    workspaces: Arc<Workspaces>,
+    cublas: OnceLock<Option<Arc<Cublas>>>,
+    /// Two tuners would share our stream, and spoil each other's times.
+    tuning: Mutex<()>,
+}
+
+impl Executor {
+    pub fn new(context: &Arc<CudaContext>, settings: Settings) -> Result<Self, Error> {
+        let gpu = Gpu::new(context)?;
+        Ok(Self {
+            device: gpu.device()?,
+            gpu,
+            cache: cache::Cache::new(settings.cache.clone()),
+            settings,
+            code: code::Code::default(),
+            choices: choose::Choices::default(),
+            plans: table::Table::default(),
+            workspaces: Arc::new(Workspaces::new(context)),
+            cublas: OnceLock::new(),
+            tuning: Mutex::new(()),
+        })
+    }
+
+    pub fn gpu(&self) -> &Gpu {
+        &self.gpu
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The plan for a problem. If there is none yet, this compiles, and tunes if the settings say so.
+    pub fn plan<O: Runnable>(&self, operation: &O) -> Result<Arc<Plan>, Error> {
+        self.plans.get(operation).map_or_else(|| self.make_plan(operation, true), Ok)
+    }
+
+    /// Like [`plan`](Self::plan), but it does not tune if `stream` is being captured.
+    ///
+    /// # Safety
+    ///
+    /// The stream must be alive and of this context.
+    pub unsafe fn plan_for<O: Runnable>(&self, operation: &O, stream: Stream) -> Result<Arc<Plan>, Error> {
+        if let Some(plan) = self.plans.get(operation) {
+            return Ok(plan);
+        }
+        self.gpu.bind()?;
+        // SAFETY: passed on to the caller.
+        self.make_plan(operation, !(self.settings.autotune && unsafe { stream.is_capturing() }?))
+    }
+
+    fn make_plan<O: Runnable>(&self, operation: &O, may_tune: bool) -> Result<Arc<Plan>, Error> {
+        operation.validate()?;
+        self.gpu.bind()?;
+        let plan = self.choose(operation, may_tune && self.settings.autotune)?;
+        // Or the next call, outside the capture, would never tune.
+        let is_final = may_tune || plan.origin() == Origin::Tuning;
+        Ok(if is_final { self.plans.insert(operation, plan) } else { plan })
+    }
+
+    fn tell(&self, event: Event<'_>) {
+        self.settings.observer.iter().for_each(|observer| observer(event));
+    }
+}
+
+/// Our tables are whole between any two statements, so a panic in a callback does not spoil them.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,175 @@
+//! A problem with its way of solving it, ready to enqueue.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use warploom_kernels::{Argument, Operand, Operation, WORKSPACE_ALIGNMENT};
+use warploom_lowering::launch::thread_blocks;
+
+use super::workspace::Workspaces;
+use super::{Executor, External};
+use crate::error::During;
+use crate::{Buffer, Error, Function, Stream};
+
+/// Device memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub address: u64,
+    pub bytes: u64,
+}
+
+impl From<&Buffer<'_>> for Span {
+    fn from(buffer: &Buffer<'_>) -> Self {
+        Self { address: buffer.address(), bytes: buffer.size() as u64 }
+    }
+}
+
+/// How a plan came to be chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    CostModel,
+    Tuning,
+    /// None of our candidates worked.
+    Fallback,
+}
+
+pub struct Plan {
+    name: String,
+    origin: Origin,
+    operands: Vec<Operand>,
+    work: Work,
+    workspace_bytes: u64,
+    workspaces: Arc<Workspaces>,
+}
+
+enum Work {
+    Kernels(Vec<Step>),
+    External(Arc<dyn External>),
+}
+
+struct Step {
+    function: Arc<Function>,
+    blocks: [u32; 3],
+    arguments: Vec<Argument>,
+    /// Where in the workspace the kernel's global scratch memory is.
+    scratch: u64,
+}
+
+impl Executor {
+    /// The plan for a configuration that has passed the operation's checks.
+    pub fn plan_with<O: Operation>(&self, operation: &O, config: &O::Config, origin: Origin) -> Result<Plan, Error> {
+        let (operands, launches) = (operation.operands(), operation.launches(config, &self.device));
+        let functions = if launches.is_empty() { Arc::default() } else { self.functions(operation, config)? };
+        let mut workspace_bytes = operation.workspace_bytes(config, &self.device);
+        // Addresses that are as aligned as a call's must be, and no more.
+        let addresses: Vec<u64> = operands.iter().map(|o| if o.bytes == 0 { 0 } else { o.alignment.into() }).collect();
+        let mut steps = Vec::with_capacity(launches.len());
+        for launch in launches {
+            let function = functions[launch.program].clone();
+            let blocks = thread_blocks(launch.grid, function.description().num_ctas)?;
+            function.check(launch.arguments.iter().map(|value| value.bits(&addresses, WORKSPACE_ALIGNMENT.into())))?;
+            let scratch = workspace_bytes;
+            workspace_bytes = workspace_bytes.saturating_add(function.scratch_bytes(blocks));
+            steps.push(Step { function, blocks, arguments: launch.arguments, scratch });
+        }
+        let (work, workspaces) = (Work::Kernels(steps), self.workspaces.clone());
+        Ok(Plan { name: config.to_string(), origin, operands, work, workspace_bytes, workspaces })
+    }
+
+    pub fn plan_external(
+        &self,
+        operation: &impl Operation,
+        name: &str,
+        work: Arc<dyn External>,
+        origin: Origin,
+    ) -> Plan {
+        Plan {
+            name: name.into(),
+            origin,
+            operands: operation.operands(),
+            workspace_bytes: work.workspace_bytes(),
+            work: Work::External(work),
+            workspaces: self.workspaces.clone(),
+        }
+    }
+}
+
+impl Plan {
+    /// The configuration, or the external candidate.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    pub fn is_external(&self) -> bool {
+        matches!(self.work, Work::External(_))
+    }
+
+    pub fn operands(&self) -> &[Operand] {
+        &self.operands
+    }
+
+    pub fn workspace_bytes(&self) -> u64 {
+        self.workspace_bytes
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        let steps = if let Work::Kernels(steps) = &self.work { &steps[..] } else { &[] };
+        steps.iter().map(|step| &*step.function)
+    }
+
+    /// Checks the buffers and enqueues the work. It never waits, and allocates only if no `workspace` is given and the
+    /// stream's own is too small.
+    ///
+    /// # Safety
+    ///
+    /// The stream must be alive and of the executor's context. The spans must be memory that the device can reach, and
+    /// that nothing else frees or races with until the work has run.
+    pub unsafe fn enqueue(&self, stream: Stream, buffers: &[Span], workspace: Option<Span>) -> Result<(), Error> {
+        if buffers.len() != self.operands.len() {
+            return Err(Error::OperandCount { expected: self.operands.len(), given: buffers.len() });
+        }
+        let mut addresses = SmallVec::<[u64; 16]>::new();
+        for (operand, buffer) in self.operands.iter().zip(buffers) {
+            operand.check(buffer.address, buffer.bytes)?;
+            addresses.push(if operand.bytes == 0 { 0 } else { buffer.address });
+        }
+        self.workspaces.context.bind_to_thread().during("use the CUDA context")?;
+        // SAFETY: the context is current, and the rest is passed on to the caller.
+        let enqueue = |workspace| unsafe { self.enqueue_checked(stream, &addresses, workspace) };
+        match workspace {
+            _ if self.workspace_bytes == 0 => enqueue(0),
+            Some(span) => self.check_workspace(span).and_then(|()| enqueue(span.address)),
+            None => self.workspaces.lend(stream, self.workspace_bytes, enqueue),
+        }
+    }
+
+    fn check_workspace(&self, Span { address, bytes }: Span) -> Result<(), Error> {
+        use warploom_kernels::Error::{BufferTooSmall, Misaligned};
+        if bytes < self.workspace_bytes {
+            return Err(
+                BufferTooSmall { operand: "workspace".into(), needed: self.workspace_bytes, given: bytes }.into()
+            );
+        }
+        if !address.is_multiple_of(WORKSPACE_ALIGNMENT.into()) {
+            return Err(Misaligned { operand: "workspace".into(), alignment: WORKSPACE_ALIGNMENT, address }.into());
+        }
+        Ok(())
+    }
+
+    unsafe fn enqueue_checked(&self, stream: Stream, addresses: &[u64], workspace: u64) -> Result<(), Error> {
+        match &self.work {
+            // SAFETY: passed on to the caller.
+            Work::External(work) => unsafe { work.enqueue(stream, addresses, workspace) },
+            Work::Kernels(steps) => steps.iter().try_for_each(|Step { function, blocks, arguments, scratch }| {
+                let words: SmallVec<[u64; 64]> =
+                    arguments.iter().map(|value| value.bits(addresses, workspace).0).collect();
+                // SAFETY: the arguments were checked with the plan, and the kernels keep within their operands.
+                unsafe { function.enqueue(stream, *blocks, &words, workspace + scratch) }
+            }),
+        }
+    }
+}

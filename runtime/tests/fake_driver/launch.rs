@@ -1,0 +1,94 @@
+//! Modules, tensor maps and launches. A module is PTX: there is no machine code here.
+
+use std::ffi::{CStr, c_char};
+use std::slice;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use cudarc::driver::sys::CUresult::*;
+use cudarc::driver::sys::{self, CUfunction_attribute, CUlaunchAttributeID, CUtensorMapDataType};
+use warploom_emulator::sim;
+use warploom_lowering::launch::{Extents, LaunchDescription, Size, TensorMap};
+
+use crate::machine::{Work, require};
+use crate::{SHARED_LIMIT, calls};
+
+/// The timer's kernel only lets time pass, and the simulator has no clock.
+const IDLE: &str = "idle";
+
+pub struct Function {
+    ptx: &'static str,
+    name: String,
+    param_bytes: Vec<usize>,
+    shared_limit: AtomicU32,
+}
+
+calls! {
+    cuModuleLoadDataEx(machine, out: &mut *const c_char, image: *const c_char) {
+        machine.refuse_unless_relaxed()?;
+        let text = CStr::from_ptr(image);
+        require(text.to_string_lossy().contains(".target"), CUDA_ERROR_INVALID_IMAGE, "this is no PTX")?;
+        *out = text.to_owned().into_raw();
+        Ok(())
+    }
+    cuModuleUnload(_machine) { Ok(()) }
+    cuModuleGetFunction(_machine, out: &mut *const Function, module: *const c_char, name: *const c_char) {
+        let [ptx, name] = [module, name].map(|text| CStr::from_ptr(text).to_str().unwrap());
+        let invalid = |error: sim::SimError| (CUDA_ERROR_INVALID_PTX, error.to_string());
+        let param_bytes = Vec::from_iter(sim::signature(ptx, name).map_err(invalid)?.iter().map(|param| param.size));
+        // Running an empty grid decodes every instruction.
+        let empty = LaunchDescription { name: name.into(), ..LaunchDescription::default() };
+        match sim::run_raw(ptx, &empty, [0; 3], &[], &mut []) {
+            Err(error) if error.kind == sim::SimErrorKind::Syntax && name != IDLE => return Err(invalid(error)),
+            _ => {}
+        }
+        *out = Box::into_raw(Box::new(Function { ptx, name: name.into(), param_bytes, shared_limit: (48 << 10).into() }));
+        Ok(())
+    }
+    cuFuncGetAttribute(_machine, out: &mut i32) { Ok(0).map(|value| *out = value) }
+    cuFuncSetAttribute(_machine, function: &Function, attribute: CUfunction_attribute, value: u32) {
+        if attribute == CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES {
+            function.shared_limit.store(value, Relaxed);
+        }
+        require(value <= SHARED_LIMIT, CUDA_ERROR_INVALID_VALUE, "too much shared memory")
+    }
+    cuLaunchKernelEx(machine, config: &sys::CUlaunchConfig, function: &'static Function, params: *const *const u8) {
+        let attributes = (0..config.numAttrs as usize).map(|index| &*config.attrs.add(index));
+        let mut clusters = attributes.filter(|a| a.id == CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+        let num_ctas = clusters.next().map_or(1, |attribute| attribute.value.clusterDim.x);
+        let grid = [config.gridDimX / num_ctas, config.gridDimY, config.gridDimZ];
+        require(!grid.contains(&0) && config.gridDimX.is_multiple_of(num_ctas), CUDA_ERROR_INVALID_VALUE, "a bad grid")?;
+        let shared = config.sharedMemBytes;
+        require(shared <= function.shared_limit.load(Relaxed), CUDA_ERROR_INVALID_VALUE, "too much shared memory")?;
+        let (name, num_warps) = (function.name.clone(), config.blockDimX / 32);
+        let launch = LaunchDescription { name, num_warps, num_ctas, shared, ..LaunchDescription::default() };
+        let read = |(index, &size): (usize, &usize)| slice::from_raw_parts(*params.add(index), size).to_vec();
+        let values = Vec::from_iter(function.param_bytes.iter().enumerate().map(read));
+        machine.enqueue(config.hStream as usize, Work::new(move |memory| match launch.name.as_str() {
+            IDLE => Ok(()),
+            _ => sim::run_raw(function.ptx, &launch, grid, &values, &mut memory.0)
+                .map(drop)
+                .map_err(|error| (CUDA_ERROR_LAUNCH_FAILED, error.to_string())),
+        }))
+    }
+    cuTensorMapEncodeTiled(
+        _machine, out: *mut [u8; 128], element: CUtensorMapDataType, rank: u32, address: u64, sizes: *const u64,
+        strides: *const u64, sides: *const u32, _steps: *const u32, _interleave: u32, swizzle: u32
+    ) {
+        let element_bytes = match element {
+            CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT8 => 1,
+            CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT16 => 2,
+            CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT32 => 4,
+            _ => 8,
+        };
+        let (rank, mut extents) = (rank as usize, Extents { address, ..Extents::default() });
+        extents.sizes[..rank].copy_from_slice(slice::from_raw_parts(sizes, rank));
+        extents.strides[..rank - 1].copy_from_slice(slice::from_raw_parts(strides, rank - 1));
+        extents.box_sizes[..rank].copy_from_slice(slice::from_raw_parts(sides, rank));
+        let is_aligned = extents.strides.iter().chain([&address]).all(|bytes| bytes.is_multiple_of(16));
+        let is_valid = is_aligned && (out as usize).is_multiple_of(64) && !extents.sizes[..rank].contains(&0);
+        let (shape, swizzle_bytes) = (vec![Size::Constant(0); rank], [0, 32, 64, 128][swizzle as usize]);
+        let map = TensorMap { base: 0, element_bytes, shape, strides: Vec::new(), box_shape: Vec::new(), swizzle_bytes };
+        *out = sim::encode_on_host(&map, &extents);
+        require(is_valid, CUDA_ERROR_INVALID_VALUE, "a bad tensor map")
+    }
+}
