@@ -36,6 +36,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
         Pass::ExpandBlockPointers,
         Pass::ExpandDescriptors { unless_tma: options.target.has_tma() && options.num_ctas == 1 },
         Pass::ExpandDivisions,
+        Pass::ExpandTables,
         Pass::ExpandShapes,
         Pass::ExpandMath,
     ];

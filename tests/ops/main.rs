@@ -3,6 +3,7 @@
 mod atomics;
 mod conversions;
 mod debugging;
+mod decoding;
 mod inline_asm;
 mod lookups;
 mod loops;

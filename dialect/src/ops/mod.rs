@@ -9,6 +9,8 @@ mod control;
 #[macro_use]
 mod math;
 #[macro_use]
+mod own;
+#[macro_use]
 mod tt;
 #[macro_use]
 mod ttg;
@@ -25,6 +27,7 @@ pub use attr_value::{AttrForm, AttrValue, Callee, FastMath, Flag, Keywords, Over
 pub use control::*;
 pub use enums::*;
 pub use math::*;
+pub use own::*;
 pub use tt::*;
 pub use ttg::*;
 pub use ttng::*;
@@ -33,7 +36,7 @@ pub(crate) use type_rule::{Slot, TypeRule};
 use crate::text::Syntax;
 use crate::{Attr, AttrKind, Block, Builder, Dims, Ir, NewOp, Op, Region, Symbol, Type, Value};
 
-control_ops! { [arith_ops math_ops tt_ops ttg_ops ttng_ops opcodes] }
+control_ops! { [arith_ops math_ops tt_ops ttg_ops ttng_ops own_ops opcodes] }
 
 // The formats that many ops share.
 const UNARY: &str = "{src} {attrs} : {out.ty}";

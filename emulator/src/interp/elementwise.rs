@@ -15,6 +15,7 @@ impl Machine<'_> {
         let ir = self.ir;
         match op.opcode(ir) {
             Select => self.select(OpView::wrap(op)),
+            Lookup => self.lookup(OpView::wrap(op)),
             ExternElementwise => self.call_libdevice(OpView::wrap(op)),
             InlineAsm => self.inline_asm(OpView::wrap(op)),
             ArithBitcast | Bitcast => Ok(self.datum(op.operand(ir, 0)).clone()),
@@ -152,6 +153,12 @@ impl Machine<'_> {
             return self.map(*op, |[condition, a, b]| if condition != 0 { a } else { b });
         }
         Ok(self.datum(if self.is_true(op.condition(ir))? { op.if_true(ir) } else { op.if_false(ir) }).clone())
+    }
+
+    fn lookup(&self, op: ops::Lookup) -> Result<Datum> {
+        let entries =
+            op.entries(self.ir).iter().map(|&entry| Ok(self.elements(entry)?[0])).collect::<Result<Vec<_>>>()?;
+        Ok(self.elements(op.indices(self.ir))?.iter().map(|&index| entries[index as usize % entries.len()]).collect())
     }
 
     /// Runs the one piece of assembly that compilers write themselves: the rounding that splits a `tf32x3` dot.

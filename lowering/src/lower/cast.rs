@@ -125,6 +125,9 @@ impl Lowerer<'_> {
         self.map(op, |f, x| {
             let full = widen(f, x[0], bits, signed);
             let from = f.class(full).int(signed);
+            if let Some(single) = (to == Ty::F32).then(|| f.small_to_f32(full, signed)).flatten() {
+                return single;
+            }
             if to != Ty::BF16 {
                 return f.convert(to, from, Round::Nearest, full);
             }
@@ -162,32 +165,14 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    /// Looks four codes up at a time: `prmt` reads their magnitudes as indices into a table of eight bytes.
     pub(super) fn decode_fp4(&mut self, op: Fp4ToFp) -> Result {
         let (src, out) = (op.src(self.ir), op.out(self.ir));
         let kind = out.element(self.ir).as_float(self.ir).filter(|kind| kind.bits() == 16);
         let kind = kind.ok_or_else(|| self.unsupported_type(*op, out))?;
-        let values: [u64; 8] = std::array::from_fn(|code| encode(kind, decode_e2m1(code as u8), Rounding::NearestEven));
-        let [lower_bytes, upper_bytes] = [0, 8].map(|shift| {
-            [0, 4].map(|first| {
-                self.f.word(u32::from_le_bytes(std::array::from_fn(|i| (values[first + i] >> shift) as u8)))
-            })
-        });
-
-        let (bytes, mut decoded) = (self.regs(src), Vec::new());
-        let f = &mut self.f;
-        for word in f.pack_elements(&bytes, 8) {
-            let (magnitudes, moved_up) = (f.logic_const(BinaryOp::And, word, 0x7777_7777), f.shift(word, 4));
-            for (shift, sign_selector) in [(0, 0x5140), (-16, 0x7362)] {
-                let codes = f.shift(magnitudes, shift);
-                let [lower, upper] = [lower_bytes, upper_bytes].map(|table| f.permute_by(table[0], table[1], codes));
-                let tops = f.permute(moved_up, word, sign_selector);
-                let signs = f.logic_const(BinaryOp::And, tops, 0x8080_8080);
-                let upper = f.logic(BinaryOp::Or, upper, signs);
-                let words = [0x5140, 0x7362].map(|interleave| f.permute(lower, upper, interleave));
-                decoded.extend(f.unpack_elements(&words, 16, 4));
-            }
-        }
+        let value = |code| self.f.constant(Class::B16, encode(kind, decode_e2m1(code), Rounding::NearestEven));
+        let values: Vec<Reg> = (0..16).map(value).collect();
+        let codes: Vec<Reg> = self.regs(src).iter().flat_map(|&byte| [byte, self.f.shift(byte, -4)]).collect();
+        let decoded = self.f.look_up(&values, 16, &codes);
         let (from, to) = (self.layout(src).interleaved(op.axis(self.ir) as usize), self.layout(out));
         self.define(out, super::shape::rearranged(&decoded, &from, &to, |index| index));
         Ok(())

@@ -7,7 +7,7 @@ use warploom_dialect::ops::{AddPtr, CmpI, IntPredicate};
 use warploom_dialect::{Op, Opcode};
 
 use super::{Lowerer, Result};
-use crate::ptx::{BinaryOp, Class, Comparison, Function, Reg, Ty, UnaryOp};
+use crate::ptx::{BinaryOp, Class, Comparison, Expr, Function, Reg, Ty, UnaryOp};
 
 /// An integer of `bits` as one that fills its register.
 pub(super) fn widen(f: &mut Function, reg: Reg, bits: u32, signed: bool) -> Reg {
@@ -25,6 +25,13 @@ pub(super) fn widen(f: &mut Function, reg: Reg, bits: u32, signed: bool) -> Reg 
 pub(super) fn resize(f: &mut Function, reg: Reg, from: u32, to: u32, signed: bool) -> Reg {
     let full = widen(f, reg, from, signed);
     if to == 1 { f.any_set(full, 1) } else { f.resize(full, Class::holding(to), signed) }
+}
+
+/// `(word & mask) | bits` or `(word & mask) ^ bits` in one instruction.
+fn masked_logic(f: &mut Function, op: BinaryOp, masked: Reg, bits: Reg) -> Option<Reg> {
+    let Expr::Binary(BinaryOp::And, Ty::B32, word, mask) = f.expr(masked)? else { return None };
+    let (mask, bits) = (f.as_const(mask)? as u32, f.as_const(bits)? as u32);
+    (op != BinaryOp::And).then(|| f.and_xor(word, if op == BinaryOp::Or { mask & !bits } else { mask }, bits))
 }
 
 impl Lowerer<'_> {
@@ -53,7 +60,7 @@ impl Lowerer<'_> {
             _ => return Err(self.unsupported_type(op, op.result(self.ir))),
         };
         if matches!(binary, And | Or | Xor) {
-            self.map(op, |f, x| f.logic(binary, x[0], x[1]));
+            self.map(op, |f, x| masked_logic(f, binary, x[0], x[1]).unwrap_or_else(|| f.logic(binary, x[0], x[1])));
             return Ok(());
         }
         let sees_upper_bits = bits == 1 || !matches!(binary, Add | Sub | MulLow | Shl);

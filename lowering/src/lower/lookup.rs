@@ -1,8 +1,9 @@
 //! Gathers and histograms: the ops whose data says which element to touch. Both keep a table in their scratch space.
+//! A lookup has its table in registers.
 
 use warploom_dialect::Op;
 use warploom_dialect::layout::{Bases, Layout, SharedLayout, Transfer};
-use warploom_dialect::ops::{Gather, Histogram, MemScope, MemSemantic};
+use warploom_dialect::ops::{Gather, Histogram, Lookup, MemScope, MemSemantic};
 
 use super::integer::resize;
 use super::shared::{Buffer, Movement};
@@ -36,6 +37,13 @@ impl Lowerer<'_> {
         }
         self.define(op.out(ir), gathered);
         Ok(())
+    }
+
+    pub(super) fn lookup(&mut self, op: Lookup) {
+        let entries: Vec<Reg> = op.entries(self.ir).iter().map(|&entry| self.scalar(entry)).collect();
+        let (indices, out) = (self.regs(op.indices(self.ir)), op.out(self.ir));
+        let found = self.f.look_up(&entries, self.bits(out), &indices);
+        self.define(out, found);
     }
 
     pub(super) fn histogram(&mut self, op: Histogram) -> Result {

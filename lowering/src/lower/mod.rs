@@ -200,6 +200,7 @@ impl<'a> Lowerer<'a> {
             Reduce => self.reduce(OpView::wrap(op))?,
             Scan => self.scan(OpView::wrap(op))?,
             Gather => self.gather(OpView::wrap(op))?,
+            Lookup => self.lookup(OpView::wrap(op)),
             Histogram => self.histogram(OpView::wrap(op))?,
 
             Print => self.print(OpView::wrap(op))?,

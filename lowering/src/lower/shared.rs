@@ -92,11 +92,32 @@ impl Lowerer<'_> {
         let out = op.out(self.ir);
         let (buffer, layout) = (self.buffer(*op, op.src(self.ir))?, self.layout(out));
         let transfer = Transfer::plan(&layout, &buffer.layout, buffer.element_bytes, true);
-        let movement = Movement { layout: &layout, transfer: &transfer, bits: self.bits(out), round: (0, 0) };
-        let mut regs = vec![self.thread; layout.registers()];
-        self.load_shared(&buffer, &movement, &mut regs);
+        let picked = (self.bits(out) == 8).then(|| self.load_and_pick(&buffer, &layout, transfer.cost())).flatten();
+        let regs = picked.unwrap_or_else(|| self.load_all(&buffer, &layout, &transfer, self.bits(out)));
         self.define(out, regs);
         Ok(())
+    }
+
+    fn load_all(&mut self, buffer: &Buffer, layout: &Layout, transfer: &Transfer, bits: u32) -> Vec<Reg> {
+        let mut regs = vec![self.thread; layout.registers()];
+        self.load_shared(buffer, &Movement { layout, transfer, bits, round: (0, 0) }, &mut regs);
+        regs
+    }
+
+    /// Where four lanes hold one byte each of every word, all four can read the words, in vectors, and pick their
+    /// bytes. Does so if that costs less than `budget`.
+    fn load_and_pick(&mut self, buffer: &Buffer, layout: &Layout, budget: u32) -> Option<Vec<Reg>> {
+        let lane_at = |offset| layout.lane.iter().copied().find(|&basis| buffer.layout.offset(basis) == offset);
+        let in_word = [lane_at(1)?, lane_at(2)?];
+        let mut words = layout.collapsed(in_word[0] | in_word[1]);
+        words.register.insert_from_slice(0, &in_word);
+        let transfer = Transfer::plan(&words, &buffer.layout, 1, false);
+        (transfer.cost() < budget && transfer.inner.starts_with(&in_word)).then(|| {
+            let places: Bases = layout.lane.iter().map(|&basis| buffer.layout.offset(basis) & 3).collect();
+            let (bytes, index) = (self.load_all(buffer, &words, &transfer, 8), self.f.linear_map(self.thread, &places));
+            // The first byte of a word is that word.
+            bytes.into_iter().step_by(4).map(|word| self.f.pick_byte(word, index)).collect()
+        })
     }
 
     /// The address that allocation gave to the buffer or the scratch space of `op`.

@@ -111,6 +111,8 @@ spelled! {
         MadWide = "mad.wide",
         /// Each hex digit of the third operand picks one of the eight bytes of the first two.
         Permute = "prmt",
+        /// `(a & b) ^ c`.
+        AndXor = "lop3",
     }
     /// Those that end in `u`, and `Nan`, are true when an operand is NaN.
     Comparison {

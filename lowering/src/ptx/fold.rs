@@ -224,7 +224,7 @@ impl Function {
     }
 
     /// Like [`Self::split_constant`], where the sum cannot wrap or change sign, so that it commutes with extension.
-    fn split_without_carry(&self, a: Reg) -> (Reg, u64) {
+    pub(super) fn split_without_carry(&self, a: Reg) -> (Reg, u64) {
         match self.split_constant(a) {
             (Some(value), bits) if bits & !(self.nodes[value].zeros & self.class(a).ones() >> 1) == 0 => (value, bits),
             _ => (a, 0),
@@ -281,6 +281,19 @@ impl Function {
             (And, _) if possible & !constant == 0 => a,
             (Or, _) if constant == class.ones() => b,
             (Xor, _) if constant == class.ones() => self.not(a),
+            (Div | Rem, 2..) if constant.is_power_of_two() && constant <= class.ones() >> 1 => {
+                let rounded = if ty.is_signed() { self.towards_zero(a, constant) } else { a };
+                let distance = self.word(constant.ilog2());
+                match op {
+                    Div => self.binary(Shr, ty, rounded, distance),
+                    _ if rounded == a => self.logic_const(And, a, constant - 1),
+                    _ => {
+                        let whole = self.logic_const(And, rounded, constant.wrapping_neg());
+                        self.binary(Sub, ty, a, whole)
+                    }
+                }
+            }
+            (Shr, _) if ty.is_signed() && possible <= class.ones() >> 1 => self.binary(Shr, class.int(false), a, b),
             (MulLow, _) => {
                 let (Some(value), addend @ 1..) = self.split_constant(a) else { return None };
                 let product = self.binary(MulLow, ty, value, b);
@@ -288,6 +301,18 @@ impl Function {
             }
             _ => return None,
         })
+    }
+
+    /// What a shift right divides by `divisor`, a power of two, to round `a` towards zero.
+    fn towards_zero(&mut self, a: Reg, divisor: u64) -> Reg {
+        let (class, zeros) = (self.class(a), self.nodes[a].zeros);
+        if zeros >> (class.bits() - 1) & 1 == 1 || !zeros & (divisor - 1) == 0 {
+            return a;
+        }
+        let top = self.word(class.bits() - 1);
+        let sign = self.binary(BinaryOp::Shr, class.int(true), a, top);
+        let bias = self.logic_const(BinaryOp::And, sign, divisor - 1);
+        self.add(a, bias)
     }
 
     pub(super) fn known_zeros(&self, expr: Expr) -> u64 {
@@ -299,6 +324,7 @@ impl Function {
             Expr::Const(_, bits) => !bits,
             Expr::Uniform(src) => zeros(src),
             Expr::Select { if_true, if_false, .. } => zeros(if_true) & zeros(if_false),
+            Expr::Ternary(TernaryOp::AndXor, _, [a, mask, flips]) => (zeros(a) | zeros(mask)) & zeros(flips),
             Expr::Binary(op, ty, a, b) if ty.is_integral() => match (op, self.as_const(b)) {
                 (BinaryOp::And, _) => zeros(a) | zeros(b),
                 (BinaryOp::Or | BinaryOp::Xor, _) => zeros(a) & zeros(b),

@@ -6,7 +6,9 @@
 
 mod atomic;
 mod bulk;
+mod decode;
 mod expr;
+mod field;
 mod fold;
 mod foreign;
 mod function;
@@ -14,6 +16,7 @@ mod inst;
 mod pack;
 mod print;
 mod print_inst;
+mod table;
 mod tcgen05;
 mod types;
 

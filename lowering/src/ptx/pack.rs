@@ -27,8 +27,11 @@ impl Function {
                 if let Some(&word) = self.pairs.get(&(low, high)) {
                     return word;
                 }
-                let paired = self.pair(first, second, depth - 1).unwrap_or(Expr::Pack { class, low, high });
-                let word = self.intern(paired);
+                let word =
+                    self.decode_pair([low, high]).or_else(|| self.regroup_halves([low, high])).unwrap_or_else(|| {
+                        let paired = self.pair(first, second, depth - 1);
+                        self.intern(paired.unwrap_or(Expr::Pack { class, low, high }))
+                    });
                 self.pairs.insert((low, high), word);
                 word
             }
@@ -36,14 +39,53 @@ impl Function {
         }
     }
 
-    /// One instruction on a word for the same 16-bit float instruction on both of its halves.
+    /// The word of two halves that were truncated from words or permuted, if one `prmt` or none makes it.
+    fn regroup_halves(&mut self, halves: [Reg; 2]) -> Option<Reg> {
+        let mut bytes = Regs::new();
+        for half in halves {
+            let (word, first) = match self.expr(half)? {
+                Expr::Half { whole, high, .. }
+                    if matches!(self.expr(whole), Some(Expr::Ternary(TernaryOp::Permute, ..))) =>
+                {
+                    (whole, 2 * u32::from(high))
+                }
+                Expr::Convert { from: Ty::U32 | Ty::S32, to: Ty::U16 | Ty::S16, src, .. } => {
+                    Some(self.byte_source(src)).filter(|&(_, index)| index % 2 == 0)?
+                }
+                _ => return None,
+            };
+            bytes.extend([first, first + 1].map(|index| self.byte_behind_permute(word, index)));
+        }
+        let mut words: Regs = bytes.iter().map(|&byte| self.byte_source(byte).0).collect();
+        words.sort_unstable();
+        words.dedup();
+        (words.len() <= 2).then(|| self.join_bytes(&bytes))
+    }
+
+    /// Byte `index` of `word`, or the one that it is a copy of.
+    fn byte_behind_permute(&mut self, word: Reg, index: u32) -> Reg {
+        if let Some(Expr::Ternary(TernaryOp::Permute, _, [first, second, selector])) = self.expr(word)
+            && let Some(digit @ ..8) = self.as_const(selector).map(|selector| selector as u32 >> (4 * index) & 0xf)
+        {
+            return self.byte(if digit < 4 { first } else { second }, digit % 4);
+        }
+        self.byte(word, index)
+    }
+
+    /// One instruction on a word for the same 16-bit instruction on both of its halves.
     fn pair(&mut self, low: Expr, high: Expr, depth: u32) -> Option<Expr> {
         Some(match (low, high) {
             (Expr::Unary(op, ty, a), Expr::Unary(op2, ty2, a2)) if (op, ty) == (op2, ty2) => {
                 Expr::Unary(op, ty.paired()?, self.pack_within(a, a2, depth))
             }
             (Expr::Binary(op, ty, a, b), Expr::Binary(op2, ty2, a2, b2)) if (op, ty) == (op2, ty2) => {
-                Expr::Binary(op, ty.paired()?, self.pack_within(a, a2, depth), self.pack_within(b, b2, depth))
+                let is_bitwise = matches!(op, BinaryOp::And | BinaryOp::Or | BinaryOp::Xor);
+                Expr::Binary(
+                    op,
+                    if is_bitwise { Ty::B32 } else { ty.paired()? },
+                    self.pack_within(a, a2, depth),
+                    self.pack_within(b, b2, depth),
+                )
             }
             (Expr::Ternary(op, ty, a), Expr::Ternary(op2, ty2, a2)) if (op, ty) == (op2, ty2) => {
                 Expr::Ternary(op, ty.paired()?, std::array::from_fn(|i| self.pack_within(a[i], a2[i], depth)))
@@ -73,14 +115,29 @@ impl Function {
     }
 
     /// The word and the position that a byte comes from.
-    fn byte_source(&self, byte: Reg) -> (Reg, u32) {
+    pub(super) fn byte_source(&self, byte: Reg) -> (Reg, u32) {
         match self.expr(byte) {
-            Some(Expr::Binary(BinaryOp::Shr, Ty::U32, word, amount)) => match self.as_const(amount) {
+            Some(Expr::Binary(BinaryOp::Shr, Ty::U32 | Ty::S32, word, amount)) => match self.as_const(amount) {
                 Some(amount @ (8 | 16 | 24)) => (word, amount as u32 / 8),
                 _ => (byte, 0),
             },
             _ => (byte, 0),
         }
+    }
+
+    /// Byte `index` of `word`, where that differs among threads, in all four bytes of a register.
+    pub fn pick_byte(&mut self, word: Reg, index: Reg) -> Reg {
+        let digits = self.word(0x1111);
+        let selector = self.intern(Expr::Binary(BinaryOp::MulLow, Ty::U32, index, digits));
+        self.permute_by(word, word, selector)
+    }
+
+    /// Undoes [`Self::pick_byte`].
+    pub(super) fn as_picked_byte(&self, byte: Reg) -> Option<(Reg, Reg)> {
+        let Expr::Ternary(TernaryOp::Permute, _, [word, same, selector]) = self.expr(byte)? else { return None };
+        let Expr::Binary(BinaryOp::MulLow, Ty::U32, index, digits) = self.expr(selector)? else { return None };
+        let is_byte_index = self.nodes[index].zeros as u32 | 3 == u32::MAX;
+        (word == same && self.as_const(digits) == Some(0x1111) && is_byte_index).then_some((word, index))
     }
 
     pub fn permute(&mut self, first: Reg, second: Reg, selector: u32) -> Reg {
@@ -106,21 +163,38 @@ impl Function {
 
     /// Up to four bytes as a word, whose remaining bytes mean nothing.
     pub fn pack_bytes(&mut self, bytes: &[Reg]) -> Reg {
+        let decoded = (bytes.len() == 4).then(|| self.decode_bytes(bytes)).flatten();
+        decoded.unwrap_or_else(|| self.join_bytes(bytes))
+    }
+
+    /// Like [`Self::pack_bytes`], whatever the bytes were computed from.
+    pub(super) fn join_bytes(&mut self, bytes: &[Reg]) -> Reg {
         if let Some(values) = bytes.iter().map(|&byte| self.as_const(byte)).collect::<Option<SmallVec<[u64; 4]>>>() {
             return self.word(values.iter().rev().fold(0, |word, &value| word << 8 | value as u32 & 0xff));
         }
-        let sources: SmallVec<[(Reg, u32); 4]> = bytes.iter().map(|&byte| self.byte_source(byte)).collect();
+        // Bytes that were picked alike are picked again by the `prmt` that joins them.
+        let picked = self.as_picked_byte(bytes[0]).map(|(_, index)| index).filter(|&index| {
+            bytes.iter().all(|&byte| self.as_picked_byte(byte).is_some_and(|(_, other)| other == index))
+        });
+        let source = |&byte: &Reg| match picked.and(self.as_picked_byte(byte)) {
+            Some((word, _)) => (word, 0),
+            None => self.byte_source(byte),
+        };
+        let sources: SmallVec<[(Reg, u32); 4]> = bytes.iter().map(source).collect();
         let first = sources[0].0;
-        if sources.iter().zip(0..).all(|(&source, index)| source == (first, index)) {
+        if picked.is_none() && sources.iter().zip(0..).all(|(&source, index)| source == (first, index)) {
             return first;
         }
         let second = sources.iter().map(|&(word, _)| word).find(|&word| word != first).unwrap_or(first);
         if sources.iter().any(|&(word, _)| word != first && word != second) {
-            let (low, high) = (self.pack_bytes(&bytes[..2]), self.pack_bytes(&bytes[2..]));
+            let (low, high) = (self.join_bytes(&bytes[..2]), self.join_bytes(&bytes[2..]));
             return self.permute(low, high, 0x5410);
         }
         let digit = |&(word, index): &(Reg, u32)| if word == first { index } else { 4 + index };
-        self.permute(first, second, sources.iter().rev().fold(0, |selector, source| selector << 4 | digit(source)))
+        let digits = sources.iter().rev().fold(0, |selector, source| selector << 4 | digit(source));
+        let offsets = picked.map(|index| self.mul_const(index, 0x1111)).unwrap_or_else(|| self.word(0));
+        let selector = self.add_const(offsets, digits.into());
+        self.permute_by(first, second, selector)
     }
 
     /// Two bytes in a 16-bit register.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use cranelift_entity::SecondaryMap;
 
 use super::foreign::{LOCAL_SYMBOL, STRING_PREFIX};
-use super::{Address, Class, Expr, Function, Label, Reg, Ty};
+use super::{Address, Class, Expr, Function, Label, Reg, TernaryOp, Ty};
 
 const SHARED_SYMBOL: &str = "global_smem";
 const REGISTER_PREFIXES: [&str; 4] = ["%p", "%h", "%r", "%rd"];
@@ -197,6 +197,9 @@ impl Printer<'_> {
         put!(self, " ", dst);
         for operand in expr.operands() {
             put!(self, ", ", operand);
+        }
+        if let Expr::Ternary(TernaryOp::AndXor, ..) = expr {
+            put!(self, ", ", (0xf0 & 0xcc) ^ 0xaa_u32);
         }
     }
 }

@@ -56,7 +56,7 @@ pub fn is_multiplied_again(ir: &Ir, product: Value) -> bool {
 }
 
 fn is_load(ir: &Ir, op: Op) -> bool {
-    matches!(op.opcode(ir), Opcode::Load | Opcode::DescriptorLoad | Opcode::DescriptorGather)
+    matches!(op.opcode(ir), Opcode::Load | Opcode::DescriptorLoad | Opcode::DescriptorGather | Opcode::LocalLoad)
 }
 
 fn is_dot(ir: &Ir, op: Op) -> bool {

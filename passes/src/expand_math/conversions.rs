@@ -46,7 +46,7 @@ impl Hardware {
                 Some(self.convert(widen_integer(x, site.opcode), to, NEAREST))
             }
             // These only move bits, or are the user's own code.
-            Select | Bitcast | ArithBitcast | InlineAsm | MapElementwise | ExternElementwise => None,
+            Select | Lookup | Bitcast | ArithBitcast | InlineAsm | MapElementwise | ExternElementwise => None,
             _ if x.float()?.bits() > 8 => None,
             _ => {
                 let promote = |&operand| self.convert(operand, (Type::F32, FloatKind::F32), NEAREST);

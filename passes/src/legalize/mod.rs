@@ -6,5 +6,6 @@ pub mod descriptor_params;
 pub mod divisions;
 pub mod map_elementwise;
 pub mod shapes;
+pub mod tables;
 mod tensors;
 pub mod windows;

@@ -11,6 +11,7 @@ use super::writes::Writes;
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
+use crate::analysis::origin::Origin;
 use crate::{rings, tma};
 
 /// More would only make the prologue long: no ring that deep of useful tiles fits.
@@ -180,7 +181,12 @@ fn overlapped_dots(ir: &Ir, for_op: For, loads: &[Staged]) -> Vec<WarpGroupDot> 
                 return (slot.index as usize == index).then_some(chain);
             }
             let dot = slot.op.view::<WarpGroupDot>(ir).filter(|dot| dot.block(ir) == Some(body))?;
-            chain.push(Some(dot).filter(|dot| dot.acc(ir) == value && stays(dot.a(ir)) && stays(dot.b(ir)))?);
+            chain.push(Some(dot).filter(|dot| {
+                dot.acc(ir) == value
+                    && (stays(dot.a(ir))
+                        || Origin::of(ir, **dot, dot.a(ir)) == Origin::Decoded && dot.a(ir).ty(ir).is_tensor(ir))
+                    && stays(dot.b(ir))
+            })?);
             value = dot.out(ir);
         }
     };

@@ -43,6 +43,9 @@ passes! {
     /// Turns divisions that round up or down into ones that truncate
     ExpandDivisions = "warploom-expand-divisions", Any, |ir, _| legalize::divisions::run(ir);
 
+    /// Turns gathers from one small table into lookups among scalars
+    ExpandTables = "warploom-expand-tables", Any, |ir, _| legalize::tables::run(ir);
+
     /// Turns tt.cat and constants with differing elements into common ops
     ExpandShapes = "warploom-expand-shapes", Any, |ir, _| legalize::shapes::run(ir);
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Rule, check_alike, ensure};
 use crate::limits::MAX_ELEMENTS;
-use crate::ops::{Bitcast, Constant, ExternElementwise, FpToFp, IndexCast, InlineAsm, OpView, Print, Select};
+use crate::ops::{Bitcast, Constant, ExternElementwise, FpToFp, IndexCast, InlineAsm, Lookup, OpView, Print, Select};
 use crate::{AttrKind, Ir, Op, Type, TypeKind};
 
 pub fn constant(ir: &Ir, op: Constant) -> Rule {
@@ -20,6 +20,14 @@ pub fn constant(ir: &Ir, op: Constant) -> Rule {
 pub fn select(ir: &Ir, op: Select) -> Rule {
     let condition = op.condition(ir);
     if condition.ty(ir) == Type::I1 { Ok(()) } else { check_alike(ir, [condition, op.out(ir)]) }
+}
+
+pub fn lookup(ir: &Ir, op: Lookup) -> Rule {
+    let count = op.entries(ir).len() as u32;
+    ensure!(count.is_power_of_two() && (2..=Lookup::MAX_ENTRIES).contains(&count), "needs 2, 4, 8 or 16 entries");
+    let fits = [op.indices(ir), op.out(ir)].iter().all(|value| Lookup::BITS.contains(&value.ty(ir).element_bits(ir)));
+    ensure!(fits, "needs indices and entries of 8 to 32 bits");
+    Ok(())
 }
 
 fn elements(ir: &Ir, cast: Op) -> (Type, Type) {

@@ -5,6 +5,7 @@
 
 use warploom_dialect::layout::{Bases, WARP_SIZE};
 use warploom_dialect::ops::{WarpGroupDot, WarpGroupDotWait};
+use warploom_passes::analysis::origin::Origin;
 
 use super::descriptor::K_BYTES;
 use super::{fragment_registers, operand_origin};
@@ -13,6 +14,8 @@ use crate::ptx::{BinaryOp, Expr, Inst, MmaTypes, Reg, Regs, Ty, Wgmma, WgmmaA};
 
 const GROUP_THREADS: u32 = 4 * WARP_SIZE;
 const M: u32 = 64;
+/// The fragments of a decoded A in one group of instructions. Two groups hold registers at a time.
+const PART_FRAGMENTS: usize = 4;
 
 /// The accumulator of one instruction, and its operands at each step along K.
 struct Tile {
@@ -32,7 +35,7 @@ struct Tiling {
 impl Lowerer<'_> {
     pub(in crate::lower) fn warp_group_dot(&mut self, op: WarpGroupDot) -> Result {
         let ir = self.ir;
-        let tiling = self.tiling(op)?;
+        let mut tiling = self.tiling(op)?;
         self.dot_instructions.push(tiling.types.wgmma_name());
         let (acc, out) = (op.acc(ir), op.out(ir));
         let (layout, bits, mut regs) = (self.layout(out), self.bits(out), self.regs(acc).to_vec());
@@ -57,7 +60,11 @@ impl Lowerer<'_> {
                 _ => self.f.copy(reg),
             };
             let sums: Vec<Regs> = initial.iter().map(|regs| regs.iter().map(&mut writable).collect()).collect();
-            self.issue(&tiling, &sums, use_acc, 0..depth);
+            if op.a(ir).ty(ir).is_tensor(ir) && Origin::of(ir, *op, op.a(ir)) == Origin::Decoded {
+                self.issue_while_decoding(&mut tiling, &sums, use_acc);
+            } else {
+                self.issue(&tiling, &sums, use_acc, 0..depth);
+            }
             if !op.is_async(ir) {
                 self.f.emit(Inst::WgmmaWait { pending: 0 });
             }
@@ -101,6 +108,25 @@ impl Lowerer<'_> {
         self.f.emit(Inst::WgmmaFence);
         group.into_iter().for_each(|inst| self.f.emit(inst));
         self.f.emit(Inst::WgmmaCommit);
+    }
+
+    /// Issues K in parts, so that each part of A is decoded while the one in front of it is multiplied. The first
+    /// overlaps with the last of the previous iteration, if the loop leaves that running.
+    ///
+    /// A part's registers are written only once all groups but the latest are done, its own last one among them.
+    fn issue_while_decoding(&mut self, tiling: &mut Tiling, sums: &[Regs], mut use_acc: Reg) {
+        let depth = tiling.tiles[0].operands.len();
+        let steps = (PART_FRAGMENTS / tiling.tiles.len()).min(depth / 2).max(1);
+        for first in (0..depth).step_by(steps) {
+            self.f.emit(Inst::WgmmaWait { pending: u32::from(depth > 1) });
+            for (a, _) in tiling.tiles.iter_mut().flat_map(|tile| &mut tile.operands[first..first + steps]) {
+                if let WgmmaA::Registers(regs) = a {
+                    regs.iter_mut().for_each(|reg| *reg = self.f.copy(*reg));
+                }
+            }
+            self.issue(tiling, sums, use_acc, first..first + steps);
+            use_acc = self.f.boolean(true);
+        }
     }
 
     /// Adds up K in runs of `steps` instructions, each from zero, and sums the runs in f32.

@@ -164,14 +164,27 @@ impl Generator {
         }
     }
 
-    /// Merges `axis` with the next, and makes each field a number from -2 to 1.
+    /// Merges `axis` with the next, and makes each field a number from -2 to 2.
     fn merge_fields(&mut self, fields: &Value, axis: usize) -> Value {
         let mut shape = fields.shape.clone();
         let count = shape.remove(axis + 1);
         shape[axis] *= count;
         let merged = self.reshape(fields, &shape);
         let low = self.binary_with("andi", &merged, 3);
-        self.binary_with("subi", &low, 2).within(Some(2))
+        match self.rng.u32(..3) {
+            0 => self.binary_with("subi", &low, 2).within(Some(2)),
+            1 => {
+                let flipped = self.binary_with("xori", &low, 2);
+                self.binary_with("subi", &flipped, 2).within(Some(2))
+            }
+            _ => {
+                let (table, flat) = (self.input(&[4], low.element, Fill::whole(2)), self.reshape(&low, &[low.count()]));
+                let text =
+                    format_args!("tt.gather {table}[{flat}] {{axis = 0 : i32}} : ({}, {}) ->", table.ty, flat.ty);
+                let found = self.op_like(&flat, text);
+                self.reshape(&found, &shape).within(Some(2))
+            }
+        }
     }
 
     /// Runs `body` as a loop. One trip is sometimes written out with no loop.
