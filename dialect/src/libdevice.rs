@@ -64,6 +64,8 @@ functions! {
     Atanh(F) -> F: ["atanhf"] ["atanh"];
     Erf(F) -> F: ["erff"] ["erf"];
     Erfc(F) -> F: ["erfcf"] ["erfc"];
+    Erfcx(F) -> F: ["erfcxf"] ["erfcx"];
+    ErfInv(F) -> F: ["erfinvf"] ["erfinv"];
     Lgamma(F) -> F: ["lgammaf"] ["lgamma"];
     Tgamma(F) -> F: ["tgammaf"] ["tgamma"];
     Sqrt(F) -> F: ["sqrtf" "fsqrt_rn"] ["sqrt" "dsqrt_rn"];
@@ -81,6 +83,8 @@ functions! {
     Fmax(F, F) -> F: ["fmaxf"] ["fmax"];
     Fabs(F) -> F: ["fabsf"] ["fabs"];
     CopySign(F, F) -> F: ["copysignf"] ["copysign"];
+    NextAfter(F, F) -> F: ["nextafterf"] ["nextafter"];
+    Ilogb(F) -> I32: ["ilogbf"] ["ilogb"];
     Saturate(F) -> F: ["saturatef"] [];
     Floor(F) -> F: ["floorf"] ["floor"];
     Ceil(F) -> F: ["ceilf"] ["ceil"];

@@ -55,7 +55,7 @@ fn find_accesses(ir: &Ir) -> Vec<Access> {
     let (axes, mut webs) = (AxisAnalysis::new(ir), Webs::new(ir));
     let mut accesses = Vec::new();
     ir.root().walk(ir, &mut |op| {
-        let is_access = matches!(op.opcode(ir), Opcode::Load | Opcode::Store | Opcode::AtomicRmw | Opcode::AtomicCas);
+        let is_access = matches!(op.opcode(ir), Opcode::Load | Opcode::Store) || op.opcode(ir).is_atomic();
         let Some(&ptr) = op.operands(ir).first().filter(|ptr| is_access && !ptr.shape(ir).is_empty()) else { return };
         let shape = Dims::from(ptr.shape(ir));
         let mut order: Dims = (0..shape.len() as u32).rev().collect();

@@ -37,6 +37,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
         Pass::ExpandDescriptors { unless_tma: options.target.has_tma() && options.num_ctas == 1 },
         Pass::ExpandDivisions,
         Pass::ExpandTables,
+        Pass::ExpandProducts,
         Pass::ExpandShapes,
         Pass::ExpandMath,
     ];

@@ -22,6 +22,8 @@ from triton.backends.nvidia import driver as nvidia
 
 TOOL = os.environ.get("WARPLOOM") or shutil.which("warploom")
 SHARED_MEMORY = {80: 166912, 90: 232448}
+DTYPES = dict(bool="BOOL", uint8="U8", int8="I8", int16="I16", int32="I32", int64="I64", float16="F16", bfloat16="BF16",
+              float32="F32", float64="F64", float8_e4m3fn="F8_E4M3", float8_e5m2="F8_E5M2")
 
 
 class Array:
@@ -74,7 +76,8 @@ def read_tensors(path):
 def encode(value, bits):
     if hasattr(value, "data_ptr"):
         memory = memory_of(value)
-        return "U8", [memory.size], memory.tobytes()
+        dtype, size = DTYPES[str(value.dtype).removeprefix("torch.")], value.dtype.itemsize
+        return dtype, [memory.size // size], memory.tobytes()
     if isinstance(value, float):
         return f"F{bits}", [], struct.pack({16: "<e", 32: "<f", 64: "<d"}[bits], value)
     return f"U{bits}", [], (int(value) % 2**bits).to_bytes(bits // 8, "little")
@@ -84,9 +87,13 @@ class SimulatedGpu(nvidia.CudaDriver):
     def __init__(self, capability=90):
         self.capability = capability
         self.stream = 0
+        self.interprets = False
         self.launches = []
         self.kernels = []
         self.allocations = {}
+        self.properties = SimpleNamespace(name="Simulator", multi_processor_count=4, major=capability // 10, minor=0,
+                                          shared_memory_per_block=48 * 1024,
+                                          shared_memory_per_block_optin=SHARED_MEMORY[capability])
         self.launcher_cls = nvidia.CudaLauncher
         self.utils = SimpleNamespace(
             get_device_properties=lambda _: dict(max_shared_mem=SHARED_MEMORY[capability], multiprocessor_count=4),
@@ -114,6 +121,9 @@ class SimulatedGpu(nvidia.CudaDriver):
         if torch := sys.modules.get("torch"):
             patch(torch.cuda, "caching_allocator_alloc", self.allocate)
             patch(torch.cuda, "caching_allocator_delete", self.allocations.pop)
+            patch(torch.cuda, "get_device_capability", lambda *_: divmod(self.capability, 10))
+            patch(torch.cuda, "get_device_name", lambda *_: "Simulator")
+            patch(torch.cuda, "get_device_properties", lambda *_: self.properties)
         return self
 
     def get_current_target(self):
@@ -181,10 +191,9 @@ class SimulatedGpu(nvidia.CudaDriver):
             assert self.allocations[scratch.data_ptr()] == (needed, stream)
         self.launches.append(SimpleNamespace(name=metadata["name"], pdl=pdl, scratch=needed, files=files))
         if all(grid):
-            self.execute(files, grid, args, [encode(*pair) for pair in zip(args, widths)])
-
-    def execute(self, files, grid, args, tensors):
-        self.write_back(args, tensors, self.run_tool(files[".ptx"], "sim", grid, tensors))
+            tensors = [encode(*pair) for pair in zip(args, widths)]
+            kernel, device = (files[".ttir"], "interp") if self.interprets else (files[".ptx"], "sim")
+            self.write_back(args, tensors, self.run_tool(kernel, device, grid, tensors))
 
     @staticmethod
     def run_tool(kernel, device, grid, tensors):

@@ -85,3 +85,29 @@ fn dots_of_every_type_run_without_their_instruction() {
         }
     }
 }
+
+#[test]
+fn extended_products_have_both_halves() {
+    for (element, bits) in [("i8", 8), ("i16", 16), ("i32", 32), ("i64", 64)] {
+        for (op, is_signed) in [("mulsi_extended", true), ("mului_extended", false)] {
+            let kernel = Kernel::default().load("a", "64", element, random(1)).load("b", "64", element, random(2));
+            let kernel = kernel.then(&format!("%low, %high = arith.{op} %a, %b : tensor<64x{element}>"));
+            let kernel = kernel.store("low", "64", element).store("high", "64", element);
+            kernel.check(80, 1);
+
+            let top = |value: u64| value << (64 - bits);
+            let value = |raw| if is_signed { i128::from(top(raw) as i64) } else { top(raw).into() } >> (64 - bits);
+            let highs = random(1).zip(random(2)).map(|(a, b)| (value(a).wrapping_mul(value(b)) >> bits) as u64);
+            assert_eq!(kernel.interpret().buffers[3], super::to_bytes(element, highs.take(64)));
+        }
+    }
+}
+
+#[test]
+fn approximate_division_is_exact_by_powers_of_two() {
+    let floats = |make: fn(f32) -> f32| (0..64).map(move |index| make(index as f32).to_bits().into());
+    let kernel =
+        Kernel::default().load("a", "64", "f32", floats(|x| x - 7.0)).load("b", "64", "f32", floats(f32::exp2));
+    let kernel = kernel.then("%q = tt.approx_divf %a, %b : tensor<64xf32>").store("q", "64", "f32");
+    assert!(kernel.check(90, 1).ptx.contains("div.approx.f32"));
+}

@@ -300,20 +300,21 @@ ops! {
         verify: memory::atomic_cas,
         traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
+    /// It counts as a write, as the other atomics do: what other programs wrote may appear here.
     AtomicLoad = "tt.atomic_load" {
         operands: [ptr: One, mask: Optional],
         results: [out: One],
         attrs: [semantic: MemSemantic = "sem", scope: MemScope = "scope"],
         types: [ptr: Pointers, mask: BoolsLike(ptr), out: PointeeOf(ptr)],
         syntax: "{semantic}, {scope}, {ptr}{?, {mask}} {attrs} : {signature}",
-        traits: [READS_GLOBAL, OBSERVABLE],
+        traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
     AtomicStore = "tt.atomic_store" {
         operands: [ptr: One, value: One, mask: Optional],
         attrs: [semantic: MemSemantic = "sem", scope: MemScope = "scope"],
         types: [ptr: Pointers, value: PointeeOf(ptr), mask: BoolsLike(ptr)],
         syntax: "{semantic}, {scope}, {ptr}, {value}{?, {mask}} {attrs} : {ptr.ty}",
-        traits: [WRITES_GLOBAL, OBSERVABLE],
+        traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
     /// Waits until memory holds `expected`. The result is false where `timeout` nanoseconds passed first.
     AtomicPoll = "tt.atomic_poll" {
@@ -324,7 +325,7 @@ ops! {
         syntax: "{semantic}, {scope}, {ptr}, {expected}{? timeout {timeout}} {attrs} \
                  : {ptr.ty}, {expected.ty} -> {out.ty}",
         verify: memory::atomic_poll,
-        traits: [READS_GLOBAL, OBSERVABLE],
+        traits: [READS_GLOBAL, WRITES_GLOBAL],
     }
     /// Waits until the launch before this one has finished.
     GridDependencyWait = "tt.grid_dependency_wait",
@@ -518,5 +519,11 @@ impl Func {
         let AttrKind::Array(args) = self.arg_attrs(ir)?.kind(ir) else { return None };
         let AttrKind::Dictionary(attrs) = args.get(index)?.kind(ir) else { return None };
         ir.find_attr(attrs, name)
+    }
+}
+
+impl crate::Opcode {
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::AtomicRmw | Self::AtomicCas | Self::AtomicLoad | Self::AtomicStore | Self::AtomicPoll)
     }
 }

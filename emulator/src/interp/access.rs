@@ -175,6 +175,29 @@ impl Machine<'_> {
         self.access(*op, op.value(ir), self.masked(op.ptr(ir), None)?, &expected, update).map(Datum::Elements)
     }
 
+    pub fn atomic_load(&mut self, op: ops::AtomicLoad) -> Result<Datum> {
+        let ir = self.ir;
+        self.load_masked(*op, op.out(ir), op.ptr(ir), op.mask(ir), None).map(Datum::Elements)
+    }
+
+    pub fn atomic_store(&mut self, op: ops::AtomicStore) -> Result<()> {
+        let ir = self.ir;
+        self.overwrite(*op, self.masked(op.ptr(ir), op.mask(ir))?, op.value(ir))
+    }
+
+    /// No other program runs meanwhile, so the first look decides.
+    pub fn atomic_poll(&mut self, op: ops::AtomicPoll) -> Result<Datum> {
+        let ir = self.ir;
+        let found = self.load_masked(*op, op.expected(ir), op.ptr(ir), None, None)?;
+        let expected = self.elements(op.expected(ir))?;
+        if found != expected && op.timeout(ir).is_none() {
+            return Err(op
+                .error(ir, "`tt.atomic_poll` waits for a value that memory does not hold")
+                .note("programs run one after another here, so none can wait for a later one"));
+        }
+        Ok(found.iter().zip(&*expected).map(|(found, expected)| u64::from(found == expected)).collect())
+    }
+
     fn all_signed(&self, scalars: &[Value]) -> Result<Vec<i64>> {
         scalars.iter().map(|&scalar| self.signed(scalar)).collect()
     }

@@ -4,7 +4,7 @@ use warploom_dialect::ops::{self, PropagateNan};
 use warploom_dialect::{Op, OpView, Opcode, Type, Value, number};
 
 use super::Result;
-use super::datum::Datum;
+use super::datum::{Data, Datum};
 use super::float::{self, Float};
 use super::integer::{Int, floor_div};
 use super::machine::Machine;
@@ -38,6 +38,16 @@ impl Machine<'_> {
         let operands: [&[u64]; N] = std::array::from_fn(|index| &*operands[index]);
         let result = Int::of(self.ir, op.result(self.ir));
         Ok((0..operands[0].len()).map(|index| result.wrap(f(operands.map(|operand| operand[index])))).collect())
+    }
+
+    /// The low and the high half.
+    pub fn full_product(&self, op: Op) -> Result<Data> {
+        let (int, is_signed) = (Int::of(self.ir, op.operand(self.ir, 0)), op.opcode(self.ir) == Opcode::MulSIExtended);
+        let value = |bits: u64| if is_signed { int.signed(bits).into() } else { bits.into() };
+        let (lhs, rhs) = (self.elements(op.operand(self.ir, 0))?, self.elements(op.operand(self.ir, 1))?);
+        let pairs = lhs.iter().zip(&*rhs);
+        let low = pairs.clone().map(|(a, &b)| int.wrap(a.wrapping_mul(b))).collect();
+        Ok([low, pairs.map(|(&a, &b)| int.high_product(value(a), value(b))).collect()].into_iter().collect())
     }
 
     /// Like [`Machine::map`], when the operands and the result are all of one float type.
@@ -105,7 +115,7 @@ impl Machine<'_> {
             AddF => self.map_floats(op, |[a, b]| a + b),
             SubF => self.map_floats(op, |[a, b]| a - b),
             MulF => self.map_floats(op, |[a, b]| a * b),
-            DivF | PreciseDivF => self.map_floats(op, |[a, b]| a / b),
+            DivF | PreciseDivF | ApproxDivF => self.map_floats(op, |[a, b]| a / b),
             Fma => self.map_floats(op, |[a, b, c]| float.fma(a, b, c)),
             RemF => binary(libm::fmod),
             MinNumF => binary(float::min_num),

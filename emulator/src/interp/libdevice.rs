@@ -53,6 +53,8 @@ impl Machine<'_> {
             Atanh => unary(libm::atanh),
             Erf => unary(libm::erf),
             Erfc => unary(libm::erfc),
+            Erfcx => unary(erfcx),
+            ErfInv => unary(erfinv),
             Lgamma => unary(libm::lgamma),
             Tgamma => unary(libm::tgamma),
             Sqrt => unary(f64::sqrt),
@@ -73,6 +75,9 @@ impl Machine<'_> {
             Fmax => binary(float::max_num),
             Fabs => unary(f64::abs),
             CopySign => on_bits(|float, a, b| float.with_sign(a, float.is_negative(b))),
+            NextAfter if int.bits == 32 => binary(|a, b| libm::nextafterf(a as f32, b as f32).into()),
+            NextAfter => binary(libm::nextafter),
+            Ilogb => to_integer(|a| libm::ilogb(a).into()),
             Saturate => unary(|a| float::min_num(float::max_num(a, 0.0), 1.0)),
             Floor => unary(f64::floor),
             Ceil => unary(f64::ceil),
@@ -100,4 +105,29 @@ impl Machine<'_> {
 /// signalling NaNs.
 fn pow(x: f64, y: f64) -> f64 {
     if x == 1.0 || y == 0.0 { 1.0 } else { x.powf(y) }
+}
+
+/// `e^(x^2) erfc(x)`. Where `erfc` nears its underflow, by its continued fraction.
+fn erfcx(x: f64) -> f64 {
+    if x > 10.0 {
+        let denominator = (1..40).rfold(x, |rest, step| x + f64::from(step) / 2.0 / rest);
+        return std::f64::consts::FRAC_2_SQRT_PI / 2.0 / denominator;
+    }
+    let product = libm::exp(x * x) * libm::erfc(x);
+    if product.is_finite() { product.mul_add(x.mul_add(x, -(x * x)), product) } else { product }
+}
+
+/// By bisection of the bits.
+fn erfinv(y: f64) -> f64 {
+    let size = y.abs();
+    if size >= 1.0 || y.is_nan() {
+        return if size == 1.0 { y * f64::INFINITY } else { f64::NAN };
+    }
+    let is_short = |x| if size < 0.5 { libm::erf(x) < size } else { libm::erfc(x) > 1.0 - size };
+    let (mut low, mut high) = (0, 6f64.to_bits());
+    while low < high {
+        let middle = u64::midpoint(low, high);
+        if is_short(f64::from_bits(middle)) { low = middle + 1 } else { high = middle }
+    }
+    f64::from_bits(low).copysign(y)
 }

@@ -132,6 +132,7 @@ impl<'a> Machine<'a> {
             Reduce => return self.reduce(OpView::wrap(op)),
             Scan => return self.scan(OpView::wrap(op)),
             MapElementwise => return self.map_elementwise(OpView::wrap(op)),
+            MulSIExtended | MulUIExtended => return self.full_product(op),
             Split => return self.split(OpView::wrap(op)),
             WarpGroupDotWait => return Ok(self.wait_for_dots(OpView::wrap(op))),
 
@@ -148,6 +149,8 @@ impl<'a> Machine<'a> {
 
             Load => self.load(OpView::wrap(op))?,
             AtomicRmw => self.atomic_rmw(OpView::wrap(op))?,
+            AtomicLoad => self.atomic_load(OpView::wrap(op))?,
+            AtomicPoll => self.atomic_poll(OpView::wrap(op))?,
             AtomicCas => self.atomic_cas(OpView::wrap(op))?,
             MakeTensorPtr => self.make_block_pointer(OpView::wrap(op))?,
             Advance => self.advance(OpView::wrap(op))?,
@@ -174,6 +177,7 @@ impl<'a> Machine<'a> {
         use Opcode::*;
         match op.opcode(self.ir) {
             Store => self.store(OpView::wrap(op)),
+            AtomicStore => self.atomic_store(OpView::wrap(op)),
             DescriptorStore => self.descriptor_store(OpView::wrap(op)),
             DescriptorReduce => self.descriptor_reduce(OpView::wrap(op)),
             DescriptorScatter => self.descriptor_scatter(OpView::wrap(op)),

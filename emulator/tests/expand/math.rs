@@ -1,6 +1,7 @@
 //! The references are the `f64` functions of the `libm` crate, and `pow` of the standard library, which is more
 //! accurate. Run with `--nocapture` to see the measured errors.
 
+use std::collections::HashMap;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4, SQRT_2};
 
 use FloatKind::{BF16, F16, F32, F64};
@@ -132,6 +133,8 @@ const UNARY: &[(&str, Unary)] = &[
     ("acosh", |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }),
     ("atanh", libm::atanh),
     ("erf", libm::erf),
+    ("erfc", libm::erfc),
+    ("cbrt", libm::cbrt),
     ("sqrt", f64::sqrt),
     ("rsqrt", |x| x.sqrt().recip()),
     ("rint", f64::round_ties_even),
@@ -156,6 +159,49 @@ fn functions_of_one_float_keep_their_bounds() {
         }
     }
     assert!(within);
+}
+
+/// `libm` has neither. The interpreter finds them from its `erf` and `erfc`, by other means than the formulas.
+#[test]
+fn erfcx_and_erfinv_keep_their_bounds() {
+    let known = [("erfcx", 30.0, 0.018795888861416752), ("erfinv", 0.5, 0.4769362762044699)];
+    for (name, at, value) in known {
+        let unexpanded = call(name, &["f64"; 2]);
+        assert!(measure(name, F64, &unexpanded, &[&[f64::to_bits(at)]], |_| value, 2.0));
+        for (kind, symbol, ty, bound) in forms(name) {
+            let x = [edges(kind), samples(kind, &mut Rng::with_seed(6))].concat();
+            let wide: Vec<_> = x.iter().map(|&x| decode(kind, x).to_bits()).collect();
+            let results: HashMap<_, _> = wide.iter().copied().zip(unexpanded.apply(&[&wide])).collect();
+            let want = |x: &[f64]| f64::from_bits(results[&x[0].to_bits()]);
+            assert!(measure(name, kind, &expanded(call(&symbol, &[ty, ty])), &[&x], want, bound));
+        }
+    }
+}
+
+#[test]
+fn lgamma_keeps_its_bound_but_between_its_negative_zeros() {
+    for (kind, symbol, ty, bound) in forms("lgamma") {
+        let x = [edges(kind), samples(kind, &mut Rng::with_seed(7))].concat();
+        let (near_zeros, x): (Vec<_>, Vec<_>) = x.iter().partition(|&&x| (-12.0..-1.0).contains(&decode(kind, x)));
+        let kernel = expanded(call(&symbol, &[ty, ty]));
+        assert!(measure("lgamma", kind, &kernel, &[&x], |x| libm::lgamma(x[0]), bound));
+        for (&x, got) in near_zeros.iter().zip(kernel.apply(&[&near_zeros])) {
+            let (got, want) = (decode(kind, got), libm::lgamma(decode(kind, x)));
+            let last_place = libm::ldexp(want.abs().max(8.0), -(Format::of(kind).fraction_bits as i32));
+            assert!(got == want || (got - want).abs() <= bound * last_place, "{got} is not {want}");
+        }
+    }
+}
+
+#[test]
+fn nextafter_takes_one_step() {
+    let references: [Binary; 2] = [|x, y| libm::nextafterf(x as f32, y as f32).into(), libm::nextafter];
+    for ((kind, symbol, ty, bound), reference) in forms("nextafter").into_iter().zip(references) {
+        let edges = edges(kind);
+        let (x, y): (Vec<_>, Vec<_>) = edges.iter().flat_map(|&x| edges.iter().map(move |&y| (x, y))).unzip();
+        let kernel = expanded(call(&symbol, &[ty; 3]));
+        assert!(measure("nextafter", kind, &kernel, &[&x, &y], |args| reference(args[0], args[1]), bound));
+    }
 }
 
 #[test]
@@ -215,10 +261,11 @@ fn fast_forms_are_close() {
 /// The reference is the interpreter's own result for the call before it is expanded.
 #[test]
 fn exact_calls_keep_their_results() {
-    let signatures: [(&[[&str; 2]], &str); 7] = [
+    let signatures: [(&[[&str; 2]], &str); 8] = [
         (&[["copysignf", "copysign"], ["fminf", "fmin"], ["fmaxf", "fmax"], ["fdiv_rn", "ddiv_rn"]], "FFF"),
         (&[["fadd_rn", "dadd_rn"], ["fsub_rn", "dsub_rn"], ["fmul_rn", "dmul_rn"]], "FFF"),
         (&[["isnanf", "isnand"], ["isinff", "isinfd"], ["finitef", "isfinited"], ["signbitf", "signbitd"]], "Fi"),
+        (&[["ilogbf", "ilogb"]], "Fi"),
         (&[["llrintf", "llrint"], ["llroundf", "llround"]], "Fl"),
         (&[["ldexpf", "ldexp"]], "FiF"),
         (&[["clz", "clzll"], ["ffs", "ffsll"], ["popc", "popcll"]], "Ii"),
@@ -250,7 +297,7 @@ fn exact_calls_keep_their_results() {
 
 #[test]
 fn other_calls_are_refused_by_name() {
-    for symbol in ["lgammaf", "j0f"] {
+    for symbol in ["tgammaf", "j0f"] {
         let error = expand_math::run(&mut call(symbol, &["f32"; 2]).ir).unwrap_err();
         assert!(error.offset.is_some() && error.message.contains(&format!("`__nv_{symbol}` is not supported")));
     }

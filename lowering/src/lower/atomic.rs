@@ -1,13 +1,15 @@
 //! Atomics. Of the threads that hold the same element, one does the operation and tells the others its result.
 
 use warploom_dialect::layout::Bases;
-use warploom_dialect::ops::{AtomicCas, AtomicRmw, MemScope, MemSemantic, RmwKind};
+use warploom_dialect::ops::{
+    AtomicCas, AtomicLoad, AtomicPoll, AtomicRmw, AtomicStore, MemScope, MemSemantic, RmwKind,
+};
 use warploom_dialect::{Op, Value};
 
 use super::{Lowerer, Result};
-use crate::ptx::{Atomic, AtomicOp, Inst, Regs, Ty};
+use crate::ptx::{Atomic, AtomicOp, Comparison, Inst, Regs, ScopeKind, Ty};
 
-/// What both atomic ops come down to.
+/// What the atomic ops come down to.
 struct Update {
     op: AtomicOp,
     ty: Ty,
@@ -15,6 +17,7 @@ struct Update {
     scope: MemScope,
     ptr: Value,
     expected: Option<Value>,
+    /// For a load, its result.
     value: Value,
     mask: Option<Value>,
     /// The register bases of the elements that one instruction updates.
@@ -69,14 +72,86 @@ impl Lowerer<'_> {
         self.update(*op, &update)
     }
 
+    pub(super) fn atomic_load(&mut self, op: AtomicLoad) -> Result {
+        let ir = self.ir;
+        let order = (op.semantic(ir), op.scope(ir));
+        self.transfer_atomically(*op, AtomicOp::Load, order, op.out(ir), op.mask(ir))
+    }
+
+    pub(super) fn atomic_store(&mut self, op: AtomicStore) -> Result {
+        let ir = self.ir;
+        let order = (op.semantic(ir), op.scope(ir));
+        self.transfer_atomically(*op, AtomicOp::Store, order, op.value(ir), op.mask(ir))
+    }
+
+    fn transfer_atomically(
+        &mut self,
+        op: Op,
+        direction: AtomicOp,
+        (semantic, scope): (MemSemantic, MemScope),
+        value: Value,
+        mask: Option<Value>,
+    ) -> Result {
+        self.check_one_way(op, direction, semantic)?;
+        if self.bits(value) == 1 {
+            return Err(self.unsupported_type(op, value));
+        }
+        let (ty, ptr) = (self.f.empty_chunk(self.bits(value), 1).ty, op.operand(self.ir, 0));
+        let vector = Bases::new();
+        self.update(op, &Update { op: direction, ty, semantic, scope, ptr, expected: None, value, mask, vector })
+    }
+
+    fn check_one_way(&self, op: Op, direction: AtomicOp, semantic: MemSemantic) -> Result {
+        let own = if direction == AtomicOp::Load { MemSemantic::Acquire } else { MemSemantic::Release };
+        if semantic == own || semantic == MemSemantic::Relaxed {
+            return Ok(());
+        }
+        Err(op.error(self.ir, format!("`{}` must be `relaxed` or `{}`", op.name(self.ir), own.keyword())))
+    }
+
+    /// Each thread spins on its own elements in turn, and then waits for the others of its block.
+    pub(super) fn atomic_poll(&mut self, op: AtomicPoll) -> Result {
+        let ir = self.ir;
+        if op.timeout(ir).is_some() {
+            return Err(op
+                .error(ir, "`tt.atomic_poll` with a timeout is not supported")
+                .note("leave the timeout out, or count tries in a loop around `tl.atomic_load`"));
+        }
+        let (expected, semantic, scope) = (op.expected(ir), op.semantic(ir), op.scope(ir));
+        self.check_one_way(*op, AtomicOp::Load, semantic)?;
+        let (class, pointers, wanted) = (self.class(expected), self.regs(op.ptr(ir)), self.regs(expected));
+        let layout = self.layout(expected);
+        let is_first_copy = self.is_first_copy(&layout);
+        self.only_where(is_first_copy, |Self { f, .. }| {
+            for (&pointer, &wanted) in pointers.iter().zip(wanted.iter()) {
+                let (again, seen, address) = (f.label(), f.variable(class), f.address(pointer));
+                let (op, ty, old, values) = (AtomicOp::Load, class.untyped(), Regs::from_slice(&[seen]), Regs::new());
+                let load = Atomic { op, ty, semantic, scope, is_shared: false, old, address, expected: None, values };
+                f.open_scope(ScopeKind::InnermostLoop);
+                f.emit(Inst::Label(again));
+                f.emit(Inst::Atomic(Box::new(load)));
+                let found = f.current(seen);
+                let differs = f.compare(Comparison::Ne, class.int(false), found, wanted);
+                f.emit_if(differs, Inst::Branch(again));
+                f.close_scope();
+            }
+        });
+        self.f.emit(Inst::Barrier);
+        let succeeded = self.f.constant(self.class(op.out(ir)), 1);
+        self.define(op.out(ir), vec![succeeded; wanted.len()]);
+        Ok(())
+    }
+
     fn update(&mut self, op: Op, update: &Update) -> Result {
         let &Update { ty, semantic, scope, value, .. } = update;
-        let (out, bits, layout) = (op.result(self.ir), self.bits(value), self.layout(value));
+        let (bits, layout, is_load) = (self.bits(value), self.layout(value), update.op == AtomicOp::Load);
         let acquires = matches!(semantic, MemSemantic::Acquire | MemSemantic::AcqRel);
         let releases = matches!(semantic, MemSemantic::Release | MemSemantic::AcqRel);
         let (is_used, is_scalar) = (!op.is_unused(self.ir), layout.space.rank() == 0);
-        let returns = is_used || acquires || matches!(update.op, AtomicOp::Exchange | AtomicOp::CompareAndSwap);
+        let returns =
+            is_used || acquires || matches!(update.op, AtomicOp::Exchange | AtomicOp::CompareAndSwap | AtomicOp::Load);
         let is_native = match ty {
+            _ if is_load || update.op == AtomicOp::Store => true,
             Ty::BF16 => self.f.target.has_vector_atomics(),
             _ => bits >= 32 || !ty.is_integral() || update.op == AtomicOp::CompareAndSwap,
         };
@@ -85,10 +160,9 @@ impl Lowerer<'_> {
         if is_scalar && releases {
             self.f.emit(Inst::Barrier);
         }
-        let (pointers, values, is_first_copy) =
-            (self.regs(update.ptr), self.regs(value), self.is_first_in_cluster(&layout));
+        let (pointers, is_first_copy) = (self.regs(update.ptr), self.is_first_in_cluster(&layout));
         let zero = self.f.constant(self.class(value), 0);
-        let mut olds = vec![zero; values.len()];
+        let mut olds = vec![zero; pointers.len()];
         for group in layout.groups(&update.vector) {
             let old = if returns { self.f.empty_chunk(bits, group.len()).regs } else { Regs::new() };
             if is_used && is_native {
@@ -96,7 +170,7 @@ impl Lowerer<'_> {
                 self.f.assign(&old, &zeros);
                 group.iter().zip(self.f.unpack_elements(&old, bits, group.len())).for_each(|(&at, reg)| olds[at] = reg);
             }
-            let elements: Regs = group.iter().map(|&index| values[index]).collect();
+            let elements: Regs = group.iter().filter(|_| !is_load).map(|&index| self.regs(value)[index]).collect();
             let (values, address) = (self.f.pack_elements(&elements, bits), self.f.address(pointers[group[0]]));
             let expected = update.expected.map(|expected| self.regs(expected)[group[0]]);
             let enabled = self.enabled(update.mask, group[0]);
@@ -116,7 +190,9 @@ impl Lowerer<'_> {
         } else if is_scalar && acquires {
             self.f.emit(Inst::Barrier);
         }
-        self.define(out, olds);
+        if let &[out] = op.results(self.ir) {
+            self.define(out, olds);
+        }
         Ok(())
     }
 }

@@ -60,7 +60,8 @@ impl Lowerer<'_> {
 fn updated(f: &mut Function, atomic: &Atomic, old: Reg, bits: u32) -> Reg {
     let (ty, value) = (atomic.ty, atomic.values[0]);
     let op = match atomic.op {
-        AtomicOp::Exchange | AtomicOp::CompareAndSwap => return value,
+        AtomicOp::Exchange | AtomicOp::CompareAndSwap | AtomicOp::Store => return value,
+        AtomicOp::Load => return old,
         AtomicOp::Add if !ty.is_integral() => return arithmetic(f, Opcode::AddF, ty, false, &[old, value]),
         AtomicOp::Add => BinaryOp::Add,
         AtomicOp::And => BinaryOp::And,

@@ -155,8 +155,10 @@ impl<'a> Lowerer<'a> {
             AbsI => self.integer_abs(op),
             CmpI => self.integer_compare(OpView::wrap(op)),
             AddPtr => self.add_pointer(OpView::wrap(op)),
-            AddF | SubF | MulF | DivF | PreciseDivF | MinNumF | MaxNumF | MinimumF | MaximumF | NegF | AbsF | Fma
-            | ClampF | Floor | Ceil | Sqrt | PreciseSqrt | Rsqrt | Exp | Exp2 | Log2 => self.float_arithmetic(op)?,
+            AddF | SubF | MulF | DivF | PreciseDivF | ApproxDivF | MinNumF | MaxNumF | MinimumF | MaximumF | NegF
+            | AbsF | Fma | ClampF | Floor | Ceil | Sqrt | PreciseSqrt | Rsqrt | Exp | Exp2 | Log2 => {
+                self.float_arithmetic(op)?
+            }
             CmpF => self.float_compare(OpView::wrap(op))?,
             Bitcast | ArithBitcast | IntToPtr | PtrToInt => self.map(op, |_, x| x[0]),
             ExtSI | ExtUI | TruncI | IndexCast => self.integer_cast(op),
@@ -196,6 +198,9 @@ impl<'a> Lowerer<'a> {
             TmaStoreWait => self.tma_store_wait(OpView::wrap(op))?,
 
             AtomicRmw => self.atomic_rmw(OpView::wrap(op))?,
+            AtomicLoad => self.atomic_load(OpView::wrap(op))?,
+            AtomicStore => self.atomic_store(OpView::wrap(op))?,
+            AtomicPoll => self.atomic_poll(OpView::wrap(op))?,
             AtomicCas => self.atomic_cas(OpView::wrap(op))?,
             Reduce => self.reduce(OpView::wrap(op))?,
             Scan => self.scan(OpView::wrap(op))?,

@@ -9,11 +9,11 @@ use super::{Address, Reg, Regs, Ty};
 spelled! {
     AtomicOp {
         And = "and", Or = "or", Xor = "xor", Add = "add", Min = "min", Max = "max", Exchange = "exch",
-        CompareAndSwap = "cas",
+        CompareAndSwap = "cas", Load = "ld", Store = "st",
     }
 }
 
-/// An `atom`, or a `red` if it has no results. Several values make it a vector operation.
+/// An `atom`, or a `red` if it has no results. Several values make it a vector operation. A load has no values.
 #[derive(Clone, Debug)]
 pub struct Atomic {
     pub op: AtomicOp,
@@ -33,9 +33,17 @@ impl Piece for &Atomic {
             [only] => put!(printer, only),
             _ => put!(printer, regs),
         };
-        let name = if self.old.is_empty() { "red." } else { "atom." };
-        let space = if self.is_shared { ".shared." } else { ".global." };
-        put!(printer, name, self.semantic.keyword(), ".", self.scope.keyword(), space, self.op.name());
+        let is_update = !matches!(self.op, AtomicOp::Load | AtomicOp::Store);
+        let name = match is_update {
+            true if self.old.is_empty() => "red",
+            true => "atom",
+            false => self.op.name(),
+        };
+        let space = if self.is_shared { ".shared" } else { ".global" };
+        put!(printer, name, ".", self.semantic.keyword(), ".", self.scope.keyword(), space);
+        if is_update {
+            put!(printer, ".", self.op.name());
+        }
         if matches!(self.ty, Ty::F16 | Ty::F16x2 | Ty::BF16 | Ty::BF16x2) {
             put!(printer, ".noftz");
         }
@@ -47,8 +55,11 @@ impl Piece for &Atomic {
             operand(printer, &self.old);
             put!(printer, ", ");
         }
-        put!(printer, self.address, ", ");
-        self.expected.into_iter().for_each(|expected| put!(printer, expected, ", "));
-        operand(printer, &self.values);
+        put!(printer, self.address);
+        self.expected.into_iter().for_each(|expected| put!(printer, ", ", expected));
+        if !self.values.is_empty() {
+            put!(printer, ", ");
+            operand(printer, &self.values);
+        }
     }
 }

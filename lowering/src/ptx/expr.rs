@@ -102,6 +102,8 @@ spelled! {
         Div = "div", DivRounded = "div.rn",
         /// Within two units in the last place.
         DivFull = "div.full",
+        /// The same, but zero for a divisor above 2^126.
+        DivApprox = "div.approx",
         Rem = "rem", Min = "min", Max = "max", MinNan = "min.NaN", MaxNan = "max.NaN",
         And = "and", Or = "or", Xor = "xor", Shl = "shl", Shr = "shr",
     }

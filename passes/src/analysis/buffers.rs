@@ -32,7 +32,9 @@ impl Footprint {
             Opcode::ConvertLayout => conversion_scratch(ir, ConvertLayout::wrap(op)).map(Self::scratch),
             Opcode::Reduce => combining_scratch(ir, op, Reduce::wrap(op).axis(ir), reduction_across_warps),
             Opcode::Scan => combining_scratch(ir, op, Scan::wrap(op).axis(ir), first_scan_across_warps),
-            Opcode::AtomicRmw | Opcode::AtomicCas => broadcast_scratch(ir, op.result(ir)).map(Self::scratch),
+            Opcode::AtomicRmw | Opcode::AtomicCas | Opcode::AtomicLoad => {
+                broadcast_scratch(ir, op.result(ir)).map(Self::scratch)
+            }
             Opcode::Gather => Self::table(ir, op.operand(ir, 0), op.operand(ir, 0).ty(ir).element_bytes(ir)),
             Opcode::Histogram => Self::table(ir, op.result(ir), u32::BITS / 8),
             Opcode::MakeDescriptor if !is_on_host(ir, op) => Some(Self::scratch(TENSOR_MAP_BYTES)),

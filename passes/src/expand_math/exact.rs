@@ -58,6 +58,22 @@ pub fn fmod<'e>(x: Expr<'e>, y: Expr<'e>) -> Expr<'e> {
     x.constant(f64::NAN).unless(has_value, remainder.unless(size.lt(divisor), size).signed_like(x))
 }
 
+pub fn next_after<'e>(x: Expr<'e>, toward: Expr<'e>) -> Expr<'e> {
+    let grows = x.lt(toward) ^ x.has_sign_bit();
+    let stepped = (x.bits() - 1).unless(grows, x.bits() + 1).bitcast(x.element);
+    let least = x.bits().constant(1).bitcast(x.element).signed_like(toward);
+    stepped.unless(x.eq(0.0), least).unless(x.eq(toward), toward).unless(x.ne(x) | toward.ne(toward), f64::NAN)
+}
+
+/// Zero and NaN give the least `i32`, and infinity the greatest.
+pub fn ilogb(x: Expr<'_>) -> Expr<'_> {
+    let (format, size) = (x.format(), x.abs());
+    let (significand, field) = size.significand_and_exponent();
+    let highest_bit = significand.to_float().bits() >> format.fraction_bits;
+    let exponent = (field + highest_bit - (2 * format.bias + format.fraction_bits as i32)).resize(32, Opcode::ExtSI);
+    exponent.constant(i32::MIN).unless(size.gt(0.0), exponent).unless(size.eq(f64::INFINITY), i32::MAX)
+}
+
 pub fn count_ones(x: Expr<'_>) -> Expr<'_> {
     let every_byte = |byte: u8| u64::from_le_bytes([byte; 8]);
     let pairs = x - ((x >> 1) & every_byte(0x55));

@@ -60,7 +60,7 @@ pub fn exp(x: Expr<'_>) -> Expr<'_> {
     Reduced::new(clamp(x), None).exp()
 }
 
-fn exp_of_pair(Pair { head, tail }: Pair<'_>) -> Expr<'_> {
+pub fn exp_of_pair(Pair { head, tail }: Pair<'_>) -> Expr<'_> {
     let tail = tail.constant(0.0).unless(head.abs().lt(limit(head)), tail);
     Reduced::new(clamp(head), Some(tail)).exp()
 }

@@ -8,6 +8,7 @@ mod exponential;
 mod expr;
 mod logarithm;
 mod precise;
+mod special;
 mod tables;
 mod trigonometry;
 
@@ -91,6 +92,11 @@ fn accurate<'e>(function: Function, operands: &[Expr<'e>]) -> Option<Expr<'e>> {
         Cosh => exponential::cosh(x),
         Tanh => exponential::tanh(x),
         Erf => exponential::erf(x),
+        Erfc => special::erfc(x),
+        Erfcx => special::erfcx(x),
+        ErfInv => special::erfinv(x),
+        Lgamma => special::lgamma(x),
+        Cbrt => special::cbrt(x),
         Pow => exponential::pow(x, y()),
         // Only f64 holds every exponent.
         PowI => {
@@ -124,6 +130,8 @@ fn accurate<'e>(function: Function, operands: &[Expr<'e>]) -> Option<Expr<'e>> {
         Fma => x.fma(y(), operands[2]),
         Fmod => exact::fmod(x, y()),
         Ldexp => exact::ldexp(x, y()),
+        NextAfter => exact::next_after(x, y()),
+        Ilogb => exact::ilogb(x),
         Fmin => x.binary(Opcode::MinNumF, y()),
         Fmax => x.binary(Opcode::MaxNumF, y()),
         Fabs => x.abs(),
@@ -149,6 +157,6 @@ fn accurate<'e>(function: Function, operands: &[Expr<'e>]) -> Option<Expr<'e>> {
         Clz => exact::leading_zeros(x),
         Ffs => exact::first_set_bit(x),
         Popc => exact::count_ones(x),
-        Erfc | Lgamma | Tgamma | Cbrt => return None,
+        Tgamma => return None,
     })
 }

@@ -28,6 +28,19 @@ def of_square(function: Callable[[Real], Real]) -> Callable[[Real], Real]:
     return lambda z: function(mp.sqrt(z))
 
 
+def of_folded(centre: int, function: Callable[[Real], Real]) -> Callable[[Real], Real]:
+    return lambda q: function(centre * (1 + q) / (1 - q))
+
+
+def erfinv_ratio(w: Real) -> Real:
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
+def stirling_rest(x: Real) -> Real:
+    return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
+
+
 QUARTER_TURN = (0.617, 0.617)  # (pi / 4)^2
 LOG_RANGE = (0.1178, 0.1178)  # u^2 at the ends of [sqrt(1/2), sqrt(2)]
 FITS = [
@@ -48,6 +61,18 @@ FITS = [
         of_square(lambda x: mp.erf(x) / x - 1), lambda _z, _: 1),
     Fit("LOG2_ERFC", "`log2(erfc(1 + t))`, for `t` from 0 to 3 in `f32` and to 5 in `f64`.", 0, (3, 5),
         lambda t: mp.log(mp.erfc(1 + t), 2), lambda t, precision: max(mp.erfc(1 + t), mp.ldexp(1, 2 - precision))),
+    Fit("ERFCX", "`(1 + 2 x) e^(x^2) erfc(x)` in `(x - 4) / (x + 4)`, for `x` from 0 up.", -1, (1, 1),
+        of_folded(4, lambda x: (1 + 2 * x) * mp.exp(x**2) * mp.erfc(x)), lambda _q, _: 1),
+    Fit("ERFINV", "`erfinv(x) / x` in `w - 3.125`, for `w = -log(1 - x^2)` up to 6.25.", -3.125, (3.125, 3.125),
+        lambda t: erfinv_ratio(t + 3.125), lambda t, _: 1 / erfinv_ratio(t + 3.125)),
+    Fit("ERFINV_TAIL", "The same in `sqrt(w) - 4`, for the greater `w`.", -1.5, (0, 2.01),
+        lambda t: erfinv_ratio((t + 4) ** 2), lambda t, _: 1 / (t + 4)),
+    Fit("LGAMMA", "`lgamma(x) / ((x - 1) (x - 2))` in `(x - 3) / (x + 3)`, for `x` from 1 to 8.", -0.5, (0.455, 0.455),
+        of_folded(3, lambda x: mp.loggamma(x) / ((x - 1) * (x - 2))), lambda _q, _: 4),
+    Fit("STIRLING", "`x (lgamma(x) - (x - 1/2) log(x) + x - log(2 pi) / 2)` in `1 / x^2`, for `x` from 8 up.",
+        0, (1 / 64, 1 / 64), of_square(lambda u: stirling_rest(1 / u) / u), lambda z, _: z),
+    Fit("SINC", "`sin(pi r) / (pi r)` in `r^2`, for `|r|` up to 1/2.", 0, (0.25, 0.25),
+        of_square(mp.sincpi), lambda _z, _: 1),
 ]
 
 
@@ -55,7 +80,7 @@ def coefficients(fit: Fit, high: float, precision: int) -> list[float]:
     nodes = [fit.low + (high - fit.low) * (1 + mp.cospi(mp.mpf(2 * i + 1) / (2 * NODES))) / 2 for i in range(NODES)]
     weights = [fit.weight(t, precision) for t in nodes]
     wanted = mp.matrix([w * fit.function(t) for t, w in zip(nodes, weights, strict=True)])
-    for terms in range(1, 30):
+    for terms in range(1, 36):
         powers = mp.matrix([[w * t**k for k in range(terms)] for t, w in zip(nodes, weights, strict=True)])
         solution = mp.lu_solve(powers.T * powers, powers.T * wanted)
         if mp.norm(powers * solution - wanted, mp.inf) < mp.ldexp(1, -precision - 2):

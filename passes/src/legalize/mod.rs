@@ -5,6 +5,7 @@ pub mod branches;
 pub mod descriptor_params;
 pub mod divisions;
 pub mod map_elementwise;
+pub mod products;
 pub mod shapes;
 pub mod tables;
 mod tensors;

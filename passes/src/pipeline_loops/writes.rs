@@ -13,7 +13,7 @@ impl Writes {
         let mut roots = Vec::new();
         for_op.walk(ir, &mut |op| {
             let root = match op.opcode(ir) {
-                Opcode::AtomicCas | Opcode::Barrier => Some(Root::Unknown),
+                Opcode::AtomicCas | Opcode::AtomicLoad | Opcode::AtomicPoll | Opcode::Barrier => Some(Root::Unknown),
                 Opcode::AtomicRmw if AtomicRmw::wrap(op).semantic(ir) != MemSemantic::Relaxed => Some(Root::Unknown),
                 _ if op.has(ir, Traits::WRITES_GLOBAL) => Root::accessed_by(ir, op),
                 _ => None,

@@ -69,7 +69,7 @@ impl Axes {
     fn relate(&mut self, ir: &Ir, op: Op, min_side: u32) -> Option<Anchor> {
         use Opcode::*;
         let opcode = op.opcode(ir);
-        let is_access = matches!(opcode, Load | Store | AtomicRmw | AtomicCas);
+        let is_access = matches!(opcode, Load | Store) || opcode.is_atomic();
         let is_anchor = is_access || matches!(opcode, Dot | DotScaled | Gather | Histogram);
         let is_data = |operand: &Value| self.of_data.get(operand).is_some_and(|frame| !frame.is_empty());
         if !is_anchor && !op.operands(ir).iter().any(is_data) {

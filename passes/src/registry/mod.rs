@@ -46,6 +46,9 @@ passes! {
     /// Turns gathers from one small table into lookups among scalars
     ExpandTables = "warploom-expand-tables", Any, |ir, _| legalize::tables::run(ir);
 
+    /// Turns products with two results into one op for each half
+    ExpandProducts = "warploom-expand-products", Any, |ir, _| legalize::products::run(ir);
+
     /// Turns tt.cat and constants with differing elements into common ops
     ExpandShapes = "warploom-expand-shapes", Any, |ir, _| legalize::shapes::run(ir);
 
