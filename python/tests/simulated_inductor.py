@@ -9,7 +9,7 @@ from torch._inductor.select_algorithm import AlgorithmSelectorCache, TritonTempl
 
 HOPPER = DeviceProperties("cuda", 0, 132, 90, 9, 65536, 2048, 1024, 32)
 OPTIONS = {"cpu_backend": "triton", "use_static_cuda_launcher": False, "compile_threads": 1,
-           "max_autotune_gemm_backends": "TRITON"}
+           "max_autotune_gemm_backends": "TRITON", "benchmark_epilogue_fusion": False, "shape_padding": False}
 
 
 def install(patch=setattr):

@@ -1,0 +1,141 @@
+#!/usr/bin/env python3
+"""Check the kernels of two public Triton libraries under Warploom in strict mode, forward and backward, and time them.
+
+    pip install ./python liger-kernel==0.8.7 fla-core==0.6.2
+    libraries.py ['liger.*' ...] [--configs 2] [--no-speed]
+    libraries.py --device sim
+
+On a GPU, results and times are compared with Triton's. In the simulator, results are compared with the interpreter's,
+which runs the TTIR. Each case is checked in a process of its own, so that a fault or a hang ends only that one.
+"""
+
+import argparse
+import fnmatch
+import multiprocessing
+import os
+import random
+import signal
+import statistics
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from typing import Any
+
+import torch
+import triton
+from triton.runtime.autotuner import Autotuner
+
+import library_cases
+import warploom.triton
+from drop_in import argument_parser, last_words, worst_error
+
+TOLERANCE = 2e-2
+REPEATS = 5
+
+
+def limit_autotuning(count: int, seed: int) -> None:
+    all_configs = Autotuner.prune_configs
+
+    def some_configs(autotuner: Autotuner, arguments: dict[str, Any]) -> list[triton.Config]:
+        configs = all_configs(autotuner, arguments)
+        return random.Random(f"{seed} {autotuner.base_fn.__name__}").sample(configs, min(count, len(configs)))
+
+    Autotuner.prune_configs = some_configs
+
+
+def record_kernel_names() -> set[str]:
+    names: set[str] = set()
+    triton.knobs.compilation.listener = lambda metadata, **_: names.add(metadata["name"])
+    return names
+
+
+def check(name: str, options: argparse.Namespace) -> tuple[float, set[str]]:
+    signal.alarm(options.timeout)
+    warploom.triton.enable(strict=True)
+    if options.device == "sim":
+        from simulated_gpu import SimulatedGpu
+
+        gpu, kernels = SimulatedGpu().install(), record_kernel_names()
+        ours = library_cases.run(name, "cpu")
+        gpu.interprets = True
+        return worst_error(ours, library_cases.run(name, "cpu")), kernels
+    kernels = record_kernel_names()
+    ours = library_cases.run(name, "cuda")
+    warploom.triton.disable()
+    return worst_error(ours, library_cases.run(name, "cuda")), kernels
+
+
+def check_or_explain(name: str, options: argparse.Namespace) -> tuple[float, set[str]]:
+    try:
+        return check(name, options)
+    except Exception as error:
+        # Not every exception can be pickled.
+        raise RuntimeError(last_words(error)) from None
+
+
+def check_alone(name: str, options: argparse.Namespace) -> set[str]:
+    """The names of the kernels of a case that passes."""
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+            error, kernels = process.submit(check_or_explain, name, options).result()
+        passed, detail = error <= TOLERANCE, f"error {error:.1e} in {len(kernels)} kernels"
+    except RuntimeError as problem:
+        passed, detail, kernels = False, str(problem), set()
+    print(f"{'ok  ' if passed else 'FAIL'} {name:40} {detail}", flush=True)
+    return kernels if passed else set()
+
+
+def microseconds_by_kernel(name: str) -> Counter[str]:
+    library_cases.run(name, "cuda")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(REPEATS):
+            library_cases.run(name, "cuda")
+        torch.cuda.synchronize()
+    return Counter({event.key: event.device_time_total / REPEATS for event in profile.key_averages()})
+
+
+def compare_speed(passed: dict[str, set[str]]) -> None:
+    print(f"\n{'microseconds':76} {'Warploom':>9} {'Triton':>9}  ratio")
+    ratios = []
+    for name, kernels in passed.items():
+        try:
+            warploom.triton.enable(strict=True)
+            ours = microseconds_by_kernel(name)
+            warploom.triton.disable()
+            theirs = microseconds_by_kernel(name)
+        except Exception as error:
+            print(f"{name}: not timed: {last_words(error)}")
+            continue
+        for kernel in sorted(kernel for kernel in kernels if ours[kernel] and theirs[kernel]):
+            ratios.append(theirs[kernel] / ours[kernel])
+            label = f"{name.rpartition('.')[2]}: {kernel}"
+            print(f"{label:76.76} {ours[kernel]:9.1f} {theirs[kernel]:9.1f} {ratios[-1]:5.2f}x", flush=True)
+    if ratios:
+        print(f"geometric mean of {len(ratios)}: {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
+
+
+def main() -> bool:
+    parser = argument_parser(__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], metavar="CASE", help="names, with * for any text")
+    parser.add_argument("--configs", type=int, help="try only so many of each autotuner's (in the simulator: 1)")
+    parser.add_argument("--seed", type=int, default=0, help="picks those")
+    parser.add_argument("--jobs", type=int, default=max(1, len(os.sched_getaffinity(0)) // 2))
+    parser.add_argument("--timeout", type=int, default=600, help="seconds for one case")
+    parser.add_argument("--no-speed", action="store_true")
+    options = parser.parse_args()
+    if options.configs or options.device == "sim":
+        limit_autotuning(options.configs or 1, options.seed)
+
+    names = [name for name in library_cases.CASES if any(fnmatch.fnmatch(name, wanted) for wanted in options.patterns)]
+    with ThreadPoolExecutor(options.jobs) as threads:
+        checked = threads.map(lambda name: check_alone(name, options), names)
+        passed = {name: kernels for name, kernels in zip(names, checked) if kernels}
+    print(f"{len(set().union(*passed.values()))} different kernels in the cases that passed")
+    print(f"{len(passed)} passed, {len(names) - len(passed)} failed", flush=True)
+    if options.device == "gpu" and not options.no_speed:
+        compare_speed(passed)
+    return not passed or len(passed) < len(names)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,84 @@
+"""What the simulated driver cannot show: Triton's native launcher, PyTorch's allocator, streams and graphs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+torch = pytest.importorskip("torch")
+triton = pytest.importorskip("triton", minversion="3.6")
+if not torch.cuda.is_available():
+    pytest.skip("needs a GPU", allow_module_level=True)
+
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+import warploom.triton
+from test_triton import add_blocks, bessel, is_ours, matmul
+
+SIZE = 1024
+product = triton.jit(matmul)
+
+
+@pytest.fixture(autouse=True)
+def strict():
+    warploom.triton.enable(strict=True)
+    yield
+    warploom.triton.disable()
+
+
+def factors():
+    return torch.randint(-3, 4, (2, SIZE, SIZE), device="cuda").half()
+
+
+def multiply(a, b, **options):
+    c = torch.empty(SIZE, SIZE, device="cuda")
+    product[SIZE // 128, SIZE // 128](a, b, c, SIZE, SIZE, 128, 128, 64, num_warps=8, **options)
+    return c
+
+
+def is_product(c, a, b):
+    return torch.equal(c.double(), a.double() @ b.double())
+
+
+@pytest.mark.parametrize("options", [{}, {"launch_pdl": True}, {"maxnreg": 168}], ids=str)
+def test_launches_in_a_row(options):
+    inputs = [factors() for _ in range(8)]
+    results = [multiply(a, b, **options) for a, b in inputs]
+    assert all(is_product(c, a, b) for c, (a, b) in zip(results, inputs))
+
+
+def test_threads_on_streams_of_their_own():
+    def work(_):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            inputs = [factors() for _ in range(8)]
+            results = [multiply(a, b) for a, b in inputs]
+            return all(is_product(c, a, b) for c, (a, b) in zip(results, inputs))
+
+    multiply(*factors())
+    with ThreadPoolExecutor(3) as threads:
+        assert all(threads.map(work, range(3)))
+
+
+def test_a_graph_keeps_its_scratch_memory():
+    inputs, graph = factors(), torch.cuda.CUDAGraph()
+    multiply(*inputs)
+    with torch.cuda.graph(graph):
+        c = multiply(*inputs)
+    for _ in range(3):
+        multiply(*factors())
+        inputs.copy_(factors())
+        graph.replay()
+        assert is_product(c, *inputs)
+
+
+def test_descriptors_from_the_host():
+    values = torch.randint(100, (3, 48, 32), device="cuda").float()
+    left, right, out = (TensorDescriptor.from_tensor(matrix, [16, 32]) for matrix in values)
+    assert is_ours(triton.jit(add_blocks)[3,](left, 2.0, right, out))
+    assert torch.equal(values[2], 2 * values[0] + values[1])
+
+
+def test_a_refused_kernel_runs_through_triton():
+    warploom.triton.enable()
+    x, y = torch.ones(2, 64, device="cuda")
+    assert not is_ours(triton.jit(bessel)[1,](x, y, 64))
+    assert y.tolist() == pytest.approx([0.0195633540] * 64, rel=1e-5)
