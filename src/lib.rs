@@ -26,6 +26,8 @@
 //! own.
 #![deny(missing_docs)]
 
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod error;
 pub mod ir;
 mod kernel;

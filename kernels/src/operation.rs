@@ -49,6 +49,11 @@ pub trait Operation: Send + Sync {
     /// Scratch memory for one call. It may hold anything at the start.
     fn workspace_bytes(&self, config: &Self::Config, device: &Device) -> u64;
 
+    /// What the cost model expects of a configuration. Benchmarks record it beside what they measure.
+    fn predicted_microseconds(&self, _config: &Self::Config, _device: &Device) -> Option<f64> {
+        None
+    }
+
     /// The cost model's choice.
     fn pick(&self, device: &Device) -> Result<Self::Config, Error> {
         let none = || Error::NoCandidate { problem: self.tuning_key(), target: device.target.to_string() };

@@ -5,7 +5,7 @@ use std::ptr::{self, null_mut};
 use std::sync::Arc;
 
 use libloading::Library;
-use warploom_kernels::DType;
+use warploom_kernels::{DType, Matrix};
 
 use crate::{Error, External, Gpu, Stream};
 
@@ -28,43 +28,25 @@ const COMPUTE_64F: u32 = 70;
 const COMPUTE_32I: u32 = 72;
 const COMPUTE_32F_FAST_TF32: u32 = 77;
 
-/// `out = alpha * a * b`, for each of `batch`.
+/// `y = alpha * a * b`, for one product or a batch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gemm {
-    pub batch: u32,
-    pub m: u32,
-    pub n: u32,
-    pub k: u32,
     pub a: Matrix,
     pub b: Matrix,
-    pub out: Matrix,
+    pub y: Matrix,
+    /// Which of the operation's operands they are.
+    pub operands: [usize; 3],
     pub alpha: f64,
     pub tf32: bool,
     /// 8-bit floats may be summed in less than f32.
     pub fast_accumulation: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Matrix {
-    /// Which of the operation's operands it is.
-    pub operand: usize,
-    pub dtype: DType,
-    pub is_row_major: bool,
-    /// Elements from one row to the next if it is row-major, and else from one column to the next.
-    pub leading: u64,
-    pub batch_stride: u64,
-    /// Of the address, in bytes.
-    pub alignment: u32,
-}
-
 impl Gemm {
-    /// The same product with a column-major result, which is all that cuBLAS writes: `out' = b' * a'`.
+    /// The same product with a column-major result, which is all that cuBLAS writes: `y' = b' * a'`.
     fn column_major(self) -> Self {
-        let flip = |matrix: Matrix| Matrix { is_row_major: !matrix.is_row_major, ..matrix };
-        match self.out.is_row_major {
-            true => Self { m: self.n, n: self.m, a: flip(self.b), b: flip(self.a), out: flip(self.out), ..self },
-            false => self,
-        }
+        let ([b, a, y], [first, second, result]) = ([self.a, self.b, self.y].map(Matrix::transposed), self.operands);
+        if self.y.is_row_major() { Self { a, b, y, operands: [second, first, result], ..self } } else { self }
     }
 }
 
@@ -146,16 +128,17 @@ impl Api {
     }
 
     /// To cuBLAS, a row-major matrix is its own transpose.
-    fn layout(&self, matrix: Matrix, [rows, columns]: [u32; 2], batch: u32) -> Result<Object, Error> {
-        let (rows, columns) = if matrix.is_row_major { (columns, rows) } else { (rows, columns) };
-        let (ty, leading) = (data_type(matrix.dtype)?, matrix.leading.max(rows.into()).cast_signed());
+    fn layout(&self, matrix: Matrix, batch: u32) -> Result<Object, Error> {
+        let (rows, columns) = (matrix.line_length(), matrix.lines());
+        let (ty, leading) = (data_type(matrix.dtype)?, matrix.leading.cast_signed());
+        let stride = if matrix.batches > 1 { matrix.batch_stride } else { 0 };
         // SAFETY: the handle is valid for writing, and is then a layout.
         unsafe {
             let create = |handle| (self.create_layout)(handle, ty, rows.into(), columns.into(), leading);
             let layout = self.make(self.destroy_layout, create)?;
             if batch > 1 {
                 self.set(self.set_layout, &layout, LAYOUT_BATCH_COUNT, batch)?;
-                self.set(self.set_layout, &layout, LAYOUT_BATCH_STRIDE, matrix.batch_stride)?;
+                self.set(self.set_layout, &layout, LAYOUT_BATCH_STRIDE, stride)?;
             }
             Ok(layout)
         }
@@ -226,28 +209,27 @@ impl Cublas {
 
     /// Prepares a product with the first algorithm that cuBLAS suggests. The GPU's context must be current.
     pub fn prepare(self: &Arc<Self>, gemm: Gemm) -> Result<Arc<dyn External>, Error> {
-        let (api, Gemm { batch, m, n, k, a, b, out, alpha, tf32, fast_accumulation }) =
-            (&self.api, gemm.column_major());
+        let (api, Gemm { a, b, y, operands, alpha, tf32, fast_accumulation }) = (&self.api, gemm.column_major());
         let (compute, scale) = match a.dtype {
             DType::F64 => (COMPUTE_64F, DType::F64),
-            DType::I8 if out.dtype == DType::I32 && alpha.fract() == 0.0 => (COMPUTE_32I, DType::I32),
+            DType::I8 if y.dtype == DType::I32 && alpha.fract() == 0.0 => (COMPUTE_32I, DType::I32),
             DType::I8 => return Err(failure("it gives products of i8 only as i32")),
             DType::F32 if tf32 => (COMPUTE_32F_FAST_TF32, DType::F32),
             _ => (COMPUTE_32F, DType::F32),
         };
-        let layouts = [api.layout(a, [m, k], batch)?, api.layout(b, [k, n], batch)?, api.layout(out, [m, n], batch)?];
+        let layouts = [api.layout(a, y.batches)?, api.layout(b, y.batches)?, api.layout(y, y.batches)?];
         let (scale_type, mut best, mut found) = (data_type(scale)?, Heuristic::default(), 0);
         // SAFETY: each object goes to the functions for its kind, and there is room for the one result that is asked for.
         let desc = unsafe {
             let desc = api.make(api.destroy_desc, |handle| (api.create_desc)(handle, compute, scale_type))?;
-            api.set(api.set_desc, &desc, DESC_TRANSA, u32::from(a.is_row_major))?;
-            api.set(api.set_desc, &desc, DESC_TRANSB, u32::from(b.is_row_major))?;
+            api.set(api.set_desc, &desc, DESC_TRANSA, u32::from(a.is_row_major()))?;
+            api.set(api.set_desc, &desc, DESC_TRANSB, u32::from(b.is_row_major()))?;
             if a.dtype.is_fp8() {
                 api.set(api.set_desc, &desc, DESC_FAST_ACCUM, u8::from(fast_accumulation))?;
             }
             let wish = api.make(api.destroy_preference, |handle| (api.create_preference)(handle))?;
             api.set(api.set_preference, &wish, PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES)?;
-            for (attribute, matrix) in (PREF_MIN_ALIGNMENT..).zip([a, b, out, out]) {
+            for (attribute, matrix) in (PREF_MIN_ALIGNMENT..).zip([a, b, y, y]) {
                 api.set(api.set_preference, &wish, attribute, matrix.alignment)?;
             }
             let [cublas, product, a, b, c] =
@@ -261,7 +243,7 @@ impl Cublas {
         Ok(Arc::new(Product {
             desc,
             layouts,
-            operands: [a, b, out].map(|matrix| matrix.operand),
+            operands,
             alpha: scale.encode(alpha),
             algorithm: best.algorithm,
             cublas: self.clone(),
@@ -307,18 +289,11 @@ mod tests {
     /// A linear layer, `x * w'` with all three row-major in memory, is what cuBLAS calls TN with the weights first.
     #[test]
     fn a_row_major_result_swaps_the_factors() {
-        let matrix = |operand, is_row_major, leading| Matrix {
-            operand,
-            dtype: DType::BF16,
-            is_row_major,
-            leading,
-            batch_stride: 0,
-            alignment: 16,
-        };
-        let (a, b, out) = (matrix(0, true, 64), matrix(1, false, 64), matrix(2, true, 32));
-        let gemm = Gemm { batch: 1, m: 8, n: 32, k: 64, a, b, out, alpha: 1.0, tf32: false, fast_accumulation: false };
-        let (a, b, out) = (matrix(1, true, 64), matrix(0, false, 64), matrix(2, false, 32));
-        let expected = Gemm { m: 32, n: 8, a, b, out, ..gemm };
+        let matrix = |rows, columns| Matrix::new(DType::BF16, rows, columns);
+        let (x, w, y) = (matrix(8, 64), matrix(32, 64), matrix(8, 32));
+        let (operands, tf32, fast_accumulation) = ([0, 1, 2], false, false);
+        let gemm = Gemm { a: x, b: w.transposed(), y, operands, alpha: 1.0, tf32, fast_accumulation };
+        let expected = Gemm { a: w, b: x.transposed(), y: y.transposed(), operands: [1, 0, 2], ..gemm };
         assert_eq!(gemm.column_major(), expected);
         assert_eq!(expected.column_major(), expected);
     }

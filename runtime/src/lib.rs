@@ -16,7 +16,7 @@ pub mod tuner;
 
 pub use cudarc;
 
-pub use cublas::{Cublas, Gemm, Matrix};
+pub use cublas::{Cublas, Gemm};
 pub use driver::{
     Buffer, DeviceArgument, EntryParam, Function, Gpu, Header, Kernel, Launch, Method, Stream, Timer, open_context,
 };

@@ -95,6 +95,12 @@ fn check_numerics(problem: &Matmul, tiling: &Tiling, unit: Unit) -> Result<(), S
     Ok(())
 }
 
+pub fn microseconds(problem: &Matmul, config: &Config, device: &Device) -> f64 {
+    let copied = [problem.a, problem.b].into_iter().zip(config.repack).filter(|&(_, is_copied)| is_copied);
+    let copying: f64 = copied.map(|(operand, _)| gemm::copy_microseconds(operand.bytes(), device)).sum();
+    copying + gemm::microseconds(&workload(problem, config.repack, device.target), &config.tiling, device)
+}
+
 pub fn candidates(problem: &Matmul, device: &Device) -> Vec<Config> {
     let direct = workload(problem, [false; 2], device.target);
     let may_copy = direct.through_registers.map(|is_awkward| is_awkward && direct.k > 0);
@@ -104,12 +110,10 @@ pub fn candidates(problem: &Matmul, device: &Device) -> Vec<Config> {
             continue;
         }
         let workload = workload(problem, repack, device.target);
-        let copied = [problem.a, problem.b].into_iter().zip(repack).filter(|&(_, is_copied)| is_copied);
-        let copying: f64 = copied.map(|(operand, _)| gemm::copy_microseconds(operand.bytes(), device)).sum();
         let mut tilings = gemm::tilings(&workload, device);
         tilings.retain(|tiling| check_numerics(problem, tiling, workload.unit(device.target)).is_ok());
-        let cost = |tiling: &Tiling| copying + gemm::microseconds(&workload, tiling, device);
-        costed.extend(tilings.into_iter().map(|tiling| (cost(&tiling), Config { tiling, repack })));
+        let configs = tilings.into_iter().map(|tiling| Config { tiling, repack });
+        costed.extend(configs.map(|config| (microseconds(problem, &config, device), config)));
     }
     gemm::best_tilings(costed, &direct, |config| &mut config.tiling)
 }

@@ -5,6 +5,7 @@ mod kernel;
 mod scales;
 
 use std::fmt::Write;
+use std::hash::{Hash, Hasher};
 
 use warploom_dialect::Target;
 
@@ -146,6 +147,14 @@ impl Matmul {
     }
 }
 
+/// Adding zero gives the two zeros, which are equal, the same bits.
+impl Hash for Matmul {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let factors = [self.alpha, self.beta].map(|factor| (factor + 0.0).to_bits());
+        (self.a, self.b, self.y, self.bias, self.activation, factors).hash(state);
+    }
+}
+
 impl Operation for Matmul {
     type Config = Config;
 
@@ -192,6 +201,10 @@ impl Operation for Matmul {
 
     fn check(&self, config: &Config, device: &Device) -> Result<(), Error> {
         choice::check(self, config, device).map_err(|reason| Error::Config { config: config.to_string(), reason })
+    }
+
+    fn predicted_microseconds(&self, config: &Config, device: &Device) -> Option<f64> {
+        Some(choice::microseconds(self, config, device))
     }
 
     fn programs(&self, config: &Config, device: &Device) -> Vec<Program> {

@@ -7,32 +7,25 @@ mod cache;
 mod choose;
 mod code;
 mod external;
+mod operations;
 mod plan;
 mod settings;
 mod table;
 mod workspace;
 
-use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cudarc::driver::CudaContext;
-use warploom_kernels::{Device, Operation};
+use warploom_kernels::Device;
 
 pub use code::compile;
 pub use external::{External, Provider};
+pub use operations::Runnable;
 pub use plan::{Origin, Plan, Span};
 pub use settings::{CublasUse, Event, Observer, Settings};
 pub use workspace::Workspaces;
 
-use crate::{Cublas, Error, Gemm, Gpu, Stream};
-
-/// An operation that can be looked up by value.
-pub trait Runnable: Operation + Clone + Hash + PartialEq + 'static {
-    /// The same work as a call to cuBLAS, if there is one that keeps every promise of the operation.
-    fn as_gemm(&self) -> Option<Gemm> {
-        None
-    }
-}
+use crate::{Cublas, Error, Gpu, Stream};
 
 /// Runs operations in one context. It owns their code and workspaces, so it must outlive graphs that captured them.
 pub struct Executor {

@@ -8,7 +8,6 @@ use warploom_lowering::launch::thread_blocks;
 
 use super::workspace::Workspaces;
 use super::{Executor, External};
-use crate::error::During;
 use crate::{Buffer, Error, Function, Stream};
 
 /// Device memory.
@@ -137,14 +136,14 @@ impl Plan {
             operand.check(buffer.address, buffer.bytes)?;
             addresses.push(if operand.bytes == 0 { 0 } else { buffer.address });
         }
-        self.workspaces.context.bind_to_thread().during("use the CUDA context")?;
         // SAFETY: the context is current, and the rest is passed on to the caller.
         let enqueue = |workspace| unsafe { self.enqueue_checked(stream, &addresses, workspace) };
-        match workspace {
-            _ if self.workspace_bytes == 0 => enqueue(0),
-            Some(span) => self.check_workspace(span).and_then(|()| enqueue(span.address)),
-            None => self.workspaces.lend(stream, self.workspace_bytes, enqueue),
-        }
+        let Some(span) = workspace.filter(|_| self.workspace_bytes > 0) else {
+            return self.workspaces.lend(stream, self.workspace_bytes, enqueue);
+        };
+        self.check_workspace(span)?;
+        self.workspaces.bind()?;
+        enqueue(span.address)
     }
 
     fn check_workspace(&self, Span { address, bytes }: Span) -> Result<(), Error> {

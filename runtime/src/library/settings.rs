@@ -97,12 +97,24 @@ pub enum Event<'a> {
     Warning(&'a str),
 }
 
+impl Event<'_> {
+    /// How far a tuning has come. Compiling is taken to be half of it.
+    pub fn fraction(&self) -> Option<f64> {
+        match *self {
+            Self::Compiled { done, total, .. } => Some(done as f64 / (2 * total) as f64),
+            Self::Trying { done, total, .. } => Some((total + done) as f64 / (2 * total) as f64),
+            Self::Tuned { .. } => Some(1.0),
+            Self::Warning(_) => None,
+        }
+    }
+}
+
 impl fmt::Display for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Compiled { problem, done, total } => write!(f, "tuning {problem}: compiled {done} of {total}"),
             Self::Trying { problem, candidate, done, total } => {
-                write!(f, "tuning {problem}: trying {candidate}, {} of {total}", done + 1)
+                write!(f, "tuning {problem}: tried {done} of {total}, now {candidate}")
             }
             Self::Tuned { problem, candidate, time } => write!(f, "tuned {problem}: {candidate} takes {time:.1?}"),
             Self::Warning(text) => f.write_str(text),

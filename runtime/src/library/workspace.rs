@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::lock;
 use crate::driver::Allocation;
+use crate::error::During;
 use crate::{Error, Stream};
 
 const MIN_BYTES: u64 = 1 << 20;
@@ -17,7 +18,7 @@ type Workspace = Arc<Mutex<Vec<Allocation>>>;
 
 #[derive(Debug)]
 pub struct Workspaces {
-    pub(super) context: Arc<CudaContext>,
+    context: Arc<CudaContext>,
     by_stream: Mutex<FxHashMap<(Stream, Option<ThreadId>), Workspace>>,
 }
 
@@ -26,14 +27,22 @@ impl Workspaces {
         Self { context: context.clone(), by_stream: Mutex::default() }
     }
 
-    /// Gives `enqueue` the address of at least `bytes`. Other threads wait for it, so that their launches do not come
-    /// between its own.
+    pub(super) fn bind(&self) -> Result<(), Error> {
+        self.context.bind_to_thread().during("use the CUDA context")
+    }
+
+    /// Makes the context current, and gives `enqueue` the address of at least `bytes`. Other threads wait for it, so that
+    /// their launches do not come between its own.
     pub fn lend(
         &self,
         stream: Stream,
         bytes: u64,
         enqueue: impl FnOnce(u64) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        self.bind()?;
+        if bytes == 0 {
+            return enqueue(0);
+        }
         let thread = (stream == Stream::PER_THREAD).then(|| thread::current().id());
         let workspace = lock(&self.by_stream).entry((stream, thread)).or_default().clone();
         let mut allocations = lock(&workspace);

@@ -35,7 +35,7 @@ pub enum Verdict {
 /// Judges a result by other means than agreement. It gives the reason if the result is wrong.
 pub type Oracle<'a> = &'a dyn Fn(&Results<'_>) -> Result<(), String>;
 
-/// A verdict for each plan. `trying` hears of each one before it runs.
+/// A verdict for each plan. `trying` hears of each one before it runs, and of how many have run.
 pub fn race(
     rig: &Rig<'_>,
     plans: &[Plan],
@@ -55,7 +55,7 @@ pub fn race(
     }
     outvote(&ballots, &mut verdicts, |index| plans[index].name());
     for index in finalists(&verdicts) {
-        trying(index, &plans[index]);
+        trying(plans.len(), &plans[index]);
         match (rig.time(&plans[index], Method::CLOSE), &mut verdicts[index]) {
             (Ok(time), Verdict::Timed { close, .. }) => *close = Some(time),
             (Ok(_), Verdict::Rejected(_)) => {}

@@ -71,16 +71,16 @@ impl<'a> Rig<'a> {
     }
 
     /// Each input repeats its pattern. There is workspace for any of `plans`.
-    pub fn new(
+    pub fn new<'p>(
         executor: &'a Executor,
         operands: Vec<Operand>,
         patterns: &[Vec<u8>],
         sets: usize,
-        plans: &[Plan],
+        plans: impl IntoIterator<Item = &'p Plan>,
     ) -> Result<Self, Error> {
         let gpu = executor.gpu();
         let stand_in = |(operand, pattern): (&Operand, &Vec<u8>)| StandIn::new(gpu, operand.bytes, sets, pattern);
-        let workspace_bytes = plans.iter().map(Plan::workspace_bytes).max().unwrap_or(0);
+        let workspace_bytes = plans.into_iter().map(Plan::workspace_bytes).max().unwrap_or(0);
         Ok(Self {
             gpu,
             stand_ins: operands.iter().zip(patterns).map(stand_in).collect::<Result<_, _>>()?,

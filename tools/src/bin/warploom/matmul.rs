@@ -34,6 +34,18 @@ impl Shape {
         Self { m, n, k }
     }
 
+    /// Whether the bundled kernel can take it.
+    pub fn check_for_bundled(self) -> Result<(), String> {
+        let Self { m, n, k } = self;
+        if [m, n, k].iter().any(|size| !size.is_multiple_of(DIVISIBILITY)) {
+            return Err(format!("the kernel needs sizes that are multiples of {DIVISIBILITY}"));
+        }
+        if [(m, k), (n, k), (m, n)].iter().any(|&(rows, columns)| rows.saturating_mul(columns) > i32::MAX as usize) {
+            return Err("the kernel needs matrices of fewer than 2^31 elements".into());
+        }
+        Ok(())
+    }
+
     /// One program for each block of C.
     pub fn grid(self, [rows, columns]: [usize; 2]) -> [u32; 3] {
         [(self.m.div_ceil(rows) * self.n.div_ceil(columns)) as u32, 1, 1]
@@ -50,12 +62,6 @@ impl FromStr for Shape {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let [m, n, k] = sizes(text, 'x').ok_or("a shape is three sizes, like 4096x4096x4096")?;
-        if [m, n, k].iter().any(|size| !size.is_multiple_of(DIVISIBILITY)) {
-            return Err(format!("the kernel needs sizes that are multiples of {DIVISIBILITY}"));
-        }
-        if [(m, k), (n, k), (m, n)].iter().any(|&(rows, columns)| rows.saturating_mul(columns) > i32::MAX as usize) {
-            return Err("the kernel needs matrices of fewer than 2^31 elements".into());
-        }
         Ok(Self { m, n, k })
     }
 }

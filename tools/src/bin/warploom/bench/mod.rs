@@ -1,19 +1,28 @@
 //! `warploom bench`. Each suite prints its rows as they come, and returns them for `--json`.
 
+mod chart;
 mod compile;
 pub mod corpus;
 mod dense;
+mod host;
+mod library;
+mod mm;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 use warploom::Target;
+use warploom_runtime::tuner::Rig;
 use warploom_runtime::{Error, Gpu};
-use warploom_tools::failure::{Failure, Result, note};
+use warploom_tools::failure::{Failure, InFile, Result, note};
 use warploom_tools::files;
 
 use crate::device::{DEFAULT_TARGET, target_of};
 use crate::matmul::{Shape, Tile};
+
+/// Of what `--json` writes. Raise it when a field goes or changes its meaning.
+const REPORT_VERSION: u32 = 1;
 
 /// The tilings that Triton's figures are the best of.
 const TILES: [Tile; 5] = [
@@ -26,33 +35,44 @@ const TILES: [Tile; 5] = [
 
 /// How many sets of inputs the launches rotate through: together more than any L2 cache holds.
 fn rotations(input_bytes: usize) -> usize {
-    150_000_000_usize.div_ceil(input_bytes.max(1)).clamp(2, 64)
+    Rig::rotations(input_bytes as u64)
 }
 
 #[derive(clap::Args)]
 pub struct Command {
-    /// [default: every suite that can run here]
+    /// [default: compile, and with a GPU dense and mm]
     suite: Option<Suite>,
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// The architecture to compile for [default: the GPU's for dense, sm_90 for compile]
+    /// Also draw the results of mm in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Run nothing, and draw the chart from what --json wrote earlier
+    #[arg(long, value_name = "FILE", requires = "chart", conflicts_with_all = ["suite", "json"])]
+    from: Option<PathBuf>,
+    /// For compile, dense and corpus: the architecture to compile for [default: the GPU's, and sm_90 for compile]
     #[arg(long, value_name = "sm_NN")]
     target: Option<Target>,
     /// A tiling to time in place of the usual five; may be repeated
     #[arg(long, value_name = "BMxBNxBK:WARPS:STAGES")]
     tile: Vec<Tile>,
-    /// For dense: a shape to time in place of the usual four; may be repeated
+    /// A shape to time in place of the usual ones; may be repeated
     #[arg(long, value_name = "MxNxK")]
     shape: Vec<Shape>,
+    /// For mm and models: the types to time in place of the usual ones
+    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
+    types: Vec<mm::Type>,
     /// For dense: a prebuilt kernel with the same arguments, and the block of C that a program covers; may be repeated
     #[arg(long, value_name = "BMxBN=K.ptx")]
     variant: Vec<dense::Variant>,
     #[command(flatten)]
     corpus: corpus::Flags,
+    #[command(flatten)]
+    library: library::Flags,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Suite {
     /// The compiler's time on the bundled kernels; needs no GPU
     Compile,
@@ -60,17 +80,37 @@ enum Suite {
     Dense,
     /// The corpus kernels at sizes that fill the GPU; runs only when named, in a checkout
     Corpus,
+    /// The library's dense products, tuned, beside cuBLAS
+    Mm,
+    /// The same on twenty layers of real models, to judge the untuned pick; runs only when named
+    Models,
+    /// The library's time on the CPU: a first call, tuning, and a warm call; runs only when named
+    Host,
 }
 
+/// What `--json` writes: a table for each suite, by its name.
 #[derive(Serialize)]
 struct Report {
+    version: u32,
     warploom: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    compile: Option<Table<compile::Figures>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    dense: Option<Table<dense::Figures>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    corpus: Option<Table<corpus::Figures>>,
+    #[serde(flatten)]
+    tables: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Report {
+    fn set(&mut self, name: &str, table: &Table<impl Serialize>) -> Result<()> {
+        self.tables.insert(name.into(), serde_json::to_value(table).map_err(Failure::new)?);
+        Ok(())
+    }
+
+    fn write(&self, path: &Path) -> Result<()> {
+        files::write(path, (serde_json::to_string_pretty(self).map_err(Failure::new)? + "\n").as_bytes())
+    }
+
+    fn failures(&self) -> usize {
+        let rows = self.tables.values().filter_map(|table| table["rows"].as_array()).flatten();
+        rows.filter(|row| row.get("failure").is_some()).count()
+    }
 }
 
 #[derive(Serialize)]
@@ -107,7 +147,7 @@ impl<Figures: std::fmt::Display> Table<Figures> {
     fn add(&mut self, shape: Option<Shape>, kernel: String, result: Result<Figures>) -> Result<()> {
         let shape = shape.map(|shape| shape.to_string());
         let outcome = result.map_or_else(|failure| Outcome::Failed { failure: failure.to_string() }, Outcome::Measured);
-        let label = shape.iter().chain([&kernel]).map(|cell| format!("{cell:22}")).collect::<String>();
+        let label = shape.iter().chain([&kernel]).map(|cell| format!("{cell:18} ")).collect::<String>();
         match &outcome {
             Outcome::Measured(figures) => files::print(format_args!("{label}{figures}\n"))?,
             Outcome::Failed { failure } => files::print(format_args!("{label} {failure}\n"))?,
@@ -116,50 +156,107 @@ impl<Figures: std::fmt::Display> Table<Figures> {
         Ok(())
     }
 
-    fn failures(&self) -> usize {
-        self.rows.iter().filter(|row| matches!(row.outcome, Outcome::Failed { .. })).count()
+    /// The rows that did not fail, each with its kernel.
+    fn measured(&self) -> impl Iterator<Item = (&str, &Figures)> {
+        self.rows.iter().filter_map(|row| match &row.outcome {
+            Outcome::Measured(figures) => Some((row.kernel.as_str(), figures)),
+            Outcome::Failed { .. } => None,
+        })
     }
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
-        let tiles = if self.tile.is_empty() && self.variant.is_empty() { &TILES[..] } else { &self.tile };
-        let mut report = Report { warploom: env!("CARGO_PKG_VERSION"), compile: None, dense: None, corpus: None };
-        if self.includes(Suite::Compile) {
-            report.compile = Some(compile::run(self.target.unwrap_or(DEFAULT_TARGET), tiles)?);
+        if let (Some(from), Some(chart)) = (&self.from, &self.chart) {
+            return redraw(from, chart);
         }
-        if let Some(gpu) = self.gpu_for(Suite::Dense)? {
-            let target = self.target.map_or_else(|| target_of(&gpu), Ok)?;
-            let shapes = if self.shape.is_empty() { &dense::SHAPES[..] } else { &self.shape };
-            report.dense = Some(dense::run(&gpu, target, shapes, tiles, &self.variant)?);
+        if self.chart.is_some() && !self.includes(Suite::Mm) {
+            return Err(Failure::new("--chart draws the results of mm, so it needs that suite"));
         }
-        if let Some(gpu) = self.gpu_for(Suite::Corpus)? {
-            let target = self.target.map_or_else(|| target_of(&gpu), Ok)?;
-            report.corpus = Some(corpus::run(&gpu, target, &self.corpus)?);
+        let mut report =
+            Report { version: REPORT_VERSION, warploom: env!("CARGO_PKG_VERSION"), tables: <_>::default() };
+        self.run_compiler_suites(&mut report)?;
+        self.run_library_suites(&mut report)?;
+        self.json.iter().try_for_each(|path| report.write(path))?;
+        if let (Some(path), Some(table)) = (&self.chart, report.tables.get("mm")) {
+            files::write(path, chart::draw(&chart::Results::deserialize(table).map_err(Failure::new)?).as_bytes())?;
         }
-        if let Some(path) = &self.json {
-            files::write(path, (serde_json::to_string_pretty(&report).map_err(Failure::new)? + "\n").as_bytes())?;
-        }
-        let Report { compile, dense, corpus, .. } = report;
-        let failures = [compile.map(|t| t.failures()), dense.map(|t| t.failures()), corpus.map(|t| t.failures())];
-        match failures.into_iter().flatten().sum::<usize>() {
+        match report.failures() {
             0 => Ok(()),
             count => Err(Failure::new(format_args!("{count} of the rows above failed"))),
         }
     }
 
+    fn run_compiler_suites(&self, report: &mut Report) -> Result<()> {
+        let tiles = if self.tile.is_empty() && self.variant.is_empty() { &TILES[..] } else { &self.tile };
+        if self.includes(Suite::Dense) {
+            self.shape
+                .iter()
+                .try_for_each(|shape| shape.check_for_bundled())
+                .map_err(|why| Failure::at("--shape", why))?;
+        }
+        if self.includes(Suite::Compile) {
+            report.set("compile", &compile::run(self.target.unwrap_or(DEFAULT_TARGET), tiles)?)?;
+        }
+        if let Some(gpu) = self.gpu_for(Suite::Dense)? {
+            let target = self.target.map_or_else(|| target_of(&gpu), Ok)?;
+            report.set("dense", &dense::run(&gpu, target, self.shapes_or(&dense::SHAPES), tiles, &self.variant)?)?;
+        }
+        if let Some(gpu) = self.gpu_for(Suite::Corpus)? {
+            let target = self.target.map_or_else(|| target_of(&gpu), Ok)?;
+            report.set("corpus", &corpus::run(&gpu, target, &self.corpus)?)?;
+        }
+        Ok(())
+    }
+
+    fn run_library_suites(&self, report: &mut Report) -> Result<()> {
+        for (suite, name) in [(Suite::Mm, "mm"), (Suite::Models, "models")] {
+            let Some(gpu) = self.gpu_for(suite)? else { continue };
+            let (session, mut table) =
+                (library::Session::new(&gpu, &self.library)?, Table::new(Some(&gpu), target_of(&gpu)?));
+            let cases = mm::cases(suite == Suite::Models, &self.types, &self.shape);
+            mm::run(&session, &cases, &mut table, &mut |table| self.checkpoint(report, name, table))?;
+        }
+        if let Some(gpu) = self.gpu_for(Suite::Host)? {
+            let mut table = Table::new(Some(&gpu), target_of(&gpu)?);
+            host::run(&gpu, self.shapes_or(&host::SHAPES), &mut table)?;
+            report.set("host", &table)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the rows so far, in case a later candidate ends the process.
+    fn checkpoint(&self, report: &mut Report, name: &str, table: &Table<impl Serialize>) -> Result<()> {
+        report.set(name, table)?;
+        self.json.iter().filter(|path| !files::is_stream(path)).try_for_each(|path| report.write(path))
+    }
+
+    fn shapes_or<'a>(&'a self, usual: &'a [Shape]) -> &'a [Shape] {
+        if self.shape.is_empty() { usual } else { &self.shape }
+    }
+
     fn includes(&self, suite: Suite) -> bool {
-        self.suite.map_or(suite != Suite::Corpus, |chosen| chosen == suite)
+        self.suite.map_or(matches!(suite, Suite::Compile | Suite::Dense | Suite::Mm), |chosen| chosen == suite)
     }
 
     /// The GPU, if `suite` is to run. Without one, a suite that was not asked for by name is skipped.
     fn gpu_for(&self, suite: Suite) -> Result<Option<Gpu>> {
         match self.includes(suite).then(Gpu::open).transpose() {
             Err(reason @ Error::Unavailable(_)) if self.suite.is_none() => {
-                note(format_args!("skipped the suites that need a GPU, as {reason}"));
+                let name = suite.to_possible_value().unwrap_or_default();
+                note(format_args!("skipped {}, as {reason}", name.get_name()));
                 Ok(None)
             }
             opened => opened.map_err(Failure::new),
         }
     }
+}
+
+fn redraw(from: &Path, chart: &Path) -> Result<()> {
+    let report: serde_json::Value = serde_json::from_str(&files::read_text(from)?).in_file(from)?;
+    if report["version"].as_u64().is_some_and(|version| version > REPORT_VERSION.into()) {
+        return Err("a later Warploom wrote this report; upgrade to draw it").in_file(from);
+    }
+    let table = report.get("mm").ok_or("it has no results of mm; `bench mm --json FILE` writes them").in_file(from)?;
+    files::write(chart, chart::draw(&chart::Results::deserialize(table).in_file(from)?).as_bytes())
 }

@@ -1,0 +1,195 @@
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use warploom_kernels::{Access, Operand};
+use warploom_runtime::{Executor, Origin, Plan, Settings, Span, Stream};
+
+use super::cudarc::driver::{CudaContext, CudaStream};
+use super::{Error, ErrorKind, Input, LibraryBuilder, Output, RawBuffer, check_context, sealed};
+
+/// One of the library's operations with its sizes, types and options, and without its data: a [`Matmul`](super::Matmul),
+/// for one. Each type says which buffers it takes.
+pub trait Problem: sealed::Problem {}
+
+/// The matmul library on one GPU. Threads and streams can share it.
+///
+/// The first call for a problem compiles its kernels, or loads them from the cache. Later calls allocate nothing and never
+/// wait. Any call can be captured in a CUDA graph, a first one too, which then does not tune.
+///
+/// The library owns its kernels and a workspace for each stream. So it must outlive graphs that captured its calls, and
+/// two graphs that were captured on one stream must not run at the same time. Dropping it waits for the GPU.
+pub struct Library(pub(super) Executor);
+
+/// How a [`Library`] solves a problem. It displays as the name of the configuration or of the candidate, which may change
+/// between releases.
+#[derive(Clone)]
+pub struct Choice(pub(super) Arc<Plan>);
+
+/// More than any operation has, so that lists of buffers stay on the stack.
+const BUFFERS: usize = 16;
+
+impl Library {
+    /// A library with the default options.
+    ///
+    /// # Errors
+    ///
+    /// The GPU or its driver is too old.
+    pub fn new(context: &Arc<CudaContext>) -> Result<Self, Error> {
+        Self::builder(context).build()
+    }
+
+    /// Starts on a library with other options.
+    pub fn builder(context: &Arc<CudaContext>) -> LibraryBuilder {
+        LibraryBuilder { context: context.clone(), settings: Settings::default() }
+    }
+
+    /// The context that it works in.
+    pub fn context(&self) -> &Arc<CudaContext> {
+        self.0.gpu().context()
+    }
+
+    /// Does ahead of time what the first call for a problem would, and says what was chosen. With
+    /// [`autotune`](LibraryBuilder::autotune), no stream of the context may be capturing.
+    ///
+    /// # Errors
+    ///
+    /// The problem is invalid, or nothing can run it here.
+    pub fn prepare(&self, problem: &impl Problem) -> Result<Choice, Error> {
+        self.0.plan(problem.operation()).map(Choice).map_err(Error::from_runtime)
+    }
+
+    /// Checks and times the candidates for a problem on scratch buffers, even if it has been tuned before. Later calls
+    /// use the fastest, for similar problems too, and so do later processes that share the cache.
+    ///
+    /// It waits for the GPU, so no stream of the context may be capturing.
+    ///
+    /// # Errors
+    ///
+    /// As for [`prepare`](Self::prepare), or there is no memory for the scratch buffers.
+    pub fn tune(&self, problem: &impl Problem) -> Result<Choice, Error> {
+        self.0.tune(problem.operation(), &[]).map(Choice).map_err(Error::from_runtime)
+    }
+
+    /// Enqueues a problem's work on `stream`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`prepare`](Self::prepare), or a buffer is missing, too small, misaligned, of the wrong type or on another
+    /// GPU.
+    pub fn run(
+        &self,
+        stream: &CudaStream,
+        problem: &impl Problem,
+        inputs: &[&dyn Input],
+        outputs: &mut [&mut dyn Output],
+    ) -> Result<(), Error> {
+        check_context(self.context(), stream, "the stream")?;
+        // SAFETY: the stream is alive and of our context.
+        let plan = unsafe { self.0.plan_for(problem.operation(), stream.into()) }.map_err(Error::from_runtime)?;
+        let inputs = inputs.iter().map(|input| input.acquire(stream));
+        let outputs = outputs.iter_mut().map(|output| output.acquire_mut(stream));
+        let buffers = in_order(problem, plan.operands(), inputs, outputs)?;
+        let mut spans = SmallVec::<[Span; BUFFERS]>::new();
+        for (Operand { name, dtype, .. }, buffer) in plan.operands().iter().zip(&buffers) {
+            let width = buffer.element_bytes;
+            if width != 1 && width != dtype.bytes() as usize {
+                let message = format!("`{name}` is {dtype}, but its buffer has elements of {width} bytes");
+                return Err(Error::new(ErrorKind::Type, message));
+            }
+            spans.push(buffer.span);
+        }
+        // SAFETY: cudarc orders other uses of the buffers, and their release, behind this one.
+        unsafe { plan.enqueue(stream.into(), &spans, None) }.map_err(Error::from_runtime)
+    }
+
+    /// Like [`run`](Self::run), for a host that does not use cudarc. `stream` is a `CUstream`.
+    ///
+    /// A `workspace` of [`Choice::workspace_bytes`], aligned to 256 bytes, is used in place of the library's own.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    ///
+    /// # Safety
+    ///
+    /// The stream must be alive and of the library's context. The buffers must be memory that its GPU can reach, and must
+    /// not be freed or raced with until the work has run. No output may overlap another buffer.
+    pub unsafe fn run_raw(
+        &self,
+        stream: usize,
+        problem: &impl Problem,
+        inputs: &[RawBuffer],
+        outputs: &[RawBuffer],
+        workspace: Option<RawBuffer>,
+    ) -> Result<(), Error> {
+        // SAFETY: passed on to the caller.
+        let plan = unsafe { self.0.plan_for(problem.operation(), Stream(stream)) }.map_err(Error::from_runtime)?;
+        let [inputs, outputs] = [inputs, outputs].map(|buffers| buffers.iter().map(|buffer| Ok(buffer.0)));
+        let spans = in_order(problem, plan.operands(), inputs, outputs)?;
+        // SAFETY: passed on to the caller.
+        unsafe { plan.enqueue(Stream(stream), &spans, workspace.map(|buffer| buffer.0)) }.map_err(Error::from_runtime)
+    }
+}
+
+/// A buffer for each operand.
+fn in_order<T>(
+    problem: &impl Problem,
+    operands: &[Operand],
+    inputs: impl ExactSizeIterator<Item = Result<T, Error>>,
+    mut outputs: impl ExactSizeIterator<Item = Result<T, Error>>,
+) -> Result<SmallVec<[T; BUFFERS]>, Error> {
+    let is_output = |operand: &Operand| operand.access == Access::Write;
+    let (unread, written) = (problem.unread_input(), operands.iter().filter(|operand| is_output(operand)).count());
+    let wanted = (operands.len() - written + usize::from(unread.is_some()), written);
+    let given = (inputs.len(), outputs.len());
+    if given != wanted {
+        let names: Vec<_> = operands.iter().map(|operand| format!("`{}`", operand.name)).collect();
+        let message = format!(
+            "the problem takes {} inputs and {} outputs, for {}, but {} and {} were given",
+            wanted.0,
+            wanted.1,
+            names.join(", "),
+            given.0,
+            given.1
+        );
+        return Err(Error::new(ErrorKind::Argument, message));
+    }
+    let mut inputs = inputs.enumerate().filter(|&(index, _)| Some(index) != unread).map(|(_, input)| input);
+    operands.iter().filter_map(|operand| if is_output(operand) { outputs.next() } else { inputs.next() }).collect()
+}
+
+impl fmt::Debug for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Library").field("gpu", &self.0.gpu().name()).finish_non_exhaustive()
+    }
+}
+
+impl Choice {
+    /// Whether it was measured to be the fastest, now or in an earlier process.
+    pub fn is_tuned(&self) -> bool {
+        self.0.origin() == Origin::Tuning
+    }
+
+    /// Whether it is cuBLAS or one of the caller's candidates, and not Warploom's kernels.
+    pub fn is_external(&self) -> bool {
+        self.0.is_external()
+    }
+
+    /// The scratch memory that one call needs.
+    pub fn workspace_bytes(&self) -> u64 {
+        self.0.workspace_bytes()
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.0.name())
+    }
+}
+
+impl fmt::Debug for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Choice").field(&self.0.name()).finish()
+    }
+}
