@@ -13,7 +13,7 @@ use warploom_tools::failure::{Failure, Result, note};
 use warploom_tools::files;
 
 /// No candidate of any benchmark takes nearly this long.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[group(id = "library")]

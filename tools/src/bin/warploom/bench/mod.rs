@@ -63,6 +63,9 @@ pub struct Command {
     /// For mm and models: the types to time in place of the usual ones
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
     types: Vec<mm::Type>,
+    /// For mm and models: leave out this many rows, to go on from a run that was cut short
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    start: usize,
     /// For dense: a prebuilt kernel with the same arguments, and the block of C that a program covers; may be repeated
     #[arg(long, value_name = "BMxBN=K.ptx")]
     variant: Vec<dense::Variant>,
@@ -215,7 +218,9 @@ impl Command {
             let (session, mut table) =
                 (library::Session::new(&gpu, &self.library)?, Table::new(Some(&gpu), target_of(&gpu)?));
             let cases = mm::cases(suite == Suite::Models, &self.types, &self.shape);
-            mm::run(&session, &cases, &mut table, &mut |table| self.checkpoint(report, name, table))?;
+            mm::run(&session, cases.get(self.start..).unwrap_or_default(), &mut table, &mut |table| {
+                self.checkpoint(report, name, table)
+            })?;
         }
         if let Some(gpu) = self.gpu_for(Suite::Host)? {
             let mut table = Table::new(Some(&gpu), target_of(&gpu)?);

@@ -1,0 +1,118 @@
+#!/usr/bin/env python3
+"""Run `warploom bench mm` and time PyTorch and Triton on the same products, in one run.
+
+    library.py --json mm.json                       # every type, beside cuBLASLt and PyTorch
+    library.py --type bf16 --peers triton           # Triton's best of five tiles, with pointers and with descriptors
+    library.py --suite models --peers -- --candidates 8     # no further peers; the rest goes to `warploom bench`
+
+cuBLASLt is the one that PyTorch's packages bring. A candidate that faults or hangs is left out, and the run goes on in
+a new process. The report is that of `warploom bench`, with a `peers` entry in each row.
+"""
+
+import importlib.util
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from common import Shape, argument_parser
+
+Report = dict[str, Any]  # as `warploom bench --json` writes it
+
+TYPES = ["bf16", "e4m3", "int8", "f32"]
+CULPRIT = re.compile(r"the candidate (\S+) (?:faulted|hangs)")
+
+
+def environment_with_cublas() -> dict[str, str]:
+    packages = importlib.util.find_spec("nvidia")
+    roots = (packages and packages.submodule_search_locations) or []
+    folders = [str(file.parent) for root in roots for file in Path(root).glob("*/lib/libcublasLt.so.*")]
+    return {**os.environ, "LD_LIBRARY_PATH": ":".join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))}
+
+
+def run_once(command: list[str]) -> tuple[Report | None, str | None]:
+    """The report as far as it got, and the candidate that ended the run."""
+    culprit = None
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        with subprocess.Popen([*command, f"--json={report}"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                              text=True, env=environment_with_cublas()) as process:
+            for line in process.stdout or []:
+                print(line, end="", flush=True)
+                if found := CULPRIT.search(line):
+                    culprit = found[1]
+                    if "hangs" in line:
+                        process.kill()
+        return json.loads(report.read_text()) if report.exists() else None, culprit
+
+
+def run_ours(command: list[str], suite: str, restarts: int) -> tuple[Report | None, bool]:
+    """The report, and whether it is whole. After a fault or a hang it goes on from the row that was cut short."""
+    merged, rows = None, list[Report]()
+    for attempt in range(restarts + 1):
+        report, culprit = run_once([*command, f"--start={len(rows)}"])
+        merged = report or merged
+        rows += report[suite]["rows"] if report else []
+        if not culprit:
+            break
+        if attempt == restarts:
+            print(f"gave up on the remaining rows after {restarts} restarts", flush=True)
+            break
+        if rows and CULPRIT.search(rows[-1].get("failure", "")):
+            rows.pop()
+        command = [*command, f"--skip={culprit}"]
+    if merged:
+        merged[suite]["rows"] = rows
+    return merged, merged is not None and not culprit
+
+
+def add_peers(rows: list[Report], names: list[str]) -> None:
+    import peers  # PyTorch takes seconds to import
+
+    for row in rows:
+        row["peers"] = {}
+        for name, time in peers.measure(row["kernel"], Shape.parse(row["shape"]), names):
+            row["peers"][name] = time
+            ratio = f"ours is {time / row['microseconds']:.3f}x" if "microseconds" in row else ""
+            print(f"{row['shape']:18} {row['kernel']:5} {name:20} {time:8.1f} us  {ratio}", flush=True)
+
+
+def main() -> bool:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--suite", choices=["mm", "models"], default="mm")
+    parser.add_argument("--type", choices=TYPES, nargs="+", help="in place of the suite's")
+    parser.add_argument("--peers", choices=["torch", "triton"], nargs="*", default=["torch"])
+    parser.add_argument("--restarts", type=int, default=2, help="for each type")
+    parser.add_argument("--json", type=Path, help="also write the report here")
+    parser.add_argument("rest", nargs="*", help="further flags of `warploom bench`")
+    options = parser.parse_args()
+
+    report: Report = {}
+    rows: list[Report] = []
+
+    def save() -> None:
+        if options.json and report:
+            report[options.suite]["rows"] = rows
+            options.json.write_text(json.dumps(report, indent=1) + "\n")
+
+    has_failed = False
+    for name in options.type or (TYPES if options.suite == "mm" else ["bf16"]):
+        command = [str(options.tool), "bench", options.suite, f"--type={name}", *options.rest]
+        part, is_whole = run_ours(command, options.suite, options.restarts)
+        has_failed |= not is_whole
+        if part:
+            report = part
+            rows += part[options.suite]["rows"]
+        save()
+    if options.peers:
+        add_peers(rows, options.peers)
+        save()
+    return has_failed or any("failure" in row for row in rows)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
