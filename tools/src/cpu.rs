@@ -9,8 +9,8 @@ use warploom_passes::pipeline;
 
 use crate::failure::{Failure, Result};
 
-/// What the workspace starts as: NaN in every float type, so that a read before a write shows.
-const POISON: u8 = 0xff;
+/// What the workspace and outputs start as: NaN in every float type, so that a read before a write shows.
+pub const POISON: u8 = 0xff;
 
 #[derive(Clone, Debug)]
 pub enum Emulator {

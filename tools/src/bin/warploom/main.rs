@@ -9,7 +9,10 @@ mod demo;
 mod device;
 mod fit;
 mod fuzz;
+mod library;
 mod matmul;
+mod mm;
+mod named;
 mod run;
 mod tensors;
 mod timing;
@@ -27,6 +30,8 @@ enum Command {
     Compile(compile::Command),
     /// Launch a kernel on arguments from a safetensors file
     Run(run::Command),
+    /// Multiply matrices from a safetensors file
+    Mm(mm::Command),
     /// Compile a bundled matmul, run it and check it
     Demo(demo::Command),
     /// Time kernels on the GPU, and the compiler itself
@@ -40,6 +45,7 @@ fn main() -> ExitCode {
     run_main(|command| match command {
         Command::Compile(command) => command.run(),
         Command::Run(command) => command.run(),
+        Command::Mm(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::Fuzz(command) => command.run(),
