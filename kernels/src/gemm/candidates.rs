@@ -7,8 +7,8 @@ use crate::Device;
 const MAX_CANDIDATES: usize = 20;
 /// Of those, this many differ from a better one only in their bands.
 const BAND_VARIANTS: usize = 2;
-/// The model may be wrong about a shape of tile, so no one shape gets more places than this.
-const PER_SHAPE: usize = 2;
+/// The model may be wrong, so a tiling counts as this much slower for each twin of it that is on the list.
+const TWIN_PENALTY: f64 = 0.1;
 /// What the model takes to be this much slower than the best is not timed.
 const HOPELESS: f64 = 1.75;
 
@@ -100,15 +100,22 @@ fn shapes(menu: &Menu, workload: &Workload, device: &Device) -> Vec<Tiling> {
         for &ctas in menu.ctas.iter().filter(|&&ctas| ctas == 1 || is_copied_whole) {
             for swapped in [false, true].into_iter().filter(|&swapped| may_swap || !swapped) {
                 let [tile_m, tile_n] = if swapped { [columns, rows * ctas] } else { [rows * ctas, columns] };
-                // A tile of which half lies outside the matrix loses to a smaller one.
-                let is_used = |tile: u32, size: u32| tile <= 64 || tile / 2 < size;
-                if is_used(tile_m, workload.m) && is_used(tile_n, workload.n) {
-                    shapes.push(Tiling { ctas, swapped, persistent, ..Tiling::new([tile_m, tile_n, 0], warps, 0) });
-                }
+                let tiling = Tiling { ctas, swapped, persistent, ..Tiling::new([tile_m, tile_n, 1], warps, 1) };
+                shapes.extend(suits(&tiling, workload, device).then_some(tiling));
             }
         }
     }
     shapes
+}
+
+fn suits(tiling: &Tiling, workload: &Workload, device: &Device) -> bool {
+    // A tile of which half lies outside the matrix loses to a smaller one, if there is one.
+    let least = if workload.unit(device.target).is_asynchronous() { [64, 16] } else { [32, 64] };
+    let (tile, sizes) = (tiling.dot_shape(), tiling.oriented([workload.m, workload.n]));
+    let is_used = (0..2).all(|side| tile[side] <= least[side] || tile[side] / 2 < sizes[side]);
+    // Large clusters leave SMs idle, which only a single wave can afford.
+    let is_one_wave = Schedule::new(workload, tiling).items() * u64::from(tiling.ctas) <= device.sms.into();
+    is_used && (tiling.ctas <= 2 || is_one_wave)
 }
 
 /// K is split only to give idle SMs work.
@@ -129,7 +136,8 @@ fn with_band(tiling: Tiling, workload: &Workload, device: &Device) -> Tiling {
     Tiling { band: (1 << side.log2().round() as u32).min(rows), ..tiling }
 }
 
-/// A short and varied list of the cheapest, best first. `tiling` finds the tiling in a configuration.
+/// A short list that starts with the cheapest, and is varied wherever a tuner cuts it off. `tiling` finds the tiling in
+/// a configuration.
 pub fn best_tilings<C: Copy>(
     mut costed: Vec<(f64, C)>,
     workload: &Workload,
@@ -137,16 +145,18 @@ pub fn best_tilings<C: Copy>(
 ) -> Vec<C> {
     costed.sort_by(|a, b| a.0.total_cmp(&b.0));
     let limit = costed.first().map_or(0.0, |&(cost, _)| cost * HOPELESS);
-    let (mut best, mut shapes) = (Vec::new(), Vec::new());
-    for (_, mut config) in costed.into_iter().take_while(|&(cost, _)| cost <= limit) {
-        let own = *tiling(&mut config);
-        let shape = (own.shape(), own.ctas, own.swapped);
-        if best.len() < MAX_CANDIDATES - BAND_VARIANTS
-            && shapes.iter().filter(|&&other| other == shape).count() < PER_SHAPE
-        {
-            shapes.push(shape);
-            best.push(config);
+    let hopeful = costed.into_iter().take_while(|&(cost, _)| cost <= limit);
+    let mut rest: Vec<(f64, C, f64)> = hopeful.map(|(cost, config)| (cost, config, 0.0)).collect();
+    let weighted = |&(cost, _, twins): &(f64, C, f64)| cost * (1.0 + TWIN_PENALTY * twins);
+    let mut best = Vec::new();
+    while best.len() < MAX_CANDIDATES - BAND_VARIANTS
+        && let Some(next) = (0..rest.len()).min_by(|&a, &b| weighted(&rest[a]).total_cmp(&weighted(&rest[b])))
+    {
+        let (_, mut config, _) = rest.remove(next);
+        for (_, other, twins) in &mut rest {
+            *twins += likeness(tiling(&mut config), tiling(other));
         }
+        best.push(config);
     }
     if let Some(mut first) = best.first().copied() {
         let Tiling { band, tile_m, .. } = *tiling(&mut first);
@@ -155,8 +165,22 @@ pub fn best_tilings<C: Copy>(
             .filter(|&other| other > 0 && other.min(band) < workload.m.div_ceil(tile_m));
         for other in others {
             tiling(&mut first).band = other;
-            best.push(first);
+            best.insert(best.len().div_ceil(2), first);
         }
     }
     best
+}
+
+/// 1 for the same tiling, and less for each difference.
+fn likeness(a: &Tiling, b: &Tiling) -> f64 {
+    let differences = [
+        (a.block_shape() != b.block_shape(), 0.25),
+        (a.ctas != b.ctas, 0.25),
+        (a.splits != b.splits, 0.25),
+        (a.swapped != b.swapped, 0.5),
+        (a.tile_k != b.tile_k, 0.5),
+        (a.warps != b.warps, 0.75),
+        (a.stages != b.stages, 0.75),
+    ];
+    differences.into_iter().filter(|&(differs, _)| differs).map(|(_, factor)| factor).product()
 }
