@@ -36,6 +36,11 @@ impl Target {
         Self::ALL.into_iter().find(|target| target.capability == capability)
     }
 
+    /// How many thread blocks with this much shared memory fit in a multiprocessor. Each takes 1 KiB more.
+    pub fn blocks_fitting(self, shared_bytes: u64) -> u32 {
+        ((u64::from(self.shared_memory) + 1024) / (shared_bytes.next_multiple_of(128) + 1024)) as u32
+    }
+
     pub fn has_cp_async(self) -> bool {
         self.capability >= 80
     }

@@ -8,8 +8,10 @@ mod ptx;
 mod signature;
 
 use warploom_dialect::layout::WARP_SIZE;
+use warploom_dialect::ops::Specialize;
 use warploom_dialect::{Diagnostic, Verified};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
+use warploom_passes::specialize::Budget;
 use warploom_passes::{allocate_shared, overlap_launches};
 
 use crate::launch::LaunchDescription;
@@ -31,16 +33,20 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
     let (kernel, target) = (ir.kernel()?, ir.target()?);
     let unfinished = || ir.root().error(ir, "the module is not ready for lowering; run the default pipeline first");
     let num_warps = ir.num_warps().ok_or_else(unfinished)?;
-    let shared = ir.root().get(ir, allocate_shared::TOTAL).ok_or_else(unfinished)?;
+    let shared: u32 = ir.root().get(ir, allocate_shared::TOTAL).ok_or_else(unfinished)?;
     let (signature, num_ctas) = (Signature::of(ir, kernel)?, ir.num_ctas());
+    let roles = kernel.find_all::<Specialize>(ir).pop().filter(|_| target.has_wgmma());
+    let budget = roles.map(|op| Budget::new(target, num_warps, u64::from(shared), op.registers(ir)));
 
-    let lower::Output { function, dot_instructions, global_scratch_bytes, tensor_maps } =
-        tracing::info_span!("lower").in_scope(|| Lowerer::new(ir, target, num_warps).kernel(kernel, &signature))?;
+    let lower::Output { function, dot_instructions, global_scratch_bytes, tensor_maps } = tracing::info_span!("lower")
+        .in_scope(|| Lowerer::new(ir, target, num_warps, budget).kernel(kernel, &signature))?;
+    let num_warps = budget.map_or(num_warps, |budget| budget.warps);
     let header = ptx::Header {
         name: &signature.name,
         params: &signature.abi,
         tensor_maps: tensor_maps.len(),
         threads: num_warps * WARP_SIZE,
+        registers: budget.map(|budget| budget.launch),
         num_ctas,
     };
     let ptx = tracing::info_span!("print-ptx").in_scope(|| function.print(&header));

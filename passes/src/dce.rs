@@ -9,9 +9,14 @@ use warploom_dialect::{Block, Ir, Op, OpView, Opcode, Traits, Value, ValueDef, V
 use crate::analysis::axis::HINTS;
 
 pub fn run(ir: &mut Ir) {
+    keep_only(ir, |_| true);
+}
+
+/// Also removes the ops with effects that `is_wanted` rejects, unless their results are needed.
+pub(crate) fn keep_only(ir: &mut Ir, is_wanted: impl Fn(Op) -> bool) {
     let ops = ir.root().descendants(ir);
     let mut live = Liveness { ops: EntitySet::with_capacity(ir.op_capacity()), ..Liveness::default() };
-    for &op in ops.iter().filter(|op| op.own_effects(ir).intersects(Traits::KEEPS_ALIVE)) {
+    for &op in ops.iter().filter(|&&op| op.own_effects(ir).intersects(Traits::KEEPS_ALIVE) && is_wanted(op)) {
         live.mark_op(ir, op);
     }
     while let Some(value) = live.pending.pop() {
@@ -27,6 +32,18 @@ pub fn run(ir: &mut Ir) {
             live.prune(ir, op);
         }
     }
+}
+
+/// The values that it takes to compute `values`, and to get to each of `places`.
+pub(crate) fn sources(ir: &Ir, places: impl Iterator<Item = Op>, values: impl Iterator<Item = Value>) -> Vec<Value> {
+    let (mut live, mut found) = (Liveness::default(), Vec::new());
+    places.for_each(|op| live.mark_op(ir, op));
+    values.for_each(|value| live.mark(value));
+    while let Some(value) = live.pending.pop() {
+        live.trace(ir, value);
+        found.push(value);
+    }
+    found
 }
 
 fn is_structured(opcode: Opcode) -> bool {

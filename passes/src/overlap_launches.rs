@@ -23,9 +23,13 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
 
 /// A kernel that touches no memory still waits, or the one after it would overtake the one before it.
 fn wait_in(ir: &mut Ir, block: Block) {
-    let needs_it = |op: &Op| op.descendants(ir).into_iter().chain([*op]).any(|inner| needs_memory(ir, inner));
-    let first = block.ops(ir).find(needs_it).unwrap_or(block.terminator(ir));
-    GridDependencyWait::build(&mut Builder::before(ir, first));
+    let any_in = |op: Op, test: &dyn Fn(Op) -> bool| op.descendants(ir).into_iter().chain([op]).any(test);
+    let first = block.ops(ir).find(|&op| any_in(op, &|inner| needs_memory(ir, inner))).unwrap_or(block.terminator(ir));
+    if any_in(first, &|inner| inner.opcode(ir) == Opcode::Specialize) {
+        first.blocks(ir).collect::<Vec<_>>().into_iter().for_each(|inner| wait_in(ir, inner));
+    } else {
+        GridDependencyWait::build(&mut Builder::before(ir, first));
+    }
 }
 
 /// A tensor map is published in scratch memory, which the launch before may be using too.

@@ -4,11 +4,9 @@ use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::{Diagnostic, Ir, Severity, Target};
 
 use crate::manager::{PassManager, is_ttgir};
+use crate::pipeline_loops::MAX_STAGES;
 use crate::registry::{Capability, OptionInfo, OptionList, Pass};
 use crate::to_gpu;
-
-/// No GPU has the shared memory for more.
-const MAX_STAGES: u32 = 64;
 
 /// What to compile for. A module that is TTGIR already keeps its own numbers of warps and thread blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +32,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
         Pass::ApplyAssumptions,
         Pass::SplitDescriptorParams,
         Pass::ExpandBlockPointers,
-        Pass::ExpandDescriptors { unless_tma: options.target.has_tma() && options.num_ctas == 1 },
+        Pass::ExpandDescriptors { unless_tma: uses_tma(options), num_ctas: options.num_ctas },
         Pass::ExpandDivisions,
         Pass::ExpandTables,
         Pass::ExpandProducts,
@@ -43,6 +41,11 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
     ];
     passes.extend(options.target.has_tf32().then_some(Pass::F32Dot));
     passes
+}
+
+/// A pair of thread blocks on Blackwell shares its operands in a way of its own.
+fn uses_tma(options: &Options) -> bool {
+    options.target.has_tma() && (options.num_ctas == 1 || options.target.has_wgmma())
 }
 
 fn ttir_passes(options: &Options) -> Vec<Pass> {
@@ -78,6 +81,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::PromoteOperands,
     ];
     passes.extend(options.host_tensor_maps.then_some(Pass::HoistTensorMaps));
+    passes.extend(options.specialize.then_some(Pass::Specialize { num_stages }));
     passes.extend([Pass::PipelineLoops { num_stages }, Pass::ExpandTma]);
     passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
     passes.extend([Pass::StageOperands, Pass::ExpandConversions { target }, Pass::AwaitMmas { num_stages }]);

@@ -8,7 +8,8 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warploom_dialect::ops::{
-    AsyncWait, Barrier, FenceAsyncShared, TmaLoad, TmaStoreWait, WaitBarrier, WarpGroupDot, WarpGroupDotWait,
+    AsyncWait, Barrier, FenceAsyncShared, Specialize, TmaLoad, TmaStoreWait, WaitBarrier, WarpGroupDot,
+    WarpGroupDotWait,
 };
 use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Traits, Value};
 
@@ -140,6 +141,7 @@ impl<'a> Placer<'a> {
             match op.opcode(self.ir) {
                 Opcode::For | Opcode::While => self.repeat(op, state),
                 Opcode::If => self.branch(op, state),
+                Opcode::Specialize => self.roles(Specialize::wrap(op), state),
                 _ => {
                     self.access_global(op, state);
                     self.access(op, state);
@@ -172,6 +174,14 @@ impl<'a> Placer<'a> {
         let mut otherwise = state.clone();
         arms.iter().zip([&mut *state, &mut otherwise]).for_each(|(&arm, state)| self.block(arm, state));
         state.join(&otherwise);
+    }
+
+    /// The buffers that both roles see are guarded by mbarriers, and the producer shares no others.
+    fn roles(&mut self, op: Specialize, state: &mut State) {
+        self.synchronise_if(!state.written.0.is_empty() || !state.unfenced.0.is_empty(), *op, state);
+        let consumers = op.consumers(self.ir).entry(self.ir);
+        self.ranges.retain(|owner, _| owner.ancestor_in(self.ir, consumers).is_some());
+        self.block(consumers, state);
     }
 
     /// A program's loads and stores of the same memory keep their order, though different threads do them.
@@ -224,7 +234,7 @@ impl<'a> Placer<'a> {
                 state.being_written.add(&touched);
                 state.being_written_for_async_proxy.add(&for_async_proxy);
             }
-            Opcode::LocalLoad | Opcode::TmemLoad => {
+            Opcode::LocalLoad | Opcode::TmemLoad | Opcode::StoreRuns => {
                 self.synchronise_if(state.written.overlaps(&touched), op, state);
                 self.finish_reading(&touched, state);
             }

@@ -9,13 +9,13 @@ mod control;
 #[macro_use]
 mod math;
 #[macro_use]
-mod own;
-#[macro_use]
 mod tt;
 #[macro_use]
 mod ttg;
 #[macro_use]
 mod ttng;
+#[macro_use]
+mod wl;
 mod attr_value;
 mod enums;
 mod type_rule;
@@ -27,16 +27,16 @@ pub use attr_value::{AttrForm, AttrValue, Callee, FastMath, Flag, Keywords, Over
 pub use control::*;
 pub use enums::*;
 pub use math::*;
-pub use own::*;
 pub use tt::*;
 pub use ttg::*;
 pub use ttng::*;
 pub(crate) use type_rule::{Slot, TypeRule};
+pub use wl::*;
 
 use crate::text::Syntax;
 use crate::{Attr, AttrKind, Block, Builder, Dims, Ir, NewOp, Op, Region, Symbol, Type, Value};
 
-control_ops! { [arith_ops math_ops tt_ops ttg_ops ttng_ops own_ops opcodes] }
+control_ops! { [arith_ops math_ops tt_ops ttg_ops ttng_ops wl_ops opcodes] }
 
 // The formats that many ops share.
 const UNARY: &str = "{src} {attrs} : {out.ty}";

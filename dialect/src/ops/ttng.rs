@@ -71,10 +71,16 @@ ops! {
         verify: barriers::on_barrier,
         traits: [OBSERVABLE],
     }
-    /// Has the copy engine fetch one block, and count its bytes on `barrier`.
+    /// Has the copy engine fetch one block, and count its bytes on `barrier`. With `multicast`, each thread block of
+    /// the cluster fetches a share for all, and each one's barrier counts the whole.
     TmaLoad = "ttng.async_tma_copy_global_to_local" {
         operands: [desc: One, indices: Many, barrier: One, dst: One, predicate: One],
-        options: [cache: CacheModifier = "cache", evict: EvictionPolicy = "evict", is_volatile: bool = "isVolatile"],
+        options: [
+            cache: CacheModifier = "cache",
+            evict: EvictionPolicy = "evict",
+            is_volatile: bool = "isVolatile",
+            multicast / set_multicast: Flag = "multicast",
+        ],
         types: [desc: Descriptor, indices: I32, barrier: SharedBuffer, dst: SharedBuffer, predicate: I1],
         syntax: "{desc}[{indices}] {dst}, {barrier}, {predicate}{? cacheModifier = {cache}}\
                  {? evictionPolicy = {evict}} {attrs} : {desc.ty}, {barrier.ty} -> {dst.ty}",

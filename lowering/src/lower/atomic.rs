@@ -136,7 +136,7 @@ impl Lowerer<'_> {
                 f.close_scope();
             }
         });
-        self.f.emit(Inst::Barrier);
+        self.f.barrier();
         let succeeded = self.f.constant(self.class(op.out(ir)), 1);
         self.define(op.out(ir), vec![succeeded; wanted.len()]);
         Ok(())
@@ -158,7 +158,7 @@ impl Lowerer<'_> {
 
         // A scalar atomic orders the accesses of the whole block, though one thread does it.
         if is_scalar && releases {
-            self.f.emit(Inst::Barrier);
+            self.f.barrier();
         }
         let (pointers, is_first_copy) = (self.regs(update.ptr), self.is_first_in_cluster(&layout));
         let zero = self.f.constant(self.class(value), 0);
@@ -188,7 +188,7 @@ impl Lowerer<'_> {
         } else if is_used && layout.copy_bits() != 0 {
             olds = self.exchange(op, &olds, bits, &layout, &layout)?.to_vec();
         } else if is_scalar && acquires {
-            self.f.emit(Inst::Barrier);
+            self.f.barrier();
         }
         if let &[out] = op.results(self.ir) {
             self.define(out, olds);

@@ -36,6 +36,21 @@ impl Lowerer<'_> {
         self.f.none_set(thread, layout.cluster_copy_bits().into())
     }
 
+    /// The index step of each bit of the rank in a buffer.
+    pub(super) fn cut_of_buffer(&self, memdesc: Value) -> Bases {
+        let cta = memdesc.encoding(self.ir).map(|encoding| encoding.cta_layout(self.ir));
+        let mut steps = cta.map_or(Bases::new(), |cta| cta.bases(memdesc.shape(self.ir)));
+        steps.resize(self.ir.num_ctas().ilog2() as usize, 0);
+        steps
+    }
+
+    /// True in one of each set of thread blocks that have the same part of a buffer.
+    pub(super) fn is_first_block(&mut self, memdesc: Value) -> Reg {
+        let copies = (0..).zip(self.cut_of_buffer(memdesc)).map(|(bit, step)| u64::from(step == 0) << bit).sum();
+        let rank = self.rank();
+        self.f.none_set(rank, copies)
+    }
+
     pub(super) fn cluster_barrier(&mut self) {
         self.f.emit(Inst::ClusterArrive);
         self.f.emit(Inst::ClusterWait);
@@ -94,7 +109,6 @@ impl Lowerer<'_> {
             MemDescTrans => self.keeps_cut(OpView::wrap(op)),
             Dot | WarpGroupDot | TcGen5Mma => self.is_local_dot(op),
             Gather | Histogram | TcGen5MmaScaled => cuts.flatten().flatten().all(|step| step == 0),
-            MakeDescriptor | TmaLoad | TmaStore => false,
             _ => true,
         };
         let name = op.name(ir);

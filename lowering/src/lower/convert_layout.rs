@@ -9,7 +9,7 @@ use warploom_dialect::ops::ConvertLayout;
 use super::shape::rearranged;
 use super::shared::{Buffer, Movement};
 use super::{Lowerer, Result};
-use crate::ptx::{Inst, Reg};
+use crate::ptx::Reg;
 
 impl Lowerer<'_> {
     pub(super) fn convert_layout(&mut self, op: ConvertLayout) -> Result {
@@ -45,10 +45,10 @@ impl Lowerer<'_> {
         for number in 0..1 << rounds.len() {
             let round = (apply(&rounds, u32::MAX), apply(&rounds, number));
             if number > 0 {
-                self.f.emit(Inst::Barrier);
+                self.f.barrier();
             }
             self.store_shared(&buffer, &Movement { layout: from, transfer: &store, bits, round }, regs);
-            self.f.emit(Inst::Barrier);
+            self.f.barrier();
             self.load_shared(&buffer, &Movement { layout: to, transfer: &load, bits, round }, &mut loaded);
         }
         Ok(loaded.into())

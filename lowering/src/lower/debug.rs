@@ -66,7 +66,7 @@ impl Lowerer<'_> {
         });
         // The access that this guards may be another thread's, and its fault would hide the message.
         if condition.ty(ir).is_tensor(ir) {
-            self.f.emit(Inst::Barrier);
+            self.f.barrier();
         }
     }
 

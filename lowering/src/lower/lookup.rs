@@ -78,7 +78,7 @@ impl Lowerer<'_> {
             };
             self.f.emit_if(counted, Inst::Atomic(Box::new(increment)));
         }
-        self.f.emit(Inst::Barrier);
+        self.f.barrier();
 
         let transfer = Transfer::plan(&to, &table.layout, table.element_bytes, false);
         self.load_shared(&table, &Movement { layout: &to, transfer: &transfer, bits: 32, round: (0, 0) }, &mut counts);
@@ -95,7 +95,7 @@ impl Lowerer<'_> {
         let table = Buffer { base: self.allocation(op)?, layout: row_major, element_bytes: bits.div_ceil(8) };
         let transfer = Transfer::plan(layout, &table.layout, table.element_bytes, self.f.target.has_stmatrix());
         self.store_shared(&table, &Movement { layout, transfer: &transfer, bits, round: (0, 0) }, regs);
-        self.f.emit(Inst::Barrier);
+        self.f.barrier();
         Ok(table)
     }
 }

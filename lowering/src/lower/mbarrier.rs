@@ -1,16 +1,16 @@
 //! mbarriers: counters in shared memory that asynchronous work arrives at and that threads wait on.
 
 use warploom_dialect::layout::WARP_SIZE;
-use warploom_dialect::ops::{BarrierExpect, InitBarrier, InvalBarrier, WaitBarrier};
+use warploom_dialect::ops::{BarrierExpect, InitBarrier, InvalBarrier, Release, WaitBarrier};
 use warploom_dialect::{Op, Type, Value};
 
 use super::{Lowerer, Result};
-use crate::ptx::{Address, Bulk, Class, Expr, Inst, Reg};
+use crate::ptx::{Address, BinaryOp, Bulk, Class, Expr, Inst, Reg, Team};
 
 impl Lowerer<'_> {
     pub(super) fn warp_number(&mut self) -> Reg {
         let warp = self.f.shift(self.thread, -(WARP_SIZE.ilog2() as i32));
-        self.f.intern(Expr::Uniform(warp))
+        if self.num_warps == 1 { self.f.word(0) } else { self.f.intern(Expr::Uniform(warp)) }
     }
 
     /// True throughout the block's first warp.
@@ -58,6 +58,22 @@ impl Lowerer<'_> {
     pub(super) fn barrier_expect(&mut self, op: BarrierExpect) -> Result {
         let barrier = self.mbarrier(*op, op.barrier(self.ir))?;
         self.lead(Some(op.predicate(self.ir)), Bulk::ArriveExpecting { barrier, bytes: op.bytes(self.ir) });
+        Ok(())
+    }
+
+    /// Lane `i` of each warp arrives in thread block `i`.
+    pub(super) fn release(&mut self, op: Release) -> Result {
+        let ir = self.ir;
+        let (mut barrier, is_remote) = (self.mbarrier(*op, op.barrier(ir))?, op.cluster(ir).0 && ir.num_ctas() > 1);
+        let blocks = if is_remote { ir.num_ctas() } else { 1 };
+        if is_remote {
+            let rank = self.f.logic_const(BinaryOp::And, self.thread, (blocks - 1).into());
+            barrier.base = self.f.intern(Expr::InBlock { address: barrier.base, rank });
+        }
+        let has_a_block = self.f.none_set(self.thread, (WARP_SIZE - blocks).into());
+        let arrives = self.f.and(has_a_block, self.scalar(op.predicate(ir)));
+        self.f.emit(Inst::Barrier(Team::Warp));
+        self.f.emit_if(arrives, Inst::Bulk(Bulk::Arrive { barrier, is_remote }));
         Ok(())
     }
 

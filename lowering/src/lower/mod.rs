@@ -18,6 +18,8 @@ mod integer;
 mod lookup;
 mod mbarrier;
 mod reduce;
+mod roles;
+mod runs;
 mod scan;
 mod shape;
 mod shared;
@@ -35,6 +37,7 @@ use warploom_dialect::ops::{self, Func, GridAxis};
 use warploom_dialect::{Block, Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Type, TypeKind, Value};
 use warploom_passes::analysis::axis::AxisAnalysis;
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
+use warploom_passes::specialize::Budget;
 use warploom_passes::tensor_memory::is_in_tensor_memory;
 use warploom_passes::tma::host::is_on_host;
 
@@ -51,7 +54,9 @@ pub struct Lowerer<'a> {
     f: Function,
     axis: AxisAnalysis,
     num_warps: u32,
-    /// The thread's number in its block.
+    /// Of a kernel with roles.
+    budget: Option<Budget>,
+    /// The thread's number in its block, or in its role.
     thread: Reg,
     values: SecondaryMap<Value, Option<Rc<[Reg]>>>,
     layouts: FxHashMap<Type, Rc<Layout>>,
@@ -73,10 +78,11 @@ pub struct Output {
 }
 
 impl<'a> Lowerer<'a> {
-    pub fn new(ir: &'a Ir, target: Target, num_warps: u32) -> Self {
+    pub fn new(ir: &'a Ir, target: Target, num_warps: u32, budget: Option<Budget>) -> Self {
         let mut f = Function::new(target);
         let thread = f.intern(Expr::Special(Special::Thread));
-        f.assume_zeros(thread, u64::from(!(num_warps * WARP_SIZE - 1)));
+        let launched = budget.map_or(num_warps, |budget| budget.warps);
+        f.assume_zeros(thread, u64::from(!(launched.next_power_of_two() * WARP_SIZE - 1)));
         let (values, layouts) = (SecondaryMap::with_capacity(ir.value_capacity()), FxHashMap::default());
         let (axis, mut descriptors) = (AxisAnalysis::new(ir), ir.root().find_all::<ops::MakeDescriptor>(ir));
         descriptors.retain(|&op| !is_on_host(ir, *op));
@@ -85,6 +91,7 @@ impl<'a> Lowerer<'a> {
             f,
             axis,
             num_warps,
+            budget,
             thread,
             values,
             layouts,
@@ -135,11 +142,13 @@ impl<'a> Lowerer<'a> {
             For => self.for_loop(OpView::wrap(op))?,
             While => self.while_loop(OpView::wrap(op))?,
             If => self.conditional(OpView::wrap(op))?,
+            Specialize => self.specialize(OpView::wrap(op))?,
 
             Constant => self.constant(OpView::wrap(op))?,
             Poison => self.fill(op.result(ir), 0),
             ProgramId => self.grid(op, ops::ProgramId::wrap(op).axis(ir), false),
             NumPrograms => self.grid(op, ops::NumPrograms::wrap(op).axis(ir), true),
+            ResidentBlocks => self.resident_blocks(OpView::wrap(op)),
             MakeRange => self.make_range(OpView::wrap(op)),
             Splat | Unsplat => self.splat(op),
             ExpandDims | Reshape => self.reshape(op)?,
@@ -172,7 +181,7 @@ impl<'a> Lowerer<'a> {
             AsyncCopy => self.async_copy(OpView::wrap(op))?,
             AsyncCommit => self.effect(op, Inst::CpAsyncCommit),
             AsyncWait => self.effect(op, Inst::CpAsyncWait { pending: ops::AsyncWait::wrap(op).pending(ir) }),
-            Barrier => self.effect(op, Inst::Barrier),
+            Barrier => self.f.barrier(),
             // Without dependent launches, a kernel starts when the one in front of it has ended.
             LaunchDependents | GridDependencyWait if !self.f.target.has_dependent_launch() => {}
             LaunchDependents => self.effect(op, Inst::LaunchDependents),
@@ -190,11 +199,14 @@ impl<'a> Lowerer<'a> {
             InitBarrier => self.init_barrier(OpView::wrap(op))?,
             InvalBarrier => self.inval_barrier(OpView::wrap(op))?,
             BarrierExpect => self.barrier_expect(OpView::wrap(op))?,
+            Release => self.release(OpView::wrap(op))?,
             WaitBarrier => self.wait_barrier(OpView::wrap(op))?,
             MakeDescriptor if is_on_host(ir, op) => self.receive_descriptor(OpView::wrap(op))?,
             MakeDescriptor => self.make_descriptor(OpView::wrap(op))?,
             TmaLoad => self.tma_load(OpView::wrap(op))?,
             TmaStore => self.tma_store(OpView::wrap(op))?,
+            LoadRuns => self.load_runs(OpView::wrap(op))?,
+            StoreRuns => self.store_runs(OpView::wrap(op))?,
             TmaStoreWait => self.tma_store_wait(OpView::wrap(op))?,
 
             AtomicRmw => self.atomic_rmw(OpView::wrap(op))?,

@@ -7,7 +7,7 @@ use warploom_passes::analysis::buffers::reduction_across_warps;
 
 use super::shape::rearranged;
 use super::{Lowerer, Result};
-use crate::ptx::{Inst, Reg, Regs, ShuffleMode};
+use crate::ptx::{Reg, Regs, ShuffleMode};
 
 /// The operands of a reduction or a scan side by side: for each register of `layout`, one value of each.
 pub(super) struct Tuples {
@@ -103,7 +103,7 @@ impl Lowerer<'_> {
         let mut items = vec![Regs::new(); layout.registers()];
         for (index, &operand) in op.operands(self.ir).iter().enumerate() {
             if index > 0 {
-                self.f.emit(Inst::Barrier);
+                self.f.barrier();
             }
             let column = self.exchange(op, &tuples.column(index), self.bits(operand), &tuples.layout, &layout)?;
             items.iter_mut().zip(column.iter()).for_each(|(item, &reg)| item.push(reg));

@@ -10,7 +10,7 @@ use warploom_dialect::ops::Scan;
 
 use super::reduce::{Tuples, bits_of};
 use super::{Lowerer, Result};
-use crate::ptx::{BinaryOp, Inst, Reg, Regs};
+use crate::ptx::{BinaryOp, Reg, Regs};
 
 /// For each run, the total of what precedes it in other threads.
 struct Carry {
@@ -45,7 +45,7 @@ impl Lowerer<'_> {
                     theirs
                 } else {
                     if std::mem::replace(&mut has_exchanged, true) {
-                        self.f.emit(Inst::Barrier);
+                        self.f.barrier();
                     }
                     (earlier, later) = halves(&self.gather_from_warps(*op, &totals, bit)?);
                     earlier.clone()

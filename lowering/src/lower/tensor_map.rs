@@ -2,20 +2,22 @@
 //!
 //! PTX manual, "tensormap.replace".
 
-use warploom_dialect::Type;
 use warploom_dialect::ops::{MakeDescriptor, Padding};
+use warploom_dialect::{Op, Type, Value};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
+use warploom_passes::tma::block_of;
+use warploom_passes::tma::boxes::BoxFormat;
 use warploom_passes::tma::host::{self, Known};
 
 use super::{Lowerer, Result};
 use crate::launch::{Size, TensorMap};
-use crate::ptx::{Bulk, Class, Expr, Inst, Reg, Space, Special, TensorMapField, TernaryOp, Ty};
+use crate::ptx::{Bulk, Class, Expr, Inst, Reg, Space, Special, Team, TensorMapField, TernaryOp, Ty};
 
 impl Lowerer<'_> {
     /// Asks the launcher for the map.
     pub(super) fn receive_descriptor(&mut self, op: MakeDescriptor) -> Result {
         let ir = self.ir;
-        let (block, nvmma) = self.block_layout(*op, op.out(ir))?;
+        let (block, format) = self.block_format(*op, op.out(ir))?;
         let unknown = || self.unsupported(*op, " on the host, from values that are not parameters,");
         let size = |&value: &_| match host::known(ir, value).ok_or_else(unknown)? {
             Known::Param(index) => Ok(Size::Param(index)),
@@ -28,8 +30,8 @@ impl Lowerer<'_> {
             element_bytes: block.element_bytes(ir),
             shape: op.shape(ir).iter().map(size).collect::<Result<_>>()?,
             strides: outer_strides.iter().map(size).collect::<Result<_>>()?,
-            box_shape: nvmma.box_shape(block.shape(ir)).to_vec(),
-            swizzle_bytes: nvmma.swizzle_bytes,
+            box_shape: format.shape.to_vec(),
+            swizzle_bytes: format.swizzle_bytes,
         };
         let map = self.f.intern(Expr::TensorMap(self.tensor_maps.len() as u32));
         self.tensor_maps.push(description);
@@ -45,13 +47,13 @@ impl Lowerer<'_> {
         let word = self.f.add(scratch, word_offset);
         let (chunk, address) = (self.f.pack_chunk(&[zero], 32), self.f.address(word));
         self.f.emit_if(is_first_warp, Inst::Store { space: Space::Shared, chunk, address });
-        self.f.emit(Inst::WarpBarrier);
+        self.f.emit(Inst::Barrier(Team::Warp));
 
         let map = self.f.address(scratch);
         for (field, dim, value) in self.tensor_map_fields(op)? {
             self.lead(None, Bulk::Replace { map, field, dim, value });
         }
-        self.f.emit(Inst::Barrier);
+        self.f.barrier();
 
         let published = self.tensor_map_address(op);
         self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::Publish { dst: published, src: map }));
@@ -63,10 +65,17 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    /// The type of a descriptor's blocks, and the boxes in which they are moved.
+    pub(super) fn block_format(&self, op: Op, descriptor: Value) -> Result<(Type, BoxFormat)> {
+        let known = block_of(self.ir, descriptor).zip(BoxFormat::of(self.ir, descriptor));
+        let known = known.filter(|(block, format)| block.shape(self.ir).len() == format.shape.len());
+        known.ok_or_else(|| self.unsupported(op, " with a block that the copy engine cannot move"))
+    }
+
     fn tensor_map_fields(&mut self, op: MakeDescriptor) -> Result<Vec<(TensorMapField, Option<u32>, Reg)>> {
         use TensorMapField::*;
         let ir = self.ir;
-        let (block, nvmma) = self.block_layout(*op, op.out(ir))?;
+        let (block, format) = self.block_format(*op, op.out(ir))?;
         let (rank, bytes) = (block.shape(ir).len(), block.element_bytes(ir));
         let element_type = match (block.element(ir), bytes) {
             (Type::F16, _) => 6,
@@ -76,7 +85,7 @@ impl Lowerer<'_> {
             (_, 8) => 4,
             _ => bytes.ilog2(),
         };
-        let swizzle = (nvmma.swizzle_bytes / 16).max(1).ilog2();
+        let swizzle = (format.swizzle_bytes / 16).max(1).ilog2();
         let fills_with_nan = op.padding(ir) == Padding::Nan;
         let constants = [
             (Rank, rank as u32 - 1),
@@ -88,9 +97,8 @@ impl Lowerer<'_> {
 
         let mut fields = vec![(Address, None, self.scalar(op.base(ir)))];
         fields.extend(constants.map(|(field, value)| (field, None, self.f.word(value))));
-        let box_shape = nvmma.box_shape(block.shape(ir));
         for (position, dim) in (0u32..).zip((0..rank).rev()) {
-            fields.push((BoxDim, Some(position), self.f.word(box_shape[dim])));
+            fields.push((BoxDim, Some(position), self.f.word(format.shape[dim])));
             fields.push((GlobalDim, Some(position), self.scalar(op.shape(ir)[dim])));
             fields.push((ElementStride, Some(position), self.f.word(1)));
             if let Some(outer) = position.checked_sub(1) {

@@ -45,12 +45,12 @@ impl Lowerer<'_> {
         self.tcgen05_if(is_first, Tcgen05::Alloc { group, result: address, columns: count });
         self.tcgen05_if(is_first, Tcgen05::RelinquishPermit(group));
         self.tcgen05(Tcgen05::FenceBeforeSync);
-        self.f.emit(Inst::Barrier);
+        self.f.barrier();
         let chunk = self.f.empty_chunk(32, 1);
         let base = self.f.intern(Expr::Uniform(chunk.regs[0]));
         self.f.emit(Inst::Load { space: Space::Shared, chunk, address });
         self.f.place(base);
-        self.f.emit(Inst::Barrier);
+        self.f.barrier();
         self.columns = Some(Columns { base, count, group });
         Ok(())
     }
@@ -59,7 +59,7 @@ impl Lowerer<'_> {
         let Some(Columns { base, count, group }) = self.columns else { return };
         let is_first = self.is_first_warp();
         match group {
-            CtaGroup::One => self.f.emit(Inst::Barrier),
+            CtaGroup::One => self.f.barrier(),
             CtaGroup::Pair => self.cluster_barrier(),
         }
         self.tcgen05(Tcgen05::FenceAfterSync);

@@ -17,6 +17,11 @@ pub enum Bulk {
         barrier: Address,
         bytes: u32,
     },
+    Arrive {
+        barrier: Address,
+        /// Whether the address is one in the whole cluster's shared memory.
+        is_remote: bool,
+    },
     /// Sets `done` if the phase of this parity has ended. It may give up before that.
     TryWait {
         done: Reg,
@@ -29,6 +34,8 @@ pub enum Bulk {
         map: Reg,
         coordinates: Regs,
         barrier: Address,
+        /// A bit for each thread block that gets the box.
+        multicast: Option<Reg>,
     },
     Store {
         map: Reg,
@@ -73,10 +80,11 @@ impl Bulk {
         let (registers, literal): (Regs, _) = match self {
             Self::InitBarrier { barrier, .. }
             | Self::InvalBarrier { barrier }
+            | Self::Arrive { barrier, .. }
             | Self::ArriveExpecting { barrier, .. } => (Regs::from_slice(&[barrier.base]), None),
             Self::TryWait { barrier, parity, .. } => (Regs::from_slice(&[barrier.base]), Some(*parity)),
-            Self::Load { dst, map, coordinates, barrier } => {
-                (coordinates.iter().copied().chain([dst.base, *map, barrier.base]).collect(), None)
+            Self::Load { dst, map, coordinates, barrier, multicast } => {
+                (coordinates.iter().copied().chain([dst.base, *map, barrier.base]).chain(*multicast).collect(), None)
             }
             Self::Store { map, coordinates, src } => {
                 (coordinates.iter().copied().chain([*map, src.base]).collect(), None)
@@ -99,6 +107,9 @@ impl Piece for &Bulk {
             Bulk::ArriveExpecting { barrier, bytes } => {
                 put!(p, "mbarrier.arrive.expect_tx.shared::cta.b64 _, ", barrier, ", ", bytes);
             }
+            Bulk::Arrive { barrier, is_remote } => {
+                put!(p, "mbarrier.arrive.shared::", if is_remote { "cluster" } else { "cta" }, ".b64 _, ", barrier);
+            }
             Bulk::TryWait { done, barrier, parity } => {
                 put!(
                     p,
@@ -110,9 +121,15 @@ impl Piece for &Bulk {
                     (parity, Some(Ty::U32))
                 );
             }
-            Bulk::Load { dst, map, ref coordinates, barrier } => {
+            Bulk::Load { dst, map, ref coordinates, barrier, multicast } => {
                 put!(p, "cp.async.bulk.tensor.", coordinates.len() as u32, "d.shared::cluster.global");
-                put!(p, ".mbarrier::complete_tx::bytes ", dst, ", [", map, ", ", &coordinates[..], "], ", barrier);
+                put!(
+                    p,
+                    ".mbarrier::complete_tx::bytes",
+                    if multicast.is_some() { ".multicast::cluster " } else { " " }
+                );
+                put!(p, dst, ", [", map, ", ", &coordinates[..], "], ", barrier);
+                multicast.into_iter().for_each(|blocks| put!(p, ", ", blocks));
             }
             Bulk::Store { map, ref coordinates, src } => {
                 put!(p, "cp.async.bulk.tensor.", coordinates.len() as u32, "d.global.shared::cta.bulk_group");

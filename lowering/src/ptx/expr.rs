@@ -87,7 +87,7 @@ spelled! {
         Thread = "%tid.x", ClusterRank = "%cluster_ctarank",
         BlockX = "%ctaid.x", BlockY = "%ctaid.y", BlockZ = "%ctaid.z",
         BlocksX = "%nctaid.x", BlocksY = "%nctaid.y", BlocksZ = "%nctaid.z",
-        ClusterX = "%clusterid.x", ClustersX = "%nclusterid.x",
+        ClusterX = "%clusterid.x", ClustersX = "%nclusterid.x", Multiprocessors = "%nsmid",
     }
     UnaryOp {
         Not = "not", Neg = "neg", Abs = "abs",

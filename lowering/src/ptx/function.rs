@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use warploom_dialect::Target;
 
 use super::foreign::Declarations;
-use super::{Class, Expr, Inst, ShuffleMode};
+use super::{Class, Expr, Inst, ShuffleMode, Team};
 
 /// A value in a virtual register.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,6 +68,8 @@ struct Scope {
 #[derive(Debug)]
 pub struct Function {
     pub target: Target,
+    /// The threads that run the code being emitted.
+    pub team: Team,
     pub(super) nodes: PrimaryMap<Reg, Node>,
     shared: FxHashMap<Expr, Reg>,
     /// The word made of each pair of 16-bit values so far.
@@ -81,6 +83,7 @@ impl Function {
     pub fn new(target: Target) -> Self {
         let mut function = Self {
             target,
+            team: Team::Block,
             nodes: PrimaryMap::with_capacity(2048),
             shared: FxHashMap::with_capacity_and_hasher(1024, Default::default()),
             pairs: FxHashMap::default(),
@@ -173,6 +176,10 @@ impl Function {
 
     pub fn emit(&mut self, inst: Inst) {
         self.push(None, inst);
+    }
+
+    pub fn barrier(&mut self) {
+        self.emit(Inst::Barrier(self.team));
     }
 
     /// Emits `inst` for the threads in which `guard` is true.

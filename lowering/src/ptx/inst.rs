@@ -14,6 +14,8 @@ pub enum Inst {
         src: Reg,
     },
     Label(Label),
+    /// The head of a loop that the assembler is not to unroll.
+    RolledLoop(Label),
     Branch(Label),
     Return,
     Trap,
@@ -49,8 +51,10 @@ pub enum Inst {
     Atomic(Box<Atomic>),
     Foreign(Box<super::Foreign>),
     Bulk(Bulk),
-    Barrier,
-    WarpBarrier,
+    Barrier(Team),
+    /// Each thread of the warpgroup goes on with this many registers.
+    ShrinkRegisters(u32),
+    GrowRegisters(u32),
     ClusterArrive,
     ClusterWait,
     /// Lets the next kernel of the stream start.
@@ -68,6 +72,15 @@ pub enum Inst {
     WgmmaWait {
         pending: u32,
     },
+}
+
+/// The threads that meet at a barrier.
+#[derive(Clone, Copy, Debug)]
+pub enum Team {
+    Block,
+    /// This many, from the first.
+    Threads(u32),
+    Warp,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -201,7 +214,8 @@ impl Inst {
             }
             Self::Foreign(foreign) => registers(foreign.inputs()),
             Self::Bulk(bulk) => bulk.for_each_input(visit),
-            Self::WarpBarrier | Self::ClusterArrive | Self::ClusterWait => {}
+            Self::ShrinkRegisters(_) | Self::GrowRegisters(_) | Self::RolledLoop(_) => {}
+            Self::ClusterArrive | Self::ClusterWait => {}
             Self::LaunchDependents | Self::WaitForPrerequisites => {}
             Self::Mma(mma) => [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs)),
             Self::Tcgen05(inst) => inst.for_each_input(visit),
@@ -212,7 +226,7 @@ impl Inst {
                 }
                 registers(&[wgmma.b, wgmma.use_acc]);
             }
-            Self::Compute(_) | Self::Label(_) | Self::Branch(_) | Self::Return | Self::Trap | Self::Barrier => {}
+            Self::Compute(_) | Self::Label(_) | Self::Branch(_) | Self::Return | Self::Trap | Self::Barrier(_) => {}
             Self::CpAsyncCommit | Self::CpAsyncWait { .. } | Self::FenceProxyAsync => {}
             Self::WgmmaFence | Self::WgmmaCommit | Self::WgmmaWait { .. } => {}
         }

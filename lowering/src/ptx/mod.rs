@@ -26,7 +26,7 @@ pub use expr::{BinaryOp, Comparison, Expr, Round, Special, TernaryOp, UnaryOp};
 pub use foreign::{Foreign, Fragment, SystemCall};
 pub use function::{Function, Label, Reg, Regs, ScopeKind};
 pub use inst::{
-    Address, Chunk, CopyWidth, GlobalHints, Inst, Matrix, Mma, MmaTypes, ShuffleMode, Space, Wgmma, WgmmaA,
+    Address, Chunk, CopyWidth, GlobalHints, Inst, Matrix, Mma, MmaTypes, ShuffleMode, Space, Team, Wgmma, WgmmaA,
 };
 pub use print::Header;
 pub use tcgen05::{CtaGroup, MmaKind, Tcgen05, TensorMma, TensorMmaA, TensorMove};

@@ -19,6 +19,8 @@ pub struct Header<'a> {
     /// How many follow those, by value.
     pub tensor_maps: usize,
     pub threads: u32,
+    /// What each thread starts with, where warps trade registers.
+    pub registers: Option<u32>,
     pub num_ctas: u32,
 }
 
@@ -138,7 +140,7 @@ impl Printer<'_> {
 
     /// Everything in front of the code. It is written last, when the register counts are known.
     fn preamble(&self) -> String {
-        let Header { name, params, tensor_maps, threads, num_ctas } = self.header;
+        let Header { name, params, tensor_maps, threads, registers, num_ctas } = self.header;
         let target = self.function.target;
         let (major, minor) = target.ptx_version;
         let mut text = format!(".version {major}.{minor}\n.target {}\n.address_size 64\n\n", target.ptx_name);
@@ -151,7 +153,8 @@ impl Printer<'_> {
         let maps = (0..*tensor_maps).map(|index| format!("\t.param .align 64 .b8 {name}_map_{index}[128]"));
         _ = writeln!(text, "{}", scalars.chain(maps).collect::<Vec<_>>().join(",\n"));
         let cluster = if *num_ctas > 1 { format!(".reqnctapercluster {num_ctas}, 1, 1\n") } else { String::new() };
-        _ = writeln!(text, ")\n.reqntid {threads}\n{cluster}{{");
+        let registers = registers.map_or(String::new(), |count| format!(".maxnreg {count}\n"));
+        _ = writeln!(text, ")\n.reqntid {threads}\n{registers}{cluster}{{");
         for class in Class::ALL.into_iter().filter(|&class| self.counts[class as usize] > 0) {
             let (prefix, count) = (REGISTER_PREFIXES[class as usize], self.counts[class as usize] + 1);
             _ = writeln!(text, "\t.reg .{} {prefix}<{count}>;", class.untyped().name());

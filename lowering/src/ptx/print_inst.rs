@@ -4,12 +4,13 @@ use warploom_dialect::ops::{CacheModifier, EvictionPolicy};
 
 use super::function::Guarded;
 use super::print::{Piece, Printer, put};
-use super::{Chunk, CopyWidth, GlobalHints, Inst, Matrix, Space, Ty, Wgmma, WgmmaA};
+use super::{Chunk, CopyWidth, GlobalHints, Inst, Matrix, Space, Team, Ty, Wgmma, WgmmaA};
 
 impl Printer<'_> {
     pub(super) fn guarded(&mut self, Guarded { guard, inst }: &Guarded) {
         match inst {
             Inst::Label(label) => return put!(self, *label, ":\n"),
+            Inst::RolledLoop(label) => return put!(self, *label, ":\n\t.pragma \"nounroll\";\n"),
             Inst::Foreign(foreign) => return put!(self, &**foreign),
             _ => {}
         }
@@ -28,7 +29,9 @@ impl Printer<'_> {
                 let ty = self.class(dst).untyped();
                 put!(self, "mov", ty, " ", dst, ", ", (src, Some(ty)));
             }
-            Inst::Label(_) | Inst::Foreign(_) => unreachable!("these have no guard and no semicolon"),
+            Inst::Label(_) | Inst::RolledLoop(_) | Inst::Foreign(_) => {
+                unreachable!("these have no guard and no semicolon")
+            }
             Inst::Branch(target) => put!(self, "bra ", target),
             Inst::Return => put!(self, "ret"),
             Inst::Trap => put!(self, "trap"),
@@ -58,12 +61,15 @@ impl Printer<'_> {
             }
             Inst::Atomic(ref atomic) => put!(self, &**atomic),
             Inst::Bulk(ref bulk) => put!(self, bulk),
-            Inst::WarpBarrier => put!(self, "bar.warp.sync -1"),
+            Inst::ShrinkRegisters(count) => put!(self, "setmaxnreg.dec.sync.aligned.u32 ", count),
+            Inst::GrowRegisters(count) => put!(self, "setmaxnreg.inc.sync.aligned.u32 ", count),
             Inst::ClusterArrive => put!(self, "barrier.cluster.arrive.aligned"),
             Inst::ClusterWait => put!(self, "barrier.cluster.wait.aligned"),
             Inst::LaunchDependents => put!(self, "griddepcontrol.launch_dependents"),
             Inst::WaitForPrerequisites => put!(self, "griddepcontrol.wait"),
-            Inst::Barrier => put!(self, "bar.sync 0"),
+            Inst::Barrier(Team::Block) => put!(self, "bar.sync 0"),
+            Inst::Barrier(Team::Threads(count)) => put!(self, "bar.sync 1, ", count),
+            Inst::Barrier(Team::Warp) => put!(self, "bar.warp.sync -1"),
             Inst::FenceProxyAsync => put!(self, "fence.proxy.async.shared::cta"),
             Inst::Mma(ref mma) => {
                 put!(self, mma.types.mma_name().as_str(), " ", &mma.d[..], ", ", &mma.a[..], ", ", &mma.b[..]);

@@ -6,6 +6,7 @@
 mod overflow;
 
 use cranelift_entity::SecondaryMap;
+use warploom_dialect::ops::Specialize;
 use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op};
 
 use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
@@ -54,12 +55,15 @@ pub(crate) fn live_intervals(
         ends[op] = op.blocks(ir).filter_map(|block| block.last(ir)).last().map_or(position, |last| ends[last]);
     }
 
-    let mut intervals = Vec::new();
+    let (mut intervals, roles) = (Vec::new(), ops.iter().find_map(|op| op.view::<Specialize>(ir)));
     let mut interval_of = SecondaryMap::<Op, Option<usize>>::new();
     for (position, &op) in (0..).zip(&ops) {
         if let Some(footprint) = footprint_of(ir, op) {
             interval_of[op] = Some(intervals.len());
-            intervals.push(Interval { op, footprint, start: position, end: position });
+            // The producer runs beside everything that the consumers do.
+            let is_producing = |roles: &Specialize| op.ancestor_in(ir, roles.producer(ir).entry(ir)).is_some();
+            let (start, end) = roles.filter(is_producing).map_or((position, position), |roles| (0, ends[*roles]));
+            intervals.push(Interval { op, footprint, start, end });
         }
         let is_in_space = |operand: &warploom_dialect::Value| {
             operand.ty(ir).as_memdesc(ir).is_some_and(|memdesc| memdesc.space == space)
@@ -82,10 +86,10 @@ pub(crate) fn live_intervals(
 /// the total.
 pub(crate) fn pack(intervals: &[Interval]) -> (Vec<u64>, u64) {
     let mut offsets = vec![0; intervals.len()];
-    let (mut first, mut reach) = (0, 0);
+    let (mut first, mut reach, is_in_order) = (0, 0, intervals.is_sorted_by_key(|interval| interval.start));
     for (index, interval) in intervals.iter().enumerate() {
         reach = reach.max(interval.end);
-        if intervals.get(index + 1).is_none_or(|next| next.start > reach) {
+        if intervals.get(index + 1).is_none_or(|next| next.start > reach && is_in_order) {
             pack_stretch(&intervals[first..=index], &mut offsets[first..=index]);
             first = index + 1;
         }

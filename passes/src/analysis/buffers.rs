@@ -2,8 +2,9 @@
 
 use warploom_dialect::layout::{Conversion, EncodingKind, Exchange, Layout, Level};
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Reduce, Scan};
-use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Value, ValueDef};
+use warploom_dialect::{Ir, MemorySpace, Op, OpView, Opcode, Traits, Value, ValueDef};
 
+use crate::allocate_shared::{live_intervals, pack};
 use crate::tma::host::is_on_host;
 
 /// One word from each bank. Swizzles assume that a buffer starts in bank 0.
@@ -108,6 +109,13 @@ fn broadcast_scratch(ir: &Ir, result: Value) -> Option<u32> {
     let layout = ty.layout(ir).unwrap_or(scalar);
     let is_needed = layout.cluster_copy_bits() != 0 && !result.uses(ir).is_empty();
     is_needed.then(|| Exchange::scratch_bytes(&layout, &layout, ty.element_bytes(ir)))
+}
+
+/// The shared memory that the module needs as it stands, if the ops that `is_left_out` picks had none.
+pub fn bytes_at_peak(ir: &Ir, is_left_out: impl Fn(Op) -> bool) -> u64 {
+    let mut intervals = live_intervals(ir, MemorySpace::Shared, Footprint::of).unwrap_or_default();
+    intervals.retain(|interval| !is_left_out(interval.op));
+    pack(&intervals).1
 }
 
 /// The allocation that `memdesc` is a view of. `None` if it came through control flow, or is not in shared memory.

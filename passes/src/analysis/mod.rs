@@ -3,5 +3,6 @@
 pub mod access;
 pub mod axis;
 pub mod buffers;
+pub mod invariants;
 pub mod origin;
 pub mod roots;

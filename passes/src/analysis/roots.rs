@@ -32,9 +32,14 @@ impl Root {
 
     /// The root of the global memory that `op` reads or writes, if it does.
     pub fn accessed_by(ir: &Ir, op: Op) -> Option<Self> {
-        let through_first_operand =
-            || if op.opcode(ir) == Opcode::Call { Self::Unknown } else { Self::of(ir, op.operand(ir, 0)) };
-        op.has(ir, Traits::READS_GLOBAL | Traits::WRITES_GLOBAL).then(through_first_operand)
+        let root = || match op.opcode(ir) {
+            Opcode::Call => Self::Unknown,
+            Opcode::LoadRuns | Opcode::StoreRuns => {
+                Self::of(ir, op.regions(ir)[0].entry(ir).terminator(ir).operand(ir, 0))
+            }
+            _ => Self::of(ir, op.operand(ir, 0)),
+        };
+        op.has(ir, Traits::READS_GLOBAL | Traits::WRITES_GLOBAL).then(root)
     }
 
     /// Different parameters are taken not to overlap. Triton, which orders no accesses at all, promises no more.

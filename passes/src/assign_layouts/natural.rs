@@ -52,13 +52,18 @@ impl Solver<'_> {
 
     /// The layout in which a row-major tile is read from shared memory with the fewest instructions.
     fn in_wide_rows(&mut self, value: Value) -> Encoding {
-        let plain = self.plain(value);
+        let cut = value.encoding(self.ir).map(|encoding| encoding.cta_layout(self.ir));
+        let plain = match cut {
+            Some(cut) => self.plain_with(value, cut),
+            None => self.plain(value),
+        };
         let Some(Blocked { mut size_per_thread, order, cta, .. }) = plain.as_blocked(self.ir).cloned() else {
             return plain;
         };
         let (per_thread, ir) = (self.layout(value, plain).registers() as u32, &*self.ir);
         let (shape, column) = (value.shape(ir), order[0] as usize);
-        size_per_thread[column] = (128 / value.ty(ir).element_bits(ir).max(8)).min(per_thread).min(shape[column]);
+        let row = cta.shape_per_cta(shape)[column];
+        size_per_thread[column] = (128 / value.ty(ir).element_bits(ir).max(8)).min(per_thread).min(row);
         let blocked = Blocked::covering(shape, size_per_thread, order, self.num_warps, cta);
         self.ir.intern_encoding(EncodingKind::Blocked(blocked))
     }

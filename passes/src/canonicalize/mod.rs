@@ -57,6 +57,7 @@ fn simplify(rewriter: &mut Rewriter<'_>, op: Op) {
     match op.opcode(ir) {
         Opcode::If | Opcode::For | Opcode::Assert => control::simplify(rewriter, op),
         Opcode::Load | Opcode::Store | Opcode::AtomicRmw | Opcode::AsyncCopy => memory::simplify(rewriter, op),
+        Opcode::DescriptorLoad | Opcode::DescriptorStore => memory::drop_leading_ones(rewriter, op),
         Opcode::Split => shape::split_of_join(rewriter, op),
         _ if op.results(ir).len() != 1 || op.operands(ir).is_empty() => {}
         _ if op.has(ir, Traits::ELEMENTWISE) => simplify_elementwise(rewriter, op),

@@ -13,13 +13,14 @@
 //!     copy(i + 2)                     into the slot that dot(i - 1) read
 //! ```
 
+pub(crate) mod overlap;
 mod plan;
-mod prefetch;
+pub(crate) mod prefetch;
 mod producer;
 mod rewrite;
 mod ring;
-mod waits;
-mod writes;
+pub(crate) mod waits;
+pub(crate) mod writes;
 
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Diagnostic, Ir, Op, Opcode};
@@ -32,13 +33,14 @@ pub(crate) use ring::swizzled_encoding;
 
 /// On a ring: the number of stages that it was made for.
 pub const STAGES: &str = "warploom.stages";
+/// No GPU has the shared memory for more.
+pub(crate) const MAX_STAGES: u32 = 64;
 /// On a loop: a stage count of its own, which also asks for pipelining where there is no dot.
 const LOOP_STAGES: &str = "tt.num_stages";
 
 pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let target = ir.target()?;
-    let mut loops = ir.root().find_all::<For>(ir);
-    loops.retain(|&op| is_candidate(ir, op) && stages_of(ir, op, num_stages) >= 2);
+    let loops = candidates(ir, num_stages);
     if loops.is_empty() {
         return Ok(());
     }
@@ -60,14 +62,26 @@ pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> R
     Ok(())
 }
 
+pub(crate) fn candidates(ir: &Ir, num_stages: u32) -> Vec<For> {
+    let mut loops = ir.root().find_all::<For>(ir);
+    loops.retain(|&op| is_candidate(ir, op) && stages_of(ir, op, num_stages) >= 2);
+    loops
+}
+
 pub(crate) fn stages_of(ir: &Ir, for_op: For, num_stages: u32) -> u32 {
     for_op.get(ir, LOOP_STAGES).unwrap_or(num_stages)
 }
 
 /// Whether `load` is one that pipelining may turn into a copy.
 pub(crate) fn may_stage(ir: &Ir, axis: &AxisAnalysis, load: Load) -> bool {
-    let in_loop = load.parent(ir).is_some_and(|parent| parent.opcode(ir) == Opcode::For);
-    in_loop && access::as_copy(ir, axis, load).is_ok()
+    let Some(for_op) = load.parent(ir).and_then(|parent| parent.view::<For>(ir)) else { return false };
+    // A vector of scales is not worth the barriers of a copy in a loop that has none otherwise.
+    let has_producer = || {
+        let has_descriptors = for_op.body(ir).ops(ir).any(|op| op.opcode(ir) == Opcode::DescriptorLoad);
+        has_descriptors && ir.target().is_ok_and(|target| target.has_wgmma())
+    };
+    let is_vector = load.out(ir).shape(ir).iter().filter(|&&size| size > 1).count() < 2;
+    access::as_copy(ir, axis, load).is_ok() && !(is_vector && has_producer())
 }
 
 /// An innermost loop with a dot.
@@ -77,7 +91,9 @@ fn is_candidate(ir: &Ir, op: For) -> bool {
         Opcode::Dot | Opcode::WarpGroupDot | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled => has_dot = true,
         Opcode::For | Opcode::While => is_innermost = false,
         // Pipelined already, by whoever wrote it.
-        Opcode::AsyncCommit | Opcode::AsyncWait | Opcode::WarpGroupDotWait => is_innermost = false,
+        Opcode::AsyncCommit | Opcode::AsyncWait | Opcode::WarpGroupDotWait | Opcode::WaitBarrier => {
+            is_innermost = false
+        }
         _ => {}
     });
     is_innermost && (has_dot || op.attr(ir, LOOP_STAGES).is_some())

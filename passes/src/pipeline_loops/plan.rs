@@ -1,21 +1,17 @@
 //! Deciding how one loop is pipelined, before it is touched.
 
 use rustc_hash::FxHashSet;
-use warploom_dialect::layout::{Encoding, Level};
+use warploom_dialect::layout::Encoding;
 use warploom_dialect::ops::{DescriptorLoad, For, Load, LocalAlloc, WarpGroupDot};
-use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Type, Value};
+use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Type};
 
 use super::producer::Producer;
-use super::ring;
 use super::writes::Writes;
+use super::{MAX_STAGES, overlap, ring};
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
-use crate::analysis::origin::Origin;
-use crate::{rings, tma};
-
-/// More would only make the prologue long: no ring that deep of useful tiles fits.
-const MAX_STAGES: u32 = 64;
+use crate::tma;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -62,7 +58,7 @@ impl Plan {
             diagnostics.push(load.remark(ir, format!("this load is not pipelined: {why}")));
         };
 
-        let (mut loads, writes) = (Vec::new(), Writes::of(ir, for_op));
+        let (mut loads, writes) = (Vec::new(), Writes::of(ir, *for_op));
         let is_load =
             |op: &Op| op.opcode(ir) == Opcode::Load || op.opcode(ir) == Opcode::DescriptorLoad && target.has_tma();
         let in_body: Vec<Op> = for_op.body(ir).ops(ir).filter(is_load).collect();
@@ -90,7 +86,8 @@ impl Plan {
 
         let mut producer = Producer::default();
         loads.iter().for_each(|staged| producer.extend(&staged.producer));
-        let overlapped = overlapped_dots(ir, for_op, &loads);
+        let overlapped =
+            overlap::find(ir, for_op, &loads.iter().filter_map(|staged| staged.direct).collect::<Vec<_>>());
         Some(Self { for_op, stages, slots, loads, producer, overlapped })
     }
 
@@ -101,7 +98,7 @@ impl Plan {
     /// What the copy engine fetches for one iteration.
     pub fn bulk_bytes(&self, ir: &Ir) -> u32 {
         let fetched = self.loads.iter().filter(|staged| matches!(staged.source, Source::Descriptor(_)));
-        fetched.map(|staged| staged.load.result(ir).ty(ir).bytes(ir) as u32).sum()
+        fetched.map(|staged| tma::bytes_in_one_block(ir, staged.load.result(ir).ty(ir)) as u32).sum()
     }
 
     /// How many iterations ahead the copies run.
@@ -127,8 +124,8 @@ impl Staged {
             (Source::Pointers { load, width: 1 << run.len() }, direct, encoding)
         } else {
             let encoding = tma::encoding_for(ir, loaded);
-            let direct = rings::buffers_of(ir, loaded).find(|buffer| buffer.out(ir).encoding(ir) == encoding);
-            (Source::Descriptor(DescriptorLoad::wrap(op)), direct, encoding)
+            let (direct, encoding) = encoding.map(|encoding| tma::direct_buffer(ir, loaded, encoding)).unzip();
+            (Source::Descriptor(DescriptorLoad::wrap(op)), direct.flatten(), encoding)
         };
         let encoding = encoding.ok_or("no layout of shared memory suits it")?;
         Ok(Self { load: op, source, encoding, direct, producer })
@@ -153,42 +150,8 @@ fn bytes_needed(ir: &Ir, for_op: For, loads: &[Staged], slots: u32) -> u64 {
         let conversions = staged.load.result(ir).users(ir).filter(|user| user.opcode(ir) == Opcode::ConvertLayout);
         conversions.chain(staged.direct.map(|buffer| *buffer)).for_each(|replaced| _ = owners.remove(&replaced));
     }
-    let slot_bytes = |ty: Type| ty.bytes(ir) >> ty.layout(ir).map_or(0, |it| it.mask(Level::Block).count_ones());
+    let slot_bytes = |ty: Type| tma::bytes_in_one_block(ir, ty);
     let rings: u64 = loads.iter().map(|staged| slot_bytes(staged.load.result(ir).ty(ir)) * u64::from(slots)).sum();
     let others = owners.into_iter().filter_map(|op| Footprint::of(ir, op));
     rings + others.map(|footprint| footprint.bytes()).sum::<u64>()
-}
-
-/// Whether a dot's operand is a slot of a ring, or a buffer that was filled in front of the loop.
-pub fn is_in_place(ir: &Ir, for_op: For, loads: &[Staged], operand: Value) -> bool {
-    allocation_of(ir, operand).is_some_and(|buffer| {
-        let is_constant = buffer.out(ir).ty(ir).as_memdesc(ir).is_some_and(|ty| !ty.mutable);
-        is_constant && !for_op.defines_inside(ir, buffer.out(ir))
-            || loads.iter().any(|staged| staged.direct == Some(buffer))
-    })
-}
-
-/// The chains of `wgmma`s that take a carried accumulator and yield it again, with nothing else looking at it, and
-/// whose operands stay as they are for another iteration.
-fn overlapped_dots(ir: &Ir, for_op: For, loads: &[Staged]) -> Vec<WarpGroupDot> {
-    let body = for_op.body(ir);
-    let stays = |operand: Value| is_in_place(ir, for_op, loads, operand);
-    let chain_from = |index: usize| {
-        let (mut value, mut chain) = (for_op.carried(ir)[index], Vec::new());
-        loop {
-            let slot = value.only_use(ir)?;
-            if slot.op == body.terminator(ir) {
-                return (slot.index as usize == index).then_some(chain);
-            }
-            let dot = slot.op.view::<WarpGroupDot>(ir).filter(|dot| dot.block(ir) == Some(body))?;
-            chain.push(Some(dot).filter(|dot| {
-                dot.acc(ir) == value
-                    && (stays(dot.a(ir))
-                        || Origin::of(ir, **dot, dot.a(ir)) == Origin::Decoded && dot.a(ir).ty(ir).is_tensor(ir))
-                    && stays(dot.b(ir))
-            })?);
-            value = dot.out(ir);
-        }
-    };
-    (0..for_op.carried(ir).len()).filter_map(chain_from).flatten().collect()
 }

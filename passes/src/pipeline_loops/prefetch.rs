@@ -11,7 +11,7 @@ const REGISTER_BUDGET: usize = 16;
 
 pub fn apply(ir: &mut Ir, for_op: For) {
     // A recurrence may pass one buffer as two parameters, and Triton leaves its loads alone too.
-    if !Writes::of(ir, for_op).is_empty() {
+    if !Writes::of(ir, *for_op).is_empty() {
         return;
     }
     let body = for_op.body(ir);

@@ -5,12 +5,10 @@ use warploom_dialect::ops::{
 };
 use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Type, Value, Values};
 
-use super::STAGES;
-use super::plan::{Plan, Source, Staged, is_in_place};
+use super::plan::{Plan, Source, Staged};
 use super::producer::{State, mask_in_range};
-use super::waits::wait_for;
+use super::{STAGES, overlap};
 use crate::analysis::access::COPY_WIDTH;
-use crate::analysis::buffers::allocation_of;
 use crate::tma::Mbarriers;
 use crate::{rings, tensor_memory};
 
@@ -67,7 +65,7 @@ fn first_free_position(ir: &mut Ir, plan: &Plan, after_wait: Position) -> Positi
     let last_load = plan.loads.iter().map(|staged| staged.load).reduce(|a, b| if a.is_before(ir, b) { b } else { a });
     match plan.slots {
         _ if !plan.overlapped.is_empty() => {
-            overlap_dots(ir, plan);
+            overlap::start(ir, plan.for_op, &plan.overlapped);
             end
         }
         slots if slots > plan.distance() && !tensor_memory::may_overlap(ir, plan.for_op) => {
@@ -82,10 +80,9 @@ fn first_free_position(ir: &mut Ir, plan: &Plan, after_wait: Position) -> Positi
 /// The first dot, if it can start as soon as the copies have arrived. The next copies then start in its shadow.
 fn early_dot(ir: &Ir, plan: &Plan) -> Option<Op> {
     let first = plan.for_op.body(ir).ops(ir).find_map(|op| op.view::<WarpGroupDot>(ir))?;
-    [first.a(ir), first.b(ir)]
-        .into_iter()
-        .all(|operand| is_in_place(ir, plan.for_op, &plan.loads, operand))
-        .then_some(*first)
+    let slots: Vec<_> = plan.loads.iter().filter_map(|staged| staged.direct).collect();
+    let is_in_place = |operand| overlap::is_in_place(ir, plan.for_op, &slots, operand);
+    (is_in_place(first.a(ir)) && is_in_place(first.b(ir))).then_some(*first)
 }
 
 impl Storage {
@@ -96,7 +93,7 @@ impl Storage {
             ring.out(b.ir)
         };
         let rings = plan.loads.iter().map(&mut ring_for).collect();
-        Self { rings, barriers: (plan.bulk_bytes(b.ir) > 0).then(|| Mbarriers::start(b, plan.slots)) }
+        Self { rings, barriers: (plan.bulk_bytes(b.ir) > 0).then(|| Mbarriers::start(b, plan.slots, 1)) }
     }
 
     /// Starts the copies of the iteration that `state` stands at.
@@ -134,29 +131,10 @@ impl Storage {
     }
 }
 
-/// Ends the body with a wait for the previous iteration's dots only.
-fn overlap_dots(ir: &mut Ir, plan: &Plan) {
-    let terminator = plan.for_op.body(ir).terminator(ir);
-    plan.overlapped.iter().for_each(|dot| dot.set_async(ir, true));
-    let results = plan.overlapped.iter().map(|dot| dot.out(ir));
-    let yielded: Values = results.filter(|out| terminator.operands(ir).contains(out)).collect();
-    wait_for(&mut Builder::before(ir, terminator), &yielded, &[], plan.overlapped.len() as u32);
-}
-
 /// Behind the loop: waits for everything in flight, and frees the rings.
 fn drain(ir: &mut Ir, plan: &Plan, storage: &Storage) {
-    let for_op = plan.for_op;
-    let is_overlapped = |carried: Value| plan.overlapped.iter().any(|dot| dot.acc(ir) == carried);
-    let carried = for_op.carried(ir).iter().zip(for_op.outs(ir));
-    let accumulators: Values = carried.filter(|(carried, _)| is_overlapped(**carried)).map(|(_, &out)| out).collect();
-    let operands = plan.overlapped.iter().flat_map(|dot| [dot.a(ir), dot.b(ir)]);
-    let buffers = operands.filter_map(|operand| allocation_of(ir, operand)).map(|buffer| buffer.out(ir));
-    let invariant: Values = buffers.filter(|buffer| !storage.rings.contains(buffer)).collect();
-
-    let b = &mut Builder::after(ir, *for_op);
-    if !accumulators.is_empty() {
-        wait_for(b, &accumulators, &invariant, 0);
-    }
+    let b = &mut Builder::after(ir, *plan.for_op);
+    overlap::finish(b, plan.for_op, &plan.overlapped, &storage.rings);
     if plan.has_thread_copies() {
         AsyncWait::build(b, Type::TOKEN, &[], 0);
     }

@@ -1,6 +1,6 @@
 //! What a loop may do to global memory, which decides whether a load can run ahead in it.
 
-use warploom_dialect::ops::{AtomicRmw, For, MemSemantic};
+use warploom_dialect::ops::{AtomicRmw, MemSemantic};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Traits};
 
 use crate::analysis::roots::Root;
@@ -9,9 +9,9 @@ pub struct Writes(Vec<Root>);
 
 impl Writes {
     /// A loop that has a barrier, or spins on an atomic, waits for others, who may write anything.
-    pub fn of(ir: &Ir, for_op: For) -> Self {
+    pub fn of(ir: &Ir, scope: Op) -> Self {
         let mut roots = Vec::new();
-        for_op.walk(ir, &mut |op| {
+        scope.walk(ir, &mut |op| {
             let root = match op.opcode(ir) {
                 Opcode::AtomicCas | Opcode::AtomicLoad | Opcode::AtomicPoll | Opcode::Barrier => Some(Root::Unknown),
                 Opcode::AtomicRmw if AtomicRmw::wrap(op).semantic(ir) != MemSemantic::Relaxed => Some(Root::Unknown),

@@ -70,9 +70,9 @@ impl Axes {
         use Opcode::*;
         let opcode = op.opcode(ir);
         let is_access = matches!(opcode, Load | Store) || opcode.is_atomic();
-        let is_anchor = is_access || matches!(opcode, Dot | DotScaled | Gather | Histogram);
+        let is_anchor = is_access || matches!(opcode, Dot | DotScaled | Gather | Histogram | DescriptorLoad);
         let is_data = |operand: &Value| self.of_data.get(operand).is_some_and(|frame| !frame.is_empty());
-        if !is_anchor && !op.operands(ir).iter().any(is_data) {
+        if opcode == DescriptorStore || !is_anchor && !op.operands(ir).iter().any(is_data) {
             return None;
         }
         let shape = op.results(ir).first().or(op.operands(ir).first())?.shape(ir);
@@ -89,8 +89,11 @@ impl Axes {
                 dims.iter().flatten().for_each(|&dim| is_tied[dim] = true);
                 self.tie(operand, &dims, &axes);
             }
-            // Each part of a broadcast can be made on its own. Any other new dimension comes out whole.
-            let whole = axes.iter().zip(is_tied).filter(|&(_, is_tied)| !is_tied && opcode != Broadcast);
+            // Each part of a broadcast or of a block can be made on its own. Any other new dimension comes out whole.
+            let whole = axes
+                .iter()
+                .zip(is_tied)
+                .filter(|&(_, is_tied)| !is_tied && !matches!(opcode, Broadcast | DescriptorLoad));
             whole.for_each(|(&axis, _)| self.limit(axis, 1));
         }
         (is_anchor && !shape.is_empty()).then_some(Anchor { op, axes })

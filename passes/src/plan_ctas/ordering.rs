@@ -4,13 +4,14 @@
 //! and the store. In a cluster, one block could store while another has yet to load. Any pointers may alias, so a
 //! cluster barrier goes between any two accesses of which one writes.
 
-use warploom_dialect::ops::ClusterBarrier;
+use warploom_dialect::ops::{ClusterBarrier, Specialize};
 use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Traits};
 
 const GLOBAL: Traits = Traits::READS_GLOBAL.union(Traits::WRITES_GLOBAL);
 
 pub fn run(ir: &mut Ir) {
-    if ir.num_ctas() > 1 {
+    // A kernel with roles has no accesses that need it.
+    if ir.num_ctas() > 1 && ir.root().find_all::<Specialize>(ir).is_empty() {
         let bodies: Vec<Block> = ir.functions().flat_map(|function| function.blocks(ir)).collect();
         bodies.into_iter().for_each(|body| order(ir, body, Traits::empty()));
     }

@@ -33,10 +33,10 @@ passes! {
         |ir, _| legalize::windows::run(ir, legalize::windows::Kind::BlockPointer, &[]);
 
     /// Turns tensor descriptors into tensors of pointers and masks, if need be only where the copy engine cannot serve
-    ExpandDescriptors { unless_tma: bool = "false" }
+    ExpandDescriptors { unless_tma: bool = "false", num_ctas: u32 = "1" }
         = "warploom-expand-descriptors" | "triton-rewrite-tensor-descriptor-to-pointer", Any,
         |ir, _| {
-            let kept = if unless_tma { tma::served(ir) } else { Vec::new() };
+            let kept = if unless_tma { tma::served(ir, num_ctas.max(1)) } else { Vec::new() };
             legalize::windows::run(ir, legalize::windows::Kind::Descriptor, &kept)
         };
 
@@ -122,6 +122,10 @@ passes! {
 
     /// Puts the A operands that come from other dots in tensor memory
     PromoteOperands = "warploom-promote-operands", Ttgir, |ir, _| tensor_memory::promote::run(ir);
+
+    /// Gives the loads of loops with dots to a producer warp and the copy engine, tiles of pointers included
+    Specialize { num_stages: u32 = "3" } = "warploom-specialize", Ttgir,
+        |ir, diagnostics| specialize::run(ir, num_stages, diagnostics);
 
     /// Turns the loads of loops with dots into asynchronous copies that run ahead
     PipelineLoops { num_stages: u32 = "3" } = "warploom-pipeline-loops", Ttgir,

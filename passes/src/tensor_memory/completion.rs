@@ -27,7 +27,7 @@ pub fn run(ir: &mut Ir, num_stages: u32) -> Result<(), Diagnostic> {
 
 fn await_once(ir: &mut Ir, dot: Mma) {
     let b = &mut Builder::before(ir, *dot);
-    let (barriers, zero) = (Mbarriers::start(b, 1), b.int(Type::I32, 0));
+    let (barriers, zero) = (Mbarriers::start(b, 1, 1), b.int(Type::I32, 0));
     let barrier = barriers.slot(b, zero);
     dot.signal(ir, barrier);
     let b = &mut Builder::after(ir, *dot);
@@ -37,7 +37,7 @@ fn await_once(ir: &mut Ir, dot: Mma) {
 
 fn await_in_loop(ir: &mut Ir, dot: Mma, for_op: For) {
     let b = &mut Builder::before(ir, *for_op);
-    let (barriers, [zero, one]) = (Mbarriers::start(b, 1), [0, 1].map(|number| b.int(Type::I32, number)));
+    let (barriers, [zero, one]) = (Mbarriers::start(b, 1, 1), [0, 1].map(|number| b.int(Type::I32, number)));
     let (barrier, phase) = (barriers.slot(b, zero), for_op.carry(ir, zero).0);
     dot.signal(ir, barrier);
     let b = &mut Builder::after(ir, *dot);

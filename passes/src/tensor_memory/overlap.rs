@@ -44,7 +44,7 @@ pub fn run(ir: &mut Ir, for_op: For, num_stages: u32) -> Result<(), Diagnostic> 
     }
 
     let b = &mut Builder::before(ir, *for_op);
-    let (barriers, [zero, one]) = (Mbarriers::start(b, 2), [0, 1].map(|number| b.int(Type::I32, number)));
+    let (barriers, [zero, one]) = (Mbarriers::start(b, 2, 1), [0, 1].map(|number| b.int(Type::I32, number)));
     let (count, total) = for_op.carry(ir, zero);
 
     let top = &mut Builder::new(ir, Position::Start(for_op.body(ir)), for_op.location(ir));

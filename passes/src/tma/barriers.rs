@@ -13,13 +13,19 @@ pub struct Mbarriers {
 }
 
 impl Mbarriers {
-    /// Allocates and starts `count` mbarriers, each of whose phases ends with one arrival.
-    pub fn start(b: &mut Builder<'_>, count: u32) -> Self {
+    /// Allocates and starts `count` mbarriers, each of whose phases ends with `arrivals`.
+    pub fn start(b: &mut Builder<'_>, count: u32, arrivals: u32) -> Self {
         let order = Dims::from_slice(&[0]);
-        let plain = SwizzledShared { vec: 1, per_phase: 1, max_phase: 1, order, cta: CtaLayout::single(1) };
+        let plain = SwizzledShared {
+            vec: 1,
+            per_phase: 1,
+            max_phase: 1,
+            order,
+            cta: CtaLayout::along(1, None, b.ir.num_ctas()),
+        };
         let encoding = b.ir.intern_encoding(EncodingKind::SwizzledShared(plain));
         let barriers = Self { ring: rings::allocate(b, count, &[1], Type::I64, encoding).out(b.ir), count };
-        barriers.for_each(b, |b, barrier| _ = InitBarrier::build(b, barrier, 1));
+        barriers.for_each(b, |b, barrier| _ = InitBarrier::build(b, barrier, arrivals));
         barriers
     }
 

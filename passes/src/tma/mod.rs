@@ -1,17 +1,20 @@
 //! Tensor descriptors on targets with a copy engine: which ones it serves, and their loads and stores as its copies.
 
 mod barriers;
+pub mod boxes;
 mod expand;
 pub mod host;
+pub mod store;
 
-use warploom_dialect::layout::{CtaLayout, NvmmaShared};
-use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, MakeDescriptor, Padding};
+use warploom_dialect::layout::{CtaLayout, Encoding, EncodingKind, Level, NvmmaShared};
+use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, LocalAlloc, MakeDescriptor, Padding};
 use warploom_dialect::{Dims, Ir, Op, Opcode, Traits, Type, TypeKind, Value};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::roots::Root;
+use crate::rings;
 pub use barriers::Mbarriers;
-pub use expand::{encoding_for, run};
+pub use expand::run;
 
 /// The shortest row of a box, and the alignment of a box in shared memory.
 const MIN_ROW_BYTES: u32 = 16;
@@ -26,22 +29,57 @@ pub fn block_of(ir: &Ir, descriptor: Value) -> Option<Type> {
     }
 }
 
-/// The layout in which the copy engine puts a block in shared memory, if it can move such a block.
+/// The layout in which the copy engine puts a block in shared memory, if it can move each thread block's part of it.
 pub fn buffer_encoding(ir: &Ir, block: Type) -> Option<NvmmaShared> {
-    let (tensor, bits) = (block.as_tensor(ir)?, block.element_bits(ir));
-    let fits = bits >= 8
-        && tensor.rank() <= MAX_RANK
-        && tensor.shape.last()? * bits / 8 >= MIN_ROW_BYTES
-        && tensor.element_count() * u64::from(bits / 8) >= MIN_BOX_BYTES;
-    let order: Dims = (0..tensor.rank() as u32).rev().collect();
-    fits.then(|| NvmmaShared::widest(&tensor.shape, &order, bits, false, CtaLayout::single(tensor.rank())))
+    let (shape, bits) = (&block.as_tensor(ir)?.shape, block.element_bits(ir));
+    let cta = block.encoding(ir).map_or(CtaLayout::single(shape.len()), |encoding| encoding.cta_layout(ir));
+    let order: Dims = (0..shape.len() as u32).rev().collect();
+    can_move(&cta.shape_per_cta(shape), bits).then(|| NvmmaShared::widest(shape, &order, bits, false, cta))
+}
+
+/// The same for a matrix whose columns are contiguous in memory, as a view of that buffer.
+pub fn transposed_buffer_encoding(ir: &Ir, matrix: Type) -> Option<NvmmaShared> {
+    let (shape, bits, cta) = (matrix.shape(ir), matrix.element_bits(ir), matrix.encoding(ir)?.cta_layout(ir));
+    let own: Dims = cta.shape_per_cta(shape).into_iter().rev().collect();
+    can_move(&own, bits).then(|| NvmmaShared::widest(shape, &[0, 1], bits, false, cta))
+}
+
+fn can_move(shape: &[u32], bits: u32) -> bool {
+    bits >= 8
+        && shape.len() <= MAX_RANK
+        && shape.last().is_some_and(|columns| columns * bits / 8 >= MIN_ROW_BYTES)
+        && shape.iter().map(|&size| u64::from(size)).product::<u64>() * u64::from(bits / 8) >= MIN_BOX_BYTES
+}
+
+/// The layout of a buffer through which `tile` is copied.
+pub fn encoding_for(ir: &mut Ir, tile: Value) -> Option<Encoding> {
+    let nvmma = buffer_encoding(ir, tile.ty(ir))?;
+    Some(ir.intern_encoding(EncodingKind::NvmmaShared(nvmma)))
+}
+
+/// The buffer that `loaded` fills and that is laid out like `encoding`, and the spelling of that layout to go on with.
+pub fn direct_buffer(ir: &Ir, loaded: Value, encoding: Encoding) -> (Option<LocalAlloc>, Encoding) {
+    let meaning = |encoding: Encoding| match encoding.kind(ir) {
+        EncodingKind::NvmmaShared(nvmma) => {
+            Some((nvmma.cta.bases(loaded.shape(ir)), NvmmaShared { cta: CtaLayout::single(0), ..nvmma.clone() }))
+        }
+        _ => None,
+    };
+    let mut buffers = rings::buffers_of(ir, loaded).filter_map(|buffer| Some((buffer, buffer.out(ir).encoding(ir)?)));
+    let found = buffers.find(|&(_, own)| meaning(own) == meaning(encoding));
+    found.map_or((None, encoding), |(buffer, own)| (Some(buffer), own))
+}
+
+/// The bytes of a tensor that one thread block of a cluster has.
+pub fn bytes_in_one_block(ir: &Ir, tensor: Type) -> u64 {
+    tensor.bytes(ir) >> tensor.layout(ir).map_or(0, |layout| layout.mask(Level::Block).count_ones())
 }
 
 /// The descriptors for which the copy engine can do everything that is asked of them. The others become pointers.
 ///
 /// Its accesses are ordered neither with each other nor with the threads', so memory that is written must be accessed
 /// through one descriptor alone, or through none.
-pub fn served(ir: &Ir) -> Vec<Value> {
+pub fn served(ir: &Ir, num_ctas: u32) -> Vec<Value> {
     let descriptors = ir.root().find_all::<MakeDescriptor>(ir);
     let accesses = |root: Root| {
         let overlaps = move |&op: &_| Root::accessed_by(ir, op).is_some_and(|other| other.may_overlap(root));
@@ -56,13 +94,20 @@ pub fn served(ir: &Ir) -> Vec<Value> {
         return Vec::new();
     }
     let axis = AxisAnalysis::new(ir);
-    let copyable = descriptors.into_iter().filter(|&op| can_copy_through(ir, &axis, op));
+    let copyable = descriptors.into_iter().filter(|&op| can_copy_through(ir, &axis, op, num_ctas));
     copyable.map(|op| op.out(ir)).filter(|&descriptor| is_ordered(descriptor)).collect()
 }
 
 /// One that is made in a loop would rewrite its tensor map under copies that are in flight.
-fn can_copy_through(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor) -> bool {
-    let Some(block) = block_of(ir, op.out(ir)).filter(|&block| buffer_encoding(ir, block).is_some()) else {
+fn can_copy_through(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: u32) -> bool {
+    // A cluster may cut the rows.
+    let narrowest = |block: Type| {
+        let mut shape = Dims::from(block.shape(ir));
+        shape.last_mut().into_iter().for_each(|columns| *columns /= num_ctas);
+        shape
+    };
+    let Some(block) = block_of(ir, op.out(ir)).filter(|&block| can_move(&narrowest(block), block.element_bits(ir)))
+    else {
         return false;
     };
     let per_unit = MIN_ROW_BYTES / block.element_bytes(ir);

@@ -179,7 +179,10 @@ fn a_descriptor_is_aligned_by_contract() {
             tt.print \"x\" {hex = false, isSigned = array<i32: 0>} : %x : tensor<8x64xf16>
         }";
     assert_eq!(
-        width_after(&[Pass::ExpandDescriptors { unless_tma: false }, Pass::Canonicalize, Pass::Cse, Pass::Licm], body),
+        width_after(
+            &[Pass::ExpandDescriptors { unless_tma: false, num_ctas: 1 }, Pass::Canonicalize, Pass::Cse, Pass::Licm],
+            body
+        ),
         8
     );
 }

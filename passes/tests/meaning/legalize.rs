@@ -101,7 +101,7 @@ fn descriptors_load_store_and_reduce() {
         let body = body.replace("E>", &format!("{element}>")).replace("B>", &format!("{block}>"));
         check(
             &kernel(element, &body),
-            Pass::ExpandDescriptors { unless_tma: false },
+            Pass::ExpandDescriptors { unless_tma: false, num_ctas: 1 },
             &["tensordesc", "tt.descriptor_"],
             CORNERS,
         );
@@ -120,7 +120,7 @@ fn descriptors_gather_scatter_and_drop_dimensions() {
         %row = tt.descriptor_load %from[%i, %j] : DESC -> tensor<8xi32>
         SHOW %row : tensor<8xi32>";
     let ir = kernel("i32", &body.replace("DESC", "!tt.tensordesc<tensor<1x8xsi32>>"));
-    check(&ir, Pass::ExpandDescriptors { unless_tma: false }, &["tensordesc", "tt.descriptor_"], CORNERS);
+    check(&ir, Pass::ExpandDescriptors { unless_tma: false, num_ctas: 1 }, &["tensordesc", "tt.descriptor_"], CORNERS);
 }
 
 #[test]

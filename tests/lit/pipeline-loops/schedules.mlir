@@ -1,7 +1,7 @@
 // The schedule of each kind of loop, on corpus kernels.
 
 // wgmma holds a slot for each stage, and one iteration's dot runs into the next.
-// RUN: warploom-opt %S/../../corpus/ttir/matmul_bf16_wide.ttir -warploom-compile='target=sm_90 num-warps=8 num-stages=4' | FileCheck %s --check-prefix=WGMMA
+// RUN: warploom-opt %S/../../corpus/ttir/matmul_bf16_wide.ttir -warploom-compile='target=sm_90 num-warps=8 num-stages=4 specialize=false' | FileCheck %s --check-prefix=WGMMA
 // WGMMA: ttg.shared = 196608
 // WGMMA: ttg.local_alloc {{.*}}<4x128x64xbf16
 // WGMMA: ttg.local_alloc {{.*}}<4x64x256xbf16
@@ -47,7 +47,7 @@
 // SCALED-NEXT: arith.mulf
 
 // Descriptors go through the copy engine, and the store's buffer outlives the tile.
-// RUN: warploom-opt %S/../../corpus/ttir/persistent_bf16.ttir -warploom-compile='target=sm_90 num-warps=8' | FileCheck %s --check-prefix=TMA
+// RUN: warploom-opt %S/../../corpus/ttir/persistent_bf16.ttir -warploom-compile='target=sm_90 num-warps=8 specialize=false' | FileCheck %s --check-prefix=TMA
 // TMA: ttg.local_alloc {{.*}}<1x128x256xbf16
 // TMA: scf.for
 // TMA-COUNT-3: ttng.init_barrier

@@ -7,6 +7,7 @@ pub mod dots;
 pub mod elementwise;
 pub mod memory;
 pub mod reductions;
+pub mod roles;
 pub mod shapes;
 
 use super::{Rule, ensure};

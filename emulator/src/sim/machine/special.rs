@@ -3,6 +3,9 @@
 use super::launch::Shape;
 use super::warp::LANES;
 
+/// So few that a persistent kernel loops even on a small grid.
+const MULTIPROCESSORS: u32 = 2;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Special {
     index: usize,
@@ -54,6 +57,7 @@ const DEFINITIONS: &[Definition] = &[
     ("%cluster_nctarank", |at, _| at.shape.blocks() as u32),
     ("%laneid", |at, _| at.lane()),
     ("%warpid", |at, _| at.thread / LANES as u32),
+    ("%nsmid", |_, _| MULTIPROCESSORS),
     ("%lanemask_eq", |at, _| 1 << at.lane()),
     ("%lanemask_lt", |at, _| at.below_lane()),
     ("%lanemask_le", |at, _| at.below_lane() << 1 | 1),

@@ -1,0 +1,71 @@
+//! Our own dialect, `wl`: ops that Triton does not have. Only passes make them.
+
+use super::*;
+
+ops! {
+    $ wl_ops;
+
+    /// The scalar of `entries` at each index, modulo their number: 2, 4, 8 or 16.
+    Lookup = "wl.lookup" {
+        operands: [indices: One, entries: Many],
+        results: [out: One],
+        types: [indices: Ints, out: Numbers, out: ShapedLike(indices), entries: ElementOf(out)],
+        syntax: "{indices} in {entries} {attrs} : {indices.ty} -> {out.ty}",
+        verify: elementwise::lookup,
+        traits: [ELEMENTWISE],
+    }
+    /// Ends the kernel in two roles at once. The module's warps run `consumers`, and one more warp runs `producer`.
+    /// Only `consumers` may have tensors. A barrier in a role is among the warps of that role.
+    Specialize = "wl.specialize" {
+        attrs: [registers: u32 = "registers"],
+        regions: [consumers, producer],
+        verify: roles::specialize,
+        traits: [OBSERVABLE],
+    }
+    /// Each warp arrives once at an mbarrier. With `cluster`, it does so in every thread block of the cluster.
+    Release = "wl.release" {
+        operands: [barrier: One, predicate: One],
+        options: [cluster / set_cluster: Flag = "cluster"],
+        types: [barrier: SharedBuffer, predicate: I1],
+        syntax: "{barrier}, {predicate} {attrs} : {barrier.ty}",
+        verify: barriers::on_barrier,
+        traits: [WRITES_LOCAL],
+    }
+    /// How many thread blocks of this kernel the GPU runs at once.
+    ResidentBlocks = "wl.resident_blocks" {
+        results: [out: One],
+        types: [out: I32],
+        syntax: "{attrs} : {out.ty}",
+        traits: [],
+    }
+    /// Fills a matrix in shared memory, 16 bytes at a time, and waits for it. The region takes the row and the column
+    /// at which a run starts, and says where it is in global memory. A run that is masked off becomes zeros.
+    LoadRuns = "wl.load_runs" {
+        operands: [buffer: One],
+        regions: [locator],
+        types: [buffer: SharedBuffer],
+        verify: roles::runs,
+        traits: [READS_GLOBAL, WRITES_LOCAL],
+    }
+    /// The same, to global memory.
+    StoreRuns = "wl.store_runs" {
+        operands: [buffer: One],
+        regions: [locator],
+        types: [buffer: SharedBuffer],
+        verify: roles::runs,
+        traits: [WRITES_GLOBAL, READS_LOCAL],
+    }
+    RunAt = "wl.run_at" {
+        operands: [ptr: One, mask: One],
+        types: [ptr: Pointer, mask: I1],
+        syntax: "{ptr}, {mask} {attrs} : {ptr.ty}",
+        verify: roles::run_at,
+        traits: [TERMINATOR],
+    }
+}
+
+impl Lookup {
+    pub const MAX_ENTRIES: u32 = 16;
+    /// The widths of the entries and of the indices.
+    pub const BITS: std::ops::RangeInclusive<u32> = 8..=32;
+}

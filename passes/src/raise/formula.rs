@@ -1,0 +1,201 @@
+//! A matrix of pointers or integers, as a formula in the row, the column and the iteration of its loop.
+
+use warploom_dialect::ops::{CmpI, ExpandDims, For, IntPredicate, MakeRange, Trans};
+use warploom_dialect::{Builder, Ir, Op, OpView, Opcode, Type, Value};
+
+use super::trips::progression;
+use crate::analysis::axis::has_hints;
+
+/// A tile's address takes about a tenth as many ops. The limit keeps shared operands from making the tree explode.
+const MAX_NODES: u32 = 256;
+
+/// The position that counts the iterations of the loop around a load.
+pub const TRIP: usize = 2;
+
+/// It wraps where the IR does. No product has the position in both factors.
+#[derive(Clone, Debug)]
+pub enum Formula {
+    /// The row (0), the column (1) or the [`TRIP`], as an `i32`.
+    Position(usize),
+    Scalar(Value),
+    Constant(Type, i64),
+    /// `AddI`, `SubI`, `MulI` or `AddPtr`.
+    Binary(Opcode, Box<[Formula; 2]>),
+    /// From `i32` to `i64`.
+    Extended(Box<Formula>),
+}
+
+/// `low < high`, or `low <= high`, as signed integers.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub low: Formula,
+    pub high: Formula,
+    pub is_strict: bool,
+}
+
+/// For each dimension of a tensor, which position runs along it. None does if its size is 1.
+type Positions = smallvec::SmallVec<[Option<usize>; 4]>;
+
+pub struct Reader<'a> {
+    ir: &'a Ir,
+    for_op: Option<For>,
+    fuel: u32,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(ir: &'a Ir, for_op: Option<For>) -> Self {
+        Self { ir, for_op, fuel: MAX_NODES }
+    }
+
+    pub fn formula(&mut self, value: Value, positions: Positions) -> Option<Formula> {
+        use Opcode::*;
+        let (ir, (value, positions)) = (self.ir, self.behind_views(value, positions)?);
+        let element = Some(value.element(ir)).filter(|&element| is_index(ir, element))?;
+        if !value.ty(ir).is_tensor(ir) && !self.moves_with_the_loop(value) {
+            return Some(
+                value.constant_int(ir).map_or(Formula::Scalar(value), |number| Formula::Constant(element, number)),
+            );
+        }
+        if let Some((_, first, step)) = progression(ir, value).filter(|_| !value.ty(ir).is_tensor(ir)) {
+            let [first, step] = [first, step].map(|scalar| self.formula(scalar, Positions::new()));
+            let (mut trip, mut step) = (Formula::Position(TRIP), step?);
+            if element != Type::I32 {
+                let is_narrow = step.as_scalar().is_some_and(|step| step.ty(ir) == Type::I32)
+                    || matches!(step, Formula::Constant(Type::I32, _));
+                step = if is_narrow { Formula::Extended(Box::new(step)) } else { step };
+                trip = Formula::Extended(Box::new(trip));
+            }
+            let sum = if element.pointee(ir).is_some() { AddPtr } else { AddI };
+            return Some(Formula::binary(sum, first?, Formula::binary(MulI, trip, step)));
+        }
+        let op = value.op(ir)?;
+        let mut operand = |index| self.formula(op.operand(ir, index), positions.clone());
+        Some(match op.opcode(ir) {
+            Constant => Formula::Constant(element, value.constant_int(ir)?),
+            Splat => self.formula(op.operand(ir, 0), Positions::new())?,
+            MakeRange => {
+                let start = Formula::Constant(Type::I32, self::MakeRange::wrap(op).start(ir).into());
+                positions[0].map_or(start.clone(), |which| Formula::binary(AddI, Formula::Position(which), start))
+            }
+            ExtSI => Formula::Extended(Box::new(operand(0)?)),
+            opcode @ (AddI | SubI | AddPtr) => Formula::binary(opcode, operand(0)?, operand(1)?),
+            MulI => {
+                let factors =
+                    Some([operand(0)?, operand(1)?]).filter(|factors| factors.iter().any(Formula::is_uniform));
+                Formula::Binary(MulI, Box::new(factors?))
+            }
+            ShlI => {
+                let amount = op.operand(ir, 1).constant_int(ir).filter(|amount| (0..31).contains(amount))?;
+                Formula::binary(MulI, operand(0)?, Formula::Constant(element, 1 << amount))
+            }
+            _ => return None,
+        })
+    }
+
+    /// The bounds that all hold where `mask` does.
+    pub fn bounds(&mut self, mask: Value, positions: Positions) -> Option<Vec<Bound>> {
+        let (ir, (mask, positions)) = (self.ir, self.behind_views(mask, positions)?);
+        let op = mask.op(ir)?;
+        if op.opcode(ir) == Opcode::AndI {
+            let mut both = self.bounds(op.operand(ir, 0), positions.clone())?;
+            both.extend(self.bounds(op.operand(ir, 1), positions)?);
+            return Some(both);
+        }
+        let (low, is_strict) = match op.view::<CmpI>(ir)?.predicate(ir) {
+            IntPredicate::Slt => (0, true),
+            IntPredicate::Sle => (0, false),
+            IntPredicate::Sgt => (1, true),
+            IntPredicate::Sge => (1, false),
+            _ => return None,
+        };
+        let [low, high] = [low, 1 - low].map(|index| self.formula(op.operand(ir, index), positions.clone()));
+        Some(vec![Bound { low: low?, high: high?, is_strict }])
+    }
+
+    /// Whether a scalar is one that the loop computes by plain arithmetic. Any other is taken as it comes.
+    fn moves_with_the_loop(&self, scalar: Value) -> bool {
+        use Opcode::*;
+        let ir = self.ir;
+        let is_plain = |op: Op| {
+            let has_indices = op.operands(ir).iter().all(|operand| is_index(ir, operand.ty(ir)));
+            matches!(op.opcode(ir), AddI | SubI | MulI | AddPtr | ExtSI) && has_indices && !has_hints(ir, op)
+        };
+        self.for_op.is_some_and(|for_op| scalar.block(ir) == Some(for_op.body(ir)))
+            && scalar.op(ir).map_or_else(|| progression(ir, scalar).is_some(), is_plain)
+    }
+
+    fn behind_views(&mut self, mut value: Value, mut positions: Positions) -> Option<(Value, Positions)> {
+        let ir = self.ir;
+        loop {
+            self.fuel = self.fuel.checked_sub(1)?;
+            positions.iter_mut().zip(value.shape(ir)).filter(|(_, size)| **size == 1).for_each(|(at, _)| *at = None);
+            let Some(op) = value.op(ir) else { return Some((value, positions)) };
+            match op.opcode(ir) {
+                Opcode::Broadcast | Opcode::ConvertLayout => {}
+                Opcode::ExpandDims => _ = positions.remove(ExpandDims::wrap(op).axis(ir) as usize),
+                Opcode::Trans => {
+                    let permuted = positions.clone();
+                    Trans::wrap(op).order(ir).iter().zip(permuted).for_each(|(&dim, at)| positions[dim as usize] = at);
+                }
+                _ => return Some((value, positions)),
+            }
+            value = op.operand(ir, 0);
+        }
+    }
+}
+
+fn is_index(ir: &Ir, element: Type) -> bool {
+    matches!(element, Type::I32 | Type::I64) || element.pointee(ir).is_some()
+}
+
+impl Formula {
+    fn binary(opcode: Opcode, lhs: Self, rhs: Self) -> Self {
+        Self::Binary(opcode, Box::new([lhs, rhs]))
+    }
+
+    fn is_uniform(&self) -> bool {
+        (0..=TRIP).all(|which| !self.varies_with(which))
+    }
+
+    pub fn varies_with(&self, which: usize) -> bool {
+        let mut varies = false;
+        self.for_each_leaf(&mut |leaf| varies |= matches!(*leaf, Self::Position(own) if own == which));
+        varies
+    }
+
+    pub fn as_scalar(&self) -> Option<Value> {
+        if let Self::Scalar(value) = *self { Some(value) } else { None }
+    }
+
+    pub fn for_each_leaf(&self, visit: &mut impl FnMut(&Self)) {
+        match self {
+            Self::Binary(_, operands) => operands.iter().for_each(|operand| operand.for_each_leaf(visit)),
+            Self::Extended(narrow) => narrow.for_each_leaf(visit),
+            leaf => visit(leaf),
+        }
+    }
+
+    /// Computes one element.
+    pub fn at(&self, b: &mut Builder<'_>, position: &[Value]) -> Value {
+        match self {
+            &Self::Position(which) => position[which],
+            &Self::Scalar(value) => value,
+            &Self::Constant(ty, number) => b.int(ty, number),
+            Self::Binary(opcode, operands) => {
+                let [lhs, rhs] = operands.each_ref().map(|operand| operand.at(b, position));
+                b.binary(*opcode, lhs, rhs)
+            }
+            Self::Extended(narrow) => {
+                let narrow = narrow.at(b, position);
+                b.cast(Opcode::ExtSI, narrow, Type::I64)
+            }
+        }
+    }
+}
+
+impl Bound {
+    pub fn at(&self, b: &mut Builder<'_>, position: &[Value]) -> Value {
+        let (low, high) = (self.low.at(b, position), self.high.at(b, position));
+        b.compare(if self.is_strict { IntPredicate::Slt } else { IntPredicate::Sle }, low, high)
+    }
+}

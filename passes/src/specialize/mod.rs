@@ -1,0 +1,127 @@
+//! Warp specialisation: one more warp, the producer, does the loads of the kernel's loops through the copy engine.
+//!
+//! ```text
+//! producer                              consumers
+//! for tile:                             for tile:
+//!     for k:                                for k:
+//!         wait until the slot is empty          wait until the slot is full
+//!         start its copies                      start the dot
+//!                                               when the dot before it has ended, release that one's slot
+//!                                           epilogue
+//! ```
+//!
+//! Both sides are first written into the kernel as it stands. Then it is copied, and each copy keeps only what the
+//! effects of its role need. So the producer follows any control flow, and is a tile ahead during the epilogue.
+
+mod budget;
+mod channel;
+mod cursor;
+mod legality;
+mod persist;
+mod plan;
+
+use rustc_hash::FxHashSet;
+use warploom_dialect::ops::{
+    ClusterBarrier, DescriptorStore, FenceAsyncShared, If, Specialize, Store, StoreRuns, Trans, Yield,
+};
+use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Position, Target, Value, ValueMap};
+
+use crate::raise::{Raised, TripCounters, Window};
+use crate::{dce, pipeline_loops, tma};
+pub use budget::Budget;
+use channel::{Channel, arm};
+use plan::{Plan, Planner};
+
+pub fn run(ir: &mut Ir, num_stages: u32, remarks: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
+    let (target, loops) = (ir.target()?, pipeline_loops::candidates(ir, num_stages));
+    let has_warpgroups = target.has_wgmma() && ir.num_warps().is_some_and(|warps| (4..=16).contains(&warps));
+    if !has_warpgroups || !loops.iter().any(|&op| plan::is_of_interest(ir, op)) {
+        return Ok(());
+    }
+    let (&[body], 1) = (ir.kernel()?.body_region(ir).blocks(ir), ir.functions().count()) else { return Ok(()) };
+    match Planner::new(ir, body).plan(&loops, num_stages, target, remarks) {
+        Ok(plan) => apply(ir, body, &plan, target),
+        Err((op, why)) => {
+            remarks.push(op.remark(ir, format!("no producer warp feeds this from the copy engine: {why}")))
+        }
+    }
+    Ok(())
+}
+
+fn apply(ir: &mut Ir, mut body: Block, plan: &Plan, target: Target) {
+    let trips = &mut TripCounters::default();
+    let loads: Vec<_> = plan.tiles().map(|tile| Some(tile.window.as_ref()?.raise(ir, tile.load, trips))).collect();
+    let stores: Vec<_> = plan.stores.iter().map(|(store, window)| raise_store(ir, *store, window, trips)).collect();
+    if persist::suits(ir, body, plan.feeds.iter().map(|feed| feed.for_op)) {
+        body = persist::apply(ir, body);
+    }
+    let roles = enclose(ir, body, plan.registers);
+    let consumers = roles.consumers(ir).entry(ir);
+
+    let (b, loads) = (&mut Builder::before(ir, *roles), &mut loads.into_iter());
+    let channels: Vec<Channel> = plan.feeds.iter().map(|feed| Channel::allocate(b, feed, loads)).collect();
+    if channels.iter().any(Channel::spans_cluster) {
+        FenceAsyncShared::build(b, false);
+        ClusterBarrier::build(b);
+    }
+    let producing = channels.iter().flat_map(|channel| channel.connect(ir, consumers)).collect();
+    for ((store, raised), (_, window)) in stores.into_iter().zip(&plan.stores) {
+        expand_store(ir, store, raised, window, target);
+    }
+    separate(ir, roles, &producing);
+}
+
+/// Moves everything in `body` to the consumers of a new op.
+fn enclose(ir: &mut Ir, body: Block, registers: u32) -> Specialize {
+    let end = body.terminator(ir);
+    let ops: Vec<Op> = body.ops(ir).filter(|&op| op != end).collect();
+    let roles = Specialize::build(&mut Builder::before(ir, end), registers);
+    let [consumers, _] = [roles.consumers(ir), roles.producer(ir)].map(|region| {
+        let block = ir.append_block(region);
+        Yield::build(&mut Builder::at_end(ir, block, end.location(ir)), &[])
+    });
+    ops.into_iter().for_each(|op| ir.move_op(op, Position::Before(*consumers)));
+    roles
+}
+
+/// Copies the consumers' code for the producer, and leaves each the effects that are its own.
+fn separate(ir: &mut Ir, roles: Specialize, producing: &FxHashSet<Op>) {
+    let (consumers, producer) = (roles.consumers(ir).entry(ir), roles.producer(ir).entry(ir));
+    let (mut map, mut unwanted) = (ValueMap::default(), FxHashSet::default());
+    for op in consumers.ops(ir).filter(|&op| op != consumers.terminator(ir)).collect::<Vec<_>>() {
+        let copy = Builder::before(ir, producer.terminator(ir)).clone_op(op, &mut map);
+        let pairs = op.descendants(ir).into_iter().zip(copy.descendants(ir)).chain([(op, copy)]);
+        unwanted.extend(pairs.map(|(original, copy)| if producing.contains(&original) { original } else { copy }));
+    }
+    dce::keep_only(ir, |op| !unwanted.contains(&op));
+}
+
+/// The new store is unguarded until it is expanded.
+fn raise_store(ir: &mut Ir, store: Store, window: &Window, trips: &mut TripCounters) -> (DescriptorStore, Raised) {
+    let (raised, mut tile) = (window.raise(ir, *store, trips), plan::stored(ir, store));
+    let (converted, b) = (store.value(ir).op(ir), &mut Builder::before(ir, *store));
+    if window.is_transposed {
+        tile = transposed(b, tile);
+    }
+    let replacement = DescriptorStore::build(b, raised.descriptor, tile, &raised.indices);
+    ir.erase_op(*store);
+    converted.filter(|op| op.is_unused(ir) && op.own_effects(ir).is_empty()).into_iter().for_each(|op| ir.erase_op(op));
+    (replacement, raised)
+}
+
+fn transposed(b: &mut Builder<'_>, matrix: Value) -> Value {
+    let (mut shape, order) = (Dims::from(matrix.shape(b.ir)), Dims::from_slice(&[1, 0]));
+    let encoding = matrix.encoding(b.ir).map(|encoding| encoding.transposed(b.ir, &shape, &order));
+    shape.reverse();
+    let ty = b.ir.tensor_type(shape, matrix.element(b.ir), encoding);
+    Trans::build(b, ty, matrix, order).out(b.ir)
+}
+
+fn expand_store(ir: &mut Ir, store: DescriptorStore, raised: Raised, window: &Window, target: Target) {
+    tma::store::expand(ir, store, target, &|b, descriptor, indices, buffer, corner| {
+        let branch = If::build(b, &[], raised.guard);
+        tma::store::send(&mut arm(b.ir, branch, 0), descriptor, indices, buffer, corner);
+        let copy = StoreRuns::build(&mut arm(b.ir, branch, 1), buffer);
+        window.locate_runs(b.ir, raised, *copy, corner);
+    });
+}

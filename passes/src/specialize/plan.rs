@@ -1,0 +1,222 @@
+//! Deciding whether a kernel gets a producer, and what that fetches, before the kernel is touched.
+
+use warploom_dialect::layout::{Encoding, EncodingKind};
+use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, For, Load, LocalAlloc, Store, WarpGroupDot};
+use warploom_dialect::{Block, Diagnostic, Ir, Op, Opcode, Target, Traits, Value};
+
+use super::{Budget, legality};
+use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::buffers::bytes_at_peak;
+use crate::analysis::invariants::Invariants;
+use crate::analysis::roots::Root;
+use crate::pipeline_loops::{self, may_stage, overlap};
+use crate::raise::Window;
+use crate::tma;
+
+/// The mbarriers, the scratch space of tensor maps, and padding.
+const OVERHEAD_BYTES: u64 = 1024;
+/// Addresses, counters and what the epilogue holds at once.
+const OVERHEAD_REGISTERS: u32 = 48;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub feeds: Vec<Feed>,
+    /// The stores through pointers that go to the copy engine.
+    pub stores: Vec<(Store, Window)>,
+    /// About how many a consumer needs.
+    pub registers: u32,
+}
+
+/// A loop whose loads the producer does.
+#[derive(Debug)]
+pub struct Feed {
+    pub for_op: For,
+    pub slots: u32,
+    pub tiles: Vec<Tile>,
+    pub overlapped: Vec<WarpGroupDot>,
+}
+
+#[derive(Debug)]
+pub struct Tile {
+    pub load: Op,
+    /// `None` for a load through a descriptor.
+    pub window: Option<Window>,
+    /// Of a slot as the consumers see it.
+    pub encoding: Encoding,
+    /// The buffer that a slot replaces.
+    pub direct: Option<LocalAlloc>,
+}
+
+/// The op that stands in the way, and how.
+pub type Obstacle = (Op, &'static str);
+
+pub struct Planner<'a> {
+    ir: &'a mut Ir,
+    body: Block,
+    axis: AxisAnalysis,
+    invariants: Invariants,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(ir: &'a mut Ir, body: Block) -> Self {
+        Self { axis: AxisAnalysis::new(ir), invariants: Invariants::of(ir, body), ir, body }
+    }
+
+    pub fn plan(
+        &mut self,
+        loops: &[For],
+        num_stages: u32,
+        target: Target,
+        remarks: &mut Vec<Diagnostic>,
+    ) -> Result<Plan, Obstacle> {
+        let feeds = loops.iter().map(|&op| self.feed(op, num_stages)).collect::<Result<Vec<_>, _>>()?;
+        let ir = &*self.ir;
+        let (kernel, first) = (self.body.parent(ir).expect("a body has its kernel"), feeds[0].tiles[0].load);
+        legality::check(ir, kernel, &feeds)?;
+
+        let registers = feeds.iter().map(|feed| feed.registers(ir)).max().unwrap_or(0);
+        let warps = ir.num_warps().unwrap_or(0);
+        if warps > 8 && Budget::new(target, warps, target.shared_memory.into(), registers).consumer < registers {
+            return Err((first, "a producer would leave this many warps too few registers"));
+        }
+        let mut plan = Plan { feeds, stores: Vec::new(), registers };
+        let mut declined = Vec::new();
+        // A smaller store is not worth a tensor map.
+        for store in kernel.find_all::<Store>(ir).into_iter().filter(|store| store.value(ir).shape(ir).len() == 2) {
+            match self.store_window(kernel, store) {
+                Ok(window) => plan.stores.push((store, window)),
+                Err(why) => declined.push(store.remark(ir, format!("this store does not use the copy engine: {why}"))),
+            }
+        }
+        if plan.bytes_needed(ir, kernel) > target.shared_memory.into() {
+            return Err((
+                first,
+                "with a producer, nothing else can use the bytes of the rings, and so they do not fit",
+            ));
+        }
+        remarks.extend(declined);
+        Ok(plan)
+    }
+
+    fn feed(&mut self, for_op: For, num_stages: u32) -> Result<Feed, Obstacle> {
+        let (mut tiles, ops) = (Vec::new(), for_op.body(self.ir).ops(self.ir).collect::<Vec<_>>());
+        for op in ops
+            .into_iter()
+            .filter(|op| matches!(op.opcode(self.ir), Opcode::Load | Opcode::DescriptorLoad))
+            .collect::<Vec<_>>()
+        {
+            match self.tile(op) {
+                Ok(tile) => tiles.push(tile),
+                Err(why) if needs_a_ring(self.ir, &self.axis, op) => return Err((op, why)),
+                Err(_) => {}
+            }
+        }
+        if tiles.is_empty() {
+            return Err((*for_op, "it has no load that the copy engine can do"));
+        }
+        let direct: Vec<LocalAlloc> = tiles.iter().filter_map(|tile| tile.direct).collect();
+        let slots = pipeline_loops::stages_of(self.ir, for_op, num_stages).min(pipeline_loops::MAX_STAGES);
+        Ok(Feed { for_op, slots, tiles, overlapped: overlap::find(self.ir, for_op, &direct) })
+    }
+
+    fn tile(&mut self, load: Op) -> Result<Tile, &'static str> {
+        let (ir, loaded) = (&*self.ir, load.result(self.ir));
+        let window = load.view::<Load>(ir).map(|_| Window::find(ir, &self.axis, &self.invariants, load)).transpose()?;
+        let nvmma = match window.as_ref().is_some_and(|window| window.is_transposed) {
+            true => tma::transposed_buffer_encoding(ir, loaded.ty(ir)),
+            false => tma::buffer_encoding(ir, loaded.ty(ir)),
+        };
+        let encoding = self.ir.intern_encoding(EncodingKind::NvmmaShared(nvmma.ok_or("its tile is too small")?));
+        let (direct, encoding) = tma::direct_buffer(self.ir, loaded, encoding);
+        Ok(Tile { load, window, encoding, direct })
+    }
+
+    fn store_window(&self, kernel: Op, store: Store) -> Result<Window, &'static str> {
+        let (ir, root) = (&*self.ir, Root::of(self.ir, store.ptr(self.ir)));
+        let window = Window::find(ir, &self.axis, &self.invariants, *store)?;
+        let touches_it =
+            |&op: &Op| op != *store && Root::accessed_by(ir, op).is_some_and(|other| other.may_overlap(root));
+        if kernel.descendants(ir).iter().any(touches_it) {
+            return Err("the kernel accesses the same memory in another place");
+        }
+        let tile = stored(ir, store).ty(ir);
+        let nvmma = if window.is_transposed {
+            tma::transposed_buffer_encoding(ir, tile)
+        } else {
+            tma::buffer_encoding(ir, tile)
+        };
+        nvmma.map(|_| window).ok_or("its tile is too small")
+    }
+}
+
+/// The value of a store as it was computed: a buffer takes any layout.
+pub fn stored(ir: &Ir, store: Store) -> Value {
+    let conversion = store.value(ir).op(ir).filter(|op| op.opcode(ir) == Opcode::ConvertLayout);
+    conversion.map_or(store.value(ir), |op| op.operand(ir, 0))
+}
+
+/// The consumers can fetch a few scales or indices for themselves.
+fn needs_a_ring(ir: &Ir, axis: &AxisAnalysis, load: Op) -> bool {
+    load.view::<Load>(ir).is_none_or(|load| may_stage(ir, axis, load))
+        || load.result(ir).users(ir).any(|user| user.opcode(ir) == Opcode::LocalAlloc)
+}
+
+impl Plan {
+    pub fn tiles(&self) -> impl Iterator<Item = &Tile> {
+        self.feeds.iter().flat_map(|feed| &feed.tiles)
+    }
+
+    /// At most, with the smallest buffers for stores.
+    fn bytes_needed(&self, ir: &Ir, kernel: Op) -> u64 {
+        let is_replaced = |op: Op| {
+            let converts = |value: Value| op.opcode(ir) == Opcode::ConvertLayout && op.operand(ir, 0) == value;
+            let is_only_stored = |store: Store| {
+                converts(stored(ir, store)) && op.result(ir).only_use(ir).is_some_and(|slot| slot.op == *store)
+            };
+            self.tiles().any(|tile| tile.direct.map(|buffer| *buffer) == Some(op) || converts(tile.load.result(ir)))
+                || self.stores.iter().any(|&(store, _)| is_only_stored(store))
+        };
+        let bytes = |load: Op| tma::bytes_in_one_block(ir, load.result(ir).ty(ir));
+        let rings =
+            self.feeds.iter().flat_map(|feed| feed.tiles.iter().map(|tile| bytes(tile.load) * u64::from(feed.slots)));
+        let loads = kernel.find_all::<DescriptorLoad>(ir).into_iter().map(|load| *load);
+        let loads = loads.filter(|&load| self.tiles().all(|tile| tile.load != load)).map(bytes);
+        let stores = kernel.find_all::<DescriptorStore>(ir).into_iter().map(|op| tma::store::least_bytes_of(ir, op));
+        let raised = self
+            .stores
+            .iter()
+            .map(|(store, window)| tma::store::least_bytes(ir, stored(ir, *store), window.is_transposed));
+        let barriers: u64 = self.feeds.iter().map(|feed| 16 * u64::from(feed.slots)).sum();
+        rings.chain(loads).chain(stores).chain(raised).sum::<u64>()
+            + bytes_at_peak(ir, is_replaced)
+            + barriers
+            + OVERHEAD_BYTES
+    }
+}
+
+impl Feed {
+    /// What the loop carries, and what its most demanding dot holds beside that.
+    fn registers(&self, ir: &Ir) -> u32 {
+        let words = |value: Value| {
+            let elements = value.ty(ir).layout(ir).map_or(0, |layout| layout.registers() as u32);
+            (elements * value.ty(ir).element_bits(ir)).div_ceil(32)
+        };
+        let beside = |dot: Op| {
+            let is_in_place = self.for_op.carried_index(ir, dot.operand(ir, 2)).is_some();
+            // An operand in registers was in others before it was converted.
+            2 * (words(dot.operand(ir, 0)) + words(dot.operand(ir, 1)))
+                + if is_in_place { 0 } else { words(dot.result(ir)) }
+        };
+        let is_dot = |op: &Op| matches!(op.opcode(ir), Opcode::Dot | Opcode::WarpGroupDot);
+        let dots = self.for_op.descendants(ir).into_iter().filter(is_dot);
+        let tensors = self.for_op.carried(ir).iter().filter(|value| value.ty(ir).is_tensor(ir));
+        tensors.map(|&value| words(value)).sum::<u32>() + dots.map(beside).max().unwrap_or(0) + OVERHEAD_REGISTERS
+    }
+}
+
+/// Whether the loop is one that a producer could speed up. `mma.sync` and FMA are not short of issue slots for copies.
+pub fn is_of_interest(ir: &Ir, for_op: For) -> bool {
+    let has = |wanted: &dyn Fn(Op) -> bool| for_op.body(ir).ops(ir).any(wanted);
+    has(&|op| op.opcode(ir) == Opcode::DescriptorLoad)
+        || has(&|op| op.opcode(ir) == Opcode::WarpGroupDot) && has(&|op| op.has(ir, Traits::READS_GLOBAL))
+}
