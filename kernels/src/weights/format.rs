@@ -116,6 +116,12 @@ impl Code {
         finite.fold((f32::MAX, f32::MIN), |(low, high), value| (low.min(value), high.max(value)))
     }
 
+    /// The largest finite magnitude.
+    pub fn magnitude(&self) -> f32 {
+        let (low, high) = self.range();
+        high.max(-low)
+    }
+
     fn check(&self) -> Result<()> {
         match self {
             Code::Table(entries) if ![2, 4, 16, 256].contains(&entries.len()) => {

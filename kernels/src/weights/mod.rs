@@ -144,6 +144,20 @@ pub struct Buffers {
     pub bias: Vec<u8>,
 }
 
+impl Buffers {
+    pub fn named(&self) -> [(&'static str, &[u8]); 6] {
+        let Self { codes, scales, zeros, tensor_scales, order, bias } = self;
+        [
+            ("codes", codes),
+            ("scales", scales),
+            ("zeros", zeros),
+            ("tensor_scales", tensor_scales),
+            ("order", order),
+            ("bias", bias),
+        ]
+    }
+}
+
 /// Everything but the codes, in plain form.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parts {
@@ -186,8 +200,7 @@ impl Parts {
         let largest = |values: &[f32]| {
             f64::from(values.iter().filter(|value| value.is_finite()).fold(0f32, |top, value| top.max(value.abs())))
         };
-        let (low, high) = self.format.code.range();
-        let (value, zero) = (largest(&[low, high, 1.0]), largest(&self.zeros));
+        let (value, zero) = (f64::from(self.format.code.magnitude().max(1.0)), largest(&self.zeros));
         let scale = if self.format.scaling.is_some() { largest(&self.scales) } else { 1.0 };
         let bound = match self.format.zeros() {
             Zeros::None | Zeros::Quantized => value * scale,

@@ -1,0 +1,105 @@
+//! The configurations of a product with low-bit weights: which are legal, and which are likely to be fast.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Linear;
+use super::decoder::{Decoder, ScalesAt};
+use crate::Device;
+use crate::gemm::{self, Tiling, Unit, Workload};
+use crate::weights::{Propagation, UNIT};
+
+const SIDE: u32 = UNIT as u32;
+/// With fewer tokens, writing all the weights out costs more than the product.
+const MIN_TOKENS_AHEAD: u32 = 512;
+
+/// Where the weights are decoded and scaled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Decoding {
+    InLoop,
+    /// In the loop, but with the scales on each step's sums.
+    ScaledSums,
+    /// By a kernel of its own, into the workspace.
+    Ahead,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Config {
+    pub tiling: Tiling,
+    pub decoding: Decoding,
+}
+
+impl fmt::Display for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let suffix = match self.decoding {
+            Decoding::InLoop => "",
+            Decoding::ScaledSums => "/scaled-sums",
+            Decoding::Ahead => "/ahead",
+        };
+        write!(f, "{}{suffix}", self.tiling)
+    }
+}
+
+/// `None` if the problem cannot be decoded so.
+pub fn decoder(problem: &Linear, decoding: Decoding) -> Option<Decoder<'_>> {
+    let plain = problem.decoder();
+    match decoding {
+        Decoding::InLoop => Some(plain),
+        Decoding::ScaledSums => plain.scaling_steps().filter(|_| plain.scales_at == ScalesAt::Weights),
+        Decoding::Ahead => Some(plain).filter(|_| plain.scales_at != ScalesAt::Steps && plain.operand.bytes() > 1),
+    }
+}
+
+pub fn workload(problem: &Linear, config: &Config) -> Workload {
+    let (decoder, staging) = (decoder(problem, config.decoding).unwrap_or(problem.decoder()), problem.staging());
+    let columns = (problem.weights.stored_columns() as u32).next_multiple_of(config.tiling.tile_k.max(1));
+    let sizes = [problem.y.rows.max(1), problem.y.columns, columns * staging.parts()];
+    let dense = Workload::new(sizes, decoder.operand, problem.y.dtype);
+    match config.decoding {
+        Decoding::Ahead => dense,
+        _ => decoder.workload(dense),
+    }
+}
+
+pub fn check(problem: &Linear, config: &Config, device: &Device) -> Result<(), String> {
+    let decoder =
+        decoder(problem, config.decoding).ok_or("these weights and activations cannot be decoded that way")?;
+    let (tiling, workload) = (&config.tiling, workload(problem, config));
+    if problem.x_layout != Propagation::None && tiling.tile_k < SIDE {
+        return Err(format!("arranged activations need a tile_k of at least {SIDE}"));
+    }
+    match config.decoding {
+        Decoding::Ahead => tiling.check(&workload, device),
+        _ => decoder.check(&workload, tiling, device),
+    }
+}
+
+pub fn candidates(problem: &Linear, device: &Device) -> Vec<Config> {
+    let with = |decoding| move |tiling| Config { tiling, decoding };
+    let typical = |decoding| workload(problem, &with(decoding)(Tiling::new([SIDE; 3], 4, 1)));
+    let mut costed = Vec::new();
+    for decoding in [Decoding::InLoop, Decoding::ScaledSums, Decoding::Ahead] {
+        let (Some(decoder), typical) = (decoder(problem, decoding), typical(decoding)) else { continue };
+        let is_fma = typical.unit(device.target) == Unit::Fma;
+        let tilings = match decoding {
+            Decoding::Ahead if typical.m < MIN_TOKENS_AHEAD => continue,
+            Decoding::ScaledSums if is_fma => continue,
+            Decoding::Ahead => gemm::tilings(&typical, device),
+            _ if is_fma && problem.x_layout == Propagation::None => gemm::tilings(&typical, device),
+            _ => decoder.tilings(&typical, device),
+        };
+        for config in tilings.into_iter().map(with(decoding)).filter(|config| check(problem, config, device).is_ok()) {
+            let (workload, tiling) = (workload(problem, &config), &config.tiling);
+            let expanded = u64::from(workload.n) * u64::from(workload.k) * u64::from(decoder.operand.bytes());
+            let cost = match decoding {
+                Decoding::Ahead => {
+                    gemm::copy_microseconds(expanded * 3 / 4, device) + gemm::microseconds(&workload, tiling, device)
+                }
+                _ => decoder.microseconds(&workload, tiling, device),
+            };
+            costed.push((cost, config));
+        }
+    }
+    gemm::best_tilings(costed, &typical(Decoding::InLoop), |config| &mut config.tiling)
+}

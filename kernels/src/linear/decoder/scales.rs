@@ -1,0 +1,83 @@
+//! Fetching the scales, or the zeros, of a tile.
+
+use super::Place;
+use crate::DType;
+use crate::dsl::{Descriptor, Val};
+use crate::weights::{ScaleType, gcd};
+
+pub fn dtype(ty: ScaleType) -> DType {
+    match ty {
+        ScaleType::F16 => DType::F16,
+        ScaleType::BF16 => DType::BF16,
+        ScaleType::F32 => DType::F32,
+        ScaleType::E4M3 => DType::E4M3,
+        ScaleType::E8M0 => DType::U8,
+    }
+}
+
+/// E8M0 bytes times `gain`, as f32.
+pub fn power_of_two(bytes: Val<'_>, gain: f64) -> Val<'_> {
+    // Byte 0 is the subnormal 2^-127. Byte 255 comes out as infinity, which times zero is the NaN that it stands for.
+    let power = (bytes.unsigned_to(DType::I32) << 23).max(1 << 22).bitcast(DType::F32);
+    power.fma(gain, power * 0.0)
+}
+
+/// A `[matrices, groups, rows]` buffer.
+pub struct GroupValues<'k> {
+    base: Val<'k>,
+    groups: Val<'k>,
+    rows: Val<'k>,
+    pitch: Val<'k>,
+    /// `None` if a row is one group.
+    group: Option<u32>,
+    shape: [u32; 2],
+    /// A tile has one value for each run of this many columns, which never straddles two groups.
+    run: u32,
+    /// If the runs of a tile are in one group, or are whole groups.
+    descriptor: Option<Descriptor<'k>>,
+}
+
+impl<'k> GroupValues<'k> {
+    pub fn new(base: Val<'k>, owner: &'static str, group: Option<usize>, shape @ [height, width]: [u32; 2]) -> Self {
+        let [matrices, groups, rows, pitch] =
+            ["matrices", "groups", "rows", "scales_pitch"].map(|name| base.kernel.param((owner, name)));
+        let run = gcd(group.unwrap_or(0), width as usize) as u32;
+        // No row is as long as a group that does not fit.
+        let group = group.and_then(|group| i32::try_from(group).ok()).map(i32::cast_unsigned);
+        let is_regular = run == width || group == Some(run);
+        let descriptor =
+            is_regular.then(|| base.descriptor(&[matrices, groups, rows], &[pitch, rows], &[1, width / run, height]));
+        Self { base, groups, rows, pitch, group, shape, run, descriptor }
+    }
+
+    /// `[rows, runs]`, with zero past the end.
+    pub fn load(&self, at: Place<'k>) -> Val<'k> {
+        let (k, width) = (self.base.kernel, self.shape[1]);
+        let group_of = |column: Val<'k>| self.group.map_or(column * 0, |group| column.div_rem(group).0);
+        let loaded = match &self.descriptor {
+            Some(descriptor) => descriptor.load(&[at.matrix, group_of(at.step * width), at.row]),
+            None => self.gather(at.matrix, group_of(at.step * width + k.range(width / self.run) * self.run), at.row),
+        };
+        loaded.transposed()
+    }
+
+    /// The `[1, rows]` values of the first group.
+    pub fn first(&self, matrix: Val<'k>, row: Val<'k>) -> Val<'k> {
+        self.gather(matrix, self.base.kernel.zeros(&[1], DType::I32), row)
+    }
+
+    fn gather(&self, matrix: Val<'k>, groups: Val<'k>, row: Val<'k>) -> Val<'k> {
+        let (groups, rows) = (groups.column(), (row + row.kernel.range(self.shape[0])).row());
+        let pointers = self.base + matrix.to(DType::I64) * self.pitch + groups.to(DType::I64) * self.rows + rows;
+        pointers.load_if(groups.lt(self.groups) & rows.lt(self.rows))
+    }
+
+    /// Repeats `[rows, runs]` for each weight of the tile.
+    pub fn spread(&self, values: Val<'k>) -> Val<'k> {
+        let [height, width] = self.shape;
+        match width / self.run {
+            1 => values.broadcast(&self.shape),
+            runs => values.expand_dims(2).broadcast(&[height, runs, self.run]).reshape(&self.shape),
+        }
+    }
+}

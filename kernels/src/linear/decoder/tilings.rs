@@ -1,0 +1,145 @@
+//! What decoding adds to the resources and the time of a tiling, and the tilings that suit it.
+
+use super::{Decoder, ScalesAt};
+use crate::gemm::{self, Schedule, Tiling, Unit, Workload};
+use crate::weights::{Code, Propagation, UNIT, Zeros};
+use crate::{DType, Device};
+
+const SIDE: u32 = UNIT as u32;
+/// The most decoded words that a thread holds in one step.
+const MAX_DECODED_WORDS: u32 = 64;
+
+/// Rows of weights and warps, for tensor cores.
+const BLOCKS: [[u32; 2]; 4] = [[64, 4], [128, 4], [128, 8], [256, 8]];
+const TOKENS: [u32; 5] = [16, 32, 64, 128, 256];
+const DEPTHS: [u32; 3] = [64, 128, 256];
+const SPLITS: [u32; 6] = [1, 2, 3, 4, 8, 16];
+const MIN_SPLIT_STEPS: u32 = 4;
+
+impl Decoder<'_> {
+    /// `dense`, with these weights as its B.
+    pub fn workload(&self, dense: Workload) -> Workload {
+        let promotes = self.scales_at == ScalesAt::Steps || self.operand.is_fp8();
+        Workload { bits: [dense.bits[0], self.weights.format.code.bits()], promotes, ..dense }
+    }
+
+    /// Whether a tiling that suits its [`workload`](Self::workload) has room for the decoding too.
+    pub fn check(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> Result<(), String> {
+        tiling.check(workload, device)?;
+        if !self.allows_tile_k(tiling.tile_k) {
+            return Err("tile_k must divide the size of a group, since the scales go on each step's sums".into());
+        }
+        if tiling.ctas > 1 || tiling.tile_k > 512 || tiling.tile_n > 256 {
+            return Err("decoded weights take no cluster, a tile_k of at most 512 and a tile_n of at most 256".into());
+        }
+        let (needed, available) = (self.shared_bytes(workload, tiling, device), device.target.shared_memory);
+        if needed > available {
+            return Err(format!(
+                "it needs {needed} bytes of shared memory, and there are {available}; use fewer stages"
+            ));
+        }
+        let threads = 32 * tiling.warps;
+        let decoded = tiling.tile_n * tiling.tile_k * self.operand.bytes() / 4 / threads;
+        let sums = tiling.tile_m * tiling.tile_n * (1 + u32::from(workload.promotes)) / threads;
+        if decoded > MAX_DECODED_WORDS || decoded + sums > 2 * MAX_DECODED_WORDS + 32 {
+            return Err(
+                "its decoded weights and its sums do not fit in registers; use more warps or a smaller tile".into()
+            );
+        }
+        Ok(())
+    }
+
+    /// With the rings of scales and zeros, and a decoded tile where that must go through shared memory.
+    fn shared_bytes(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
+        let format = &self.weights.format;
+        let runs = tiling.tile_k.div_ceil(format.group().map_or(u32::MAX, |group| group.clamp(16, 1024) as u32));
+        let per_run = format.scaling.map_or(0, |scaling| scaling.ty.bytes() + scaling.zero_bytes()) as u32;
+        let from_registers = match workload.unit(device.target) {
+            Unit::Wgmma => tiling.swapped,
+            unit => unit == Unit::MmaSync,
+        };
+        let decoded = if from_registers { 0 } else { tiling.tile_n * tiling.tile_k * self.operand.bytes() };
+        tiling.shared_bytes(workload, device) + tiling.stages * tiling.tile_n * runs * per_run + decoded
+    }
+
+    /// Tilings for tensor cores, with the weights as the left operand of the dot: only that comes from registers.
+    pub fn tilings(&self, workload: &Workload, device: &Device) -> Vec<Tiling> {
+        let has_producer = workload.has_producer(device.target);
+        let mut found = Vec::new();
+        for ([tile_n, warps], tile_m, tile_k) in product(BLOCKS, TOKENS, DEPTHS) {
+            let is_used = |tile: u32, least: u32, size: u32| tile == least || tile / 2 < size;
+            if !is_used(tile_m, TOKENS[0], workload.m)
+                || !is_used(tile_n, SIDE, workload.n)
+                || !is_used(tile_k, SIDE, workload.k)
+            {
+                continue;
+            }
+            let shape =
+                Tiling { swapped: true, persistent: has_producer, ..Tiling::new([tile_m, tile_n, tile_k], warps, 0) };
+            // The deepest ring that leaves an SM room for one block, for two, and so on.
+            let deepest = if has_producer { 12 } else { 5 };
+            let rings = (2..=deepest).rev().map(|stages| Tiling { stages, ..shape });
+            let mut rings: Vec<Tiling> = rings.filter(|tiling| self.check(workload, tiling, device).is_ok()).collect();
+            let share = |tiling: &Tiling| device.target.shared_memory / self.shared_bytes(workload, tiling, device);
+            rings.dedup_by_key(|tiling| share(tiling).min(tiling.blocks_per_sm(workload, device)));
+            for (whole, splits) in rings.into_iter().flat_map(|whole| SPLITS.map(|splits| (whole, splits))) {
+                let (schedule, resident) =
+                    (Schedule::new(workload, &whole), u64::from(whole.resident_programs(workload, device)));
+                let items = schedule.items() * u64::from(splits);
+                if splits == 1 || items <= 4 * resident && schedule.steps_per_item() >= splits * MIN_SPLIT_STEPS {
+                    // Tokens are the larger operand, so a wave takes few of them and many rows of weights.
+                    let band = (512 / tile_m).min(schedule.tiles()[0].next_power_of_two());
+                    found.push(Tiling { splits, band, persistent: has_producer && items > resident, ..whole });
+                }
+            }
+        }
+        found.retain(|tiling| self.check(workload, tiling, device).is_ok());
+        found
+    }
+
+    /// Instructions for two weights, as counted in the main loops for sm_90.
+    fn instructions(&self) -> f64 {
+        let format = &self.weights.format;
+        let value = match (&format.code, self.operand.bytes()) {
+            (_, 4) => 12.0,
+            (Code::Unsigned(_) | Code::Signed(_) | Code::Ternary, 1) => 1.5,
+            (Code::Unsigned(8) | Code::Signed(8), _) if self.operand == DType::BF16 => 4.0,
+            (Code::Unsigned(bits) | Code::Signed(bits), _) => 2.0 + f64::from(*bits).min(4.0) / 6.0,
+            (Code::Ternary, _) => 2.6,
+            (Code::E4M3 | Code::E5M2, 1) => 0.0,
+            (Code::E2M1 | Code::E4M3 | Code::E5M2, _) => 3.5,
+            (code, _) => f64::from(1 << code.bits()) / 3.0 + 1.0,
+        };
+        // A thread has two weights in each 8 columns of a row, and takes some four instructions to fetch a scale.
+        let fetching = format.group().map_or(0.0, |group| 32.0 / group.min(128) as f64);
+        let scaling =
+            f64::from(u8::from(self.scales_at == ScalesAt::Weights) + u8::from(format.zeros() == Zeros::Original));
+        let misplaced = if self.weights.packing.propagation == Propagation::IntraWarp { 0.0 } else { 1.5 };
+        value + fetching + scaling + misplaced
+    }
+
+    /// The time of a product that decodes these weights in its loop.
+    pub fn microseconds(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> f64 {
+        const CLOCKS: f64 = 1700.0;
+        const STEP_INSTRUCTIONS: f64 = 40.0;
+        let (schedule, without) = (Schedule::new(workload, tiling), gemm::microseconds(workload, tiling, device));
+        let share = schedule.items().div_ceil(device.sms.into()) as f64;
+        // Each of an SM's four schedulers issues an instruction a clock, but only if it has warps to choose among.
+        let warps = f64::from(tiling.warps / 4) * share.min(tiling.blocks_per_sm(workload, device).into());
+        let issued = 0.9 * warps / (warps + 1.0);
+        let [tokens, rows, depth] = [tiling.tile_m, tiling.tile_n, tiling.tile_k].map(f64::from);
+        let adding = if workload.promotes { tokens * rows } else { 0.0 };
+        let step = (rows * depth / 2.0 * self.instructions() + adding) / 128.0
+            + STEP_INSTRUCTIONS * f64::from(tiling.warps / 4);
+        let decoding = share * f64::from(schedule.steps_per_item()) * step / issued / CLOCKS;
+        (without.powi(3) + decoding.powi(3)).cbrt()
+    }
+}
+
+fn product<A: Copy, B: Copy, C: Copy, const L: usize, const M: usize, const N: usize>(
+    a: [A; L],
+    b: [B; M],
+    c: [C; N],
+) -> impl Iterator<Item = (A, B, C)> {
+    a.into_iter().flat_map(move |a| b.into_iter().flat_map(move |b| c.map(|c| (a, b, c))))
+}

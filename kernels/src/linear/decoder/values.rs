@@ -1,0 +1,106 @@
+//! From codes to the numbers that they stand for, in the forms that the compiler makes cheap: see docs/decoding.md.
+
+use warploom_dialect::ops::{Constant, Gather};
+use warploom_dialect::{AttrKind, Opcode};
+
+use crate::DType;
+use crate::dsl::Val;
+use crate::weights::{Code, Format, Zeros};
+
+/// Whether each code, less any zero, is a number of `dtype` or of one that tensor cores multiply with it.
+pub fn is_exact_in(format: &Format, dtype: DType) -> bool {
+    let holds = |value: f32| dtype.read(&dtype.encode(value.into()).to_le_bytes()) == f64::from(value);
+    match (&format.code, format.zeros()) {
+        (_, Zeros::Original | Zeros::Rescale) => false,
+        (Code::E4M3 | Code::E5M2, _) => dtype.is_float(),
+        (Code::Unsigned(_) | Code::Signed(_) | Code::Ternary, _) if dtype.bytes() > 1 => true,
+        (Code::Signed(_), _) if dtype == DType::I8 => true,
+        (code, _) if code.bits() == 8 && dtype.bytes() == 1 => false,
+        (_, Zeros::Quantized) => dtype == DType::I8,
+        (code, Zeros::None) => (0..1u32 << code.bits()).all(|field| holds(code.value(field as u8))),
+    }
+}
+
+/// The values of a matrix of `i32` codes, to be multiplied with `operand`.
+pub fn code_values<'k>(code: &Code, fields: Val<'k>, operand: DType) -> Val<'k> {
+    match code {
+        Code::E4M3 | Code::E5M2 => {
+            let floats = fields.to(DType::I8).bitcast(if *code == Code::E4M3 { DType::E4M3 } else { DType::E5M2 });
+            if operand.is_fp8() { floats } else { floats.to(operand) }
+        }
+        _ if operand.is_fp8() => look_up(code, fields, operand),
+        Code::Unsigned(_) => fields.unsigned_to(operand),
+        Code::Signed(1) => (fields * 2 - 1).to(operand),
+        Code::Signed(8) => fields.to(DType::I8).to(operand),
+        Code::Signed(bits) => (fields - (1 << (bits - 1))).to(operand),
+        _ => look_up(code, fields, operand),
+    }
+}
+
+/// Like [`code_values`], less any quantized zeros. `fields` gives the codes, once a function has changed whole words.
+/// Zeros come as bytes, with a function that spreads them over the tile.
+pub fn of_fields<'k>(
+    code: &Code,
+    fields: impl FnOnce(&dyn Fn(Val<'k>) -> Val<'k>) -> Val<'k>,
+    zeros: Option<(Val<'k>, impl FnOnce(Val<'k>) -> Val<'k>)>,
+    operand: DType,
+) -> Val<'k> {
+    if *code == Code::Ternary && !operand.is_fp8() {
+        // Each 3 of a word becomes a 1 at once, and what is left is an integer.
+        return (fields(&|words| words & !(words << 1 & 0xaaaa_aaaa_u32.cast_signed())) - 1).to(operand);
+    }
+    let fields = fields(&|words| words);
+    let Some((zeros, spread)) = zeros else { return code_values(code, fields, operand) };
+    // The mask tells the compiler how small they are.
+    let zeros = zeros.unsigned_to(DType::I32) & ((1 << code.bits()) - 1);
+    match operand {
+        DType::I8 => (fields - spread(zeros)).to(operand),
+        _ => fields.unsigned_to(operand) - spread(zeros.unsigned_to(operand)),
+    }
+}
+
+/// The entries are rounded to `operand`.
+fn look_up<'k>(code: &Code, fields: Val<'k>, operand: DType) -> Val<'k> {
+    let (k, shape) = (fields.kernel, fields.shape());
+    let entries: Vec<u64> = code.values().into_iter().map(|value| operand.encode(value.into())).collect();
+    let stored = [DType::I8, DType::I16, DType::I32][operand.bytes().ilog2() as usize];
+    let gather = |entries: &[u64], indices: Val<'k>| {
+        let table = k.emit(|b| {
+            let ty = b.ir.tensor_type([entries.len() as u32].as_slice().into(), stored.ir(), None);
+            let value = b.ir.intern_attr(AttrKind::Dense { elements: entries.into(), ty });
+            Constant::build(b, ty, value).result(b.ir)
+        });
+        let table = table.broadcast(&[shape[0], entries.len() as u32]);
+        k.emit(|b| {
+            let ty = indices.value.ty(b.ir).with_element(b.ir, stored.ir());
+            Gather::build(b, ty, table.value, indices.value, 1).result(b.ir)
+        })
+    };
+    if entries.len() <= 16 {
+        return gather(&entries, fields).bitcast(operand);
+    }
+    // Registers hold 16 entries at a time: the low nibble picks one of each 16, and the high nibble one of those.
+    let mut found: Vec<Val<'k>> = entries.chunks(16).map(|part| gather(part, fields & 15)).collect();
+    for bit in [16, 32, 64, 128] {
+        found = found.chunks(2).map(|pair| (fields & bit).equals(0).select(pair[0], pair[1])).collect();
+    }
+    found[0].bitcast(operand)
+}
+
+/// `[words, 4, 2]` floats from a column of words of E2M1 codes, and the power of two by which they are too small.
+///
+/// The exponent and the mantissa go to the lowest exponent bits and the highest mantissa bit of a 16-bit float, in both
+/// halves of the word at once. A subnormal code makes a subnormal float, so it is right too.
+pub fn shifted_e2m1(words: Val<'_>, operand: DType) -> (Val<'_>, i32) {
+    let nibble = words.kernel.range(4).row();
+    let (byte, place) = ((nibble >> 1) * 8, (nibble & 1) * 4);
+    let constant = |value: u32| words.kernel.int(value);
+    let codes = words.binary(Opcode::ShrUI, byte) & (constant(0x000f_000f) << place);
+    let moved = |factor: u32| codes * (constant(factor) >> place);
+    let (bits, missing) = match operand {
+        // The copies for the sign and for the rest do not overlap, so one multiplication makes both.
+        DType::BF16 => (moved(1 << 12 | 1 << 6) & 0x81c0_81c0_u32.cast_signed(), 126),
+        _ => ((moved(1 << 12) | moved(1 << 9)) & 0x8e00_8e00_u32.cast_signed(), 14),
+    };
+    (bits.to(DType::I16).join(bits.binary(Opcode::ShrUI, 16).to(DType::I16)).bitcast(operand), missing)
+}
