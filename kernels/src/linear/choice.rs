@@ -75,6 +75,18 @@ pub fn check(problem: &Linear, config: &Config, device: &Device) -> Result<(), S
     }
 }
 
+pub fn microseconds(problem: &Linear, config: &Config, device: &Device) -> f64 {
+    let (workload, staging) = (workload(problem, config), problem.staging());
+    let staged = if staging.is_needed() { gemm::copy_microseconds(staging.copy().bytes(), device) } else { 0.0 };
+    let written = u64::from(workload.n) * u64::from(workload.k) * u64::from(workload.dtype.bytes());
+    let moved = written + problem.weights.code_bytes() as u64;
+    staged
+        + match decoder(problem, config.decoding).filter(|_| config.decoding != Decoding::Ahead) {
+            Some(decoder) => decoder.microseconds(&workload, &config.tiling, device),
+            None => gemm::copy_microseconds(moved / 2, device) + gemm::microseconds(&workload, &config.tiling, device),
+        }
+}
+
 pub fn candidates(problem: &Linear, device: &Device) -> Vec<Config> {
     let with = |decoding| move |tiling| Config { tiling, decoding };
     let typical = |decoding| workload(problem, &with(decoding)(Tiling::new([SIDE; 3], 4, 1)));
@@ -90,15 +102,7 @@ pub fn candidates(problem: &Linear, device: &Device) -> Vec<Config> {
             _ => decoder.tilings(&typical, device),
         };
         for config in tilings.into_iter().map(with(decoding)).filter(|config| check(problem, config, device).is_ok()) {
-            let (workload, tiling) = (workload(problem, &config), &config.tiling);
-            let expanded = u64::from(workload.n) * u64::from(workload.k) * u64::from(decoder.operand.bytes());
-            let cost = match decoding {
-                Decoding::Ahead => {
-                    gemm::copy_microseconds(expanded * 3 / 4, device) + gemm::microseconds(&workload, tiling, device)
-                }
-                _ => decoder.microseconds(&workload, tiling, device),
-            };
-            costed.push((cost, config));
+            costed.push((microseconds(problem, &config, device), config));
         }
     }
     gemm::best_tilings(costed, &typical(Decoding::InLoop), |config| &mut config.tiling)

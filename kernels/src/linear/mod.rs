@@ -219,6 +219,10 @@ impl Operation for Linear {
         choice::check(self, config, device).map_err(|reason| Error::Config { config: config.to_string(), reason })
     }
 
+    fn predicted_microseconds(&self, config: &Config, device: &Device) -> Option<f64> {
+        Some(choice::microseconds(self, config, device))
+    }
+
     fn programs(&self, config: &Config, _: &Device) -> Vec<Program> {
         Plan::new(self, config).programs()
     }

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use warploom_kernels::gemm::{Accumulation, Activation, Precision};
-use warploom_kernels::{DType, Operation, dense};
+use warploom_kernels::{DType, Operation, dense, linear};
 
 use crate::Gemm;
 
@@ -35,3 +35,5 @@ impl Runnable for dense::Matmul {
         )
     }
 }
+
+impl Runnable for linear::Linear {}

@@ -16,7 +16,7 @@ mod tilings;
 mod values;
 
 pub use codes::{permute_bits, tile_order};
-pub use values::{code_values, is_exact_in};
+pub use values::is_exact_in;
 
 use crate::dsl::{Kernel, Val};
 use crate::gemm::Reader;
@@ -251,13 +251,13 @@ impl<'a, 'k> BoundDecoder<'a, 'k> {
 
     /// Likewise in the operand's type, for each weight of the tile.
     fn factors(&self, values: &GroupValues<'k>, at: Place<'k>, exponent: i32) -> Val<'k> {
-        let (stored, Decoder { operand, sums, .. }) = (values.load(at), self.decoder);
+        let (stored, Decoder { operand, sums, .. }) = (values.spread(at), self.decoder);
         let early = self.tensor_scales.filter(|_| sums == DType::F16);
-        values.spread(match (early, exponent) {
+        match (early, exponent) {
             (None, 0) if stored.dtype().is_float() => stored.to(operand),
             (None, _) => self.scale_values(stored, f64::from(exponent).exp2()).to(operand),
             (Some(scales), _) => (self.scale_values(stored, 1.0) * (scales + at.matrix).load()).to(operand),
-        })
+        }
     }
 
     fn weights(&self, at: Place<'k>) -> Val<'k> {
@@ -273,12 +273,12 @@ impl<'a, 'k> BoundDecoder<'a, 'k> {
                 if decoder.merges_e2m1() { small } else { small * f64::from(missing).exp2() }
             }
             None => {
-                let zero = zeros(Zeros::Quantized).map(|zeros| (zeros.load(at), |zero| zeros.spread(zero)));
-                values::of_fields(&format.code, |map| self.codes.fields(map(words), at), zero, operand)
+                let fields = self.codes.fields(values::of_words(&format.code, words), at);
+                values::of_fields(&format.code, fields, zeros(Zeros::Quantized).map(|zeros| zeros.spread(at)), operand)
             }
         };
         if let Some(zeros) = zeros(Zeros::Original) {
-            weights = weights - zeros.spread(zeros.load(at).to(operand));
+            weights = weights - zeros.spread(at).to(operand);
         }
         let Some(scales) = self.scales.as_ref().filter(|_| decoder.scales_weights()) else { return weights };
         let scales = self.factors(scales, at, exponent);

@@ -72,9 +72,10 @@ impl<'k> GroupValues<'k> {
         pointers.load_if(groups.lt(self.groups) & rows.lt(self.rows))
     }
 
-    /// Repeats `[rows, runs]` for each weight of the tile.
-    pub fn spread(&self, values: Val<'k>) -> Val<'k> {
-        let [height, width] = self.shape;
+    /// The value of each weight of the tile. Arithmetic on it is still done once for each value that a thread has, and
+    /// by that thread; on the small tensor it would be shared out, and exchanged behind a barrier.
+    pub fn spread(&self, at: Place<'k>) -> Val<'k> {
+        let (values, [height, width]) = (self.load(at), self.shape);
         match width / self.run {
             1 => values.broadcast(&self.shape),
             runs => values.expand_dims(2).broadcast(&[height, runs, self.run]).reshape(&self.shape),

@@ -21,41 +21,32 @@ pub fn is_exact_in(format: &Format, dtype: DType) -> bool {
     }
 }
 
-/// The values of a matrix of `i32` codes, to be multiplied with `operand`.
-pub fn code_values<'k>(code: &Code, fields: Val<'k>, operand: DType) -> Val<'k> {
-    match code {
-        Code::E4M3 | Code::E5M2 => {
+/// Changes whole words of codes, where that is cheaper than what [`of_fields`] would do for each.
+pub fn of_words<'k>(code: &Code, words: Val<'k>) -> Val<'k> {
+    // Each 3 becomes a 1, which is zero too.
+    if *code == Code::Ternary { words & !(words << 1 & 0xaaaa_aaaa_u32.cast_signed()) } else { words }
+}
+
+/// The values of a matrix of `i32` codes, less any quantized zeros, to be multiplied with `operand`.
+pub fn of_fields<'k>(code: &Code, fields: Val<'k>, zeros: Option<Val<'k>>, operand: DType) -> Val<'k> {
+    // A conversion from 32 bits would have to round.
+    let number = |integers: Val<'k>| integers.to(DType::I16).to(operand);
+    // The mask tells the compiler how small they are.
+    let zeros = zeros.map(|bytes| bytes.unsigned_to(DType::I32) & ((1 << code.bits()) - 1));
+    match (code, zeros) {
+        (_, Some(zeros)) if operand == DType::I8 => (fields - zeros).to(operand),
+        (_, Some(zeros)) => number(fields) - number(zeros),
+        (Code::E4M3 | Code::E5M2, _) => {
             let floats = fields.to(DType::I8).bitcast(if *code == Code::E4M3 { DType::E4M3 } else { DType::E5M2 });
             if operand.is_fp8() { floats } else { floats.to(operand) }
         }
         _ if operand.is_fp8() => look_up(code, fields, operand),
-        Code::Unsigned(_) => fields.unsigned_to(operand),
-        Code::Signed(1) => (fields * 2 - 1).to(operand),
-        Code::Signed(8) => fields.to(DType::I8).to(operand),
-        Code::Signed(bits) => (fields - (1 << (bits - 1))).to(operand),
+        (Code::Unsigned(_), _) => number(fields),
+        (Code::Signed(1), _) => number(fields * 2 - 1),
+        (Code::Signed(8), _) => fields.to(DType::I8).to(operand),
+        (Code::Signed(bits), _) => number(fields - (1 << (bits - 1))),
+        (Code::Ternary, _) => number(fields - 1),
         _ => look_up(code, fields, operand),
-    }
-}
-
-/// Like [`code_values`], less any quantized zeros. `fields` gives the codes, once a function has changed whole words.
-/// Zeros come as bytes, with a function that spreads them over the tile.
-pub fn of_fields<'k>(
-    code: &Code,
-    fields: impl FnOnce(&dyn Fn(Val<'k>) -> Val<'k>) -> Val<'k>,
-    zeros: Option<(Val<'k>, impl FnOnce(Val<'k>) -> Val<'k>)>,
-    operand: DType,
-) -> Val<'k> {
-    if *code == Code::Ternary && !operand.is_fp8() {
-        // Each 3 of a word becomes a 1 at once, and what is left is an integer.
-        return (fields(&|words| words & !(words << 1 & 0xaaaa_aaaa_u32.cast_signed())) - 1).to(operand);
-    }
-    let fields = fields(&|words| words);
-    let Some((zeros, spread)) = zeros else { return code_values(code, fields, operand) };
-    // The mask tells the compiler how small they are.
-    let zeros = zeros.unsigned_to(DType::I32) & ((1 << code.bits()) - 1);
-    match operand {
-        DType::I8 => (fields - spread(zeros)).to(operand),
-        _ => fields.unsigned_to(operand) - spread(zeros.unsigned_to(operand)),
     }
 }
 
