@@ -23,7 +23,7 @@
 //! ```
 //!
 //! A [`Module`] is the longer way. It can be built with no text, printed, and changed by passes of your choice and of your
-//! own.
+//! own. With the feature `cuda`, the module `cuda` launches kernels and runs the matmul library.
 #![deny(missing_docs)]
 
 #[cfg(feature = "cuda")]

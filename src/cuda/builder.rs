@@ -47,6 +47,8 @@ pub struct Progress<'a>(Event<'a>);
 
 impl LibraryBuilder {
     /// Whether a problem that has no tuning result is tuned on its first call. Off by default: the cost model chooses.
+    ///
+    /// Tuning waits for the GPU, which would spoil a capture on another stream.
     pub fn autotune(mut self, autotune: bool) -> Self {
         self.settings.autotune = autotune;
         self

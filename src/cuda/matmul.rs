@@ -231,7 +231,7 @@ impl Tiling {
 
 /// A matmul of the caller's own, which tuning checks and times beside Warploom's kernels.
 pub trait Candidate: Send + Sync + 'static {
-    /// Whether it can solve a problem, options and all.
+    /// Whether it can solve a problem, options and all. Compare it with one that you build from its matrices.
     fn accepts(&self, problem: &Matmul) -> bool;
 
     /// Enqueues the work for a problem that it accepted, in a way that a graph can capture. `addresses` has those of the

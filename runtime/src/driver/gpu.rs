@@ -93,15 +93,18 @@ impl Gpu {
         self.shared_limit
     }
 
-    /// What the library's choices go by, with the latest target whose PTX runs here.
-    pub fn device(&self) -> Result<Device, Error> {
+    /// What the library's choices go by. Unless one is `wanted`, it has the latest target whose PTX runs here.
+    pub fn device(&self, wanted: Option<Target>) -> Result<Device, Error> {
+        let (gpu, capability) = (self.name.clone(), self.capability);
         let runs_here = |target: &Target| {
-            target.capability == self.capability
-                || target.capability < self.capability && !target.ptx_name.ends_with('a')
+            target.capability == capability || target.capability < capability && !target.ptx_name.ends_with('a')
         };
-        let too_old =
-            || Error::Unavailable(format!("the {} (sm_{}) is older than every target", self.name, self.capability));
-        let target = Target::ALL.into_iter().rfind(runs_here).ok_or_else(too_old)?;
+        let mut target = match wanted.or_else(|| Target::ALL.into_iter().rfind(runs_here)) {
+            Some(target) if runs_here(&target) => target,
+            Some(target) => return Err(Error::WrongTarget { wanted: target.ptx_name.into(), gpu, capability }),
+            None => return Err(Error::Unavailable(format!("the {gpu} (sm_{capability}) is older than every target"))),
+        };
+        target.shared_memory = target.shared_memory.min(self.shared_limit);
         Ok(Device { sms: self.sms, l2_bytes: self.l2_bytes, ..Device::nominal(target) })
     }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use warploom_kernels::{Error as ProblemError, Operation};
+use warploom_kernels::{Device, Error as ProblemError, Operation};
 
 use super::cache::Kind;
 use super::{Event, Executor, External, Origin, Plan, Runnable, lock};
@@ -60,9 +60,10 @@ impl Executor {
 
     /// Results are apart for each set of external candidates, so that turning one off does not leave it in use.
     fn key(&self, operation: &impl Operation, externals: &Externals<'_>) -> String {
-        let (gpu, sms, driver) = (self.gpu.name(), self.device.sms, self.gpu.driver_version());
+        let (gpu, driver, Device { sms, target, .. }) = (self.gpu.name(), self.gpu.driver_version(), self.device);
         let (version, names) = (env!("CARGO_PKG_VERSION"), Vec::from_iter(externals.iter().map(|(name, _)| name)));
-        format!("{gpu}, {sms} SMs, CUDA {driver}, warploom {version}, beside {names:?}: {}", operation.tuning_key())
+        let problem = operation.tuning_key();
+        format!("{gpu}, {sms} SMs, CUDA {driver}, warploom {version} for {target}, beside {names:?}: {problem}")
     }
 
     /// A result that does not fit this problem, or no longer builds, is as good as none.

@@ -46,7 +46,7 @@ impl Executor {
     pub fn new(context: &Arc<CudaContext>, settings: Settings) -> Result<Self, Error> {
         let gpu = Gpu::new(context)?;
         Ok(Self {
-            device: gpu.device()?,
+            device: gpu.device(settings.target)?,
             gpu,
             cache: cache::Cache::new(settings.cache.clone()),
             settings,

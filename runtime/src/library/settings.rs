@@ -5,12 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fmt};
 
+use warploom_dialect::Target;
+
 use super::Provider;
 
 pub type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Settings {
+    /// What to compile for, in place of the target that suits the GPU best.
+    pub target: Option<Target>,
     /// The folder for machine code and tuning results.
     pub cache: Option<PathBuf>,
     /// NVIDIA's assembler. Without it the driver assembles, one kernel at a time, and keeps a cache of its own.
@@ -37,6 +41,7 @@ pub enum CublasUse {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            target: None,
             cache: default_cache(),
             ptxas: find_ptxas(),
             autotune: false,

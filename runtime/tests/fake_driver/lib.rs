@@ -53,7 +53,7 @@ use calls;
 answers! {
     cuInit(_flags: u32);
     cuDriverGetVersion(out: *mut i32) out <- 13_000;
-    cuDeviceGetCount(out: *mut i32) out <- 1;
+    cuDeviceGetCount(out: *mut i32) out <- std::env::var_os("CUDA_VISIBLE_DEVICES").is_none_or(|list| !list.is_empty()).into();
     cuDeviceGet(out: *mut i32, ordinal: i32) out <- ordinal;
     cuDeviceGetName(out: *mut [u8; 9]) out <- *b"Fake GPU\0";
     cuDeviceGetAttribute(out: *mut u32, attribute: CUdevice_attribute) out <- match attribute {

@@ -1,5 +1,6 @@
 //! The `warploom` command, run as a user runs it.
 
+mod bench;
 mod compile;
 mod demo;
 mod fuzz;
