@@ -4,8 +4,7 @@ use warploom_dialect::{Diagnostic, Target, verify};
 use warploom_emulator::interp;
 use warploom_emulator::sim::{self, SimOptions};
 use warploom_kernels::{Access, Argument, Device, Launch, Operand, Operation, Program};
-use warploom_lowering::{Lowered, launch, lower};
-use warploom_passes::pipeline;
+use warploom_lowering::{Lowered, launch};
 
 use crate::failure::{Failure, Result};
 
@@ -22,13 +21,7 @@ pub enum Emulator {
 
 /// Compiles a program as the library does on a GPU.
 pub fn compile(program: &Program, target: Target) -> Result<Lowered> {
-    let Program { num_warps, num_stages, num_ctas, .. } = *program;
-    let (dependent_launch, host_tensor_maps, defaults) = (true, true, pipeline::Options::new(target));
-    let options = pipeline::Options { num_warps, num_stages, num_ctas, dependent_launch, host_tensor_maps, ..defaults };
-    let mut ir = program.ir.clone();
-    verify(&ir).map_err(failure)?;
-    pipeline::run(&mut ir, &options, &mut Vec::new()).map_err(failure)?;
-    lower(verify(&ir).map_err(failure)?).map_err(failure)
+    warploom_runtime::compile(program.clone(), target).map_err(Failure::new)
 }
 
 /// `buffers` has one for each of the operation's operands.

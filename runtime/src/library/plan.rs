@@ -8,7 +8,7 @@ use warploom_lowering::launch::thread_blocks;
 
 use super::workspace::Workspaces;
 use super::{Executor, External};
-use crate::{Buffer, Error, Function, Stream};
+use crate::{Buffer, Error, Function, Gpu, Stream};
 
 /// Device memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -118,6 +118,13 @@ impl Plan {
     pub fn functions(&self) -> impl Iterator<Item = &Function> {
         let steps = if let Work::Kernels(steps) = &self.work { &steps[..] } else { &[] };
         steps.iter().map(|step| &*step.function)
+    }
+
+    /// Runs it to its end, on a GPU of the executor's context.
+    pub fn run(&self, gpu: &Gpu, buffers: &[Buffer<'_>]) -> Result<(), Error> {
+        // SAFETY: the buffers outlive the work. The driver refuses a stream of another context.
+        unsafe { self.enqueue(gpu.stream(), &Vec::from_iter(buffers.iter().map(Span::from)), None) }?;
+        gpu.synchronize()
     }
 
     /// Checks the buffers and enqueues the work. It never waits, and allocates only if no `workspace` is given and the
