@@ -4,7 +4,7 @@ use warploom_dialect::Target;
 
 use super::{Config, Matmul, choice};
 use crate::dsl::{Kernel, Val};
-use crate::gemm::{Epilogue, Item, MainLoop, Partials, Repack, Scaled, Schedule, Tile, Tiling, Workload};
+use crate::gemm::{Epilogue, Item, MainLoop, Partials, Repack, Scaled, Schedule, Tile, Tiling, Unit, Workload};
 use crate::{Argument, Device, Launch, Matrix, Order, Parameters, Program, WORKSPACE_ALIGNMENT};
 
 const OPERANDS: [&str; 2] = ["a", "b"];
@@ -15,6 +15,7 @@ pub struct Plan<'a> {
     problem: &'a Matmul,
     tiling: Tiling,
     workload: Workload,
+    unit: Unit,
     epilogue: Epilogue,
     /// A and the transpose of B, as the product reads them.
     operands: [Matrix; 2],
@@ -39,7 +40,17 @@ impl<'a> Plan<'a> {
         let partials = (tiling.splits > 1).then(|| Partials::new(&epilogue, tiling.splits, end));
         let workspace_bytes = advance(end, partials.map_or(0, |partials| partials.bytes()));
         let workload = choice::workload(problem, config.repack, target);
-        Self { problem, tiling, workload, epilogue, operands, repacks, partials, workspace_bytes }
+        Self {
+            problem,
+            tiling,
+            workload,
+            unit: workload.unit(target),
+            epilogue,
+            operands,
+            repacks,
+            partials,
+            workspace_bytes,
+        }
     }
 
     fn schedule(&self) -> Schedule {
@@ -77,23 +88,24 @@ impl<'a> Plan<'a> {
         let Matmul { precision, accumulation, .. } = *problem;
         let main_loop = MainLoop { tiling, sums: self.epilogue.sums, precision, accumulation };
         let tiles = [0, 1].map(|side| self.operands[side].bind(k, OPERANDS[side]).reader([shape[side], tiling.tile_k]));
-        let finish: Box<dyn Fn(&Item<'k>, Val<'k>)> = match self.partials {
-            Some(partials) => Box::new(partials.writer(k, shape)),
-            None => {
-                let epilogue = self.epilogue.bind(k);
-                let y = epilogue.y.writer(shape);
-                Box::new(move |item, sums| y.store(item.at, epilogue.apply(item.at, sums)))
-            }
-        };
-
-        self.schedule().for_each(k, |item| {
+        let multiply = |item: &Item<'k>| {
             let [a, b] = [(0, item.at.row), (1, item.at.column)].map(|(side, row)| {
                 let at = move |step: Val<'k>| Tile { batch: item.at.batch, row, column: step * tiling.tile_k };
                 let scale = move |step| scales[side].map(|scale| scale.load(k, SCALES[side], at(step), shape[side]));
                 Scaled(tiles[side].along_k(item.at.batch, row), scale)
             });
-            let [sums] = main_loop.run(item.steps.clone(), &a, [&b]);
-            finish(&item, sums);
+            main_loop.run(item.steps.clone(), &a, [&b])[0]
+        };
+
+        if let Some(partials) = self.partials {
+            let store = partials.writer(k, shape);
+            return self.schedule().for_each(k, |item| store(&item, multiply(&item)));
+        }
+        let epilogue = self.epilogue.bind(k);
+        let y = epilogue.y.writer(shape);
+        self.schedule().for_each(k, |item| {
+            let epilogue = if self.unit.is_asynchronous() { epilogue.prefetched(item.at, &tiling) } else { epilogue };
+            y.store(item.at, epilogue.apply(item.at, multiply(&item)));
         });
     }
 

@@ -84,7 +84,7 @@ pub struct BoundMatrix<'k> {
     pub leading: Val<'k>,
     /// Their number and their stride.
     batches: Option<(Val<'k>, Val<'k>)>,
-    layout: Matrix,
+    pub(super) layout: Matrix,
 }
 
 impl<'k> BoundMatrix<'k> {

@@ -1,8 +1,11 @@
 //! From a tile of sums to the output: `y = activation(alpha * a_scale * b_scale * sum + beta * bias)`.
 
-use super::{Activation, BoundMatrix, Tile};
+use super::{Activation, BoundMatrix, Tile, Tiling};
 use crate::dsl::{Kernel, Val};
 use crate::{Access, Argument, Contents, DType, Error, Matrix, Operand, Parameters};
+
+/// The most that a thread holds of one input while the main loop runs.
+const PREFETCH_BYTES: u32 = 128;
 
 /// The scales and the bias are broadcast to the shape of `y`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,11 +101,11 @@ impl Epilogue {
     }
 
     pub fn bind<'k>(&self, k: &'k Kernel) -> BoundEpilogue<'k> {
-        let bind = |matrix: Option<Matrix>, name| matrix.map(|matrix| matrix.bind(k, name));
+        let bind = |matrix: Option<Matrix>, name| matrix.map(|matrix| Input::InMemory(matrix.bind(k, name)));
         BoundEpilogue {
             alpha: k.optional_param("alpha"),
-            scales: [bind(self.a_scale, "a_scale"), bind(self.b_scale, "b_scale")],
-            bias: bind(self.read_bias(), "bias").zip(k.optional_param("beta")),
+            beta: k.optional_param("beta"),
+            inputs: [bind(self.a_scale, "a_scale"), bind(self.b_scale, "b_scale"), bind(self.read_bias(), "bias")],
             y: self.y.bind(k, "y"),
             epilogue: *self,
         }
@@ -110,30 +113,58 @@ impl Epilogue {
 }
 
 #[derive(Clone, Copy)]
+enum Input<'k> {
+    InMemory(BoundMatrix<'k>),
+    Loaded(Val<'k>),
+}
+
+#[derive(Clone, Copy)]
 pub struct BoundEpilogue<'k> {
     alpha: Option<Val<'k>>,
-    scales: [Option<BoundMatrix<'k>>; 2],
-    /// With beta.
-    bias: Option<(BoundMatrix<'k>, Val<'k>)>,
+    beta: Option<Val<'k>>,
+    /// The two scales and the bias.
+    inputs: [Option<Input<'k>>; 3],
     pub y: BoundMatrix<'k>,
     epilogue: Epilogue,
 }
 
 impl<'k> BoundEpilogue<'k> {
+    /// The epilogue of the tile `at`, with those inputs loaded that take few registers beside an accumulator of
+    /// `wgmma`. Called in front of the main loop, it hides their latency, for which tensor cores would stand still.
+    pub fn prefetched(mut self, at: Tile<'k>, tiling: &Tiling) -> Self {
+        for input in self.inputs.iter_mut().flatten() {
+            let Input::InMemory(matrix) = *input else { continue };
+            let Matrix { rows, columns, dtype, .. } = matrix.layout;
+            // A thread has a few rows of the dot, and a quarter of its columns.
+            let is_small = match tiling.oriented([rows, columns]) {
+                [_, 1] => true,
+                [1, _] => tiling.dot_shape()[1] / 4 * dtype.bytes() <= PREFETCH_BYTES,
+                _ => false,
+            };
+            if is_small {
+                *input = Input::Loaded(matrix.load_spread(at, tiling.shape()));
+            }
+        }
+        self
+    }
+
     /// Everything up to the activation, in the type of [`Epilogue::arithmetic`].
     pub fn affine(&self, at: Tile<'k>, sums: Val<'k>) -> Val<'k> {
         let (dtype, shape) = (self.epilogue.arithmetic(), sums.shape());
-        let load = |matrix: BoundMatrix<'k>| matrix.load_spread(at, [shape[0], shape[1]]).to(dtype);
-        let [a_scale, b_scale] = self.scales.map(|scale| scale.map(load));
+        let load = |input: Input<'k>| match input {
+            Input::InMemory(matrix) => matrix.load_spread(at, [shape[0], shape[1]]).to(dtype),
+            Input::Loaded(values) => values.to(dtype),
+        };
+        let [a_scale, b_scale, bias] = self.inputs.map(|input| input.map(load));
         // The small factors are multiplied first, in an order that does not depend on the number of rows.
-        let (scalar, vector) =
-            if b_scale.is_some_and(|scale| scale.shape().is_empty()) { (b_scale, None) } else { (None, b_scale) };
+        let is_scalar = b_scale.is_some_and(|scale| scale.shape().is_empty());
+        let (scalar, vector) = if is_scalar { (b_scale, None) } else { (None, b_scale) };
         let factor = [self.alpha, scalar, a_scale].into_iter().flatten().reduce(|product, factor| product * factor);
         let scaled = [factor, vector].into_iter().flatten().fold(sums.to(dtype), |product, factor| product * factor);
-        match self.bias {
+        match bias.zip(self.beta) {
             None => scaled,
-            Some((bias, beta)) if dtype.is_float() => load(bias).fma(beta, scaled),
-            Some((bias, beta)) => load(bias) * beta + scaled,
+            Some((bias, beta)) if dtype.is_float() => bias.fma(beta, scaled),
+            Some((bias, beta)) => bias * beta + scaled,
         }
     }
 

@@ -4,6 +4,7 @@ mod bench;
 mod compile;
 mod demo;
 mod fuzz;
+mod mm;
 mod run;
 
 use std::fs;

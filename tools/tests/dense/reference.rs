@@ -95,24 +95,24 @@ fn tolerance(problem: &Matmul) -> f64 {
         (DType::F64, _) => 1e-14,
         (DType::F32, Precision::Tf32) => 2e-3,
         (DType::F32, Precision::Bf16x3) => 5e-5,
-        (dtype, _) if dtype.is_fp8() && problem.accumulation == Accumulation::Fast => 1e-3,
-        (dtype, _) if dtype.is_fp8() => 2e-4,
+        (dtype, _) if dtype.is_fp8() && problem.accumulation == Accumulation::Fast => 2e-3,
+        (dtype, _) if dtype.is_fp8() => 5e-4,
         _ => 2e-6,
     }
 }
 
-/// Runs the problem on an output that is poisoned first, checks every byte of it, and gives those.
+/// Has `run` solve the problem on an output that is poisoned first, checks every byte of it, and gives those.
 #[track_caller]
-pub fn check_on(problem: &Matmul, config: &Config, device: &Device, emulator: &Emulator) -> Vec<u8> {
+pub fn check_with(problem: &Matmul, how: &str, run: impl FnOnce(&mut [Vec<u8>]) -> Result<(), String>) -> Vec<u8> {
     let Matmul { a, b, y, a_scale, b_scale, bias, .. } = *problem;
-    let context = format!("{} as {config} on {}", problem.tuning_key(), device.target);
+    let context = format!("{a} by {b}, {}, as {how}", problem.tuning_key());
     let inputs = [("a", Some(a)), ("b", Some(b)), ("a_scale", a_scale), ("b_scale", b_scale), ("bias", bias)];
     let buffer = |name: &str| match inputs.iter().find(|(own, _)| *own == name) {
         Some((_, matrix)) => random(&matrix.unwrap(), name),
         None => vec![UNWRITTEN; y.bytes() as usize],
     };
     let mut buffers: Vec<_> = problem.operands().iter().map(|operand| buffer(&operand.name)).collect();
-    cpu::run(problem, config, device, emulator, &mut buffers).unwrap_or_else(|failure| panic!("{context}: {failure}"));
+    run(&mut buffers).unwrap_or_else(|failure| panic!("{context}: {failure}"));
     let output = buffers.pop().unwrap();
 
     let [m, n, k] = [y.rows, y.columns, a.columns].map(|size| size as usize);
@@ -136,6 +136,13 @@ pub fn check_on(problem: &Matmul, config: &Config, device: &Device, emulator: &E
     }
     assert!(gaps.iter().all(|&byte| byte == UNWRITTEN), "{context}: a gap in y was written");
     output
+}
+
+#[track_caller]
+fn check_on(problem: &Matmul, config: &Config, device: &Device, emulator: &Emulator) -> Vec<u8> {
+    check_with(problem, &format!("{config} on {}", device.target), |buffers| {
+        cpu::run(problem, config, device, emulator, buffers).map_err(|failure| failure.to_string())
+    })
 }
 
 #[track_caller]

@@ -1,12 +1,16 @@
 //! Random problems in random candidates. `WARPLOOM_DENSE_CASES=FIRST..END` runs other seeds.
 
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use fastrand::Rng;
 use warploom_kernels::DType::{self, *};
 use warploom_kernels::dense::Matmul;
 use warploom_kernels::gemm::{Accumulation, Activation, Precision};
-use warploom_kernels::{Matrix, Operation};
+use warploom_kernels::{Device, Matrix, Operation};
+use warploom_runtime::{Error, Executor, Gpu, Origin, Plan, Settings};
 
-use crate::reference::{device, simulate};
+use crate::reference::{check_with, device, simulate};
 
 fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -20,8 +24,8 @@ fn matrix(rng: &mut Rng, dtype: DType, [batches, rows, columns]: [u32; 3]) -> Ma
     matrix.batched(batches)
 }
 
-fn problem(rng: &mut Rng) -> Matmul {
-    let [m, n, k] = [150, 150, 300].map(|most| rng.u32(1..most).next_multiple_of(one_of(rng, &[1, 16])));
+fn problem(rng: &mut Rng, size: u32) -> Matmul {
+    let [m, n, k] = [size, size, 2 * size].map(|most| rng.u32(1..most).next_multiple_of(one_of(rng, &[1, 16])));
     let (input, batches) = (one_of(rng, &[F16, BF16, E4M3, E5M2, I8, F32, F64]), one_of(rng, &[1, 1, 1, 2]));
     let output = one_of(rng, &[input, F32, BF16]);
     let optional = |rng: &mut Rng, rows: &[u32], columns: &[u32]| {
@@ -49,16 +53,42 @@ fn problem(rng: &mut Rng) -> Matmul {
     }
 }
 
-#[test]
-fn random_problems_are_right() {
-    let cases = std::env::var("WARPLOOM_DENSE_CASES").unwrap_or("0..6".into());
+/// Tries every seed, even after one has failed.
+fn sweep(default: &str, case: impl Fn(&mut Rng)) {
+    let cases = std::env::var("WARPLOOM_DENSE_CASES").unwrap_or(default.into());
     let (first, end) = cases.split_once("..").unwrap();
-    let fails = |&seed: &u64| {
-        let rng = &mut Rng::with_seed(seed);
-        let (problem, target) = (problem(rng), one_of(rng, &[75, 80, 86, 89, 90, 90, 90, 90, 100, 100, 120]));
-        let config = one_of(rng, &problem.candidates(&device(target)));
-        std::panic::catch_unwind(|| simulate(&problem, &config, target)).is_err()
-    };
+    let fails = |&seed: &u64| catch_unwind(AssertUnwindSafe(|| case(&mut Rng::with_seed(seed)))).is_err();
     let failed: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap()).filter(fails).collect();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+}
+
+#[test]
+fn random_problems_are_right_in_the_simulator() {
+    sweep("0..6", |rng| {
+        let (problem, target) = (problem(rng, 150), one_of(rng, &[75, 80, 86, 89, 90, 90, 90, 90, 100, 100, 120]));
+        simulate(&problem, &one_of(rng, &problem.candidates(&device(target))), target);
+    });
+}
+
+fn run(gpu: &Gpu, plan: &Plan, buffers: &mut [Vec<u8>]) -> Result<(), Error> {
+    let copies = buffers.iter().map(|bytes| gpu.upload(bytes)).collect::<Result<Vec<_>, _>>()?;
+    plan.run(gpu, &copies)?;
+    copies.iter().zip(buffers).try_for_each(|(copy, bytes)| copy.read(0, bytes))
+}
+
+#[test]
+fn random_problems_are_right_on_the_gpu() {
+    // Straight to the stream: the test harness swallows what `eprintln!` writes.
+    let say = |reason: &_| _ = writeln!(std::io::stderr(), "skipped the dense sweep on the GPU: {reason}");
+    let Ok(gpu) = Gpu::open().inspect_err(say) else { return };
+    let executor = Executor::new(gpu.context(), Settings { cache: None, ..Settings::default() }).unwrap();
+    sweep("0..40", |rng| {
+        // The candidates for a few SMs have the large tiles that a real GPU gets for large problems.
+        let (problem, few) = (problem(rng, 300), Device { sms: 4, ..*executor.device() });
+        let config = one_of(rng, &problem.candidates(&few));
+        check_with(&problem, &config.to_string(), |buffers| {
+            let plan = executor.plan_with(&problem, &config, Origin::CostModel);
+            plan.and_then(|plan| run(&gpu, &plan, buffers)).map_err(|error| error.to_string())
+        });
+    });
 }
