@@ -2,11 +2,17 @@
 #![cfg(feature = "bindings")]
 
 mod compile;
+mod library;
+mod problem;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
     use super::compile::{Kernel, compile, target_for_capability, targets};
+    #[pymodule_export]
+    use super::library::Library;
+    #[pymodule_export]
+    use super::problem::{Problem, matmul};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

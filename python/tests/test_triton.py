@@ -1,3 +1,4 @@
+import contextvars
 import copy
 import pickle
 
@@ -151,3 +152,19 @@ def test_options_reach_the_compiler(gpu):
     kernel = triton.jit(matmul)[1,](a, b, c, 64, 128, 64, 64, 32, num_warps=8, maxnreg=128, launch_pdl=True)
     assert np.array_equal(c.values, want) and gpu.launches[0].pdl and kernel.metadata.num_warps == 8
     assert "griddepcontrol.wait" in kernel.asm["ptx"] and ".maxnreg 128" in kernel.asm["ptx"]
+
+
+def test_a_pointer_matmul_gets_more_warps_and_scratch_memory_but_not_the_users(gpu):
+    def users_allocator(*_):
+        raise AssertionError("the user's allocator was asked")
+
+    def launch():
+        triton.set_allocator(users_allocator)
+        kernel = triton.jit(matmul)[2, 1](a, b, c, 128, 256, 128, 128, 64, num_warps=8)
+        assert triton.runtime._allocation._allocator.get() is users_allocator
+        return kernel
+
+    warploom.triton.enable(strict=True)
+    a, b, c, want = matrices(256, 128, 256)
+    assert contextvars.copy_context().run(launch).metadata.num_warps == 12
+    assert np.array_equal(c.values, want) and gpu.launches[0].scratch and not gpu.allocations

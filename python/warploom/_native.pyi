@@ -1,5 +1,7 @@
 from typing import final
 
+from .torch._operands import Layout
+
 VERSION: str
 
 @final
@@ -44,3 +46,35 @@ def compile(
 ) -> Kernel: ...
 def targets() -> list[str]: ...
 def target_for_capability(capability: int) -> str | None: ...
+
+@final
+class Problem: ...
+
+@final
+class Library:
+    def __init__(self, ordinal: int) -> None: ...
+    def prepare(self, problem: Problem, tune: bool) -> int: ...
+    def run(
+        self,
+        problem: Problem,
+        stream: int,
+        inputs: list[tuple[int, int]],
+        output: tuple[int, int],
+        workspace: tuple[int, int],
+    ) -> None: ...
+
+def matmul(
+    *,
+    a: Layout,
+    b: Layout,
+    y: Layout,
+    a_scale: Layout | None,
+    b_scale: Layout | None,
+    bias: Layout | None,
+    alpha: float,
+    beta: float,
+    activation: str | None,
+    precision: str,
+    fast_accumulation: bool,
+    batch_invariant: bool,
+) -> Problem: ...

@@ -1,0 +1,58 @@
+import pytest
+
+torch = pytest.importorskip("torch")
+if not torch.cuda.is_available():
+    pytest.skip("needs a GPU", allow_module_level=True)
+
+import warploom.torch
+
+
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch, tmp_path):
+    monkeypatch.setenv("WARPLOOM_CACHE", str(tmp_path))
+    torch.manual_seed(0)
+
+
+def draw(*shape, dtype=torch.bfloat16):
+    return torch.randn(shape, device="cuda").to(dtype)
+
+
+def assert_near(found, wanted, tolerance=5e-3):
+    assert found.shape == wanted.shape
+    assert (found.double() - wanted).norm() <= tolerance * wanted.norm()
+
+
+@pytest.mark.parametrize("m, n, k", [(256, 512, 256), (1, 200, 4096), (77, 131, 93), (0, 8, 8), (8, 8, 0)])
+def test_matmul(m, n, k):
+    x, w, bias = draw(m, k), draw(n, k), draw(n)
+    y = warploom.torch.matmul(x, w.T, bias, alpha=0.5, activation="relu")
+    assert_near(y, (0.5 * x.double() @ w.double().T + bias).relu())
+
+
+def test_matmul_of_views_and_batches():
+    a, b = draw(40, 3, 73).transpose(0, 1)[..., 1:], draw(72, 100)[:, ::2]
+    assert_near(warploom.torch.matmul(a, b, out_dtype=torch.float32), a.double() @ b.double(), 1e-5)
+
+
+def test_matmul_with_scales():
+    a, b = draw(64, 256, dtype=torch.float8_e4m3fn), draw(96, 256, dtype=torch.float8_e4m3fn).T
+    a_scale, b_scale = draw(64, 1, dtype=torch.float32), draw(96, dtype=torch.float32)
+    y = warploom.torch.matmul(a, b, a_scale=a_scale, b_scale=b_scale, out_dtype=torch.bfloat16)
+    assert_near(y, (a.double() * a_scale) @ (b.double() * b_scale))
+
+
+def test_matmul_is_a_well_formed_operator():
+    torch.library.opcheck(warploom.torch.matmul, (draw(32, 64), draw(64, 48), draw(48)))
+
+
+def test_a_tuned_matmul_on_a_side_stream_and_in_a_graph():
+    a, b, graph = draw(16, 8192), draw(8192, 128), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with warploom.torch.autotune():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            assert_near(warploom.torch.matmul(a, b), a.double() @ b.double())
+        with torch.cuda.graph(graph):
+            y = warploom.torch.matmul(a, b, activation="relu")
+    a.copy_(draw(16, 8192))
+    graph.replay()
+    assert_near(y, (a.double() @ b.double()).relu())
