@@ -30,5 +30,6 @@ pub mod specialize;
 pub mod stage_operands;
 pub mod swap_operands;
 pub mod tensor_memory;
+pub mod tile_fma;
 pub mod tma;
 pub mod to_gpu;

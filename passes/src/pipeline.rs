@@ -75,6 +75,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
             fit_wgmma: true,
             warn_of_order: false,
         },
+        Pass::TileFma,
         Pass::AssignLayouts,
         Pass::OrientOperands,
         Pass::HoistAccumulators,

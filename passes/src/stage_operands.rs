@@ -3,10 +3,13 @@
 //! Such an operand holds all of K in each thread. Converted on its own, it would sit in registers across the barriers of
 //! the other operand's conversion. Read right in front of the dot, its loads interleave with the multiplications.
 
+use std::iter::successors;
+
 use warploom_dialect::ops::{ConvertLayout, Dot, LocalAlloc, LocalLoad};
-use warploom_dialect::{Builder, Diagnostic, Ir, MemDescType, Value};
+use warploom_dialect::{Builder, Diagnostic, Ir, MemDescType, Op, Position, Traits, Value};
 
 use crate::analysis::buffers::Footprint;
+use crate::analysis::origin::unmoved;
 use crate::pipeline_loops::swizzled_encoding;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
@@ -24,6 +27,7 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
                 spare = rest;
             }
         }
+        [dot.a(ir), dot.b(ir)].into_iter().for_each(|operand| sink_load(ir, dot, operand));
     }
     Ok(())
 }
@@ -38,4 +42,19 @@ fn stage(ir: &mut Ir, dot: Dot, operand: Value) -> Option<()> {
     let read = LocalLoad::build(&mut Builder::before(ir, *dot), ty, buffer, None).out(ir);
     ir.replace_op(*conversion, &[read]);
     Some(())
+}
+
+/// Moves a read of a ring, and what renumbers it, behind the other operand's trip through shared memory.
+fn sink_load(ir: &mut Ir, dot: Dot, operand: Value) {
+    let source = unmoved(ir, operand);
+    let Some(load) = source.producer::<LocalLoad>(ir).filter(|load| load.block(ir) == dot.block(ir)) else { return };
+    let path = successors(operand.op(ir), |&op| op.operand(ir, 0).op(ir).filter(|_| op != *load));
+    let path: Vec<Op> = path.collect();
+    let mut between = successors(Some(*load), |op| op.next(ir)).take_while(|&op| op != *dot);
+    let is_fresh = load.src(ir).producer::<LocalAlloc>(ir).is_some();
+    let is_harmless =
+        |op: Op| (op.effects(ir) - (Traits::READS_LOCAL | Traits::READS_GLOBAL | Traits::ALLOCATES)).is_empty();
+    if !is_fresh && path.iter().all(|op| op.result(ir).only_use(ir).is_some()) && between.all(is_harmless) {
+        path.into_iter().rev().for_each(|op| ir.move_op(op, Position::Before(*dot)));
+    }
 }

@@ -4,6 +4,7 @@ mod atomics;
 mod conversions;
 mod debugging;
 mod decoding;
+mod fma_dots;
 mod inline_asm;
 mod lookups;
 mod loops;

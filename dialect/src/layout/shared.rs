@@ -25,6 +25,19 @@ impl SharedLayout {
         apply(&self.offsets, index)
     }
 
+    /// The same buffer for the transposition of a tensor of `shape`, whose dimension `i` is `order[i]` of that.
+    pub fn transposed(&self, shape: &[u32], order: &[u32]) -> Self {
+        let space = IndexSpace::new(shape);
+        Self {
+            offsets: order
+                .iter()
+                .rev()
+                .flat_map(|&dim| space.steps(dim as usize))
+                .map(|step| self.offset(step))
+                .collect(),
+        }
+    }
+
     /// Whether the bases in `run` lie at offsets 1, 2, 4, ..., and no other basis of `layout` disturbs those.
     pub fn has_run(&self, layout: &Layout, run: &[u32]) -> bool {
         let low = (1 << run.len()) - 1;

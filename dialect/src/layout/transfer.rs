@@ -87,7 +87,9 @@ impl Access<'_> {
         while !self.shared.has_run(self.layout, &inner) {
             inner.pop();
         }
-        let passes = (self.element_bytes << inner.len()).div_ceil(BANK_BYTES);
+        // Lanes that share an address with a near neighbour are served together with twice as many others.
+        let in_pairs = self.layout.lane[..2].contains(&0);
+        let passes = (self.element_bytes << inner.len()).div_ceil(BANK_BYTES << u32::from(in_pairs));
         let phase = &self.layout.lane[..self.layout.lane.len() - passes.ilog2() as usize];
         self.priced(TransferKind::Vector, inner, self.layout.lane.clone(), phase.into(), passes)
     }

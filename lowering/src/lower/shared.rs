@@ -38,6 +38,14 @@ impl Addresses<'_> {
         let element = f.add_const(row, (offset & !self.thread_bits).into());
         f.address(element)
     }
+
+    /// Further on by those of the index `steps` that the bits of `counter` choose.
+    pub fn moved(self, f: &mut Function, counter: Reg, steps: &[u32]) -> Self {
+        let offsets: Bases = steps.iter().map(|&step| self.buffer.byte_offset(step)).collect();
+        let offset = f.linear_map(counter, &offsets);
+        let thread_bits = offsets.iter().fold(self.thread_bits, |bits, offset| bits | offset);
+        Self { thread_offset: f.logic(BinaryOp::Xor, self.thread_offset, offset), thread_bits, ..self }
+    }
 }
 
 /// A tensor's registers, and how they move to or from a buffer.
@@ -90,6 +98,10 @@ impl Lowerer<'_> {
 
     pub(super) fn local_load(&mut self, op: LocalLoad) -> Result {
         let out = op.out(self.ir);
+        if self.is_streamed(op) {
+            self.fill(out, 0);
+            return Ok(());
+        }
         let (buffer, layout) = (self.buffer(*op, op.src(self.ir))?, self.layout(out));
         let transfer = Transfer::plan(&layout, &buffer.layout, buffer.element_bytes, true);
         let picked = (self.bits(out) == 8).then(|| self.load_and_pick(&buffer, &layout, transfer.cost())).flatten();
@@ -170,6 +182,10 @@ impl Lowerer<'_> {
     /// Overwrites the entries of `regs` that move.
     pub(super) fn load_shared(&mut self, buffer: &Buffer, movement: &Movement<'_>, regs: &mut [Reg]) {
         let addresses = self.addresses(buffer, &movement.thread_bases());
+        self.load_at(&addresses, movement, regs);
+    }
+
+    pub(super) fn load_at(&mut self, addresses: &Addresses<'_>, movement: &Movement<'_>, regs: &mut [Reg]) {
         for group in movement.groups() {
             let group = group.as_ref();
             let chunk = self.f.empty_chunk(movement.bits, group.len());

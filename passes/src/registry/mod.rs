@@ -111,6 +111,9 @@ passes! {
         accelerate_matmul::run(ir, options, diagnostics)
     };
 
+    /// Lays out the dots that have no tensor cores for wide reads of their operands
+    TileFma = "warploom-tile-fma", Ttgir, |ir, _| tile_fma::run(ir);
+
     /// Chooses every tensor's layout by cost, and converts only where that is cheapest
     AssignLayouts = "warploom-assign-layouts", Ttgir, |ir, _| assign_layouts::run(ir);
 
