@@ -10,8 +10,14 @@ use warploom_lowering::launch::Argument;
 use warploom_passes::accelerate_matmul::{self, Options};
 use warploom_passes::{coalesce, to_gpu};
 
-const PARITY: Options =
-    Options { exact_numerics: false, tcgen05: true, fit_tcgen05: false, fit_wgmma: false, warn_of_order: true };
+const PARITY: Options = Options {
+    exact_numerics: false,
+    tcgen05: true,
+    fit_tcgen05: false,
+    fit_wgmma: false,
+    warn_of_order: true,
+    give_reasons: false,
+};
 const EXACT: Options = Options { exact_numerics: true, ..PARITY };
 const FLOATS: [(&str, FloatKind); 7] = [
     ("f8E4M3FN", FloatKind::F8E4M3FN),

@@ -74,6 +74,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
             fit_tcgen05: true,
             fit_wgmma: true,
             warn_of_order: false,
+            give_reasons: true,
         },
         Pass::TileFma,
         Pass::AssignLayouts,

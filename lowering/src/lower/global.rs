@@ -56,12 +56,8 @@ impl Lowerer<'_> {
         let ir = self.ir;
         let (src, dst, mask) = (op.src(ir), op.dst(ir), op.mask(ir));
         let (layout, pointers, buffer) = (self.layout(src), self.regs(src), self.buffer(*op, dst)?);
-        // The pipeliner records the width that it proved, since its own rewriting can hide that from the analysis.
-        let vector = match op.get::<u32>(ir, access::COPY_WIDTH) {
-            Some(width) => layout.register.iter().copied().take(width.max(1).ilog2() as usize).collect(),
-            None => self.vector(*op, src, mask)?,
-        };
-        let inner = access::copied_together(&layout, &buffer.layout, &vector);
+        self.check_type(*op, src)?;
+        let inner = access::copy_run(ir, &self.axis, op, &layout, &buffer.layout);
         let bytes = buffer.element_bytes << inner.len();
         let fills_with_zero = op.other(ir).is_none_or(|other| other.constant_bits(ir) == Some(0));
         if bytes < MIN_COPY_BYTES || !fills_with_zero || !self.f.target.has_cp_async() {

@@ -3,9 +3,10 @@
 //! PTX manual, "Various combinations of .kind and shapes" and "Block Scaling".
 
 use warploom_dialect::layout::TENSOR_MEMORY_COLUMNS;
-use warploom_dialect::ops::{Dot, DotScaled, InputPrecision, ScaledFormat};
+use warploom_dialect::ops::{Dot, DotScaled, ScaledFormat};
 use warploom_dialect::{Diagnostic, FloatKind, Ir, Target, Type};
 
+use super::obstacle::{self, Obstacle, Obstacles, among};
 use super::problem::{Element, Problem, ScaledOperand};
 use super::version::{self, Version};
 use super::{Options, two_ctas};
@@ -13,19 +14,23 @@ use super::{Options, two_ctas};
 const F16: Element = Element::Float(FloatKind::F16);
 const BF16: Element = Element::Float(FloatKind::BF16);
 
-pub fn runs(problem: &Problem, capability: u32) -> bool {
+pub fn obstacles(problem: &Problem, capability: u32) -> Obstacles {
     let has_type = match (problem.a, problem.b, problem.out) {
         (F16, F16, F16 | Element::F32) | (BF16, BF16, Element::F32) => true,
-        (Element::F32, Element::F32, Element::F32) => problem.precision == InputPrecision::Tf32,
+        (Element::F32, Element::F32, Element::F32) => true,
         (Element::Int(8), Element::Int(8), Element::Int(32)) => {
             Target::from_capability(capability).is_some_and(Target::has_tcgen05_int8)
         }
         (a, b, out) => a.is_native_fp8() && b.is_native_fp8() && matches!(out, F16 | Element::F32),
     };
-    has_type
-        && problem.fills_instruction(16)
-        && matches!(problem.num_warps, 4 | 8)
-        && accumulator_columns(problem) <= TENSOR_MEMORY_COLUMNS
+    let mut found = obstacle::of_shape(problem, 16);
+    found.extend(among([
+        (problem.num_warps > 8, Obstacle::ManyWarps),
+        (!has_type, Obstacle::Types),
+        (version::needs_full_f32(problem), Obstacle::FullF32),
+        (accumulator_columns(problem) > TENSOR_MEMORY_COLUMNS, Obstacle::TensorMemory),
+    ]));
+    found
 }
 
 /// For a dot of two matrices that both have scales.

@@ -8,6 +8,7 @@ mod decompose;
 mod driver;
 mod fit;
 mod fold;
+mod obstacle;
 mod problem;
 mod promote;
 mod provenance;
@@ -25,6 +26,7 @@ use warploom_dialect::ops::{Dot, DotScaled};
 use warploom_dialect::{Diagnostic, Ir, Op, Severity, Value};
 
 use self::chains::Chains;
+use self::obstacle::Obstacles;
 use self::problem::Problem;
 use self::provenance::LoadedWidths;
 use self::version::Version;
@@ -42,11 +44,20 @@ pub struct Options {
     pub fit_wgmma: bool,
     /// Warns of operands that must be transposed in registers. That is known only once layouts have been assigned.
     pub warn_of_order: bool,
+    /// Says why a dot did not get the best instruction, in place of Triton's remarks.
+    pub give_reasons: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { exact_numerics: false, tcgen05: true, fit_tcgen05: false, fit_wgmma: false, warn_of_order: true }
+        Self {
+            exact_numerics: false,
+            tcgen05: true,
+            fit_tcgen05: false,
+            fit_wgmma: false,
+            warn_of_order: true,
+            give_reasons: false,
+        }
     }
 }
 
@@ -105,16 +116,19 @@ impl driver::Rules for Accelerator<'_> {
 impl Accelerator<'_> {
     fn dot(&mut self, ir: &mut Ir, dot: Dot) -> Result<Option<Value>, Diagnostic> {
         let Some(problem) = Problem::of(ir, *dot)? else { return Ok(None) };
-        if version::is_deprecated(self.capability) {
-            self.remark(dot, version::deprecation_remark(ir, *dot, self.capability));
+        if version::is_deprecated(self.capability) && !self.options.give_reasons {
+            self.remark(*dot, [version::deprecation_remark(ir, *dot, self.capability)]);
             return Ok(None);
         }
         if problem.is_tiled {
             return Ok(None);
         }
         let choice = version::choose(&problem, self.capability, self.options).map_err(|why| dot.error(ir, why))?;
-        if let Some(declined) = choice.declined {
-            self.remark(dot, declined.remark(ir, *dot, self.capability));
+        if self.options.give_reasons {
+            let (better, obstacles) = version::reasons(&problem, self.capability, self.options, choice);
+            self.give_reasons(ir, *dot, &problem, better, obstacles);
+        } else if let Some(declined) = choice.declined {
+            self.remark(*dot, [declined.remark(ir, *dot, self.capability)]);
         }
         let Some(version) = choice.version else { return Ok(None) };
         let mut loaded_bits = || self.widths.of(ir, dot.a(ir)).min(self.widths.of(ir, dot.b(ir)));
@@ -137,15 +151,26 @@ impl Accelerator<'_> {
 
     fn scaled_dot(&mut self, ir: &mut Ir, dot: DotScaled) -> Result<Option<Value>, Diagnostic> {
         let Some(problem) = Problem::of(ir, *dot)? else { return Ok(None) };
-        if version::scales_in_hardware(ir, dot, &problem, self.capability, self.options) {
-            return Ok(Some(tcgen05::scaled_mma(ir, dot, &problem, self.options, &mut self.widths, self.diagnostics)));
+        match version::scale_obstacles(ir, dot, &problem, self.capability, self.options) {
+            Some(obstacles) if obstacles.is_empty() => {
+                let product = tcgen05::scaled_mma(ir, dot, &problem, self.options, &mut self.widths, self.diagnostics);
+                return Ok(Some(product));
+            }
+            Some(obstacles) if self.options.give_reasons => {
+                self.give_reasons(ir, *dot, &problem, "block scaling in tcgen05.mma", obstacles);
+            }
+            _ => {}
         }
         decompose::scaled_dot(ir, dot, &problem, self.options)
     }
 
-    fn remark(&mut self, dot: Dot, remark: Diagnostic) {
-        if self.remarked.insert(*dot) {
-            self.diagnostics.push(remark);
+    fn give_reasons(&mut self, ir: &Ir, dot: Op, problem: &Problem, better: &str, obstacles: Obstacles) {
+        self.remark(dot, obstacles.into_iter().map(|obstacle| obstacle.remark(ir, dot, problem, better)));
+    }
+
+    fn remark(&mut self, dot: Op, remarks: impl IntoIterator<Item = Diagnostic>) {
+        if self.remarked.insert(dot) {
+            self.diagnostics.extend(remarks);
         }
     }
 }

@@ -96,14 +96,6 @@ impl Problem {
         self.shape[self.rank() - 1]
     }
 
-    /// Whether there is a whole `wgmma` or `tcgen05.mma` of at least `columns` in it.
-    pub fn fills_instruction(&self, columns: u32) -> bool {
-        self.rank() == 2
-            && self.m().is_multiple_of(64)
-            && self.n().is_multiple_of(columns)
-            && self.k >= self.instruction_k()
-    }
-
     /// How many elements along K one `wgmma` or `tcgen05.mma` takes: 32 bytes.
     pub fn instruction_k(&self) -> u32 {
         256 / self.a.bits().max(1)

@@ -3,6 +3,7 @@
 use warploom_dialect::ops::{DotScaled, InputPrecision, ScaledFormat};
 use warploom_dialect::{Diagnostic, FloatKind, Ir, Op};
 
+use super::obstacle::{self, Obstacle, Obstacles, among};
 use super::problem::{Element, Problem, ScaledOperand};
 use super::{Options, fit};
 
@@ -32,10 +33,7 @@ pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Ch
         130.. => return Err(format!("compute capability {capability} is not supported; the highest is 129")),
         _ => Version::V2,
     };
-    let fits = |version: &Version| match version {
-        Version::V5 if options.fit_tcgen05 => fit::runs(problem, capability),
-        _ => version.fits(problem, options) && (!options.exact_numerics || version.is_exact(problem)),
-    };
+    let fits = |version: &Version| version.obstacles(problem, capability, options).is_empty();
     // The f64 tensor cores of other GPUs are no faster than their FMA units.
     let is_slow = [problem.a, problem.b, problem.out].contains(&Element::F64) && !matches!(capability, 80 | 90);
     // Tensor memory holds no f64.
@@ -46,34 +44,46 @@ pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Ch
     })
 }
 
+/// Why a dot did not get the GPU's best instruction: the name of a better one, and what keeps the dot off it.
+pub fn reasons(problem: &Problem, capability: u32, options: Options, choice: Choice) -> (&'static str, Obstacles) {
+    let of = |version: Version| version.obstacles(problem, capability, options);
+    match (choice.version, choice.declined) {
+        (Some(_), None) => ("", Obstacles::new()),
+        (Some(_), Some(newest)) => (if newest == Version::V3 { "wgmma" } else { "tcgen05.mma" }, of(newest)),
+        (None, _) if capability < 80 => ("mma.sync", [Obstacle::OldGpu][..].into()),
+        (None, _) if of(Version::V2).is_empty() => ("mma.sync", [Obstacle::SlowF64][..].into()),
+        (None, _) => ("mma.sync", of(Version::V2)),
+    }
+}
+
 impl Version {
-    fn fits(self, problem: &Problem, options: Options) -> bool {
-        let Problem { a, b, out, num_warps, .. } = *problem;
-        let fills_instruction = problem.fills_instruction(if self == Self::V3 && options.fit_wgmma { 8 } else { 16 });
-        match self {
-            Self::V2 => is_readable(a) && is_readable(b) && !needs_full_f32(problem),
+    /// With `exact_numerics`, these include whatever keeps the instruction from computing what the dot asks for.
+    fn obstacles(self, problem: &Problem, capability: u32, options: Options) -> Obstacles {
+        let (&Problem { a, b, out, num_warps, .. }, exact) = (problem, options.exact_numerics);
+        let (are_readable, is_foreign) = (is_readable(a) && is_readable(b), a.is_foreign_fp8() || b.is_foreign_fp8());
+        let (mut found, has_type) = match self {
+            Self::V2 => (Obstacles::new(), are_readable),
             Self::V3 => {
+                let mut found = obstacle::of_shape(problem, if options.fit_wgmma { 8 } else { 16 });
                 // `wgmma` adds fp8 products in less than f32, at least 32 at a time.
                 let is_too_coarse = a.is_native_fp8() && out == Element::F32 && problem.max_imprecise_acc < 32;
-                let has_type = a != Element::F64 && !a.is_foreign_fp8();
-                fills_instruction && num_warps >= 4 && has_type && !is_too_coarse && Self::V2.fits(problem, options)
+                found.extend(is_too_coarse.then_some(Obstacle::CoarseSum));
+                (found, are_readable && a != Element::F64 && !a.is_foreign_fp8() && !(exact && is_foreign))
             }
+            Self::V5 if options.fit_tcgen05 => return fit::obstacles(problem, capability),
             Self::V5 => {
-                let has_type = [a, b, out].iter().all(|element| element.is_float()) && out.bits() >= 16;
-                fills_instruction && matches!(num_warps, 4 | 8) && has_type
+                let mut found = obstacle::of_shape(problem, 16);
+                found.extend((num_warps > 8).then_some(Obstacle::ManyWarps));
+                let are_floats = [a, b, out].iter().all(|element| element.is_float()) && out.bits() >= 16;
+                (found, are_floats && !(exact && (is_foreign || a == Element::F64)))
             }
-        }
-    }
-
-    /// Whether the instruction that Triton picks computes what the dot asks for.
-    fn is_exact(self, problem: &Problem) -> bool {
-        let is_foreign = problem.a.is_foreign_fp8() || problem.b.is_foreign_fp8();
-        match self {
-            _ if !has_accumulator(problem) => false,
-            Self::V2 => true,
-            Self::V3 => !is_foreign,
-            Self::V5 => !is_foreign && problem.a != Element::F64 && !needs_full_f32(problem),
-        }
+        };
+        found.extend(among([
+            (!has_type, Obstacle::Types),
+            (needs_full_f32(problem) && (exact || self != Self::V5), Obstacle::FullF32),
+            (exact && !has_accumulator(problem), Obstacle::Accumulator),
+        ]));
+        found
     }
 
     pub fn remark(self, ir: &Ir, dot: Op, capability: u32) -> Diagnostic {
@@ -99,7 +109,7 @@ fn has_accumulator(&Problem { a, out, .. }: &Problem) -> bool {
     }
 }
 
-fn needs_full_f32(problem: &Problem) -> bool {
+pub fn needs_full_f32(problem: &Problem) -> bool {
     [problem.a, problem.b] == [Element::F32; 2] && problem.precision != InputPrecision::Tf32
 }
 
@@ -118,17 +128,28 @@ pub fn deprecation_remark(ir: &Ir, dot: Op, capability: u32) -> Diagnostic {
     dot.remark(ir, format!("{what} It falls back to the FMA path."))
 }
 
-/// Whether version 5 applies the scales by itself.
-pub fn scales_in_hardware(ir: &Ir, dot: DotScaled, problem: &Problem, capability: u32, options: Options) -> bool {
+/// What keeps version 5 from applying the scales by itself, on a GPU that has it.
+pub fn scale_obstacles(
+    ir: &Ir,
+    dot: DotScaled,
+    problem: &Problem,
+    capability: u32,
+    options: Options,
+) -> Option<Obstacles> {
     let is_taken = |operand: &ScaledOperand| {
         let is_half = matches!(operand.format, ScaledFormat::Bf16 | ScaledFormat::Fp16);
         operand.scale.is_some_and(|scale| scale.shape(ir).len() == 2) && !(is_half && options.exact_numerics)
     };
-    options.tcgen05
-        && (100..110).contains(&capability)
-        && matches!(problem.num_warps, 4 | 8)
-        && matches!(problem.shape[..], [m, n] if m >= 128 && n >= 8)
-        && !problem.is_tiled
-        && ScaledOperand::both(ir, dot).iter().all(is_taken)
-        && (!options.fit_tcgen05 || fit::runs_scaled(ir, dot, problem))
+    (options.tcgen05 && (100..110).contains(&capability) && !problem.is_tiled).then(|| {
+        let found = among([
+            (problem.rank() != 2, Obstacle::Batch),
+            (problem.m() < 128, Obstacle::Rows(128)),
+            (problem.n() < 8, Obstacle::Columns(8)),
+            (problem.num_warps < 4, Obstacle::FewWarps),
+            (problem.num_warps > 8, Obstacle::ManyWarps),
+            (!ScaledOperand::both(ir, dot).iter().all(is_taken), Obstacle::Unscaled),
+        ]);
+        let has_no_form = found.is_empty() && options.fit_tcgen05 && !fit::runs_scaled(ir, dot, problem);
+        if has_no_form { [Obstacle::ScaledForm][..].into() } else { found }
+    })
 }

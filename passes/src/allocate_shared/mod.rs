@@ -17,29 +17,47 @@ pub const OFFSET: &str = "allocation.offset";
 /// On the module: the bytes of shared memory that a thread block needs.
 pub const TOTAL: &str = "ttg.shared";
 
-/// Shared memory that is in use from one op to another, both included.
+/// Shared memory that is in use from one op to another, both included. Ops are counted in the order of the text.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Interval {
+pub struct Interval {
     pub op: Op,
     pub footprint: Footprint,
     pub start: u32,
     pub end: u32,
 }
 
+/// Where everything goes, whether or not it fits.
+pub struct Plan {
+    pub intervals: Vec<Interval>,
+    pub offsets: Vec<u64>,
+    pub total: u64,
+}
+
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
-    let target = ir.target()?;
-    let intervals = live_intervals(ir, MemorySpace::Shared, Footprint::of)?;
-    let (offsets, total) = pack(&intervals);
-    if total > target.shared_memory.into() {
-        return Err(overflow::explain(ir, &intervals, total, target));
+    let (target, plan) = (ir.target()?, Plan::new(ir)?);
+    if plan.total > target.shared_memory.into() {
+        return Err(overflow::explain(ir, &plan.intervals, plan.total, target));
     }
-    for (interval, offset) in intervals.iter().zip(offsets) {
-        ir.set_attr(interval.op, OFFSET, offset as u32);
-    }
-    // The address of tensor memory arrives in the first word.
-    let least = if ir.root().attr(ir, tensor_memory::allocate::TOTAL).is_some() { 4 } else { 0 };
-    ir.set_attr(ir.root(), TOTAL, total.max(least) as u32);
+    plan.apply(ir);
     Ok(())
+}
+
+impl Plan {
+    pub fn new(ir: &Ir) -> Result<Self, Diagnostic> {
+        let intervals = live_intervals(ir, MemorySpace::Shared, Footprint::of)?;
+        let (offsets, total) = pack(&intervals);
+        // The address of tensor memory arrives in the first word.
+        let least = if ir.root().attr(ir, tensor_memory::allocate::TOTAL).is_some() { 4 } else { 0 };
+        Ok(Self { intervals, offsets, total: total.max(least) })
+    }
+
+    /// The total must fit in 32 bits.
+    pub fn apply(&self, ir: &mut Ir) {
+        for (interval, &offset) in self.intervals.iter().zip(&self.offsets) {
+            ir.set_attr(interval.op, OFFSET, offset as u32);
+        }
+        ir.set_attr(ir.root(), TOTAL, self.total as u32);
+    }
 }
 
 /// In the order of the text. A buffer that is used inside a loop and made outside it lives to the loop's end.

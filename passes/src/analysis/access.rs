@@ -1,7 +1,7 @@
 //! What a load or store of global memory can do in a given layout, and what it costs there.
 
 use warploom_dialect::layout::{Bases, Layout, SharedLayout};
-use warploom_dialect::ops::Load;
+use warploom_dialect::ops::{AsyncCopy, Load};
 use warploom_dialect::{Ir, Value};
 
 use super::axis::AxisAnalysis;
@@ -25,6 +25,16 @@ pub fn vector(ir: &Ir, axis: &AxisAnalysis, ptr: Value, mask: Option<Value>, lay
 pub fn copied_together(layout: &Layout, shared: &SharedLayout, vector: &[u32]) -> Bases {
     let longest = (0..=vector.len()).rev().map(|length| &vector[..length]).find(|run| shared.has_run(layout, run));
     longest.unwrap_or_default().into()
+}
+
+/// The register bases of the run that each of a copy's instructions moves, from `layout` into `shared`.
+pub fn copy_run(ir: &Ir, axis: &AxisAnalysis, copy: AsyncCopy, layout: &Layout, shared: &SharedLayout) -> Bases {
+    // The pipeliner records the width that it proved, since its own rewriting can hide that from the analysis.
+    let proved = match copy.get::<u32>(ir, COPY_WIDTH) {
+        Some(width) => layout.register.iter().copied().take(width.max(1).ilog2() as usize).collect(),
+        None => vector(ir, axis, copy.src(ir), copy.mask(ir), layout),
+    };
+    copied_together(layout, shared, &proved)
 }
 
 /// Cycles for each warp: one for each cache line that each instruction touches.

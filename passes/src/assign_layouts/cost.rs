@@ -8,7 +8,7 @@ use super::{Role, Solver};
 use crate::analysis::access;
 
 /// Two cluster barriers, and a read of another thread block's shared memory.
-const CLUSTER_LATENCY: f32 = 1000.0;
+pub const CLUSTER_LATENCY: f32 = 1000.0;
 /// The wait for a load that the pipeliner would otherwise have hidden.
 const EXPOSED_LOAD: f32 = 400.0;
 /// An exchange that shared memory has no room for.

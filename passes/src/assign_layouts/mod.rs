@@ -26,6 +26,7 @@ use warploom_dialect::{Ir, Op, Type, Use, Value};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::dce;
+pub use cost::CLUSTER_LATENCY;
 pub(crate) use demand::destination;
 use relation::Role;
 

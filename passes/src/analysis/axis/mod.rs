@@ -28,7 +28,7 @@ pub use hints::{CONSTANCY, CONTIGUITY, DIVISIBILITY, HINTS, copy_hints, has_hint
 pub use info::{AxisInfo, MAX_DIVISIBILITY};
 
 /// The widest load or store.
-const MAX_ACCESS_BYTES: u32 = 16;
+pub const MAX_ACCESS_BYTES: u32 = 16;
 
 /// An [`AxisInfo`] for each value of a module.
 #[derive(Clone, Debug)]
