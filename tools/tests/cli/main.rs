@@ -3,6 +3,7 @@
 mod bench;
 mod compile;
 mod demo;
+mod explain;
 mod fuzz;
 mod mm;
 mod run;

@@ -1,9 +1,10 @@
-//! `warploom compile`, and the compiler's flags, which `run` shares.
+//! `warploom compile`, and the compiler's flags, which `run` and `explain` share.
 
 use std::path::{Path, PathBuf};
 
 use warploom::{Kernel, Options, Target};
 use warploom_dialect::Ir;
+use warploom_passes::pipeline;
 use warploom_tools::failure::{Failure, Result, note};
 use warploom_tools::files;
 
@@ -73,6 +74,21 @@ impl Flags {
         // TTIR is not parsed twice. Text that does not parse is reported by the compiler.
         let named = || warploom_dialect::parse(source, "").ok()?.capability().and_then(Target::for_capability);
         self.target.or_else(|| source.contains(Ir::TARGET).then(named).flatten())
+    }
+
+    /// What [`Flags::compile`] comes to, for a command that runs the passes itself.
+    pub fn for_pipeline(&self, target: Target) -> pipeline::Options {
+        let Self { target: _, num_warps, num_stages, num_ctas, no_specialize, dependent_launch, remarks: _ } = *self;
+        let target = warploom_dialect::Target::from_capability(target.capability());
+        let defaults = pipeline::Options::new(target.expect("the compiler describes every public target"));
+        pipeline::Options {
+            num_warps: num_warps.unwrap_or(defaults.num_warps),
+            num_stages: num_stages.unwrap_or(defaults.num_stages),
+            num_ctas: num_ctas.unwrap_or(defaults.num_ctas),
+            specialize: !no_specialize,
+            dependent_launch,
+            ..defaults
+        }
     }
 
     pub fn compile(&self, source: &str, path: &Path, target: Target) -> Result<Kernel> {

@@ -7,6 +7,7 @@ mod bench;
 mod compile;
 mod demo;
 mod device;
+mod explain;
 mod fit;
 mod fuzz;
 mod library;
@@ -28,6 +29,8 @@ use warploom_tools::failure::run_main;
 enum Command {
     /// Compile a kernel to PTX and a launch description
     Compile(compile::Command),
+    /// Say what the compiler makes of a kernel, why, and what to change
+    Explain(explain::Command),
     /// Launch a kernel on arguments from a safetensors file
     Run(run::Command),
     /// Multiply matrices from a safetensors file
@@ -44,6 +47,7 @@ enum Command {
 fn main() -> ExitCode {
     run_main(|command| match command {
         Command::Compile(command) => command.run(),
+        Command::Explain(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Mm(command) => command.run(),
         Command::Demo(command) => command.run(),

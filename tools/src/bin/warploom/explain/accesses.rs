@@ -1,0 +1,164 @@
+//! How each load and store of global memory is done, and what holds it back.
+
+use warploom_dialect::ops::{AsyncCopy, Load, Store, TmaLoad};
+use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
+use warploom_passes::analysis::access;
+use warploom_passes::analysis::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
+use warploom_passes::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
+use warploom_passes::analysis::roots::Root;
+use warploom_passes::pipeline_loops::{self, STAGES};
+
+use super::layouts::Layouts;
+use super::promises::{Promises, parameter_name};
+use super::prose::count;
+use super::report::{Access, Method, Pipelining, Remark};
+use super::trace::{Site, Trace, by_site, loop_depth};
+
+fn is_access(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(
+        opcode,
+        Load | AsyncCopy | TmaLoad | LoadRuns | Store | TmaStore | StoreRuns | DescriptorLoad | DescriptorStore
+    )
+}
+
+/// The loads, and the stores.
+pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> (Vec<Access>, Vec<Access>) {
+    let (mut loads, mut stores, planned) = (Vec::new(), Vec::new(), by_site(&trace.laid_out, is_access));
+    let reader = Reader { trace, file, axis: AxisAnalysis::new(&trace.last), promises: Promises::new(&trace.laid_out) };
+    for (site, ops) in by_site(&trace.last, is_access) {
+        let Some(planned) = planned.get(&site) else { continue };
+        let list = if ops[0].has(&trace.last, Traits::WRITES_GLOBAL) { &mut stores } else { &mut loads };
+        list.push(reader.describe(site, planned, &ops, layouts));
+    }
+    (loads, stores)
+}
+
+struct Reader<'a> {
+    trace: &'a Trace,
+    file: &'a str,
+    /// Of the last IR.
+    axis: AxisAnalysis,
+    promises: Promises<'a>,
+}
+
+impl Reader<'_> {
+    /// `planned` are the site's ops before scheduling, and `ops` those after.
+    fn describe(&self, site: Site, planned: &[Op], ops: &[Op], layouts: &mut Layouts) -> Access {
+        let (trace, ir, before) = (self.trace, &self.trace.last, &self.trace.laid_out);
+        let depth = |&op: &Op| loop_depth(ir, op);
+        let is_fallback = |op: &Op| matches!(op.opcode(ir), Opcode::LoadRuns | Opcode::StoreRuns);
+        // The one that runs most often, rather than a prologue's copy of it.
+        let op = ops.iter().copied().max_by_key(|op| (!is_fallback(op), depth(op))).unwrap_or(ops[0]);
+        let method = match op.opcode(ir) {
+            Opcode::AsyncCopy => Method::CpAsync,
+            Opcode::TmaLoad | Opcode::TmaStore => Method::CopyEngine,
+            _ => Method::Threads,
+        };
+        let buffer = memdesc_operands(ir, op).last().and_then(|buffer| allocation_of(ir, buffer));
+        let ring = buffer.filter(|buffer| buffer.attr(ir, STAGES).is_some());
+        let pipelining = match ring {
+            Some(_) if op.ancestors(ir).any(|outer| outer.opcode(ir) == Opcode::Specialize) => Pipelining::Producer,
+            Some(_) => Pipelining::Ring,
+            None if op.opcode(ir) == Opcode::Load && ops.iter().any(|other| depth(other) < depth(&op)) => {
+                Pipelining::Registers
+            }
+            None => Pipelining::None,
+        };
+
+        let (planned, width_bytes) = (planned[0], self.width_bytes(op));
+        let mut remarks = trace.remarks_on(site);
+        if pipelining == Pipelining::None && planned.has(before, Traits::READS_GLOBAL) {
+            let why = pipeline_loops::why_not(before, planned, trace.options.num_stages, trace.options.target);
+            remarks.extend(why.map(Remark::from));
+        }
+        remarks.extend(width_bytes.and_then(|bytes| self.narrowness(planned, bytes)));
+        let written = trace.op(site).opcode(&trace.written);
+        if matches!(written, Opcode::DescriptorLoad | Opcode::DescriptorStore) && method != Method::CopyEngine {
+            let why = match trace.options.target.has_tma() {
+                true => "the copy engine cannot serve all its uses (docs/lowering.md has the rules)",
+                false => "this GPU has no copy engine",
+            };
+            remarks.push(Remark { text: format!("its descriptor became pointers: {why}"), change: None });
+        }
+
+        let tile = tile_of(before, planned);
+        Access {
+            place: trace.place(site, self.file),
+            parameter: match Root::accessed_by(before, planned) {
+                Some(Root::Parameter(parameter)) => Some(parameter_name(before, parameter)),
+                _ => None,
+            },
+            shape: tile.shape(before).into(),
+            element: tile.element(before).display(before),
+            method,
+            width_bytes,
+            loop_depth: loop_depth(before, planned),
+            pipelining,
+            slots: ring.and_then(|ring| Footprint::of(ir, *ring)).map(|footprint| footprint.slots),
+            guarded: ops.iter().any(is_fallback),
+            multicast: op.view::<TmaLoad>(ir).is_some_and(|copy| copy.multicast(ir).0),
+            layout: layouts.number(ir, op.operand(ir, 0)),
+            remarks,
+        }
+    }
+
+    fn width_bytes(&self, op: Op) -> Option<u32> {
+        let ir = &self.trace.last;
+        let (pointers, mask) = addresses(ir, op)?;
+        let run = match (pointers.ty(ir).layout(ir), op.view::<AsyncCopy>(ir)) {
+            (None, _) => 0,
+            (Some(layout), None) => access::vector(ir, &self.axis, pointers, mask, &layout).len(),
+            (Some(layout), Some(copy)) => {
+                let shared = copy.dst(ir).ty(ir).as_memdesc(ir)?.shared_layout(ir)?;
+                access::copy_run(ir, &self.axis, copy, &layout, &shared).len()
+            }
+        };
+        Some(pointers.element(ir).pointee(ir)?.element_bytes(ir) << run)
+    }
+
+    /// Why an access of a tensor moves only `bytes` at a time.
+    fn narrowness(&self, planned: Op, bytes: u32) -> Option<Remark> {
+        let (ir, axis) = (&self.trace.laid_out, self.promises.axis());
+        let (pointers, mask) = addresses(ir, planned).filter(|_| bytes < MAX_ACCESS_BYTES)?;
+        let (layout, facts) = (pointers.ty(ir).layout(ir)?, axis.of(pointers));
+        let dim = (0..layout.space.rank()).max_by_key(|&dim| facts.contiguity(dim))?;
+        let width = bytes / pointers.element(ir).pointee(ir)?.element_bytes(ir);
+        let elements = count(width, "element");
+
+        let mut change = None;
+        let cause = if axis.access_width(ir, pointers, mask, dim) > width || layout.space.shape()[dim] == width {
+            format!("each thread holds only {elements} in a row")
+        } else if layout.registers() == 1 {
+            "each thread holds only 1 element".into()
+        } else {
+            change = self.promises.that_widen(pointers, mask, dim);
+            if facts.contiguity(dim) <= width {
+                change.get_or_insert_with(|| "make these elements neighbours, with a stride of the constant 1".into());
+                format!("the addresses are not known to be consecutive for more than {elements}")
+            } else if facts.aligned_contiguity(dim) <= width {
+                change.get_or_insert_with(|| "say what the offsets are multiples of, with tl.multiple_of".into());
+                format!("each run of addresses is only known to be aligned to {}", count(bytes, "byte"))
+            } else {
+                change.get_or_insert_with(|| "say that the mask's bound is a multiple of 16, if it is".into());
+                format!("the mask may change after {elements}")
+            }
+        };
+        Some(Remark { text: format!("it is narrower than {MAX_ACCESS_BYTES} bytes: {cause}"), change })
+    }
+}
+
+/// The pointers and the mask of an access that threads do.
+fn addresses(ir: &Ir, op: Op) -> Option<(Value, Option<Value>)> {
+    let of_load = op.view::<Load>(ir).map(|load| (load.ptr(ir), load.mask(ir)));
+    let of_copy = op.view::<AsyncCopy>(ir).map(|copy| (copy.src(ir), copy.mask(ir)));
+    of_load.or(of_copy).or(op.view::<Store>(ir).map(|store| (store.ptr(ir), store.mask(ir))))
+}
+
+/// The tensor or the buffer that holds the data.
+fn tile_of(ir: &Ir, op: Op) -> Value {
+    match op.opcode(ir) {
+        Opcode::Load | Opcode::DescriptorLoad => op.result(ir),
+        _ => memdesc_operands(ir, op).last().unwrap_or_else(|| op.operand(ir, 1)),
+    }
+}

@@ -1,0 +1,59 @@
+//! `warploom explain`: what the compiler made of a kernel, why, and what to change.
+//!
+//! Nothing here decides anything. A [`Trace`] keeps the IR at a few points of a real compile, each section of the
+//! [`Report`] is read from it, and the reasons are the passes' own remarks and pure functions.
+
+mod accesses;
+mod advice;
+mod conversions;
+mod dots;
+mod html;
+mod layouts;
+mod pictures;
+mod promises;
+mod prose;
+mod report;
+mod shared;
+mod trace;
+
+use std::path::{Path, PathBuf};
+
+use warploom_tools::failure::{Failure, Result};
+use warploom_tools::files;
+
+use crate::compile::Flags;
+use crate::device::DEFAULT_TARGET;
+use report::Report;
+use trace::Trace;
+
+#[derive(clap::Args)]
+pub struct Command {
+    /// Triton IR, or - for standard input
+    kernel: PathBuf,
+    #[command(flatten)]
+    flags: Flags,
+    /// Write JSON in place of text, to FILE or to standard output
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+    json: Option<PathBuf>,
+    /// Write one page with pictures in place of text, to FILE or to standard output
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
+    html: Option<PathBuf>,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        if self.json.is_some() && self.json == self.html {
+            return Err(Failure::new("--json and --html would write to the same place; give each a file"));
+        }
+        let (source, file) = (files::read_text(&self.kernel)?, self.kernel.to_string_lossy());
+        let options = self.flags.for_pipeline(self.flags.target(&source).unwrap_or(DEFAULT_TARGET));
+        let trace = Trace::record(&source, &file, options);
+        let report = Report::new(&trace.map_err(|fault| Failure::rendered(fault.render(&file, &source)))?, &file);
+
+        let json = self.json.as_deref().map(|path| (path, report.to_json()));
+        let html = self.html.as_deref().map(|path| (path, html::page(&report)));
+        let outputs: Vec<(&Path, &[u8])> =
+            json.iter().chain(&html).map(|(path, text)| (*path, text.as_bytes())).collect();
+        if outputs.is_empty() { files::print(prose::text(&report)) } else { files::write_together(&outputs) }
+    }
+}

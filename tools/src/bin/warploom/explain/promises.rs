@@ -1,0 +1,90 @@
+//! Which promises about parameters would widen an access, found by making them and asking the analysis again.
+
+use std::cell::OnceCell;
+
+use warploom_dialect::{AttrKind, Ir, NamedAttrs, Type, Value, ValueDef};
+use warploom_passes::analysis::axis::{AxisAnalysis, DIVISIBILITY, MAX_ACCESS_BYTES};
+
+/// Each costs an analysis of the whole kernel.
+const MAX_TRIED: usize = 64;
+
+pub struct Promises<'a> {
+    ir: &'a Ir,
+    axis: AxisAnalysis,
+    trials: OnceCell<Option<Trials>>,
+}
+
+struct Trials {
+    /// With each parameter promised to be a multiple of the widest access.
+    with_all: AxisAnalysis,
+    with_all_but: Vec<(Value, AxisAnalysis)>,
+}
+
+impl<'a> Promises<'a> {
+    pub fn new(ir: &'a Ir) -> Self {
+        Self { ir, axis: AxisAnalysis::new(ir), trials: OnceCell::new() }
+    }
+
+    /// With only the promises that the kernel makes.
+    pub fn axis(&self) -> &AxisAnalysis {
+        &self.axis
+    }
+
+    /// The change to the parameters that makes an access widest, if any makes it wider.
+    pub fn that_widen(&self, pointers: Value, mask: Option<Value>, dim: usize) -> Option<String> {
+        let width = |axis: &AxisAnalysis| axis.access_width(self.ir, pointers, mask, dim);
+        let trials = self.trials.get_or_init(|| self.try_all()).as_ref()?;
+        let needed = trials.with_all_but.iter().filter(|(_, without)| width(without) < width(&trials.with_all));
+        let names: Vec<String> =
+            needed.map(|&(parameter, _)| format!("`{}`", parameter_name(self.ir, parameter))).collect();
+        let subject = match names.split_last()? {
+            (only, []) => format!("{only} is a multiple"),
+            (last, others) => format!("{} and {last} are multiples", others.join(", ")),
+        };
+        Some(format!("promise that {subject} of {MAX_ACCESS_BYTES} (tt.divisibility), padding the data if need be"))
+    }
+
+    fn try_all(&self) -> Option<Trials> {
+        let ir = self.ir;
+        let can_gain = |parameter: &Value| {
+            let is_number = parameter.ty(ir).as_int(ir).is_some_and(|bits| bits > 1);
+            (is_number || parameter.ty(ir).pointee(ir).is_some())
+                && self.axis.of(*parameter).divisibility(0) < MAX_ACCESS_BYTES
+        };
+        let parameters = ir.kernel().ok()?.entry(ir)?.args(ir);
+        let open: Vec<Value> = parameters.iter().copied().filter(can_gain).take(MAX_TRIED).collect();
+        let all_but = |left_out: Value| Some((left_out, self.analyse(|it| it != left_out && open.contains(&it))?));
+        Some(Trials {
+            with_all: self.analyse(|parameter| open.contains(&parameter))?,
+            with_all_but: open.iter().copied().map(all_but).collect::<Option<_>>()?,
+        })
+    }
+
+    fn analyse(&self, is_promised: impl Fn(Value) -> bool) -> Option<AxisAnalysis> {
+        let (ir, kernel) = (&mut self.ir.clone(), self.ir.kernel().ok()?);
+        let divisor = ir.splat_attr(Type::I32, MAX_ACCESS_BYTES.into());
+        let given = kernel.arg_attrs(self.ir).map(|attr| attr.kind(self.ir));
+        let mut all = Vec::new();
+        for (index, &parameter) in kernel.entry(self.ir)?.args(self.ir).iter().enumerate() {
+            let mut attrs = match given {
+                Some(AttrKind::Array(given)) if let AttrKind::Dictionary(attrs) = given[index].kind(self.ir) => {
+                    attrs.clone()
+                }
+                _ => NamedAttrs::new(),
+            };
+            if is_promised(parameter) {
+                ir.insert_attr(&mut attrs, DIVISIBILITY, divisor);
+            }
+            all.push(ir.intern_attr(AttrKind::Dictionary(attrs)));
+        }
+        let all = ir.intern_attr(AttrKind::Array(all));
+        kernel.set_arg_attrs(ir, Some(all));
+        Some(AxisAnalysis::new(ir))
+    }
+}
+
+/// Its name in the source, or else the one that MLIR prints.
+pub fn parameter_name(ir: &Ir, parameter: Value) -> String {
+    let (ValueDef::Argument(_, index) | ValueDef::Result(_, index)) = parameter.def(ir);
+    parameter.location(ir).loc.name(ir).map_or_else(|| format!("%arg{index}"), Into::into)
+}

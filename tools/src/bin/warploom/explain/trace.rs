@@ -1,0 +1,205 @@
+//! One compile, with the IR kept at the points that explain it, and each op traced to the one that it stands for.
+
+use std::collections::{BTreeMap, HashSet};
+
+use warploom_dialect::ops::{For, ResidentBlocks};
+use warploom_dialect::{Diagnostic, FilePosition, Ir, LocKind, Location, Op, Opcode, parse, verify};
+use warploom_lowering::{Lowered, lower};
+use warploom_passes::allocate_shared::Plan;
+use warploom_passes::manager::{Observer, PassManager};
+use warploom_passes::pipeline::{self, Options, PLACEMENT};
+use warploom_passes::registry::Pass;
+
+use super::report::{Place, Remark};
+
+/// An op of the kernel as it was written, by its number in the order of the text.
+///
+/// The number is put in place of the op's offset, which passes hand on to all that they make of it. Unlike the offset, it
+/// tells apart the copies of an inlined function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Site(u32);
+
+impl Site {
+    pub fn of(ir: &Ir, op: Op) -> Self {
+        Self(op.location(ir).offset.unwrap_or(0))
+    }
+}
+
+pub struct Trace {
+    pub options: Options,
+    /// With calls inlined, and nothing else done.
+    pub written: Ir,
+    /// With layouts, and before any loop is scheduled.
+    pub laid_out: Ir,
+    /// What PTX was written from.
+    pub last: Ir,
+    pub lowered: Lowered,
+    pub shared: Plan,
+    /// The compiler's refusal of a kernel that needs too much shared memory.
+    pub overflow: Option<String>,
+    /// The dots that are computed transposed.
+    pub swapped: HashSet<Site>,
+    pub remarks: BTreeMap<Site, Vec<Remark>>,
+    /// Of each site, with its line.
+    sites: Vec<(Op, Option<usize>)>,
+}
+
+#[derive(Default)]
+struct Watcher {
+    laid_out: Option<Ir>,
+    dots_before_swap: HashSet<Op>,
+    swapped: HashSet<Site>,
+    is_allocating: bool,
+}
+
+impl Observer for Watcher {
+    fn before(&mut self, pass: &Pass, ir: &Ir) {
+        self.is_allocating = *pass == Pass::AllocateShared;
+        if let Pass::SwapOperands { .. } = pass {
+            self.dots_before_swap = find(ir, is_dot).into_iter().collect();
+        }
+    }
+
+    fn after(&mut self, pass: &Pass, ir: &Ir) {
+        match pass {
+            Pass::AssignLayouts => self.laid_out = Some(ir.clone()),
+            Pass::SwapOperands { .. } => {
+                let new = find(ir, is_dot).into_iter().filter(|dot| !self.dots_before_swap.contains(dot));
+                self.swapped = new.map(|dot| Site::of(ir, dot)).collect();
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Trace {
+    pub fn record(source: &str, file: &str, options: Options) -> Result<Self, Diagnostic> {
+        let mut ir = parse(source, file)?;
+        verify(&ir)?;
+        warploom_passes::inline::run(&mut ir)?;
+        let (ops, offsets): (Vec<Op>, Vec<Option<u32>>) = number_sites(&mut ir).into_iter().unzip();
+        let breaks: Vec<usize> = source.match_indices('\n').map(|(index, _)| index).collect();
+        let line = |offset: &Option<u32>| offset.map(|offset| 1 + breaks.partition_point(|&at| at < offset as usize));
+        let sites = ops.into_iter().zip(offsets.iter().map(line)).collect();
+        Self::compile(ir, options, sites).map_err(|fault| with_offsets(fault, &offsets))
+    }
+
+    fn compile(mut ir: Ir, options: Options, sites: Vec<(Op, Option<usize>)>) -> Result<Self, Diagnostic> {
+        let (written, mut watcher, mut diagnostics) = (ir.clone(), Watcher::default(), Vec::new());
+        let mut manager =
+            PassManager { ir: &mut ir, diagnostics: &mut diagnostics, observer: &mut watcher, verify_each: false };
+        let overflow = match pipeline::run_in(&mut manager, &options) {
+            Ok(()) => None,
+            Err(fault) if watcher.is_allocating => Some(go_on_regardless(&mut ir, fault)?),
+            Err(fault) => return Err(fault),
+        };
+
+        let mut remarks = BTreeMap::<Site, Vec<Remark>>::new();
+        for diagnostic in diagnostics {
+            let (here, remark) = (remarks.entry(Site(diagnostic.offset.unwrap_or(0))).or_default(), diagnostic.into());
+            if !here.contains(&remark) {
+                here.push(remark);
+            }
+        }
+        let (lowered, shared) = (lower(verify(&ir)?)?, Plan::new(&ir)?);
+        let (laid_out, swapped) = (watcher.laid_out.expect("every pipeline assigns layouts"), watcher.swapped);
+        Ok(Self { options, written, laid_out, last: ir, lowered, shared, overflow, swapped, remarks, sites })
+    }
+
+    /// The op in [`Self::written`].
+    pub fn op(&self, site: Site) -> Op {
+        self.sites[site.0 as usize].0
+    }
+
+    pub fn remarks_on(&self, site: Site) -> Vec<Remark> {
+        self.remarks.get(&site).cloned().unwrap_or_default()
+    }
+
+    pub fn place(&self, site: Site, file: &str) -> Place {
+        let (ir, (op, line)) = (&self.written, self.sites[site.0 as usize]);
+        let mut loc = op.location(ir).loc;
+        let source = loc.file_position(ir).filter(|position| position.file != file);
+        while let LocKind::CallSite { callee, .. } = *loc.kind(ir) {
+            loc = callee;
+        }
+        Place {
+            line,
+            op: op.name(ir),
+            name: loc.name(ir).map(Into::into),
+            source: source.map(|FilePosition { file, line, column }| format!("{file}:{line}:{column}")),
+        }
+    }
+}
+
+impl From<Diagnostic> for Remark {
+    /// A message gives its way out in a note, or after a semicolon.
+    fn from(Diagnostic { message, notes, .. }: Diagnostic) -> Self {
+        match (notes.into_iter().next(), message.split_once("; ")) {
+            (Some(note), _) => Self { text: message, change: Some(note.message) },
+            (None, Some((cause, way_out))) => Self { text: cause.into(), change: Some(way_out.into()) },
+            (None, None) => Self { text: message, change: None },
+        }
+    }
+}
+
+/// Ends a pipeline that `refusal` stopped, as if shared memory had no end. Returns the refusal's text.
+fn go_on_regardless(ir: &mut Ir, refusal: Diagnostic) -> Result<String, Diagnostic> {
+    let plan = Plan::new(ir)?;
+    if i32::try_from(plan.total).is_err() {
+        return Err(refusal);
+    }
+    plan.apply(ir);
+    let rest: Vec<Pass> = PLACEMENT.iter().copied().skip_while(|&pass| pass != Pass::AllocateShared).skip(1).collect();
+    PassManager { ir, diagnostics: &mut Vec::new(), observer: &mut (), verify_each: false }.run(&rest)?;
+    Ok(refusal.message)
+}
+
+/// Returns the op of each site, and the offset that it had.
+fn number_sites(ir: &mut Ir) -> Vec<(Op, Option<u32>)> {
+    let ops = std::iter::once(ir.root()).chain(ir.root().descendants(ir));
+    let sites: Vec<_> = ops.map(|op| (op, op.location(ir).offset)).collect();
+    for (number, &(op, _)) in (0..).zip(&sites) {
+        ir.set_location(op, Location { offset: Some(number), ..op.location(ir) });
+        for arg in op.blocks(ir).flat_map(|block| block.args(ir)).copied().collect::<Vec<_>>() {
+            ir.set_value_location(arg, Location { offset: Some(number), ..arg.location(ir) });
+        }
+    }
+    sites
+}
+
+fn with_offsets(diagnostic: Diagnostic, offsets: &[Option<u32>]) -> Diagnostic {
+    Diagnostic {
+        offset: diagnostic.offset.and_then(|site| offsets[site as usize]),
+        notes: diagnostic.notes.into_iter().map(|note| with_offsets(note, offsets)).collect(),
+        ..diagnostic
+    }
+}
+
+/// In the order of the text.
+pub fn find(ir: &Ir, wanted: fn(Opcode) -> bool) -> Vec<Op> {
+    ir.root().descendants(ir).into_iter().filter(|op| wanted(op.opcode(ir))).collect()
+}
+
+pub fn by_site(ir: &Ir, wanted: fn(Opcode) -> bool) -> BTreeMap<Site, Vec<Op>> {
+    let mut groups = BTreeMap::<Site, Vec<Op>>::new();
+    find(ir, wanted).into_iter().for_each(|op| groups.entry(Site::of(ir, op)).or_default().push(op));
+    groups
+}
+
+pub fn is_dot(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(opcode, Dot | DotScaled | WarpGroupDot | TcGen5Mma | TcGen5MmaScaled)
+}
+
+pub fn is_loop(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::For | Opcode::While)
+}
+
+/// The loops around `op`, but for one that only takes a thread block from one program to the next.
+pub fn loop_depth(ir: &Ir, op: Op) -> usize {
+    let is_the_grid = |outer: &Op| {
+        let step = outer.view::<For>(ir).map(|for_op| for_op.step(ir));
+        step.is_some_and(|step| step.producer::<ResidentBlocks>(ir).is_some())
+    };
+    op.ancestors(ir).skip(1).filter(|outer| is_loop(outer.opcode(ir)) && !is_the_grid(outer)).count()
+}
