@@ -23,7 +23,7 @@ pub(crate) mod waits;
 pub(crate) mod writes;
 
 use warploom_dialect::ops::{For, Load};
-use warploom_dialect::{Diagnostic, Ir, Op, Opcode};
+use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
 
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
@@ -64,7 +64,7 @@ pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> R
 
 pub(crate) fn candidates(ir: &Ir, num_stages: u32) -> Vec<For> {
     let mut loops = ir.root().find_all::<For>(ir);
-    loops.retain(|&op| is_candidate(ir, op) && stages_of(ir, op, num_stages) >= 2);
+    loops.retain(|&op| obstacle(ir, op, num_stages).is_none());
     loops
 }
 
@@ -84,17 +84,35 @@ pub(crate) fn may_stage(ir: &Ir, axis: &AxisAnalysis, load: Load) -> bool {
     access::as_copy(ir, axis, load).is_ok() && !(is_vector && has_producer())
 }
 
-/// An innermost loop with a dot.
-fn is_candidate(ir: &Ir, op: For) -> bool {
-    let (mut has_dot, mut is_innermost) = (false, true);
+/// Why a load in a loop is not even considered for a ring. Of those that are, the pass itself says why it declines.
+pub fn why_not(ir: &Ir, load: Op, num_stages: u32, target: Target) -> Option<Diagnostic> {
+    let around = load.ancestors(ir).find(|op| matches!(op.opcode(ir), Opcode::For | Opcode::While))?;
+    let why = match around.view::<For>(ir) {
+        None => "its loop is not a counted one; write it as a `for`",
+        Some(_) if !target.has_cp_async() => "this GPU has no asynchronous copies",
+        Some(for_op) => obstacle(ir, for_op, num_stages)
+            .or((load.parent(ir) != Some(around)).then_some("it is under a condition; give it a mask instead"))?,
+    };
+    Some(load.remark(ir, format!("this load is not pipelined: {why}")))
+}
+
+/// What keeps a loop from being pipelined: it must be an innermost one with a dot.
+fn obstacle(ir: &Ir, op: For, num_stages: u32) -> Option<&'static str> {
+    let (mut has_dot, mut found) = (false, None);
     op.walk(ir, &mut |inner: Op| match inner.opcode(ir) {
         Opcode::Dot | Opcode::WarpGroupDot | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled => has_dot = true,
-        Opcode::For | Opcode::While => is_innermost = false,
-        // Pipelined already, by whoever wrote it.
+        Opcode::For | Opcode::While => found = Some("its loop is not an innermost one"),
         Opcode::AsyncCommit | Opcode::AsyncWait | Opcode::WarpGroupDotWait | Opcode::WaitBarrier => {
-            is_innermost = false
+            found = Some("whoever wrote its loop has pipelined that already")
         }
         _ => {}
     });
-    is_innermost && (has_dot || op.attr(ir, LOOP_STAGES).is_some())
+    found.or(match op.get::<u32>(ir, LOOP_STAGES) {
+        Some(..2) => Some("its loop asks for one stage; give the loop a `num_stages` of 2 or more"),
+        None if !has_dot && op.attr(ir, LOOP_STAGES).is_none() => {
+            Some("its loop has no dot; give the loop a `num_stages` of its own, as with tl.range")
+        }
+        None if num_stages < 2 => Some("there is only one stage; use --num-stages 2 or more"),
+        _ => None,
+    })
 }

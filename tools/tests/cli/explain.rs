@@ -59,10 +59,10 @@ fn it_agrees_with_the_ptx() {
 
         let source = folder.text("k.ttir");
         let lines_with =
-            |op: &str| (1..).zip(source.lines()).filter(|(_, line)| line.contains(op)).map(|(n, _)| n).collect();
+            |op: &'static str| (1..).zip(source.lines()).filter(move |(_, line)| line.contains(op)).map(|(n, _)| n);
         for (list, op) in [("dots", " tt.dot"), ("loads", " tt.load "), ("stores", " tt.store ")] {
             let lines: Vec<u64> = each(&report[list], "place").map(|place| place["line"].as_u64().unwrap()).collect();
-            assert_eq!(lines, lines_with(op) as Vec<u64>, "{name}: {list}");
+            assert_eq!(lines, lines_with(op).collect::<Vec<u64>>(), "{name}: {list}");
         }
         each(&report["dots"], "instruction").for_each(|it| assert_contains(&ptx, &[it.as_str().unwrap()]));
 
@@ -238,7 +238,7 @@ fn files_are_written_whole_or_not_at_all() {
     folder.fails("explain shift.ttir --json --html", &["the same place"]);
     folder.fails("explain shift.ttir --num-warps 3 --html new.html", &["power of two"]);
     // An error from deep in the pipeline still has its own line.
-    let unlowerable = SHIFT.replace("tt.return", "%x = arith.constant 1.0 : f32\n%y = tt.extern_elementwise %x {libname = \"\", libpath = \"\", pure = false, symbol = \"unheard_of\"} : (f32) -> f32\ntt.return");
+    let unlowerable = SHIFT.replace("tt.return", "%unit = arith.constant 1.0 : f32\n%odd = tt.extern_elementwise %unit {libname = \"\", libpath = \"\", pure = false, symbol = \"unheard_of\"} : (f32) -> f32\ntt.return");
     let line = 1 + unlowerable.lines().position(|line| line.contains("unheard_of")).unwrap();
     folder.write("bad.ttir", unlowerable);
     folder.fails("explain bad.ttir --html new.html", &[&format!("bad.ttir:{line}:"), "unheard_of"]);

@@ -12,7 +12,7 @@ use super::layouts::Layouts;
 use super::promises::{Promises, parameter_name};
 use super::prose::count;
 use super::report::{Access, Method, Pipelining, Remark};
-use super::trace::{Site, Trace, by_site, loop_depth};
+use super::trace::{Site, Trace, by_site, is_in_producer, loop_depth};
 
 fn is_access(opcode: Opcode) -> bool {
     use Opcode::*;
@@ -58,7 +58,7 @@ impl Reader<'_> {
         let buffer = memdesc_operands(ir, op).last().and_then(|buffer| allocation_of(ir, buffer));
         let ring = buffer.filter(|buffer| buffer.attr(ir, STAGES).is_some());
         let pipelining = match ring {
-            Some(_) if op.ancestors(ir).any(|outer| outer.opcode(ir) == Opcode::Specialize) => Pipelining::Producer,
+            Some(_) if is_in_producer(ir, op) => Pipelining::Producer,
             Some(_) => Pipelining::Ring,
             None if op.opcode(ir) == Opcode::Load && ops.iter().any(|other| depth(other) < depth(&op)) => {
                 Pipelining::Registers

@@ -194,7 +194,7 @@ fn time_axis(memory: &SharedMemory) -> impl Fn(u32) -> f64 {
 
 /// Each buffer as a box: its bytes upward, and its life from left to right.
 pub fn lifetimes(out: &mut impl Write, memory: &SharedMemory) -> fmt::Result {
-    const LEFT: f64 = 84.0;
+    const LEFT: f64 = 96.0;
     const WIDTH: f64 = 960.0;
     const HEIGHT: f64 = 260.0;
     /// One row of text, and about one of its characters.
@@ -219,7 +219,10 @@ pub fn lifetimes(out: &mut impl Write, memory: &SharedMemory) -> fmt::Result {
         let (left, upper) = (x(it.ops[0]), ROW * (around(it.ops) - 1) as f64);
         let (width, height) = (x(it.ops[1] + 1) - left, bottom - upper);
         write!(out, r#"<rect class="loop" x="{left:.1}" y="{upper}" width="{width:.1}" height="{height}"/>"#)?;
-        let name = label([it.line.map_or("loop".into(), |line| format!("loop at line {line}")), "loop".into()], width);
+        let name = label(
+            [it.line.map_or("loop over programs".into(), |line| format!("loop at line {line}")), "loop".into()],
+            width,
+        );
         writeln!(out, r#"<text x="{:.1}" y="{}">{}</text>"#, left + 4.0, upper + 13.0, name.unwrap_or_default())?;
     }
     for (number, buffer) in memory.buffers.iter().enumerate() {

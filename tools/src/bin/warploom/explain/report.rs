@@ -212,6 +212,7 @@ pub struct Transfer {
 
 #[derive(Serialize)]
 pub struct Loop {
+    /// The loop over programs has none.
     pub line: Option<usize>,
     pub ops: [u32; 2],
 }

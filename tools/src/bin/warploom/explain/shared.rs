@@ -11,7 +11,7 @@ use warploom_passes::pipeline_loops::STAGES;
 
 use super::layouts::Layouts;
 use super::report::{Buffer, Loop, Purpose, SharedMemory, Transfer};
-use super::trace::{Site, Trace, is_loop};
+use super::trace::{Site, Trace, is_in_producer, is_loop, is_the_grid};
 
 pub fn describe(trace: &Trace, file: &str, layouts: &mut Layouts) -> SharedMemory {
     let (ir, plan, target) = (&trace.last, &trace.shared, trace.options.target);
@@ -31,11 +31,13 @@ pub fn describe(trace: &Trace, file: &str, layouts: &mut Layouts) -> SharedMemor
                 transfers.push(transfer);
             }
         }
-        // A store's buffer has the place of the tile, but it is the store that needs it.
-        let store = users.iter().find(|user| user.opcode(ir) == Opcode::TmaStore);
+        // A store, or the loop that waits at an mbarrier, says more of why the buffer is there than its own place does.
+        let purpose = purpose(ir, op, users);
+        let telling = if purpose == Purpose::Barriers { Opcode::WaitBarrier } else { Opcode::TmaStore };
+        let cause = users.iter().copied().find(|user| user.opcode(ir) == telling).unwrap_or(op);
         Buffer {
-            place: trace.place(Site::of(ir, *store.unwrap_or(&op)), file),
-            purpose: purpose(ir, op, users),
+            place: trace.place(Site::of(ir, cause), file),
+            purpose,
             shape: ty.map(|ty| ty.slots(ir).1.into()),
             element: ty.map(|ty| ty.element.display(ir)),
             offset,
@@ -46,17 +48,21 @@ pub fn describe(trace: &Trace, file: &str, layouts: &mut Layouts) -> SharedMemor
         }
     };
     let span = |(first, &op): (u32, &Op)| Loop {
-        line: trace.place(Site::of(ir, op), file).line,
+        line: trace.place(Site::of(ir, op), file).line.filter(|_| !is_the_grid(ir, op)),
         ops: [first, first + op.descendants(ir).len() as u32],
     };
+    let mut buffers: Vec<Buffer> = plan.intervals.iter().zip(&plan.offsets).map(buffer).collect();
+    buffers.sort_by_key(|buffer| matches!(buffer.purpose, Purpose::Barriers | Purpose::TensorMap));
+    // The producer's loops are copies that run beside these.
+    let is_listed = |&(_, &op): &(u32, &Op)| is_loop(op.opcode(ir)) && !is_in_producer(ir, op);
     SharedMemory {
         bytes: plan.total,
         limit: target.shared_memory,
         fits: trace.overflow.is_none(),
         blocks_per_multiprocessor: target.blocks_fitting(plan.total),
-        buffers: plan.intervals.iter().zip(&plan.offsets).map(buffer).collect(),
+        buffers,
         ops: ops.len() as u32,
-        loops: (0..).zip(&ops).filter(|(_, op)| is_loop(op.opcode(ir))).map(span).collect(),
+        loops: (0..).zip(&ops).filter(is_listed).map(span).collect(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use warploom_dialect::ops::{For, ResidentBlocks};
+use warploom_dialect::ops::{For, ResidentBlocks, Specialize};
 use warploom_dialect::{Diagnostic, FilePosition, Ir, LocKind, Location, Op, Opcode, parse, verify};
 use warploom_lowering::{Lowered, lower};
 use warploom_passes::allocate_shared::Plan;
@@ -195,11 +195,17 @@ pub fn is_loop(opcode: Opcode) -> bool {
     matches!(opcode, Opcode::For | Opcode::While)
 }
 
-/// The loops around `op`, but for one that only takes a thread block from one program to the next.
+/// Whether `op` is the loop that takes a resident thread block from one program to the next.
+pub fn is_the_grid(ir: &Ir, op: Op) -> bool {
+    op.view::<For>(ir).is_some_and(|op| op.step(ir).producer::<ResidentBlocks>(ir).is_some())
+}
+
+pub fn is_in_producer(ir: &Ir, op: Op) -> bool {
+    let roles = op.ancestors(ir).find_map(|outer| outer.view::<Specialize>(ir));
+    roles.is_some_and(|roles| op.ancestor_in(ir, roles.producer(ir).entry(ir)).is_some())
+}
+
+/// The program's own loops around `op`.
 pub fn loop_depth(ir: &Ir, op: Op) -> usize {
-    let is_the_grid = |outer: &Op| {
-        let step = outer.view::<For>(ir).map(|for_op| for_op.step(ir));
-        step.is_some_and(|step| step.producer::<ResidentBlocks>(ir).is_some())
-    };
-    op.ancestors(ir).skip(1).filter(|outer| is_loop(outer.opcode(ir)) && !is_the_grid(outer)).count()
+    op.ancestors(ir).skip(1).filter(|&outer| is_loop(outer.opcode(ir)) && !is_the_grid(ir, outer)).count()
 }
