@@ -49,7 +49,7 @@ pub struct Parameters(pub(crate) Vec<Parameter>);
 
 impl Default for Parameters {
     fn default() -> Self {
-        Self(Vec::with_capacity(24))
+        Self(Vec::with_capacity(32))
     }
 }
 

@@ -22,6 +22,8 @@ struct Machine {
     latency: f64,
     /// Launching, filling the pipeline, and draining the last stores.
     launch: f64,
+    /// The part of that which is hidden if an SM has room for the next kernel's block while this one ends.
+    hidden_launch: f64,
     /// What a cluster adds to that, for each doubling.
     cluster_launch: f64,
     /// A small kernel behind another.
@@ -51,6 +53,7 @@ const H100: Machine = Machine {
     shared_bytes: 128.0,
     latency: 0.9,
     launch: 2.0,
+    hidden_launch: 0.5,
     cluster_launch: 0.15,
     dependent_launch: 1.5,
     step_clocks: 16.0,
@@ -159,7 +162,8 @@ pub fn microseconds(workload: &Workload, tiling: &Tiling, device: &Device) -> f6
     let results = [workload.batches, workload.m, workload.n].map(f64::from).iter().product::<f64>();
     let summing =
         machine.dependent_launch + 2.0 * results * f64::from(tiling.splits) * stored_bytes / (machine.l2_bytes / 2.0);
-    let launch = machine.launch + machine.cluster_launch * ctas.log2();
+    let hidden = if per_sm > share && device.target.has_dependent_launch() { machine.hidden_launch } else { 0.0 };
+    let launch = machine.launch - hidden + machine.cluster_launch * ctas.log2();
     launch + fill + main_loop + epilogues + if tiling.splits > 1 { summing } else { 0.0 }
 }
 

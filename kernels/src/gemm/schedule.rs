@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Tile, Tiling, Workload};
+use super::{Divisor, Tile, Tiling, Workload};
 use crate::dsl::{Kernel, Val};
 use crate::{Device, Parameters};
 
@@ -11,9 +11,20 @@ use crate::{Device, Parameters};
 /// Tiles that run at the same time should share their operands in L2. So they go down the columns of a band of `band`
 /// rows, and every other band runs backwards, to start with the columns that the last one ended with.
 pub fn banded<'k>(index: Val<'k>, [rows, columns]: [Val<'k>; 2], band: Val<'k>) -> [Val<'k>; 2] {
-    let (number, within) = index.div_rem(band * columns);
+    in_bands(index, columns, band, (band * columns).into(), |top| (rows - top).min(band).into())
+}
+
+/// `area` is the tiles in a whole band, and `height` gives the rows of the band that starts at a row.
+fn in_bands<'k>(
+    index: Val<'k>,
+    columns: Val<'k>,
+    band: Val<'k>,
+    area: Divisor<'k>,
+    height: impl Fn(Val<'k>) -> Divisor<'k>,
+) -> [Val<'k>; 2] {
+    let (number, within) = area.divide(index);
     let top = number * band;
-    let (column, row) = within.div_rem((rows - top).min(band));
+    let (column, row) = height(top).divide(within);
     [top + row, (number & 1).equals(0).select(column, columns - 1 - column)]
 }
 
@@ -69,25 +80,35 @@ impl Schedule {
     }
 
     pub fn declare(&self, parameters: &mut Parameters) {
+        let ([rows, columns], band) = (self.tiles, self.band());
         parameters.size("items", self.items() as u32, 1);
-        parameters.size("tile_rows", self.tiles[0], 1);
-        parameters.size("tile_columns", self.tiles[1], 1);
-        parameters.size("band", self.band(), 1);
+        parameters.size("tile_rows", rows, 1);
+        parameters.size("tile_columns", columns, 1);
         parameters.size("steps", self.steps, 1);
-        if self.batches > 1 {
-            parameters.size("batches", self.batches, 1);
+        Divisor::declare("band", band, parameters);
+        Divisor::declare("last_band", rows % band, parameters);
+        Divisor::declare("band_tiles", band.saturating_mul(columns), parameters);
+        if self.has_planes() {
+            Divisor::declare("plane_tiles", rows.saturating_mul(columns), parameters);
         }
+    }
+
+    /// Whether each tile is visited for several batches or splits.
+    fn has_planes(&self) -> bool {
+        self.batches > 1 || self.tiling.splits > 1
     }
 
     /// Runs `body` for each item of this program.
     pub fn for_each<'k>(&self, k: &'k Kernel, body: impl FnOnce(Item<'k>)) {
         let Tiling { tile_m, tile_n, splits, persistent, .. } = self.tiling;
         let run = |index: Val<'k>| {
-            let (tiles, steps) = ([k.param("tile_rows"), k.param("tile_columns")], k.param("steps"));
-            let has_planes = self.batches > 1 || splits > 1;
-            let (plane, index) = if has_planes { index.div_rem(tiles[0] * tiles[1]) } else { (k.int(0), index) };
+            let [rows, columns, steps] = ["tile_rows", "tile_columns", "steps"].map(|name| k.param(name));
+            let [band, last_band, area] = ["band", "last_band", "band_tiles"].map(|name| Divisor::bind(k, name));
+            let (plane, index) =
+                if self.has_planes() { Divisor::bind(k, "plane_tiles").divide(index) } else { (k.int(0), index) };
             let (batch, split) = if splits > 1 { plane.div_rem(splits) } else { (plane, k.int(0)) };
-            let [row, column] = banded(index, tiles, k.param("band"));
+            let height = |top: Val<'k>| band.or((rows - top).ge(band.value), last_band);
+            let [row, column] = in_bands(index, columns, band.value, area, height);
             let share = steps.div_ceil(splits);
             let steps = if splits > 1 { split * share..((split + 1) * share).min(steps) } else { k.int(0)..steps };
             body(Item { at: Tile { batch, row: row * tile_m, column: column * tile_n }, split, steps });

@@ -13,12 +13,14 @@ const REGISTERS_PER_SM: u32 = 65_536;
 const SHARED_PER_BLOCK: u32 = 1024;
 /// Barriers, and padding to the alignment of swizzled buffers.
 const SHARED_OVERHEAD: u32 = 1024;
-/// The least that the epilogue needs for a piece of the output, when the rings stay in use beside it.
-const OUTPUT_PIECE_BYTES: u32 = 32 * 1024;
+/// For each warp, the least piece of the output that passes through shared memory beside rings that stay in use.
+const OUTPUT_PIECE_BYTES: u32 = 2048;
 /// For addresses, counters and operand fragments.
 const OTHER_REGISTERS: u32 = 56;
 const MAX_REGISTERS: u32 = 232;
 const PRODUCER_WARPS: u32 = 4;
+const PRODUCER_REGISTERS: u32 = 40;
+const MAX_BLOCKS_PER_SM: u32 = 4;
 const MAX_SPLITS: u32 = 32;
 
 /// The greatest M that shares a tuning result with `m`: a power of two up to 128, then four to each doubling.
@@ -92,7 +94,8 @@ impl Tiling {
         };
         let output_bytes = if self.splits > 1 { workload.sum_bytes() } else { workload.output_bytes };
         let (rings, output) = (slots * step + staged, rows * columns * output_bytes);
-        let both = if self.persistent { rings + output.min(OUTPUT_PIECE_BYTES) } else { rings.max(output) };
+        let piece = output.min(self.warps * OUTPUT_PIECE_BYTES);
+        let both = if self.persistent || has_producer { rings + piece } else { rings.max(output) };
         both + SHARED_OVERHEAD
     }
 
@@ -111,9 +114,9 @@ impl Tiling {
     pub fn blocks_per_sm(&self, workload: &Workload, device: &Device) -> u32 {
         let shared = device.target.shared_memory + SHARED_PER_BLOCK;
         let by_shared = shared / (self.shared_bytes(workload, device) + SHARED_PER_BLOCK);
-        let warps = self.warps + if workload.has_producer(device.target) { PRODUCER_WARPS } else { 0 };
-        let by_registers = REGISTERS_PER_SM / (warps * WARP * self.registers(workload, device));
-        by_shared.min(by_registers).max(1)
+        let producer = if workload.has_producer(device.target) { PRODUCER_WARPS * PRODUCER_REGISTERS } else { 0 };
+        let by_registers = REGISTERS_PER_SM / (WARP * (self.warps * self.registers(workload, device) + producer));
+        by_shared.min(by_registers).clamp(1, MAX_BLOCKS_PER_SM)
     }
 
     /// The programs that run at a time.

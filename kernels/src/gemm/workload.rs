@@ -86,6 +86,6 @@ impl Workload {
 
     /// Whether a warp of its own drives the copy engine.
     pub fn has_producer(&self, target: Target) -> bool {
-        target.has_wgmma() && self.through_registers != [true; 2]
+        target.has_wgmma() && self.through_registers == [false; 2]
     }
 }
