@@ -98,7 +98,6 @@ class SimulatedGpu(nvidia.CudaDriver):
         self.utils = SimpleNamespace(
             get_device_properties=lambda _: dict(max_shared_mem=SHARED_MEMORY[capability], multiprocessor_count=4),
             load_binary=self.load_binary,
-            unload_module=lambda _: None,
             build_signature_metadata=lambda types: types,
             launch=self.launch_annotated,
         )
@@ -117,6 +116,8 @@ class SimulatedGpu(nvidia.CudaDriver):
                 patch(nvidia, name, name)
         else:
             patch(nvidia, "compile_module_from_src", self.generated_launcher)
+        # Kernels outlive this driver, and no other must be asked to unload them.
+        triton.compiler.CompiledKernel.__del__ = lambda _: None
         patch(_launcher, "_driver", lambda: self)
         if torch := sys.modules.get("torch"):
             patch(torch.cuda, "caching_allocator_alloc", self.allocate)
