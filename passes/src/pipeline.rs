@@ -32,7 +32,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
         Pass::ApplyAssumptions,
         Pass::SplitDescriptorParams,
         Pass::ExpandBlockPointers,
-        Pass::ExpandDescriptors { unless_tma: uses_tma(options), num_ctas: options.num_ctas },
+        Pass::ExpandDescriptors { unless_tma: options.uses_tma(), num_ctas: options.num_ctas },
         Pass::ExpandDivisions,
         Pass::ExpandTables,
         Pass::ExpandProducts,
@@ -41,11 +41,6 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
     ];
     passes.extend(options.target.has_tf32().then_some(Pass::F32Dot));
     passes
-}
-
-/// A pair of thread blocks on Blackwell shares its operands in a way of its own.
-fn uses_tma(options: &Options) -> bool {
-    options.target.has_tma() && (options.num_ctas == 1 || options.target.has_wgmma())
 }
 
 fn ttir_passes(options: &Options) -> Vec<Pass> {
@@ -156,6 +151,11 @@ impl Options {
             dependent_launch: given.get("dependent_launch")?,
             host_tensor_maps: given.get("host_tensor_maps")?,
         })
+    }
+
+    /// Whether descriptors go to the copy engine. A pair of thread blocks on Blackwell shares its operands in its own way.
+    pub fn uses_tma(&self) -> bool {
+        self.target.has_tma() && (self.num_ctas == 1 || self.target.has_wgmma())
     }
 
     pub fn validate(&self) -> Result<(), String> {

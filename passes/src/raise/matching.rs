@@ -13,8 +13,8 @@ const UNIT_BYTES: u32 = 16;
 /// A program's number times at most this is taken for its tile's column. A larger step is one between matrices.
 const MAX_COLUMN_STEP: i64 = 1024;
 
-const NOT_AFFINE: &str = "its addresses are not a base plus row times stride plus column; a remainder or a gathered \
-                          index is enough to prevent that, so mask the edges instead";
+const NOT_AFFINE: &str = "its addresses are not a base plus row times stride plus column; if a remainder keeps an \
+                          index in bounds, mask the edges instead";
 const NOT_RECTANGULAR: &str = "its mask is not one upper bound on the rows and one on the columns";
 
 type Matched<T> = Result<T, &'static str>;

@@ -35,8 +35,8 @@ passes! {
     /// Turns tensor descriptors into tensors of pointers and masks, if need be only where the copy engine cannot serve
     ExpandDescriptors { unless_tma: bool = "false", num_ctas: u32 = "1" }
         = "warploom-expand-descriptors" | "triton-rewrite-tensor-descriptor-to-pointer", Any,
-        |ir, _| {
-            let kept = if unless_tma { tma::served(ir, num_ctas.max(1)) } else { Vec::new() };
+        |ir, diagnostics| {
+            let kept = if unless_tma { tma::served(ir, num_ctas.max(1), diagnostics) } else { Vec::new() };
             legalize::windows::run(ir, legalize::windows::Kind::Descriptor, &kept)
         };
 

@@ -8,7 +8,7 @@ pub mod store;
 
 use warploom_dialect::layout::{CtaLayout, Encoding, EncodingKind, Level, NvmmaShared};
 use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, LocalAlloc, MakeDescriptor, Padding};
-use warploom_dialect::{Dims, Ir, Op, Opcode, Traits, Type, TypeKind, Value};
+use warploom_dialect::{Diagnostic, Dims, Ir, Op, Opcode, Traits, Type, TypeKind, Value};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::roots::Root;
@@ -79,7 +79,7 @@ pub fn bytes_in_one_block(ir: &Ir, tensor: Type) -> u64 {
 ///
 /// Its accesses are ordered neither with each other nor with the threads', so memory that is written must be accessed
 /// through one descriptor alone, or through none.
-pub fn served(ir: &Ir, num_ctas: u32) -> Vec<Value> {
+pub fn served(ir: &Ir, num_ctas: u32, remarks: &mut Vec<Diagnostic>) -> Vec<Value> {
     let descriptors = ir.root().find_all::<MakeDescriptor>(ir);
     let accesses = |root: Root| {
         let overlaps = move |&op: &_| Root::accessed_by(ir, op).is_some_and(|other| other.may_overlap(root));
@@ -93,13 +93,23 @@ pub fn served(ir: &Ir, num_ctas: u32) -> Vec<Value> {
     if descriptors.is_empty() {
         return Vec::new();
     }
-    let axis = AxisAnalysis::new(ir);
-    let copyable = descriptors.into_iter().filter(|&op| can_copy_through(ir, &axis, op, num_ctas));
-    copyable.map(|op| op.out(ir)).filter(|&descriptor| is_ordered(descriptor)).collect()
+    let (axis, mut served) = (AxisAnalysis::new(ir), Vec::new());
+    for op in descriptors {
+        let unordered =
+            || (!is_ordered(op.out(ir))).then_some("its memory is written, and accessed in another way too");
+        let Some(why) = obstacle(ir, &axis, op, num_ctas).or_else(unordered) else {
+            served.push(op.out(ir));
+            continue;
+        };
+        remarks.extend(
+            op.out(ir).users(ir).map(|user| user.remark(ir, format!("its descriptor becomes pointers: {why}"))),
+        );
+    }
+    served
 }
 
-/// One that is made in a loop would rewrite its tensor map under copies that are in flight.
-fn can_copy_through(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: u32) -> bool {
+/// What keeps the copy engine from doing all that is asked of a descriptor.
+fn obstacle(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: u32) -> Option<&'static str> {
     // A cluster may cut the rows.
     let narrowest = |block: Type| {
         let mut shape = Dims::from(block.shape(ir));
@@ -108,21 +118,37 @@ fn can_copy_through(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: 
     };
     let Some(block) = block_of(ir, op.out(ir)).filter(|&block| can_move(&narrowest(block), block.element_bits(ir)))
     else {
-        return false;
+        return Some("the copy engine needs blocks of at least 128 bytes, in rows of 16 and at most 5 dimensions");
     };
     let per_unit = MIN_ROW_BYTES / block.element_bytes(ir);
     let is_whole_units = |columns: &Value| axis.of(*columns).element_divisibility() >= per_unit;
-    // A block must start at a whole 16 bytes in its row.
-    let fits = |tile: Value, indices: &[Value]| {
-        tile.shape(ir).last() == block.shape(ir).last() && indices.last().is_some_and(is_whole_units)
-    };
-    let is_load = |user: Op| user.view::<DescriptorLoad>(ir).is_some_and(|load| fits(load.out(ir), load.indices(ir)));
-    let is_store =
-        |user: Op| user.view::<DescriptorStore>(ir).is_some_and(|store| fits(store.src(ir), store.indices(ir)));
-    let (only_loads, only_stores) = (op.out(ir).users(ir).all(is_load), op.out(ir).users(ir).all(is_store));
-    let can_pad = op.padding(ir) == Padding::Zero || block.element_bits(ir) > 8;
-    let is_in_a_loop = op.ancestors(ir).any(|outer| matches!(outer.opcode(ir), Opcode::For | Opcode::While));
-    // A store is cut off at a whole 16 bytes, so in a row of another length it would write past the end.
-    let ends_on_a_unit = op.shape(ir).last().is_some_and(is_whole_units);
-    (only_loads || only_stores && ends_on_a_unit) && can_pad && !is_in_a_loop
+    let users = || op.out(ir).users(ir);
+    let load = |user: Op| user.view::<DescriptorLoad>(ir).map(|load| (load.out(ir), load.indices(ir)));
+    let store = |user: Op| user.view::<DescriptorStore>(ir).map(|store| (store.src(ir), store.indices(ir)));
+    let (only_loads, only_stores) =
+        (users().all(|user| load(user).is_some()), users().all(|user| store(user).is_some()));
+    let accesses = || users().filter_map(|user| load(user).or(store(user)));
+    let rules = [
+        (only_loads || only_stores, "it is used for more than only loads, or only stores, of whole blocks"),
+        (
+            accesses().all(|(tile, _)| tile.shape(ir).last() == block.shape(ir).last()),
+            "a tile has other rows than its block",
+        ),
+        (
+            accesses().all(|(_, indices)| indices.last().is_some_and(is_whole_units)),
+            "a block is not known to start at a multiple of 16 bytes in its row; use tl.multiple_of on the last index",
+        ),
+        // A store is cut off at a whole 16 bytes, so in a row of another length it would write past the end.
+        (
+            only_loads || op.shape(ir).last().is_some_and(is_whole_units),
+            "its rows are not known to be a multiple of 16 bytes long; promise that the last size is a multiple of 16",
+        ),
+        (op.padding(ir) == Padding::Zero || block.element_bits(ir) > 8, "the copy engine cannot pad bytes with NaN"),
+        // It would rewrite its tensor map under copies that are in flight.
+        (
+            !op.ancestors(ir).any(|outer| matches!(outer.opcode(ir), Opcode::For | Opcode::While)),
+            "it is made in a loop; make the descriptor in front of the loop",
+        ),
+    ];
+    rules.into_iter().find_map(|(holds, otherwise)| (!holds).then_some(otherwise))
 }

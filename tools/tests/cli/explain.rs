@@ -120,6 +120,22 @@ fn a_slower_instruction_has_its_reason() {
 }
 
 #[test]
+fn a_descriptor_that_loses_the_copy_engine_says_why() {
+    let folder = with_corpus("persistent_bf16");
+    assert_contains(
+        &folder.succeeds("explain k.ttir --num-warps 8 --target sm_80").0,
+        &["this GPU has no copy engine"],
+    );
+    folder.write("k.ttir", folder.text("k.ttir").replacen("%N: i32 {tt.divisibility = 16 : i32}", "%N: i32", 1));
+    let report = explain(&folder, "--num-warps 8");
+    assert_eq!(
+        (&report["loads"][0]["method"], &report["stores"][0]["method"]),
+        (&json!("copy_engine"), &json!("threads"))
+    );
+    assert_contains(&report["advice"].to_string(), &["promise that the last size is a multiple of 16"]);
+}
+
+#[test]
 fn the_promises_that_it_asks_for_are_enough_and_needed() {
     let folder = with_corpus("matmul_f16_odd");
     let (source, load) =

@@ -74,12 +74,13 @@ impl Reader<'_> {
         }
         remarks.extend(width_bytes.and_then(|bytes| self.narrowness(planned, bytes)));
         let written = trace.op(site).opcode(&trace.written);
-        if matches!(written, Opcode::DescriptorLoad | Opcode::DescriptorStore) && method != Method::CopyEngine {
-            let why = match trace.options.target.has_tma() {
-                true => "the copy engine cannot serve all its uses (docs/lowering.md has the rules)",
-                false => "this GPU has no copy engine",
+        if matches!(written, Opcode::DescriptorLoad | Opcode::DescriptorStore) && !trace.options.uses_tma() {
+            let why = if trace.options.target.has_tma() {
+                "a cluster on this GPU does without the"
+            } else {
+                "this GPU has no"
             };
-            remarks.push(Remark { text: format!("its descriptor became pointers: {why}"), change: None });
+            remarks.push(Remark { text: format!("its descriptor becomes pointers: {why} copy engine"), change: None });
         }
 
         let tile = tile_of(before, planned);

@@ -46,9 +46,12 @@ impl Command {
             return Err(Failure::new("--json and --html would write to the same place; give each a file"));
         }
         let (source, file) = (files::read_text(&self.kernel)?, self.kernel.to_string_lossy());
-        let options = self.flags.for_pipeline(self.flags.target(&source).unwrap_or(DEFAULT_TARGET));
-        let trace = Trace::record(&source, &file, options);
-        let report = Report::new(&trace.map_err(|fault| Failure::rendered(fault.render(&file, &source)))?, &file);
+        let target = self.flags.target(&source).unwrap_or(DEFAULT_TARGET);
+        let trace = Trace::record(&source, &file, self.flags.for_pipeline(target)).map_err(|fault| {
+            // The compiler itself knows the place.
+            self.flags.compile(&source, &self.kernel, target).err().unwrap_or_else(|| Failure::new(fault.message))
+        })?;
+        let report = Report::new(&trace, &file);
 
         let json = self.json.as_deref().map(|path| (path, report.to_json()));
         let html = self.html.as_deref().map(|path| (path, html::page(&report)));

@@ -73,15 +73,15 @@ impl Observer for Watcher {
 }
 
 impl Trace {
+    /// The offset of an error is not one in the text.
     pub fn record(source: &str, file: &str, options: Options) -> Result<Self, Diagnostic> {
         let mut ir = parse(source, file)?;
         verify(&ir)?;
         warploom_passes::inline::run(&mut ir)?;
-        let (ops, offsets): (Vec<Op>, Vec<Option<u32>>) = number_sites(&mut ir).into_iter().unzip();
         let breaks: Vec<usize> = source.match_indices('\n').map(|(index, _)| index).collect();
-        let line = |offset: &Option<u32>| offset.map(|offset| 1 + breaks.partition_point(|&at| at < offset as usize));
-        let sites = ops.into_iter().zip(offsets.iter().map(line)).collect();
-        Self::compile(ir, options, sites).map_err(|fault| with_offsets(fault, &offsets))
+        let line = |offset: u32| 1 + breaks.partition_point(|&at| at < offset as usize);
+        let sites = number_sites(&mut ir).into_iter().map(|(op, offset)| (op, offset.map(line))).collect();
+        Self::compile(ir, options, sites)
     }
 
     fn compile(mut ir: Ir, options: Options, sites: Vec<(Op, Option<usize>)>) -> Result<Self, Diagnostic> {
@@ -165,14 +165,6 @@ fn number_sites(ir: &mut Ir) -> Vec<(Op, Option<u32>)> {
         }
     }
     sites
-}
-
-fn with_offsets(diagnostic: Diagnostic, offsets: &[Option<u32>]) -> Diagnostic {
-    Diagnostic {
-        offset: diagnostic.offset.and_then(|site| offsets[site as usize]),
-        notes: diagnostic.notes.into_iter().map(|note| with_offsets(note, offsets)).collect(),
-        ..diagnostic
-    }
 }
 
 /// In the order of the text.
