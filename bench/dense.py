@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time the corpus `matmul` kernel in bf16 as Warploom and as Triton compile it, with cuBLAS beside them.
+"""Time the corpus `matmul` and `persistent_matmul` in bf16 as Warploom and Triton compile them, with cuBLAS beside them.
 
     dense.py                                        # four shapes, five tiles
     dense.py --shape 4096x4096x4096 --tile 128x256x64:8:3 --variant 128x256=other.ptx
@@ -12,6 +12,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ import kernels
 Operands = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 Row = dict[str, Any]  # as `warploom bench --json` writes it
 
+# With more stages, Triton has no room for the tile that it stores.
+DESCRIPTOR_TILE = Tile.parse("128x256x64:8:3")
 LAUNCH_KEYS = ("name", "num_warps", "num_ctas", "shared", "global_scratch_size", "global_scratch_align")
 
 
@@ -50,6 +53,19 @@ def run_triton(shape: Shape, tile: Tile, operands: Operands) -> triton.compiler.
     grid = (triton.cdiv(m, tile.block.m) * triton.cdiv(n, tile.block.n),)
     return kernels.matmul[grid](*operands, m, n, k, k, 1, 1, k, *tile.block, tl.float32, None,
                                 num_warps=tile.warps, num_stages=tile.stages)
+
+
+def run_triton_descriptors(shape: Shape, tile: Tile, operands: Operands) -> triton.compiler.CompiledKernel:
+    grid = (torch.cuda.get_device_properties(0).multi_processor_count,)
+    return kernels.persistent_matmul[grid](*operands, *shape, *tile.block, num_warps=tile.warps, num_stages=tile.stages)
+
+
+def compile_persistent(tool: Path, ttir: str, tile: Tile, folder: Path) -> str:
+    """Compile the descriptor kernel for `warploom bench --variant`."""
+    path = folder / f"descriptors_{str(tile).replace(':', '_')}.ptx"
+    flags = [f"--num-warps={tile.warps}", f"--num-stages={tile.stages}"]
+    subprocess.run([str(tool), "compile", "-", *flags, "-o", str(path)], input=ttir, text=True, check=True)
+    return f"persistent={path}"
 
 
 def as_variant(compiled: triton.compiler.CompiledKernel, tile: Tile, folder: Path) -> str:
@@ -100,10 +116,14 @@ def main() -> bool:
     shapes, tiles = options.shape or SHAPES, options.tile or TILES
     print(torch.cuda.get_device_name(), "torch", torch.__version__, "triton", triton.__version__, flush=True)
 
-    cublas, theirs, compiled = {}, {}, {}
+    triton.set_allocator(lambda size, _align, _stream: torch.empty(size, dtype=torch.uint8, device="cuda"))
+    cublas, compiled = {}, {}
+    theirs: dict[tuple[Shape, Tile | None], float] = {}  # the descriptor kernel is under None
     for shape in shapes:
         sets = operand_sets(shape)
         cublas[shape] = microseconds(run_cublas, sets)
+        descriptor_ttir = run_triton_descriptors(shape, DESCRIPTOR_TILE, sets[0]).asm["ttir"]
+        theirs[shape, None] = microseconds(partial(run_triton_descriptors, shape, DESCRIPTOR_TILE), sets)
         for tile in tiles:
             compiled[tile] = run_triton(shape, tile, sets[0])
             theirs[shape, tile] = microseconds(partial(run_triton, shape, tile), sets)
@@ -113,7 +133,9 @@ def main() -> bool:
     print(f"{'TFLOP/s':16} {'tile:warps:stages':28} {'Warploom':>8} {'Triton':>8} {'ratio':>6} {'cuBLAS':>8}")
     report = []
     with tempfile.TemporaryDirectory() as folder:
-        runs = [(str(tile), f"--tile={tile}", [tile]) for tile in tiles]
+        runs: list[tuple[str, str, Sequence[Tile | None]]] = [(str(tile), f"--tile={tile}", [tile]) for tile in tiles]
+        persistent = compile_persistent(options.tool, descriptor_ttir, DESCRIPTOR_TILE, Path(folder))
+        runs += [(f"descriptors {DESCRIPTOR_TILE}", f"--variant={persistent}", [None])]
         runs += [(Path(variant.partition("=")[2]).stem, f"--variant={variant}", tiles) for variant in options.variant]
         if options.triton_ptx:
             runs += [(f"Triton's {tile}", f"--variant={as_variant(compiled[tile], tile, Path(folder))}", [tile])

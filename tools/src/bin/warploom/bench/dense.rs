@@ -26,16 +26,27 @@ const SAMPLES: usize = 1024;
 /// A kernel that was built elsewhere.
 #[derive(Clone)]
 pub struct Variant {
-    block: [usize; 2],
+    grid: Grid,
     path: PathBuf,
+}
+
+#[derive(Clone, Copy)]
+enum Grid {
+    /// One program for each block of C with this many rows and columns.
+    Blocks([usize; 2]),
+    /// One for each multiprocessor, as the corpus's `persistent_matmul` has. It takes no strides.
+    Persistent,
 }
 
 impl FromStr for Variant {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = |(block, path): (&str, &str)| Some(Self { block: matmul::sizes(block, 'x')?, path: path.into() });
-        text.split_once('=').and_then(parse).ok_or("a variant is a block of C and a file, like 128x256=K.ptx")
+        let grid = |word| {
+            if word == "persistent" { Some(Grid::Persistent) } else { matmul::sizes(word, 'x').map(Grid::Blocks) }
+        };
+        let variant = text.split_once('=').and_then(|(word, path)| Some(Self { grid: grid(word)?, path: path.into() }));
+        variant.ok_or("a variant is a block of C and a file, like 128x256=K.ptx, or persistent=K.ptx")
     }
 }
 
@@ -58,8 +69,7 @@ impl Display for Figures {
 
 struct Candidate<'gpu> {
     label: String,
-    /// The rows and columns of C that one program covers.
-    block: [usize; 2],
+    grid: Grid,
     kernel: Result<runtime::Kernel<'gpu>>,
 }
 
@@ -73,12 +83,12 @@ pub(super) fn run(
     files::print(format_args!("dense: bf16 matmul on the {} ({target})\n", gpu.name()))?;
     let compiled = tiles.iter().map(|tile| Candidate {
         label: tile.to_string(),
-        block: [tile.block.m, tile.block.n],
+        grid: Grid::Blocks([tile.block.m, tile.block.n]),
         kernel: tile.compile(target).and_then(|kernel| Program::compiled(&kernel, tile.file_name())?.load(gpu)),
     });
-    let prebuilt = variants.iter().map(|Variant { block, path }| Candidate {
+    let prebuilt = variants.iter().map(|Variant { grid, path }| Candidate {
         label: path.display().to_string(),
-        block: *block,
+        grid: *grid,
         kernel: Program::read(path).and_then(|program| program.load(gpu)),
     });
     let candidates: Vec<_> = compiled.chain(prebuilt).collect();
@@ -87,9 +97,9 @@ pub(super) fn run(
     let mut table = Table::new(Some(gpu), target);
     for &shape in shapes {
         let mut workload = Workload::new(gpu, &noise, shape).map_err(Failure::new);
-        for Candidate { label, block, kernel } in &candidates {
+        for Candidate { label, grid, kernel } in &candidates {
             let figures = match (kernel.as_ref(), workload.as_mut()) {
-                (Ok(kernel), Ok(workload)) => workload.measure(kernel, *block, &timer).map_err(Failure::new),
+                (Ok(kernel), Ok(workload)) => workload.measure(kernel, *grid, &timer).map_err(Failure::new),
                 (Err(failure), _) => Err(failure.clone()),
                 (_, Err(failure)) => Err(failure.clone()),
             };
@@ -130,14 +140,18 @@ impl<'a> Workload<'a> {
     fn measure(
         &mut self,
         kernel: &runtime::Kernel<'_>,
-        block: [usize; 2],
+        grid: Grid,
         timer: &Timer<'_>,
     ) -> Result<Figures, Box<dyn std::error::Error>> {
         let scalars = self.shape.scalars();
+        let (grid, scalars) = match grid {
+            Grid::Blocks(block) => (self.shape.grid(block), &scalars[..]),
+            Grid::Persistent => ([self.gpu.device(None)?.sms, 1, 1], &scalars[..3]),
+        };
         let launches = self.products.iter().map(|product| {
             let buffers = product.buffers.iter().map(DeviceArgument::Buffer);
             let arguments: Vec<_> = buffers.chain(scalars.iter().map(|bytes| DeviceArgument::Scalar(bytes))).collect();
-            kernel.bind(self.shape.grid(block), &arguments)
+            kernel.bind(grid, &arguments)
         });
         let launches = launches.collect::<Result<Vec<_>, _>>()?;
 

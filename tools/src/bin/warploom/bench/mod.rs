@@ -66,7 +66,7 @@ pub struct Command {
     /// For mm and models: leave out this many rows, to go on from a run that was cut short
     #[arg(long, value_name = "N", default_value_t = 0)]
     start: usize,
-    /// For dense: a prebuilt kernel with the same arguments, and the block of C that a program covers; may be repeated
+    /// For dense: a prebuilt kernel with the same arguments, and the block of C that a program covers or `persistent`; may be repeated
     #[arg(long, value_name = "BMxBN=K.ptx")]
     variant: Vec<dense::Variant>,
     #[command(flatten)]
