@@ -60,6 +60,7 @@ pub fn workload(problem: &Matmul, repack: [bool; 2], target: Target) -> Workload
         precision,
         through_registers: [0, 1].map(|side| !repack[side] && is_awkward(problem, operands[side], target)),
         promotes: problem.has_block_scales() || is_exact_fp8 && target.has_wgmma(),
+        reads_tile: problem.epilogue().reads_tile(),
         ..Workload::new([a.rows, b.columns, a.columns], a.dtype, y.dtype)
     }
 }

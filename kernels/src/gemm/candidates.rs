@@ -14,7 +14,7 @@ const HOPELESS: f64 = 1.75;
 
 /// An M above this gains nothing from being the dot's right side.
 const MAX_SWAPPED_M: u32 = 256;
-const SPLITS: [u32; 9] = [1, 2, 3, 4, 6, 8, 12, 16, 32];
+const SPLITS: [u32; 11] = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32];
 /// A part of K must be long enough to fill the pipeline.
 const MIN_SPLIT_STEPS: u32 = 4;
 

@@ -37,6 +37,11 @@ impl Epilogue {
         inputs.into_iter().filter_map(|(name, matrix)| Some((name, matrix?)))
     }
 
+    /// Whether an input has an element for each result.
+    pub fn reads_tile(&self) -> bool {
+        self.inputs().any(|(_, matrix)| matrix.rows > 1 && matrix.columns > 1)
+    }
+
     /// Integer sums stay integers if nothing brings in a fraction.
     pub fn arithmetic(&self) -> DType {
         let is_whole = |factor: f64| f64::from(factor as i32) == factor;

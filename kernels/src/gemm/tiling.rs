@@ -15,7 +15,11 @@ const SHARED_PER_BLOCK: u32 = 1024;
 const SHARED_OVERHEAD: u32 = 1024;
 /// For each warp, the least piece of the output that passes through shared memory beside rings that stay in use.
 const OUTPUT_PIECE_BYTES: u32 = 2048;
-/// For addresses, counters and operand fragments.
+/// The most that a conversion between layouts takes.
+const EXCHANGE_BYTES: u32 = 32 * 1024;
+/// The assembler keeps no more of a step's operands at hand, before they are widened.
+const FRAGMENT_REGISTERS: u32 = 64;
+/// For addresses and counters.
 const OTHER_REGISTERS: u32 = 56;
 const MAX_REGISTERS: u32 = 232;
 const PRODUCER_WARPS: u32 = 4;
@@ -86,15 +90,16 @@ impl Tiling {
         let has_producer = workload.has_producer(device.target);
         let slots = if unit.is_asynchronous() || has_producer { self.stages } else { (self.stages - 1).max(1) };
         let widened = |bytes: u32| (rows + columns) * self.tile_k * bytes;
-        let staged = match unit {
+        let staged = match workload.widened_bytes(device.target) {
             _ if workload.is_split_precision() => widened(8),
-            Unit::Fma if workload.dtype.bytes() < 4 => widened(4),
+            bytes if bytes > workload.dtype.bytes() => widened(bytes),
             _ if workload.through_registers != [false; 2] => step,
             _ => 0,
         };
         let output_bytes = if self.splits > 1 { workload.sum_bytes() } else { workload.output_bytes };
         let (rings, output) = (slots * step + staged, rows * columns * output_bytes);
-        let piece = output.min(self.warps * OUTPUT_PIECE_BYTES);
+        let read = if workload.reads_tile && self.splits == 1 { (rows * columns * 4).min(EXCHANGE_BYTES) } else { 0 };
+        let piece = output.min(self.warps * OUTPUT_PIECE_BYTES) + read;
         let both = if self.persistent || has_producer { rings + piece } else { rings.max(output) };
         both + SHARED_OVERHEAD
     }
@@ -107,7 +112,12 @@ impl Tiling {
         let sums = rows * columns * workload.sum_bytes() * (1 + u32::from(is_doubled)) / thread_words;
         let held = self.oriented(workload.through_registers).map(|held| held || workload.is_split_precision());
         let operands = self.step_bytes(workload).into_iter().zip(held).filter(|&(_, held)| held);
-        sums + operands.map(|(bytes, _)| 2 * bytes / thread_words).sum::<u32>() + OTHER_REGISTERS
+        // A warp's part of the tile is about square, and half a step of its operands is at hand.
+        let lines = 2 * (rows * columns / self.warps).isqrt();
+        let loaded = (lines * self.tile_k * workload.dtype.bytes() / (2 * WARP * 4)).min(FRAGMENT_REGISTERS);
+        let widening = workload.widened_bytes(device.target) / workload.dtype.bytes();
+        let fragments = if unit == Unit::MmaSync { loaded * widening } else { 0 };
+        sums + fragments + operands.map(|(bytes, _)| 2 * bytes / thread_words).sum::<u32>() + OTHER_REGISTERS
     }
 
     /// The thread blocks that one SM holds at a time.

@@ -52,6 +52,8 @@ pub struct Workload {
     pub output_bytes: u32,
     /// Whether each step's products are summed apart and then added, which takes a second accumulator.
     pub promotes: bool,
+    /// Whether the epilogue reads a whole tile, which passes through shared memory.
+    pub reads_tile: bool,
 }
 
 impl Workload {
@@ -68,6 +70,7 @@ impl Workload {
             through_registers: [false; 2],
             output_bytes: output.bytes(),
             promotes: false,
+            reads_tile: false,
         }
     }
 
@@ -77,6 +80,15 @@ impl Workload {
 
     pub fn sum_bytes(&self) -> u32 {
         self.dtype.bytes().max(4)
+    }
+
+    /// The bytes of an element as the instruction takes it.
+    pub fn widened_bytes(&self, target: Target) -> u32 {
+        match self.unit(target) {
+            Unit::Fma => self.sum_bytes(),
+            _ if self.dtype.is_fp8() && !target.has_fp8_conversions() => 2,
+            _ => self.dtype.bytes(),
+        }
     }
 
     /// Whether each f32 is cut into several narrower numbers on its way to the tensor cores.
