@@ -6,10 +6,9 @@
 use std::iter::successors;
 
 use warploom_dialect::ops::{ConvertLayout, Dot, LocalAlloc, LocalLoad};
-use warploom_dialect::{Builder, Diagnostic, Ir, MemDescType, Op, Position, Traits, Value};
+use warploom_dialect::{Builder, Diagnostic, Ir, MemDescType, Op, Opcode, Position, Traits, Value};
 
 use crate::analysis::buffers::Footprint;
-use crate::analysis::origin::unmoved;
 use crate::pipeline_loops::swizzled_encoding;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
@@ -20,41 +19,52 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
         if dot.out(ir).encoding(ir).is_none_or(|encoding| encoding.as_blocked(ir).is_none()) || ir.num_ctas() > 1 {
             continue;
         }
-        for operand in [dot.a(ir), dot.b(ir)] {
-            if let Some(rest) = spare.checked_sub(operand.ty(ir).bytes(ir))
-                && stage(ir, dot, operand).is_some()
-            {
-                spare = rest;
+        let mut paths = [dot.a(ir), dot.b(ir)].map(|operand| path_to(ir, operand));
+        // A trip through shared memory has a barrier, and the reads of rings belong behind that.
+        paths.sort_by_key(|path| path.last().is_some_and(|op| op.opcode(ir) == Opcode::LocalLoad));
+        for mut path in paths {
+            let Some(source) = path.pop() else { continue };
+            let load = match source.view::<ConvertLayout>(ir) {
+                Some(conversion) => stage(ir, conversion, &mut spare),
+                None => source.view::<LocalLoad>(ir).filter(|&load| can_sink(ir, load, dot)),
+            };
+            for op in load.into_iter().flat_map(|load| [*load].into_iter().chain(path.iter().rev().copied())) {
+                ir.move_op(op, Position::Before(*dot));
             }
         }
-        [dot.a(ir), dot.b(ir)].into_iter().for_each(|operand| sink_load(ir, dot, operand));
     }
     Ok(())
 }
 
-fn stage(ir: &mut Ir, dot: Dot, operand: Value) -> Option<()> {
-    let conversion = operand.producer::<ConvertLayout>(ir).filter(|op| Footprint::of(ir, **op).is_some())?;
-    let (src, ty) = (conversion.src(ir), operand.ty(ir));
-    operand.only_use(ir)?;
-    let encoding = swizzled_encoding(ir, src, &[])?;
-    let buffer_type = ir.memdesc_type(MemDescType::shared(src.shape(ir).into(), src.element(ir), encoding));
-    let buffer = LocalAlloc::build(&mut Builder::before(ir, *conversion), buffer_type, Some(src)).out(ir);
-    let read = LocalLoad::build(&mut Builder::before(ir, *dot), ty, buffer, None).out(ir);
-    ir.replace_op(*conversion, &[read]);
-    Some(())
+/// The ops that only hand `operand` on, from the last, and then the op that it comes from. Nothing else uses them.
+fn path_to(ir: &Ir, operand: Value) -> Vec<Op> {
+    let producer = |value: Value| value.only_use(ir).and(value.op(ir));
+    let renames = |op: Op| {
+        let layouts = || op.operand(ir, 0).ty(ir).layout(ir).zip(op.result(ir).ty(ir).layout(ir));
+        matches!(op.opcode(ir), Opcode::Trans | Opcode::Reshape)
+            || op.opcode(ir) == Opcode::ConvertLayout && layouts().is_some_and(|(from, to)| from.same_threads(&to))
+    };
+    let path: Vec<Op> =
+        successors(producer(operand), |&op| renames(op).then(|| producer(op.operand(ir, 0)))?).collect();
+    if path.last().is_some_and(|&op| renames(op)) { Vec::new() } else { path }
 }
 
-/// Moves a read of a ring, and what renumbers it, behind the other operand's trip through shared memory.
-fn sink_load(ir: &mut Ir, dot: Dot, operand: Value) {
-    let source = unmoved(ir, operand);
-    let Some(load) = source.producer::<LocalLoad>(ir).filter(|load| load.block(ir) == dot.block(ir)) else { return };
-    let path = successors(operand.op(ir), |&op| op.operand(ir, 0).op(ir).filter(|_| op != *load));
-    let path: Vec<Op> = path.collect();
+fn stage(ir: &mut Ir, conversion: ConvertLayout, spare: &mut u64) -> Option<LocalLoad> {
+    let (src, ty) = (conversion.src(ir), conversion.out(ir).ty(ir));
+    let rest = spare.checked_sub(ty.bytes(ir))?;
+    let encoding = swizzled_encoding(ir, src, &[])?;
+    let buffer_type = ir.memdesc_type(MemDescType::shared(src.shape(ir).into(), src.element(ir), encoding));
+    let b = &mut Builder::before(ir, *conversion);
+    let buffer = LocalAlloc::build(b, buffer_type, Some(src)).out(b.ir);
+    let load = LocalLoad::build(b, ty, buffer, None);
+    ir.replace_op(*conversion, &[load.out(ir)]);
+    *spare = rest;
+    Some(load)
+}
+
+/// Whether the buffer is sure to hold the same when `dot` runs.
+fn can_sink(ir: &Ir, load: LocalLoad, dot: Dot) -> bool {
+    let harmless = Traits::READS_LOCAL | Traits::READS_GLOBAL | Traits::ALLOCATES;
     let mut between = successors(Some(*load), |op| op.next(ir)).take_while(|&op| op != *dot);
-    let is_fresh = load.src(ir).producer::<LocalAlloc>(ir).is_some();
-    let is_harmless =
-        |op: Op| (op.effects(ir) - (Traits::READS_LOCAL | Traits::READS_GLOBAL | Traits::ALLOCATES)).is_empty();
-    if !is_fresh && path.iter().all(|op| op.result(ir).only_use(ir).is_some()) && between.all(is_harmless) {
-        path.into_iter().rev().for_each(|op| ir.move_op(op, Position::Before(*dot)));
-    }
+    load.block(ir) == dot.block(ir) && between.all(|op| harmless.contains(op.effects(ir)))
 }

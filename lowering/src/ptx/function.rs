@@ -112,6 +112,11 @@ impl Function {
         }
     }
 
+    /// Whether `reg` is an expression that has no place yet.
+    pub fn is_floating(&self, reg: Reg) -> bool {
+        self.nodes[reg].depth == 0
+    }
+
     pub fn as_const(&self, reg: Reg) -> Option<u64> {
         match self.nodes[reg].def {
             Def::Pure(Expr::Const(_, bits)) => Some(bits),

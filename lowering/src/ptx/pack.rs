@@ -121,6 +121,9 @@ impl Function {
                 Some(amount @ (8 | 16 | 24)) => (word, amount as u32 / 8),
                 _ => (byte, 0),
             },
+            Some(Expr::Binary(BinaryOp::And, Ty::B32, word, mask)) if self.as_const(mask) == Some(0xff) => {
+                self.byte_source(word)
+            }
             _ => (byte, 0),
         }
     }

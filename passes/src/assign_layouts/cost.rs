@@ -73,7 +73,7 @@ impl Solver<'_> {
         let operand_encoding =
             self.backward(op, wanted).filter(|_| self.cut_like_buffer(op, value, wanted) == wanted)?;
         let mut work = self.work(op, wanted);
-        if op.results(self.ir).len() == 1 && value.only_use(self.ir).is_some() {
+        if op.results(self.ir).len() == 1 && self.sharers(value) == value.uses(self.ir).len() as f32 {
             work = (work - self.work(op, natural)).max(0.0);
         }
         let penalty = if self.stageable[value] { EXPOSED_LOAD } else { 0.0 };
@@ -99,11 +99,21 @@ impl Solver<'_> {
             Opcode::Load => (Load::wrap(op).ptr(ir), Load::wrap(op).mask(ir)),
             Opcode::Store => (Store::wrap(op).ptr(ir), Store::wrap(op).mask(ir)),
             Opcode::Fp4ToFp | Opcode::LocalLoad => return self.layout(op.result(ir), encoding).registers() as f32,
-            _ if op.has(ir, Traits::ELEMENTWISE) => return self.layout(op.result(ir), encoding).registers() as f32,
+            _ if op.has(ir, Traits::ELEMENTWISE) => return self.distinct_registers(op.result(ir), encoding),
             _ => return 0.0,
         };
         let layout = self.layout(ptr, encoding);
         access::cost(self.ir, &self.axis, ptr, mask, &layout) as f32
+    }
+
+    /// How many different elements of `value` a thread has. Lowering computes equal ones once.
+    fn distinct_registers(&mut self, value: Value, encoding: Encoding) -> f32 {
+        let layout = self.layout(value, encoding);
+        let differs = |&&basis: &&u32| {
+            let dim = layout.space.dim_of(basis);
+            dim.is_some_and(|dim| layout.space.coordinate(basis, dim) >= self.axis.of(value).constancy(dim))
+        };
+        (1u64 << layout.register.iter().filter(differs).count()) as f32
     }
 
     /// How often a value is computed in one run of its function.

@@ -3,6 +3,8 @@
 //! The assembler serialises `wgmma`s if anything else touches their accumulators between the fence and the wait. So
 //! accumulators are updated in place, and all operands are computed in front of the fence.
 
+use rustc_hash::FxHashMap;
+use warploom_dialect::Ir;
 use warploom_dialect::layout::{Bases, WARP_SIZE};
 use warploom_dialect::ops::{WarpGroupDot, WarpGroupDotWait};
 use warploom_passes::analysis::origin::Origin;
@@ -32,10 +34,17 @@ struct Tiling {
     tiles: Vec<Tile>,
 }
 
+/// Whether the first wait for the result of `dot` leaves it running.
+fn outlives_its_iteration(ir: &Ir, dot: WarpGroupDot) -> bool {
+    let next = |dot: &WarpGroupDot| dot.out(ir).users(ir).find_map(|user| user.view(ir));
+    let mut waits = std::iter::successors(Some(dot), next).flat_map(|dot| dot.out(ir).users(ir));
+    waits.any(|user| user.view::<WarpGroupDotWait>(ir).is_some_and(|wait| wait.pending(ir) > 0))
+}
+
 impl Lowerer<'_> {
     pub(in crate::lower) fn warp_group_dot(&mut self, op: WarpGroupDot) -> Result {
         let ir = self.ir;
-        let mut tiling = self.tiling(op)?;
+        let tiling = self.tiling(op)?;
         self.dot_instructions.push(tiling.types.wgmma_name());
         let (acc, out) = (op.acc(ir), op.out(ir));
         let (layout, bits, mut regs) = (self.layout(out), self.bits(out), self.regs(acc).to_vec());
@@ -60,12 +69,14 @@ impl Lowerer<'_> {
                 _ => self.f.copy(reg),
             };
             let sums: Vec<Regs> = initial.iter().map(|regs| regs.iter().map(&mut writable).collect()).collect();
-            if op.a(ir).ty(ir).is_tensor(ir) && Origin::of(ir, *op, op.a(ir)) == Origin::Decoded {
-                self.issue_while_decoding(&mut tiling, &sums, use_acc);
-            } else {
-                self.issue(&tiling, &sums, use_acc, 0..depth);
+            let is_in_registers = op.a(ir).ty(ir).is_tensor(ir);
+            let in_parts = is_in_registers && self.is_decoded_here(op, &tiling);
+            match in_parts {
+                true => self.issue_while_decoding(&tiling, &sums, use_acc),
+                false => self.issue(&tiling, &sums, use_acc, 0..depth),
             }
-            if !op.is_async(ir) {
+            // The next iteration would write A's registers under the running dot.
+            if !op.is_async(ir) || is_in_registers && !in_parts && outlives_its_iteration(ir, op) {
                 self.f.emit(Inst::WgmmaWait { pending: 0 });
             }
             sums
@@ -114,19 +125,28 @@ impl Lowerer<'_> {
     /// overlaps with the last of the previous iteration, if the loop leaves that running.
     ///
     /// A part's registers are written only once all groups but the latest are done, its own last one among them.
-    fn issue_while_decoding(&mut self, tiling: &mut Tiling, sums: &[Regs], mut use_acc: Reg) {
+    fn issue_while_decoding(&mut self, tiling: &Tiling, sums: &[Regs], mut use_acc: Reg) {
         let depth = tiling.tiles[0].operands.len();
-        let steps = (PART_FRAGMENTS / tiling.tiles.len()).min(depth / 2).max(1);
+        let steps = 1 << (PART_FRAGMENTS / tiling.tiles.len()).min(depth / 2).max(1).ilog2();
         for first in (0..depth).step_by(steps) {
             self.f.emit(Inst::WgmmaWait { pending: u32::from(depth > 1) });
-            for (a, _) in tiling.tiles.iter_mut().flat_map(|tile| &mut tile.operands[first..first + steps]) {
-                if let WgmmaA::Registers(regs) = a {
-                    regs.iter_mut().for_each(|reg| *reg = self.f.copy(*reg));
-                }
-            }
             self.issue(tiling, sums, use_acc, first..first + steps);
             use_acc = self.f.boolean(true);
         }
+    }
+
+    /// Whether A is decoded, and each of its registers has yet to be computed, for one step along K alone.
+    ///
+    /// Only then is it written behind the wait that frees it. A copy of an earlier value does not do: the assembler
+    /// drops the copy, and with it the protection of the running dot's registers.
+    fn is_decoded_here(&self, op: WarpGroupDot, tiling: &Tiling) -> bool {
+        let mut steps = FxHashMap::default();
+        let mut is_new = |(step, (a, _)): (usize, &(WgmmaA, Reg))| {
+            matches!(a, WgmmaA::Registers(regs)
+                if regs.iter().all(|&reg| self.f.is_floating(reg) && *steps.entry(reg).or_insert(step) == step))
+        };
+        tiling.tiles.iter().all(|tile| tile.operands.iter().enumerate().all(&mut is_new))
+            && Origin::of(self.ir, *op, op.a(self.ir)) == Origin::Decoded
     }
 
     /// Adds up K in runs of `steps` instructions, each from zero, and sums the runs in f32.
