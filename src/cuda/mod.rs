@@ -24,10 +24,13 @@
 mod buffer;
 mod builder;
 mod error;
+mod format;
 mod kernel;
 mod library;
+mod linear;
 mod matmul;
 mod matrix;
+mod weights;
 
 use std::sync::Arc;
 
@@ -35,11 +38,14 @@ pub use buffer::{Input, Output, RawBuffer};
 pub use builder::{CublasUse, LibraryBuilder, Progress};
 use cudarc::driver::{CudaContext, CudaStream};
 pub use error::{Error, ErrorKind};
+pub use format::{Code, Propagation, ScaleType, WeightFormat, Zeros};
 pub use kernel::{Argument, LoadedKernel};
 pub use library::{Choice, Library, Problem};
+pub use linear::{Accumulator, Linear};
 pub use matmul::{Activation, Candidate, Matmul, Precision, Tiling};
 pub use matrix::{DType, Matrix};
 pub use warploom_runtime::cudarc;
+pub use weights::{Checkpoint, GpuWeights, WeightType, Weights};
 
 /// The primary context of a GPU, which is the one that PyTorch and the CUDA runtime use too.
 ///

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod kernel;
+mod linear;
 mod matmul;
 
 use std::io::Write;

@@ -13,6 +13,8 @@ use crate::weights::{Propagation, UNIT};
 const SIDE: u32 = UNIT as u32;
 /// With fewer tokens, writing all the weights out costs more than the product.
 const MIN_TOKENS_AHEAD: u32 = 512;
+/// Beside tensor cores it seldom wins, and its many tilings would crowd the others out.
+const MAX_CANDIDATES_AHEAD: usize = 2;
 
 /// Where the weights are decoded and scaled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -101,9 +103,14 @@ pub fn candidates(problem: &Linear, device: &Device) -> Vec<Config> {
             _ if is_fma && problem.x_layout == Propagation::None => gemm::tilings(&typical, device),
             _ => decoder.tilings(&typical, device),
         };
-        for config in tilings.into_iter().map(with(decoding)).filter(|config| check(problem, config, device).is_ok()) {
-            costed.push((microseconds(problem, &config, device), config));
+        let legal = tilings.into_iter().map(with(decoding)).filter(|config| check(problem, config, device).is_ok());
+        let mut own: Vec<(f64, Config)> =
+            legal.map(|config| (microseconds(problem, &config, device), config)).collect();
+        if decoding == Decoding::Ahead && !is_fma {
+            own.sort_by(|a, b| a.0.total_cmp(&b.0));
+            own.truncate(MAX_CANDIDATES_AHEAD);
         }
+        costed.extend(own);
     }
     gemm::best_tilings(costed, &typical(Decoding::InLoop), |config| &mut config.tiling)
 }

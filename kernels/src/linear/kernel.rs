@@ -72,19 +72,11 @@ impl<'a> Plan<'a> {
         let main_loop = MainLoop { tiling, sums: self.decoder.sums, precision, accumulation };
         let (x, weights) = (self.staging.bind(k, [tile_m, tile_k]), self.decoder.bind(k, "w", [tile_n, tile_k]));
         let expanded = self.expansion.map(|expansion| expansion.copy().bind(k, "expanded").reader([tile_n, tile_k]));
-        let store: Box<dyn Fn(&Item<'k>, Val<'k>)> = match self.partials {
-            Some(partials) => Box::new(partials.writer(k, tiling.shape())),
-            None => {
-                let epilogue = self.epilogue.bind(k);
-                let y = epilogue.y.writer(tiling.shape());
-                Box::new(move |item, sums| y.store(item.at, epilogue.apply(item.at, sums)))
-            }
-        };
 
         // The parts of an f32 take turns, so the same weights serve three steps in a row.
         let (parts, zero) = (self.staging.parts(), k.int(0));
         let turn = |step: Val<'k>| if parts > 1 { step.div_rem(parts) } else { (step, zero) };
-        self.schedule().for_each(k, |item| {
+        let multiply = |item: &Item<'k>| {
             let decoded = weights.reader(zero, item.at.column);
             let a = |step| x.read(turn(step).1, item.at.row, turn(step).0);
             let read = |step| match &expanded {
@@ -92,7 +84,18 @@ impl<'a> Plan<'a> {
                 None => decoded.read(turn(step).0),
             };
             let [sums] = main_loop.run(item.steps.clone(), &a, [&Scaled(read, |step| decoded.scale(turn(step).0))]);
-            store(&item, weights.finish(zero, item.at.column, sums));
+            weights.finish(zero, item.at.column, sums)
+        };
+
+        if let Some(partials) = self.partials {
+            let store = partials.writer(k, tiling.shape());
+            return self.schedule().for_each(k, |item| store(&item, multiply(&item)));
+        }
+        let epilogue = self.epilogue.bind(k);
+        let y = epilogue.y.writer(tiling.shape());
+        self.schedule().for_each(k, |item| {
+            let epilogue = if tiling.swapped { epilogue.prefetched(item.at, &tiling) } else { epilogue };
+            y.store(item.at, epilogue.apply(item.at, multiply(&item)));
         });
     }
 

@@ -12,7 +12,7 @@ use kernel::Plan;
 use staging::Staging;
 
 use crate::gemm::{Activation, Epilogue, Tiling, bucket};
-use crate::weights::{Code, Packing, Propagation, WeightType, Weights, Zeros};
+use crate::weights::{Code, Format, Packing, Propagation, WeightType, Weights, Zeros};
 use crate::{Access, Argument, Contents, DType, Device, Error, Launch, Matrix, Operand, Operation, Program};
 
 /// The type in which products are added up.
@@ -26,7 +26,7 @@ pub enum Accumulator {
 }
 
 /// The operands are `x`; those of the weights' `codes`, `scales`, `zeros`, `tensor_scales` and `order` that they have;
-/// any `a_scale` and `bias`; and `y`, in this order.
+/// any `bias` and `a_scale`; and `y`, in this order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Linear {
     /// `[M, K]`.
@@ -47,6 +47,11 @@ pub struct Linear {
     pub x_layout: Propagation,
 }
 
+/// The order of the codes that is read fastest beside activations of `dtype`.
+pub fn best_packing(format: &Format, dtype: DType) -> Packing {
+    Packing::fragments(if dtype.bytes() == 1 && Decoder::is_exact(format, dtype) { 8 } else { 16 })
+}
+
 impl Linear {
     /// The plain product.
     pub fn new(x: Matrix, weights: WeightType, y: Matrix) -> Self {
@@ -62,11 +67,6 @@ impl Linear {
             dtype if self.accumulator != Accumulator::F16 && Decoder::is_exact(&self.weights.format, dtype) => dtype,
             _ => DType::F16,
         }
-    }
-
-    /// The order of the codes that this product reads fastest.
-    pub fn best_packing(&self) -> Packing {
-        Packing::fragments(if self.operand().bytes() == 1 { 8 } else { 16 })
     }
 
     /// The contents of an operand, if it is one of the weights' buffers.
@@ -108,8 +108,8 @@ impl Linear {
             ("zeros", format.zeros() != Zeros::None),
             ("tensor_scales", format.has_tensor_scale()),
             ("order", reordered.is_some()),
-            ("a_scale", self.x_scale.is_some()),
             ("bias", self.bias.is_some()),
+            ("a_scale", self.x_scale.is_some()),
         ];
         move |name| Argument::operand(operands.iter().take_while(|(own, _)| *own != name).filter(|it| it.1).count())
     }
@@ -207,7 +207,9 @@ impl Operation for Linear {
             let any_column = Contents::Uniform { low: 0.0, high: f64::from(self.x.columns - 1) };
             Matrix::new(DType::I32, 1, columns as u32).operand("order", Access::Read(any_column))
         }));
-        operands.extend(self.epilogue().operands());
+        // A layer's own bias follows its other buffers.
+        operands.extend(self.epilogue().operands().filter(|operand| operand.name == "bias"));
+        operands.extend(self.epilogue().operands().filter(|operand| operand.name != "bias"));
         operands
     }
 

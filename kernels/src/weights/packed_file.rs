@@ -6,7 +6,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::Layer;
+use super::checkpoint::{Layer, tensor_name};
 use super::{
     Buffers, Code, Error, Format, Group, Packing, Propagation, Result, ScaleType, Scaling, Shape, WeightType, Weights,
     Zeros,
@@ -38,7 +38,7 @@ struct Scales {
 
 /// The key of a layer's description in the metadata.
 pub(super) fn key(layer: &str) -> String {
-    Layer::join(layer, "warploom")
+    tensor_name(layer, "warploom")
 }
 
 /// The name, type and shape of each buffer that a type has, in the order of [`buffers_mut`]. Absent ones are empty.
@@ -99,7 +99,7 @@ impl Weights {
             tensors(&self.ty, !bias.is_empty()).into_iter().zip([codes, scales, zeros, tensor_scales, order, bias]);
         let mut views = Vec::new();
         for ((name, dtype, shape), bytes) in buffers.filter(|(_, bytes)| !bytes.is_empty()) {
-            views.push((Layer::join(layer, name), TensorView::new(dtype, shape, bytes).map_err(Error::new)?));
+            views.push((tensor_name(layer, name), TensorView::new(dtype, shape, bytes).map_err(Error::new)?));
         }
         safetensors::serialize(views, Some(metadata)).map_err(Error::new)
     }

@@ -1,5 +1,6 @@
 //! Every code of every format, with no error at all.
 
+use warploom_kernels::linear::best_packing;
 use warploom_kernels::weights::{Code, Format, Group, Packing, ScaleType, Zeros};
 use warploom_kernels::{DType, Operation};
 
@@ -32,7 +33,7 @@ fn every_code(machine: Machine<'_>, dtypes: &[DType]) {
         all_codes().iter().flat_map(|code| dtypes.iter().map(|&x| (code.clone(), x))).collect();
     check_all(&cases, |_, (code, dtype)| {
         let mut product = picking(Format::unscaled(code.clone()), *dtype, 32);
-        product.problem.weights.packing = product.problem.best_packing();
+        product.problem.weights.packing = best_packing(&product.parts.format, *dtype);
         // The first 16 rows have each finite code in a column that is picked. Each of the others has a row to itself.
         let fields = 0..=u8::MAX >> (8 - code.bits());
         let (finite, special): (Vec<u8>, Vec<u8>) = fields.partition(|&field| value_of(code, field).is_finite());

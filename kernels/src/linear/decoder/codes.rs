@@ -91,7 +91,10 @@ impl<'k> Codes<'k> {
 
     /// The tile of codes in the `words` that were loaded.
     pub fn fields(&self, words: Val<'k>, at: Place<'k>) -> Val<'k> {
-        let field = |index: Val<'k>| words.binary(Opcode::ShrUI, index * self.bits) & ((1 << self.bits) - 1);
+        let field = |index: Val<'k>| match (words.binary(Opcode::ShrUI, index * self.bits), self.bits) {
+            (shifted, 8) => shifted.to(DType::I8).unsigned_to(DType::I32),
+            (shifted, bits) => shifted & ((1 << bits) - 1),
+        };
         if self.descriptor.is_none() {
             let [rows, columns] = self.places(at);
             return field((rows + columns) & (self.per_word() - 1));

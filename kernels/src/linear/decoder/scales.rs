@@ -17,9 +17,10 @@ pub fn dtype(ty: ScaleType) -> DType {
 
 /// E8M0 bytes times `gain`, as f32.
 pub fn power_of_two(bytes: Val<'_>, gain: f64) -> Val<'_> {
-    // Byte 0 is the subnormal 2^-127. Byte 255 comes out as infinity, which times zero is the NaN that it stands for.
-    let power = (bytes.unsigned_to(DType::I32) << 23).max(1 << 22).bitcast(DType::F32);
-    power.fma(gain, power * 0.0)
+    // The byte is the exponent. One more than it carries into the mantissa only for 255, which makes that a NaN.
+    let bits = (bytes.unsigned_to(DType::I32) * (1 << 23 | 1 << 14) + (1 << 14)) & 0x7fc0_0000;
+    // Byte 0 is the subnormal 2^-127.
+    bits.max(1 << 22).bitcast(DType::F32) * gain
 }
 
 /// A `[matrices, groups, rows]` buffer.

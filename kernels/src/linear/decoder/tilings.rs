@@ -8,12 +8,20 @@ use crate::{DType, Device};
 const SIDE: u32 = UNIT as u32;
 /// The most decoded words that a thread holds in one step.
 const MAX_DECODED_WORDS: u32 = 64;
+/// Likewise with its sums.
+const MAX_HELD_WORDS: u32 = 160;
+/// For addresses and counters.
+const OTHER_REGISTERS: u32 = 48;
+/// Of all the threads of a producer's warpgroup.
+const PRODUCER_REGISTERS: u32 = 128 * 40;
+const REGISTERS_PER_SM: u32 = 1 << 16;
+const MAX_BLOCKS: u32 = 4;
 
 /// Rows of weights and warps, for tensor cores.
 const BLOCKS: [[u32; 2]; 4] = [[64, 4], [128, 4], [128, 8], [256, 8]];
 const TOKENS: [u32; 5] = [16, 32, 64, 128, 256];
 const DEPTHS: [u32; 3] = [64, 128, 256];
-const SPLITS: [u32; 6] = [1, 2, 3, 4, 8, 16];
+const SPLITS: [u32; 5] = [2, 3, 4, 8, 16];
 const MIN_SPLIT_STEPS: u32 = 4;
 
 impl Decoder<'_> {
@@ -38,10 +46,11 @@ impl Decoder<'_> {
                 "it needs {needed} bytes of shared memory, and there are {available}; use fewer stages"
             ));
         }
-        let threads = 32 * tiling.warps;
-        let decoded = tiling.tile_n * tiling.tile_k * self.operand.bytes() / 4 / threads;
-        let sums = tiling.tile_m * tiling.tile_n * (1 + u32::from(workload.promotes)) / threads;
-        if decoded > MAX_DECODED_WORDS || decoded + sums > 2 * MAX_DECODED_WORDS + 32 {
+        // FMA holds operands of every column of the step beside that.
+        let most =
+            if workload.unit(device.target) == Unit::Fma && tiling.tile_k < SIDE { 8 } else { MAX_DECODED_WORDS };
+        let [decoded, sums] = self.words(workload, tiling);
+        if decoded > most || decoded + sums > MAX_HELD_WORDS {
             return Err(
                 "its decoded weights and its sums do not fit in registers; use more warps or a smaller tile".into()
             );
@@ -59,38 +68,58 @@ impl Decoder<'_> {
             unit => unit == Unit::MmaSync,
         };
         let decoded = if from_registers { 0 } else { tiling.tile_n * tiling.tile_k * self.operand.bytes() };
-        tiling.shared_bytes(workload, device) + tiling.stages * tiling.tile_n * runs * per_run + decoded
+        // A producer keeps its rings through the epilogue.
+        let kept = Tiling { persistent: tiling.persistent || workload.has_producer(device.target), ..*tiling };
+        kept.shared_bytes(workload, device) + tiling.stages * tiling.tile_n * runs * per_run + decoded
+    }
+
+    /// The words of a thread's decoded weights, and of its sums.
+    fn words(&self, workload: &Workload, tiling: &Tiling) -> [u32; 2] {
+        let decoded = tiling.tile_n * tiling.tile_k * self.operand.bytes() / 4;
+        [decoded, tiling.tile_m * tiling.tile_n * (1 + u32::from(workload.promotes))]
+            .map(|words| words / (32 * tiling.warps))
+    }
+
+    /// The thread blocks that one SM holds at a time.
+    fn blocks_per_sm(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
+        let [decoded, sums] = self.words(workload, tiling);
+        let producer = if workload.has_producer(device.target) { PRODUCER_REGISTERS } else { 0 };
+        let registers = 32 * tiling.warps * (2 * decoded + sums + OTHER_REGISTERS) + producer;
+        let by_shared = device.target.blocks_fitting(self.shared_bytes(workload, tiling, device).into());
+        by_shared.min(REGISTERS_PER_SM / registers).clamp(1, MAX_BLOCKS)
     }
 
     /// Tilings for tensor cores, with the weights as the left operand of the dot: only that comes from registers.
     pub fn tilings(&self, workload: &Workload, device: &Device) -> Vec<Tiling> {
         let has_producer = workload.has_producer(device.target);
+        // A slot is let go one step late, so a producer needs three to be ahead at all.
+        let depths = if has_producer { 3..=16 } else { 2..=5 };
+        let is_used = |tile: u32, least: u32, size: u32| tile == least || tile / 2 < size;
         let mut found = Vec::new();
         for ([tile_n, warps], tile_m, tile_k) in product(BLOCKS, TOKENS, DEPTHS) {
-            let is_used = |tile: u32, least: u32, size: u32| tile == least || tile / 2 < size;
-            if !is_used(tile_m, TOKENS[0], workload.m)
-                || !is_used(tile_n, SIDE, workload.n)
-                || !is_used(tile_k, SIDE, workload.k)
+            if !(is_used(tile_m, TOKENS[0], workload.m)
+                && is_used(tile_n, SIDE, workload.n)
+                && is_used(tile_k, SIDE, workload.k))
             {
                 continue;
             }
-            let shape =
-                Tiling { swapped: true, persistent: has_producer, ..Tiling::new([tile_m, tile_n, tile_k], warps, 0) };
+            let shape = Tiling { swapped: true, persistent: false, ..Tiling::new([tile_m, tile_n, tile_k], warps, 1) };
+            // Tokens are the larger operand, so a wave takes few of them and many rows of weights.
+            let band = (512 / tile_m).min(workload.m.div_ceil(tile_m).next_power_of_two());
             // The deepest ring that leaves an SM room for one block, for two, and so on.
-            let deepest = if has_producer { 12 } else { 5 };
-            let rings = (2..=deepest).rev().map(|stages| Tiling { stages, ..shape });
-            let mut rings: Vec<Tiling> = rings.filter(|tiling| self.check(workload, tiling, device).is_ok()).collect();
-            let share = |tiling: &Tiling| device.target.shared_memory / self.shared_bytes(workload, tiling, device);
-            rings.dedup_by_key(|tiling| share(tiling).min(tiling.blocks_per_sm(workload, device)));
-            for (whole, splits) in rings.into_iter().flat_map(|whole| SPLITS.map(|splits| (whole, splits))) {
-                let (schedule, resident) =
-                    (Schedule::new(workload, &whole), u64::from(whole.resident_programs(workload, device)));
-                let items = schedule.items() * u64::from(splits);
-                if splits == 1 || items <= 4 * resident && schedule.steps_per_item() >= splits * MIN_SPLIT_STEPS {
-                    // Tokens are the larger operand, so a wave takes few of them and many rows of weights.
-                    let band = (512 / tile_m).min(schedule.tiles()[0].next_power_of_two());
-                    found.push(Tiling { splits, band, persistent: has_producer && items > resident, ..whole });
-                }
+            let mut rings: Vec<Tiling> = depths.clone().rev().map(|stages| Tiling { stages, band, ..shape }).collect();
+            rings.retain(|tiling| self.check(workload, tiling, device).is_ok());
+            rings.dedup_by_key(|tiling| self.blocks_per_sm(workload, tiling, device));
+            for whole in rings {
+                let (schedule, blocks) =
+                    (Schedule::new(workload, &whole), self.blocks_per_sm(workload, &whole, device));
+                let resident = u64::from(blocks * device.sms);
+                found.push(Tiling { persistent: has_producer && blocks == 1 && schedule.items() > resident, ..whole });
+                let helps = |&splits: &u32| {
+                    schedule.items() * u64::from(splits) <= 4 * resident
+                        && schedule.steps_per_item() >= splits * MIN_SPLIT_STEPS
+                };
+                found.extend(SPLITS.into_iter().filter(helps).map(|splits| Tiling { splits, ..whole }));
             }
         }
         found.retain(|tiling| self.check(workload, tiling, device).is_ok());
@@ -101,13 +130,14 @@ impl Decoder<'_> {
     fn instructions(&self) -> f64 {
         let format = &self.weights.format;
         let value = match (&format.code, self.operand.bytes()) {
-            (_, 4) => 12.0,
+            (_, 4) => 60.0,
             (Code::Unsigned(_) | Code::Signed(_) | Code::Ternary, 1) => 1.5,
             (Code::Unsigned(8) | Code::Signed(8), _) if self.operand == DType::BF16 => 4.0,
             (Code::Unsigned(bits) | Code::Signed(bits), _) => 2.0 + f64::from(*bits).min(4.0) / 6.0,
             (Code::Ternary, _) => 2.6,
             (Code::E4M3 | Code::E5M2, 1) => 0.0,
-            (Code::E2M1 | Code::E4M3 | Code::E5M2, _) => 3.5,
+            (Code::E4M3 | Code::E5M2, _) if self.operand == DType::BF16 => 5.0,
+            (Code::E2M1 | Code::E4M3 | Code::E5M2, _) => 3.25,
             (code, _) => f64::from(1 << code.bits()) / 3.0 + 1.0,
         };
         // A thread has two weights in each 8 columns of a row, and takes some four instructions to fetch a scale.
@@ -125,14 +155,19 @@ impl Decoder<'_> {
         let (schedule, without) = (Schedule::new(workload, tiling), gemm::microseconds(workload, tiling, device));
         let share = schedule.items().div_ceil(device.sms.into()) as f64;
         // Each of an SM's four schedulers issues an instruction a clock, but only if it has warps to choose among.
-        let warps = f64::from(tiling.warps / 4) * share.min(tiling.blocks_per_sm(workload, device).into());
+        let warps = f64::from(tiling.warps / 4) * share.min(self.blocks_per_sm(workload, tiling, device).into());
         let issued = 0.9 * warps / (warps + 1.0);
         let [tokens, rows, depth] = [tiling.tile_m, tiling.tile_n, tiling.tile_k].map(f64::from);
         let adding = if workload.promotes { tokens * rows } else { 0.0 };
         let step = (rows * depth / 2.0 * self.instructions() + adding) / 128.0
             + STEP_INSTRUCTIONS * f64::from(tiling.warps / 4);
         let decoding = share * f64::from(schedule.steps_per_item()) * step / issued / CLOCKS;
-        (without.powi(3) + decoding.powi(3)).cbrt()
+        // Tensor cores work beside the decoding, and FMA takes turns with it.
+        if workload.unit(device.target) == Unit::Fma {
+            without + decoding
+        } else {
+            (without.powi(3) + decoding.powi(3)).cbrt()
+        }
     }
 }
 

@@ -93,5 +93,6 @@ pub fn shifted_e2m1(words: Val<'_>, operand: DType) -> (Val<'_>, i32) {
         DType::BF16 => (moved(1 << 12 | 1 << 6) & 0x81c0_81c0_u32.cast_signed(), 126),
         _ => ((moved(1 << 12) | moved(1 << 9)) & 0x8e00_8e00_u32.cast_signed(), 14),
     };
-    (bits.to(DType::I16).join(bits.binary(Opcode::ShrUI, 16).to(DType::I16)).bitcast(operand), missing)
+    let halves = bits.expand_dims(2).binary(Opcode::ShrUI, words.kernel.range(2) * 16);
+    (halves.to(DType::I16).bitcast(operand), missing)
 }

@@ -139,6 +139,11 @@ impl Checkpoint {
     }
 }
 
+pub fn tensor_name(layer: &str, part: &str) -> String {
+    let prefix = layer.trim_end_matches('.');
+    if prefix.is_empty() { part.into() } else { format!("{prefix}.{part}") }
+}
+
 /// The tensors whose names start with one prefix.
 pub(super) struct Layer<'a> {
     checkpoint: &'a Checkpoint,
@@ -147,13 +152,8 @@ pub(super) struct Layer<'a> {
 }
 
 impl<'a> Layer<'a> {
-    pub fn join(prefix: &str, part: &str) -> String {
-        let prefix = prefix.trim_end_matches('.');
-        if prefix.is_empty() { part.into() } else { format!("{prefix}.{part}") }
-    }
-
     pub fn name(&self, part: &str) -> String {
-        Self::join(self.prefix, part)
+        tensor_name(self.prefix, part)
     }
 
     /// Transformers writes the parts of stacked experts with an underscore.

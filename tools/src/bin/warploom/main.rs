@@ -10,10 +10,13 @@ mod device;
 mod explain;
 mod fit;
 mod fuzz;
+mod layer;
 mod library;
+mod linear;
 mod matmul;
 mod mm;
 mod named;
+mod pack;
 mod run;
 mod tensors;
 mod timing;
@@ -35,6 +38,10 @@ enum Command {
     Run(run::Command),
     /// Multiply matrices from a safetensors file
     Mm(mm::Command),
+    /// Multiply activations by one layer of a quantized checkpoint
+    Linear(linear::Command),
+    /// Quantize or repack one layer of a checkpoint
+    Pack(pack::Command),
     /// Compile a bundled matmul, run it and check it
     Demo(demo::Command),
     /// Time kernels on the GPU, and the compiler itself
@@ -50,6 +57,8 @@ fn main() -> ExitCode {
         Command::Explain(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Mm(command) => command.run(),
+        Command::Linear(command) => command.run(),
+        Command::Pack(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::Fuzz(command) => command.run(),

@@ -6,6 +6,7 @@ pub mod corpus;
 mod dense;
 mod host;
 mod library;
+mod linear;
 mod mm;
 
 use std::path::{Path, PathBuf};
@@ -63,7 +64,10 @@ pub struct Command {
     /// For mm and models: the types to time in place of the usual ones
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
     types: Vec<mm::Type>,
-    /// For mm and models: leave out this many rows, to go on from a run that was cut short
+    /// For linear and pack: the formats to time in place of all
+    #[arg(long = "format", value_name = "FORMAT", value_delimiter = ',')]
+    formats: Vec<linear::Kind>,
+    /// For the library's suites: leave out this many rows, to go on from a run that was cut short
     #[arg(long, value_name = "N", default_value_t = 0)]
     start: usize,
     /// For dense: a prebuilt kernel with the same arguments, and the block of C that a program covers or `persistent`; may be repeated
@@ -87,6 +91,10 @@ enum Suite {
     Mm,
     /// The same on twenty layers of real models, to judge the untuned pick; runs only when named
     Models,
+    /// The library's products with low-bit weights, tuned; runs only when named
+    Linear,
+    /// Quantizing and repacking a layer; needs no GPU, and runs only when named
+    Pack,
     /// The library's time on the CPU: a first call, tuning, and a warm call; runs only when named
     Host,
 }
@@ -221,6 +229,19 @@ impl Command {
             mm::run(&session, cases.get(self.start..).unwrap_or_default(), &mut table, &mut |table| {
                 self.checkpoint(report, name, table)
             })?;
+        }
+        if let Some(gpu) = self.gpu_for(Suite::Linear)? {
+            let (session, mut table) =
+                (library::Session::new(&gpu, &self.library)?, Table::new(Some(&gpu), target_of(&gpu)?));
+            let cases = linear::cases(&self.formats, &self.shape);
+            linear::run(&session, cases.get(self.start..).unwrap_or_default(), &mut table, &mut |table| {
+                self.checkpoint(report, "linear", table)
+            })?;
+        }
+        if self.includes(Suite::Pack) {
+            let mut table = Table::new(None, DEFAULT_TARGET);
+            linear::run_packing(&self.formats, &self.shape, &mut table)?;
+            report.set("pack", &table)?;
         }
         if let Some(gpu) = self.gpu_for(Suite::Host)? {
             let mut table = Table::new(Some(&gpu), target_of(&gpu)?);

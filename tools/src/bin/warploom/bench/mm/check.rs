@@ -35,13 +35,6 @@ impl Samples {
             |bytes: &Vec<u8>| Vec::from_iter(bytes.chunks(a.dtype.bytes() as usize).map(|at| a.dtype.read(at)));
         let (of_a, of_b) = (decode(&patterns[0]), decode(&patterns[1]));
         let at = |values: &[f64], offset: u64| values[offset as usize % PATTERN_ELEMENTS];
-        let entry = |(row, column)| {
-            let terms = (0..a.columns).map(|k| at(&of_a, a.offset(0, row, k)) * at(&of_b, b.offset(0, k, column)));
-            (row, column, terms.sum())
-        };
-        let (mut rng, last_row, last_column) = (fastrand::Rng::with_seed(0), y.rows - 1, y.columns - 1);
-        let corners = [(0, 0), (0, last_column), (last_row, 0), (last_row, last_column)];
-        let places = corners.into_iter().chain((0..SAMPLES).map(|_| (rng.u32(..y.rows), rng.u32(..y.columns))));
         let tolerance = match a.dtype {
             DType::I8 => 0.0,
             // Well under what tf32 would give.
@@ -49,7 +42,17 @@ impl Samples {
             DType::E4M3 => 0.5f64.powi(4),
             _ => 0.5f64.powi(7),
         };
-        Self { y, entries: places.map(entry).collect(), tolerance }
+        Self::of(y, tolerance, |row, column| {
+            (0..a.columns).map(|k| at(&of_a, a.offset(0, row, k)) * at(&of_b, b.offset(0, k, column))).sum()
+        })
+    }
+
+    /// `entry` computes what is at a row and a column.
+    pub fn of(y: Matrix, tolerance: f64, entry: impl Fn(u32, u32) -> f64) -> Self {
+        let (mut rng, last_row, last_column) = (fastrand::Rng::with_seed(0), y.rows - 1, y.columns - 1);
+        let corners = [(0, 0), (0, last_column), (last_row, 0), (last_row, last_column)];
+        let places = corners.into_iter().chain((0..SAMPLES).map(|_| (rng.u32(..y.rows), rng.u32(..y.columns))));
+        Self { y, entries: places.map(|(row, column)| (row, column, entry(row, column))).collect(), tolerance }
     }
 
     /// The error relative to the result's norm, or what is wrong.

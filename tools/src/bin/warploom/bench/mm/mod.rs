@@ -1,6 +1,6 @@
 //! The `mm` and `models` suites: the library's dense products, tuned, with cuBLAS beside them on the same buffers.
 
-mod check;
+pub mod check;
 mod shapes;
 
 use std::fmt::{self, Display};
