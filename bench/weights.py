@@ -12,7 +12,6 @@ import json
 import statistics
 import sys
 from pathlib import Path
-from typing import Any
 
 from common import Shape, argument_parser
 from library import Report, run_ours
@@ -31,7 +30,7 @@ def time_humming(name: str, shapes: list[Shape]) -> list[float]:
 
     _, n, k = shapes[0]
 
-    def layer() -> Any:
+    def layer() -> HummingLayer:
         config = {"dtype": name, "group_size": GROUP}
         made = HummingLayer(shape_n=n, shape_k=k, weight_config=config, torch_dtype=torch.bfloat16).cuda()
         made.load_from_unquantized(torch.randn(n, k, device="cuda", dtype=torch.bfloat16))

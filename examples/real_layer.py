@@ -4,7 +4,7 @@
     pip install torch transformers bitsandbytes compressed-tensors
     examples/real_layer.py target/release/warploom
 
-It downloads the model from Hugging Face, and needs no GPU. It also prints how far each result is from the float layer's.
+It downloads the model from Hugging Face, and needs no GPU.
 """
 
 import argparse
@@ -61,7 +61,8 @@ def main() -> bool:
         tensors, values = quantize(weight)
         with tempfile.TemporaryDirectory() as name:
             folder, layer = Path(name), ["--weights", "layer", "--layer", options.layer]
-            save_file({f"{options.layer}.{part}": each.contiguous() for part, each in tensors.items()}, folder / "layer")
+            named = {f"{options.layer}.{part}": tensor.contiguous() for part, tensor in tensors.items()}
+            save_file(named, folder / "layer")
             save_file({"x": x}, folder / "x")
             subprocess.run([options.warploom, "pack", *layer, "--unpack", "--out", "plain"], cwd=folder, check=True)
             subprocess.run([options.warploom, "linear", *layer, "--args", "x", "--out", "y"], cwd=folder, check=True)
