@@ -13,6 +13,8 @@ use crate::weights::{Propagation, UNIT};
 const SIDE: u32 = UNIT as u32;
 /// With fewer tokens, writing all the weights out costs more than the product.
 const MIN_TOKENS_AHEAD: u32 = 512;
+/// Whoever quantizes is short of memory.
+const MAX_BYTES_AHEAD: u64 = 1 << 29;
 /// Beside tensor cores it seldom wins, and its many tilings would crowd the others out.
 const MAX_CANDIDATES_AHEAD: usize = 2;
 
@@ -77,11 +79,14 @@ pub fn check(problem: &Linear, config: &Config, device: &Device) -> Result<(), S
     }
 }
 
+fn expanded_bytes(workload: &Workload) -> u64 {
+    u64::from(workload.n) * u64::from(workload.k) * u64::from(workload.dtype.bytes())
+}
+
 pub fn microseconds(problem: &Linear, config: &Config, device: &Device) -> f64 {
     let (workload, staging) = (workload(problem, config), problem.staging());
     let staged = if staging.is_needed() { gemm::copy_microseconds(staging.copy().bytes(), device) } else { 0.0 };
-    let written = u64::from(workload.n) * u64::from(workload.k) * u64::from(workload.dtype.bytes());
-    let moved = written + problem.weights.code_bytes() as u64;
+    let moved = expanded_bytes(&workload) + problem.weights.code_bytes() as u64;
     staged
         + match decoder(problem, config.decoding).filter(|_| config.decoding != Decoding::Ahead) {
             Some(decoder) => decoder.microseconds(&workload, &config.tiling, device),
@@ -97,7 +102,7 @@ pub fn candidates(problem: &Linear, device: &Device) -> Vec<Config> {
         let (Some(decoder), typical) = (decoder(problem, decoding), typical(decoding)) else { continue };
         let is_fma = typical.unit(device.target) == Unit::Fma;
         let tilings = match decoding {
-            Decoding::Ahead if typical.m < MIN_TOKENS_AHEAD => continue,
+            Decoding::Ahead if typical.m < MIN_TOKENS_AHEAD || expanded_bytes(&typical) > MAX_BYTES_AHEAD => continue,
             Decoding::ScaledSums if is_fma => continue,
             Decoding::Ahead => gemm::tilings(&typical, device),
             _ if is_fma && problem.x_layout == Propagation::None => gemm::tilings(&typical, device),

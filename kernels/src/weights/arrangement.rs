@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use warploom_dialect::Ir;
 use warploom_dialect::layout::{Bases, CtaLayout, DotOperand, EncodingKind, Layout, NvidiaMma, apply};
 
+use super::Code;
+
 /// The columns of a unit, and the rows of a unit of weights: those of one `wgmma`.
 pub const UNIT: usize = 64;
 /// The rows of a unit of activations: the columns of one `mma.sync`.
@@ -53,7 +55,7 @@ impl Default for Packing {
 pub struct Arrangement(pub Bases);
 
 impl Arrangement {
-    /// The order of a unit of codes of `bits`. `None` if rows are stored whole.
+    /// The order of a unit of codes. `None` if rows are stored whole.
     ///
     /// In the intra-warp order, the codes of one operand register are at the same place in the halves, or the bytes, of
     /// a word. For 4-bit codes and 16-bit operands, lane `4g + t` of warp `w` has these (row, column), counted from
@@ -63,12 +65,22 @@ impl Arrangement {
     /// nibble    7      6      5      4      3      2      1      0
     ///         (8,9)  (0,9)  (8,1)  (0,1)  (8,8)  (0,8)  (8,0)  (0,0)
     /// ```
-    pub fn of_weights(packing: Packing, bits: u32) -> Option<Self> {
+    ///
+    /// Codes that are not decoded by masks stay neighbours: `prmt` looks up four nibbles in a row, and `cvt` takes two bytes.
+    pub fn of_weights(packing: Packing, code: &Code) -> Option<Self> {
+        let is_masked = match code {
+            Code::E2M1 => packing.operand_bits == 16,
+            Code::E4M3 | Code::E5M2 | Code::Nf4 | Code::BitBlasFp4 => false,
+            Code::Table(_) => code.bits() != 4,
+            Code::Unsigned(_) | Code::Signed(_) | Code::Ternary => true,
+        };
         Self::choose(packing.propagation, UNIT, || {
             let mut layout = operand_layout(0, packing.operand_bits, 4, [UNIT, UNIT]);
-            let (in_register, in_word) = ((32 / packing.operand_bits).ilog2(), (32 / bits).ilog2());
-            layout.register[..in_word as usize].rotate_left(in_register as usize);
-            by_thread(&layout, bits)
+            let (in_register, in_word) = ((32 / packing.operand_bits).ilog2(), (32 / code.bits()).ilog2());
+            if is_masked {
+                layout.register[..in_word as usize].rotate_left(in_register as usize);
+            }
+            by_thread(&layout, code.bits())
         })
     }
 

@@ -37,13 +37,14 @@ pub fn pack(ty: &WeightType, order: &[i32], fill: impl Fn(&mut Strip<'_>) + Sync
     let (pitch, strips) = (padded.max(ty.shape.columns) + SKEW, ty.padded_rows() / UNIT);
     let per_word = (32 / bits) as usize;
     // Where each word of a run starts among the bytes, where its fields are from there, and where the next run starts.
-    let (words, fields, run): (Vec<usize>, Vec<usize>, usize) = match Arrangement::of_weights(ty.packing, bits) {
-        None => ((0..padded).step_by(per_word).collect(), (0..per_word).collect(), pitch),
-        Some(unit) => {
-            let offset = |place| (|(row, column)| row * pitch + column)(unit.element(place));
-            ((0..UNIT * UNIT).step_by(per_word).map(offset).collect(), (0..per_word).map(offset).collect(), UNIT)
-        }
-    };
+    let (words, fields, run): (Vec<usize>, Vec<usize>, usize) =
+        match Arrangement::of_weights(ty.packing, &ty.format.code) {
+            None => ((0..padded).step_by(per_word).collect(), (0..per_word).collect(), pitch),
+            Some(unit) => {
+                let offset = |place| (|(row, column)| row * pitch + column)(unit.element(place));
+                ((0..UNIT * UNIT).step_by(per_word).map(offset).collect(), (0..per_word).map(offset).collect(), UNIT)
+            }
+        };
     let gather = match bits {
         1 => gather_words::<32>,
         2 => gather_words::<16>,
@@ -94,7 +95,7 @@ pub struct Unpacker<'a> {
 
 impl<'a> Unpacker<'a> {
     pub fn new(ty: &'a WeightType, packed: &'a [u8]) -> Self {
-        let unit = Arrangement::of_weights(ty.packing, ty.format.code.bits());
+        let unit = Arrangement::of_weights(ty.packing, &ty.format.code);
         let place = |row: usize, column: usize| match &unit {
             None => row * ty.padded_columns() + column,
             Some(unit) => column / UNIT * UNIT * UNIT + unit.place(row, column % UNIT),

@@ -63,10 +63,21 @@ fn version_1_still_loads() {
     let code = |row: usize, column: usize| (row + column + row * column / 3) % 4;
 
     let checkpoint = Checkpoint::open(&fixture("packed-v1.safetensors")).unwrap();
+    let load = |layer: String| checkpoint.load(&layer, LoadOptions::default()).unwrap();
     for (index, packing) in PACKINGS.into_iter().enumerate() {
-        let loaded = checkpoint.load(&format!("layer{index}"), LoadOptions::default()).unwrap();
+        let loaded = load(format!("layer{index}"));
         assert_eq!((loaded.parts(), loaded.ty().packing), (parts.clone(), packing));
         assert!(loaded.codes().into_iter().eq((0..1000).map(|index| code(index / 50, index % 50) as u8)));
+    }
+    // Each of these has an order of its own, for each width of operand.
+    for (name, bits) in
+        ["int1", "int4", "int8", "e2m1", "nf4", "e4m3"].into_iter().flat_map(|name| [(name, 16), (name, 8)])
+    {
+        let (loaded, count) = (load(format!("{name}_{bits}")), 1 << name.parse::<Code>().unwrap().bits());
+        assert!(
+            loaded.codes().into_iter().eq((0..4096).map(|index: usize| (index * index % 251 % count) as u8)),
+            "{name}"
+        );
     }
 }
 

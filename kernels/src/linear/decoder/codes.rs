@@ -60,7 +60,7 @@ impl<'k> Codes<'k> {
     pub fn new(k: &'k Kernel, owner: &'static str, weights: &WeightType, shape @ [rows, columns]: [u32; 2]) -> Self {
         let [base, strips, strip_words] = ["codes", "strips", "strip_words"].map(|name| k.param((owner, name)));
         let (bits, row_words) = (weights.format.code.bits(), columns * weights.format.code.bits() / 32);
-        let unit = Arrangement::of_weights(weights.packing, bits);
+        let unit = Arrangement::of_weights(weights.packing, &weights.format.code);
         let descriptor = (rows.min(columns) >= SIDE).then(|| match unit {
             None => base.descriptor(&[strips, strip_words], &[strip_words], &[rows, row_words]),
             Some(_) => {

@@ -255,6 +255,9 @@ impl<'a, 'k> BoundDecoder<'a, 'k> {
         let early = self.tensor_scales.filter(|_| sums == DType::F16);
         match (early, exponent) {
             (None, 0) if stored.dtype().is_float() => stored.to(operand),
+            (None, 1..) if operand == DType::BF16 && !stored.dtype().is_float() => {
+                scales::raised_power_of_two(stored, exponent)
+            }
             (None, _) => self.scale_values(stored, f64::from(exponent).exp2()).to(operand),
             (Some(scales), _) => (self.scale_values(stored, 1.0) * (scales + at.matrix).load()).to(operand),
         }

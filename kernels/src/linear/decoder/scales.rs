@@ -23,6 +23,16 @@ pub fn power_of_two(bytes: Val<'_>, gain: f64) -> Val<'_> {
     bits.max(1 << 22).bitcast(DType::F32) * gain
 }
 
+/// E8M0 bytes times 2^`exponent`, as bf16. With an exponent above 0 none is subnormal, and one that overflows is NaN.
+pub fn raised_power_of_two(bytes: Val<'_>, exponent: i32) -> Val<'_> {
+    (bytes.unsigned_to(DType::I32) * (1 << 7) + (exponent << 7)).min(0x7fc0).to(DType::I16).bitcast(DType::BF16)
+}
+
+/// A tile `width` wide has one value for each run of this many columns, which never straddles two groups.
+pub fn run_length(group: Option<usize>, width: u32) -> u32 {
+    gcd(group.unwrap_or(0), width as usize) as u32
+}
+
 /// A `[matrices, groups, rows]` buffer.
 pub struct GroupValues<'k> {
     base: Val<'k>,
@@ -32,7 +42,6 @@ pub struct GroupValues<'k> {
     /// `None` if a row is one group.
     group: Option<u32>,
     shape: [u32; 2],
-    /// A tile has one value for each run of this many columns, which never straddles two groups.
     run: u32,
     /// If the runs of a tile are in one group, or are whole groups.
     descriptor: Option<Descriptor<'k>>,
@@ -42,7 +51,7 @@ impl<'k> GroupValues<'k> {
     pub fn new(base: Val<'k>, owner: &'static str, group: Option<usize>, shape @ [height, width]: [u32; 2]) -> Self {
         let [matrices, groups, rows, pitch] =
             ["matrices", "groups", "rows", "scales_pitch"].map(|name| base.kernel.param((owner, name)));
-        let run = gcd(group.unwrap_or(0), width as usize) as u32;
+        let run = run_length(group, width);
         // No row is as long as a group that does not fit.
         let group = group.and_then(|group| i32::try_from(group).ok()).map(i32::cast_unsigned);
         let is_regular = run == width || group == Some(run);

@@ -1,5 +1,6 @@
 //! What decoding adds to the resources and the time of a tiling, and the tilings that suit it.
 
+use super::scales::run_length;
 use super::{Decoder, ScalesAt};
 use crate::gemm::{self, Schedule, Tiling, Unit, Workload};
 use crate::weights::{Code, Propagation, UNIT, Zeros};
@@ -16,6 +17,8 @@ const OTHER_REGISTERS: u32 = 48;
 const PRODUCER_REGISTERS: u32 = 128 * 40;
 const REGISTERS_PER_SM: u32 = 1 << 16;
 const MAX_BLOCKS: u32 = 4;
+/// The least that the copy engine moves.
+const MIN_COPY_BYTES: u32 = 128;
 
 /// Rows of weights and warps, for tensor cores.
 const BLOCKS: [[u32; 2]; 4] = [[64, 4], [128, 4], [128, 8], [256, 8]];
@@ -60,17 +63,21 @@ impl Decoder<'_> {
 
     /// With the rings of scales and zeros, and a decoded tile where that must go through shared memory.
     fn shared_bytes(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
-        let format = &self.weights.format;
-        let runs = tiling.tile_k.div_ceil(format.group().map_or(u32::MAX, |group| group.clamp(16, 1024) as u32));
-        let per_run = format.scaling.map_or(0, |scaling| scaling.ty.bytes() + scaling.zero_bytes()) as u32;
         let from_registers = match workload.unit(device.target) {
             Unit::Wgmma => tiling.swapped,
             unit => unit == Unit::MmaSync,
         };
         let decoded = if from_registers { 0 } else { tiling.tile_n * tiling.tile_k * self.operand.bytes() };
-        // A producer keeps its rings through the epilogue.
-        let kept = Tiling { persistent: tiling.persistent || workload.has_producer(device.target), ..*tiling };
-        kept.shared_bytes(workload, device) + tiling.stages * tiling.tile_n * runs * per_run + decoded
+        tiling.shared_bytes(workload, device) + tiling.stages * self.group_bytes(tiling).iter().sum::<u32>() + decoded
+    }
+
+    /// Of a tile's scales, and of its zeros.
+    fn group_bytes(&self, tiling: &Tiling) -> [u32; 2] {
+        let format = &self.weights.format;
+        let count = tiling.tile_n * tiling.tile_k / run_length(format.group(), tiling.tile_k);
+        let Some(scaling) = format.scaling else { return [0; 2] };
+        let scale_bytes = if self.scales_at == ScalesAt::End { 0 } else { scaling.ty.bytes() };
+        [scale_bytes, scaling.zero_bytes()].map(|bytes| count * bytes as u32)
     }
 
     /// The words of a thread's decoded weights, and of its sums.
@@ -104,6 +111,11 @@ impl Decoder<'_> {
                 continue;
             }
             let shape = Tiling { swapped: true, persistent: false, ..Tiling::new([tile_m, tile_n, tile_k], warps, 1) };
+            // The consumers would have to fetch these themselves, and would wait for them at each step's fence.
+            let is_uncopied = self.group_bytes(&shape).iter().any(|bytes| (1..MIN_COPY_BYTES).contains(bytes));
+            if has_producer && is_uncopied && workload.n > SIDE {
+                continue;
+            }
             // Tokens are the larger operand, so a wave takes few of them and many rows of weights.
             let band = (512 / tile_m).min(workload.m.div_ceil(tile_m).next_power_of_two());
             // The deepest ring that leaves an SM room for one block, for two, and so on.
@@ -136,7 +148,7 @@ impl Decoder<'_> {
             (Code::Unsigned(bits) | Code::Signed(bits), _) => 2.0 + f64::from(*bits).min(4.0) / 6.0,
             (Code::Ternary, _) => 2.6,
             (Code::E4M3 | Code::E5M2, 1) => 0.0,
-            (Code::E4M3 | Code::E5M2, _) if self.operand == DType::BF16 => 5.0,
+            (Code::E4M3 | Code::E5M2, _) if self.operand == DType::BF16 => 4.0,
             (Code::E2M1 | Code::E4M3 | Code::E5M2, _) => 3.25,
             (code, _) => f64::from(1 << code.bits()) / 3.0 + 1.0,
         };

@@ -32,7 +32,7 @@ fn load_integers(layer: &Layer<'_>, part: &str) -> Result<Weights> {
     let groups = if values.len() == 1 { 1 } else { scales.sizes::<2>()?[1] };
     match values.len() {
         1 => values = vec![values[0]; rows],
-        _ => drop(scales.of_shape(&[rows, groups])?),
+        _ => _ = scales.of_shape(&[rows, groups])?,
     }
     let middle = (1 << (bits - 1)) as f32;
     let zeros = match layer.find("weight_zero_point") {
