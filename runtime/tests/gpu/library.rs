@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use warploom_runtime::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
-use warploom_runtime::{Buffer, Error, Event, Executor, Gpu, Origin, Plan, Settings, Span, Stream};
+use warploom_runtime::{Buffer, CublasUse, Error, Event, Executor, Gpu, Origin, Plan, Settings, Span, Stream};
 
 use crate::gpu_for;
 use crate::toy::{Double, Way};
@@ -44,7 +44,12 @@ fn executor(gpu: &Gpu, settings: Settings) -> (Executor, Log) {
 }
 
 fn cached_in(folder: Option<&Path>) -> Settings {
-    Settings { cache: folder.map(Into::into), compile_budget: std::time::Duration::MAX, ..Settings::default() }
+    Settings {
+        cache: folder.map(Into::into),
+        compile_budget: std::time::Duration::MAX,
+        cublas: CublasUse::Never,
+        ..Settings::default()
+    }
 }
 
 fn double(count: u32, candidates: &[Way]) -> Double {
@@ -52,7 +57,7 @@ fn double(count: u32, candidates: &[Way]) -> Double {
 }
 
 fn floats(count: u32, factor: u32) -> Vec<u8> {
-    (0..count).flat_map(|index| ((index * factor) as f32).to_le_bytes()).collect()
+    (1..=count).flat_map(|index| ((index * factor) as f32).to_le_bytes()).collect()
 }
 
 fn buffers(gpu: &Gpu, count: u32) -> [Buffer<'_>; 2] {
@@ -87,6 +92,19 @@ fn any_size_runs_on_the_first_candidate_that_builds() {
     assert!(log.lock().unwrap().contains("Warps(3) was passed over for double: the compiler refused"));
     let refusal = executor.plan(&double(1, &[THREE_WARPS])).err().unwrap().to_string();
     assert!(refusal.starts_with("no candidate can run double; the first, Warps(3), failed"), "{refusal}");
+}
+
+#[test]
+fn cublas_is_the_fallback_and_says_so() {
+    let Some((gpu, _alone)) = gpu_for("cublas_is_the_fallback_and_says_so") else { return };
+    let Some(_) = crate::cublas::cublas_for(&gpu, "cublas_is_the_fallback_and_says_so") else { return };
+    let (executor, log) = executor(&gpu, Settings { cublas: CublasUse::Fallback, ..cached_in(None) });
+    assert_eq!(executor.plan(&double(8, &[Way::Warps(1)])).unwrap().origin(), Origin::CostModel);
+    for plan in [executor.plan(&double(8, &[])), executor.tune(&double(8, &[THREE_WARPS]), &[])].map(Result::unwrap) {
+        assert_eq!((plan.name(), plan.origin()), ("cuBLAS", Origin::Fallback));
+        assert_doubles(&gpu, &plan, 8);
+    }
+    assert_eq!(log.lock().unwrap().matches("cuBLAS is used, as no ").count(), 2);
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use warploom_kernels::dsl::Kernel;
 use warploom_kernels::{
-    Access, Argument, Contents, DType, Device, Error, Launch, Operand, Operation, Parameters, Program,
+    Access, Argument, Contents, DType, Device, Error, Launch, Matrix, Operand, Operation, Parameters, Program,
 };
-use warploom_runtime::Runnable;
+use warploom_runtime::{Gemm, Runnable};
 
 const BLOCK: u32 = 128;
 
@@ -39,7 +39,15 @@ fn parameters(from: Argument, to: Argument, count: u32, factor: f64) -> Paramete
     parameters
 }
 
-impl Runnable for Double {}
+impl Runnable for Double {
+    /// As a column times its own first element, which must then be 1.
+    fn as_gemm(&self) -> Option<Gemm> {
+        let (column, b) = (Matrix::new(DType::F32, self.count, 1), Matrix::new(DType::F32, 1, 1));
+        let gemm =
+            Gemm { a: column, b, y: column, operands: [0, 0, 1], alpha: 2.0, tf32: false, fast_accumulation: false };
+        Some(gemm)
+    }
+}
 
 impl Operation for Double {
     type Config = Way;
