@@ -1,5 +1,7 @@
 //! Quantizing float weights: each group's scale covers its range, and each weight takes the nearest code.
 
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 use rayon::prelude::*;
 use warploom_dialect::FloatKind;
 use warploom_dialect::number::decode;
@@ -36,7 +38,10 @@ impl Floats<'_> {
             FloatKind::F64 => each(bytes, out, |bytes| f64::from_le_bytes(bytes) as f32),
             FloatKind::F32 => each(bytes, out, f32::from_le_bytes),
             FloatKind::BF16 => each(bytes, out, |[low, high]| f32::from_le_bytes([0, 0, low, high])),
-            FloatKind::F16 => each(bytes, out, |bytes| half::f16::from_le_bytes(bytes).to_f32_const()),
+            FloatKind::F16 => {
+                let halves = bytes.as_chunks().0[..out.len()].iter().map(|&bytes| f16::from_le_bytes(bytes));
+                halves.collect::<Vec<f16>>().convert_to_f32_slice(out);
+            }
             kind => each(bytes, out, |[byte]| decode(kind, byte.into()) as f32),
         }
     }
@@ -116,36 +121,37 @@ fn fit(parts: &mut Parts, scaling: Scaling, spans: &[(f32, f32)]) -> Result<()> 
         // A range that is narrow for where it lies would need a zero beyond the precision of its type.
         _ => (low, high.max(low + low.abs() / 4.0)),
     };
-    let ideal = |&(low, high): &(f32, f32)| {
-        let reach =
-            |weight: f32, value: f32| if weight * value.signum() > 0.0 && value != 0.0 { weight / value } else { 0.0 };
-        match scaling.zeros {
-            Zeros::None => reach(high, top).max(reach(low, bottom)),
-            _ => (|(low, high): (f32, f32)| reach(high - low, top - bottom))(widened((low, high))),
-        }
+    // The scale at which `value` is `weight`, if they are on one side of zero.
+    let reach = |weight: f32, value: f32| if value == 0.0 { 0.0 } else { (weight / value).max(0.0) };
+    let ideal = |&span: &(f32, f32)| match (scaling.zeros, widened(span)) {
+        (Zeros::None, _) => reach(span.1, top).max(reach(span.0, bottom)),
+        (_, (low, high)) => reach(high - low, top - bottom),
     };
     let mut tensor_scale = 1.0;
     if scaling.has_tensor_scale {
-        tensor_scale = (spans.iter().map(ideal).fold(0.0, f32::max) / TOP_SCALE).max(f32::MIN_POSITIVE);
+        tensor_scale = (spans.par_iter().map(ideal).reduce(|| 0.0, f32::max) / TOP_SCALE).max(f32::MIN_POSITIVE);
         parts.tensor_scales.push(tensor_scale);
     }
-    for span in spans {
-        let (scale, low) = (scaling.ty.round(ideal(span) / tensor_scale), widened(*span).0 / tensor_scale);
+    let choose = |span: &(f32, f32)| {
+        let (wanted, low) = (ideal(span) / tensor_scale, widened(*span).0 / tensor_scale);
+        let saturates = scaling.ty == ScaleType::E4M3 && wanted > TOP_SCALE * 1.0625;
+        let scale = if saturates { f32::INFINITY } else { scaling.ty.round(wanted) };
         let steps = if scale == 0.0 { 0.0 } else { low / scale };
         let zero = match scaling.zeros {
-            Zeros::None => None,
-            Zeros::Original => Some(scaling.ty.round(bottom - steps)),
-            Zeros::Rescale => Some(scaling.ty.round(bottom * scale - low)),
-            Zeros::Quantized => Some((-steps).round_ties_even().clamp(0.0, top)),
+            Zeros::None => 0.0,
+            Zeros::Original => scaling.ty.round(bottom - steps),
+            Zeros::Rescale => scaling.ty.round(bottom * scale - low),
+            Zeros::Quantized => (-steps).round_ties_even().clamp(0.0, top),
         };
-        let saturated = scaling.ty == ScaleType::E4M3 && ideal(span) / tensor_scale > TOP_SCALE * 1.0625;
-        if saturated || !scale.is_finite() || zero.is_some_and(|zero| !zero.is_finite()) {
-            let (low, high) = span;
-            return Err(Error::new(format!("weights from {low} to {high} overflow {}; use f32 scales", parts.format)));
-        }
-        parts.scales.push(scale);
-        parts.zeros.extend(zero);
+        (scale, zero)
+    };
+    let (scales, zeros): (Vec<f32>, Vec<f32>) = spans.par_iter().map(choose).unzip();
+    if let Some(index) = scales.iter().zip(&zeros).position(|(scale, zero)| !scale.is_finite() || !zero.is_finite()) {
+        let (low, high) = spans[index];
+        return Err(Error::new(format!("weights from {low} to {high} overflow {}; use f32 scales", parts.format)));
     }
+    parts.scales.extend(scales);
+    parts.zeros.extend(zeros.into_iter().filter(|_| scaling.zeros != Zeros::None));
     Ok(())
 }
 

@@ -41,7 +41,7 @@ pub fn pack(ty: &WeightType, order: &[i32], fill: impl Fn(&mut Strip<'_>) + Sync
         match Arrangement::of_weights(ty.packing, &ty.format.code) {
             None => ((0..padded).step_by(per_word).collect(), (0..per_word).collect(), pitch),
             Some(unit) => {
-                let offset = |place| (|(row, column)| row * pitch + column)(unit.element(place));
+                let offset = |place| unit.element(place).0 * pitch + unit.element(place).1;
                 ((0..UNIT * UNIT).step_by(per_word).map(offset).collect(), (0..per_word).map(offset).collect(), UNIT)
             }
         };

@@ -13,8 +13,7 @@ const MAX_DECODED_WORDS: u32 = 64;
 const MAX_HELD_WORDS: u32 = 160;
 /// For addresses and counters.
 const OTHER_REGISTERS: u32 = 48;
-/// Of all the threads of a producer's warpgroup.
-const PRODUCER_REGISTERS: u32 = 128 * 40;
+const PRODUCER_REGISTERS: u32 = 40;
 const REGISTERS_PER_SM: u32 = 1 << 16;
 const MAX_BLOCKS: u32 = 4;
 /// The least that the copy engine moves.
@@ -90,8 +89,10 @@ impl Decoder<'_> {
     /// The thread blocks that one SM holds at a time.
     fn blocks_per_sm(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
         let [decoded, sums] = self.words(workload, tiling);
-        let producer = if workload.has_producer(device.target) { PRODUCER_REGISTERS } else { 0 };
-        let registers = 32 * tiling.warps * (2 * decoded + sums + OTHER_REGISTERS) + producer;
+        let (consumers, producers) = (32 * tiling.warps, if workload.has_producer(device.target) { 128 } else { 0 });
+        let needed = consumers * (2 * decoded + sums + OTHER_REGISTERS) + producers * PRODUCER_REGISTERS;
+        // A launch gives every thread as many, in eights.
+        let registers = needed.next_multiple_of(8 * (consumers + producers));
         let by_shared = device.target.blocks_fitting(self.shared_bytes(workload, tiling, device).into());
         by_shared.min(REGISTERS_PER_SM / registers).clamp(1, MAX_BLOCKS)
     }
