@@ -8,20 +8,22 @@ pub struct Device {
     /// Streaming multiprocessors.
     pub sms: u32,
     pub l2_bytes: u64,
+    /// The peak rate of its memory, in GB/s.
+    pub memory_rate: u32,
 }
 
 impl Device {
     /// A well-known GPU of this target, for choosing without one.
     pub fn nominal(target: Target) -> Self {
-        let (sms, l2_mib) = match target.capability {
-            75 => (40, 4),    // T4
-            80 => (108, 40),  // A100
-            86 => (84, 6),    // A40
-            89 => (142, 96),  // L40S
-            90 => (132, 50),  // H100 SXM
-            120 => (170, 96), // RTX 5090
-            _ => (148, 126),  // B200
+        let (sms, l2_mib, memory_rate) = match target.capability {
+            75 => (40, 4, 320),     // T4
+            80 => (108, 40, 2039),  // A100
+            86 => (84, 6, 696),     // A40
+            89 => (142, 96, 864),   // L40S
+            90 => (132, 50, 3352),  // H100 SXM
+            120 => (170, 96, 1792), // RTX 5090
+            _ => (148, 126, 7700),  // B200
         };
-        Self { target, sms, l2_bytes: l2_mib << 20 }
+        Self { target, sms, l2_bytes: l2_mib << 20, memory_rate }
     }
 }

@@ -42,6 +42,9 @@ struct Machine {
     overlap: f64,
 }
 
+/// Its peak, in GB/s. Other GPUs are taken to reach the same part of theirs.
+const H100_MEMORY_RATE: f64 = 3352.0;
+
 const H100: Machine = Machine {
     clocks: 1600.0,
     tensor_flops: 4096.0,
@@ -67,14 +70,15 @@ const H100: Machine = Machine {
 impl Machine {
     /// Only the H100 is measured. The others differ from it by their data sheets.
     fn of(device: &Device) -> Self {
-        let (tensor_flops, fma_flops, f64_flops, dram_bytes, l2_bytes) = match device.target.capability {
-            75 => (1024.0, 128.0, 4.0, 0.3e6, 1.2e6),
-            80 => (2048.0, 128.0, 128.0, 1.8e6, 5.0e6),
-            86 => (1024.0, 256.0, 4.0, 0.7e6, 2.5e6),
-            89 => (1024.0, 256.0, 4.0, 0.8e6, 5.0e6),
-            90 => return H100,
-            120 => (1024.0, 256.0, 4.0, 1.6e6, 7.0e6),
-            _ => (8192.0, 256.0, 128.0, 7.0e6, 16.0e6),
+        let dram_bytes = H100.dram_bytes * f64::from(device.memory_rate) / H100_MEMORY_RATE;
+        let (tensor_flops, fma_flops, f64_flops, l2_bytes) = match device.target.capability {
+            75 => (1024.0, 128.0, 4.0, 1.2e6),
+            80 => (2048.0, 128.0, 128.0, 5.0e6),
+            86 => (1024.0, 256.0, 4.0, 2.5e6),
+            89 => (1024.0, 256.0, 4.0, 5.0e6),
+            90 => return Self { dram_bytes, ..H100 },
+            120 => (1024.0, 256.0, 4.0, 7.0e6),
+            _ => (8192.0, 256.0, 128.0, 16.0e6),
         };
         Self { tensor_flops, fma_flops, f64_flops, dram_bytes, l2_bytes, ..H100 }
     }

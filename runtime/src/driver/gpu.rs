@@ -24,6 +24,8 @@ pub struct Gpu {
     capability: u32,
     sms: u32,
     l2_bytes: u64,
+    /// In GB/s. Some GPUs do not say.
+    memory_rate: Option<u32>,
 }
 
 /// The primary context of one of the devices that `CUDA_VISIBLE_DEVICES` shows. Unlike cudarc, it does not panic where
@@ -50,7 +52,12 @@ impl Gpu {
     pub fn new(context: &Arc<CudaContext>) -> Result<Self, Error> {
         let ask = |attribute| context.attribute(attribute).during("ask about the GPU").map(i32::cast_unsigned);
         context.bind_to_thread().during("use the CUDA context")?;
+        let [kilohertz, bus_bits] =
+            [CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH]
+                .map(|attribute| ask(attribute).map_or(0, u64::from));
         Ok(Self {
+            // Two transfers in each clock.
+            memory_rate: u32::try_from(kilohertz * (2 * bus_bits / 8) / 1_000_000).ok().filter(|&rate| rate > 0),
             driver_version: driver_version()?,
             shared_limit: ask(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             name: context.name().during("ask for the GPU's name")?,
@@ -105,7 +112,8 @@ impl Gpu {
             None => return Err(Error::Unavailable(format!("the {gpu} (sm_{capability}) is older than every target"))),
         };
         target.shared_memory = target.shared_memory.min(self.shared_limit);
-        Ok(Device { sms: self.sms, l2_bytes: self.l2_bytes, ..Device::nominal(target) })
+        let memory_rate = self.memory_rate.unwrap_or(Device::nominal(target).memory_rate);
+        Ok(Device { target, sms: self.sms, l2_bytes: self.l2_bytes, memory_rate })
     }
 
     /// Waits for all work on our stream. This is where a fault inside a kernel shows.

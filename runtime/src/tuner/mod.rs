@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{panic, thread};
 
 pub use rig::{Results, Rig};
-pub use stand_in::{PATTERN_ELEMENTS, pattern};
+pub use stand_in::{PATTERN_ELEMENTS, generator, pattern};
 
 use crate::{Error, Method, Plan};
 

@@ -1,5 +1,6 @@
 //! Inputs for a tuner: a short random pattern from the host, repeated on the device.
 
+use twox_hash::XxHash3_128;
 use warploom_kernels::{Access, Contents, Operand};
 
 use crate::{Buffer, Error, Gpu};
@@ -9,9 +10,15 @@ pub const PATTERN_ELEMENTS: usize = 65_537;
 /// As between two large allocations.
 const COPY_ALIGNMENT: u64 = 1024;
 
+/// Generators that start from neighbouring seeds are correlated. Factors from them would have sums far from zero, in which
+/// tensor cores lose more bits than on real data.
+pub fn generator(seed: u64) -> fastrand::Rng {
+    fastrand::Rng::with_seed(XxHash3_128::oneshot(&seed.to_le_bytes()) as u64)
+}
+
 /// What an input repeats. An output has nothing.
 pub fn pattern(operand: &Operand, seed: u64) -> Vec<u8> {
-    let (mut rng, width) = (fastrand::Rng::with_seed(seed), operand.dtype.bytes() as usize);
+    let (mut rng, width) = (generator(seed), operand.dtype.bytes() as usize);
     let mut bytes = vec![0; PATTERN_ELEMENTS.min((operand.bytes as usize).div_ceil(width)) * width];
     match &operand.access {
         Access::Write => bytes.clear(),
@@ -55,4 +62,19 @@ fn repeat(buffer: &Buffer<'_>, mut filled: usize, end: usize) -> Result<(), Erro
         filled *= 2;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sum of n independent products has a deviation of sqrt(n) / 12.
+    #[test]
+    fn neighbouring_seeds_are_independent() {
+        for seed in 0..4 {
+            let [mut a, mut b] = [seed, seed + 1].map(generator);
+            let sum: f64 = (0..14_400).map(|_| (a.f64() - 0.5) * (b.f64() - 0.5)).sum();
+            assert!(sum.abs() < 4.0 * 10.0, "{sum} for {seed}");
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! What the suites of the library's operations share: every candidate is checked and timed briefly, and the winner and the
 //! cost model's pick are then timed by the full method.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -174,9 +175,7 @@ impl<'a> Session<'a> {
                 Verdict::Rejected(reason) => record.failure = Some(reason.clone()),
             }
         }
-        for Candidate { name, failure, .. } in &records {
-            failure.iter().try_for_each(|failure| files::print(format_args!("    skipped {name}: {failure}\n")))?;
-        }
+        print_failures(&records)?;
         let (winner, _) = fastest(&verdicts).ok_or_else(|| Failure::new("no candidate works"))?;
         let pick = records.iter().position(|record| record.failure.is_none()).unwrap_or(winner);
         let time = self.time(rig, &plans[winner])?;
@@ -192,6 +191,18 @@ impl<'a> Session<'a> {
         _ = self.watchdog.send(None);
         time.map(microseconds).map_err(|error| Failure::at(plan.name(), error))
     }
+}
+
+/// One line for each reason.
+fn print_failures(records: &[Candidate]) -> Result<()> {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for Candidate { name, failure, .. } in records {
+        failure.iter().for_each(|reason| by_reason.entry(reason).or_default().push(name));
+    }
+    by_reason.into_iter().try_for_each(|(reason, names)| {
+        let others = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
+        files::print(format_args!("    skipped {}{others}: {reason}\n", names[0]))
+    })
 }
 
 impl Candidate {

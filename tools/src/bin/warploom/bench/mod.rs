@@ -129,7 +129,17 @@ struct Table<Figures> {
     #[serde(skip_serializing_if = "Option::is_none")]
     gpu: Option<String>,
     target: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<DeviceFacts>,
     rows: Vec<Row<Figures>>,
+}
+
+/// What the cost model knew of the GPU.
+#[derive(Serialize)]
+struct DeviceFacts {
+    sms: u32,
+    l2_bytes: u64,
+    memory_gigabytes_per_second: u32,
 }
 
 #[derive(Serialize)]
@@ -151,7 +161,12 @@ enum Outcome<Figures> {
 
 impl<Figures: std::fmt::Display> Table<Figures> {
     fn new(gpu: Option<&Gpu>, target: Target) -> Self {
-        Self { gpu: gpu.map(|gpu| gpu.name().to_owned()), target: target.to_string(), rows: Vec::new() }
+        let device = gpu.and_then(|gpu| gpu.device(None).ok()).map(|device| DeviceFacts {
+            sms: device.sms,
+            l2_bytes: device.l2_bytes,
+            memory_gigabytes_per_second: device.memory_rate,
+        });
+        Self { gpu: gpu.map(|gpu| gpu.name().to_owned()), target: target.to_string(), device, rows: Vec::new() }
     }
 
     /// Prints a row and keeps it.

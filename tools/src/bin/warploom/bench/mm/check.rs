@@ -5,14 +5,14 @@ use std::f64::consts::TAU;
 use warploom_kernels::dense::Matmul;
 use warploom_kernels::{DType, Matrix};
 use warploom_runtime::Buffer;
-use warploom_runtime::tuner::PATTERN_ELEMENTS;
+use warploom_runtime::tuner::{PATTERN_ELEMENTS, generator};
 
 /// Entries that are compared, besides the corners.
 const SAMPLES: usize = 128;
 
 /// What a factor repeats: floats from a normal distribution, or any integers.
 pub fn pattern(dtype: DType, seed: u64) -> Vec<u8> {
-    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut rng = generator(seed);
     let mut bytes = vec![0; PATTERN_ELEMENTS * dtype.bytes() as usize];
     rng.fill(&mut bytes);
     for element in bytes.chunks_mut(dtype.bytes() as usize).filter(|_| dtype.is_float()) {
