@@ -4,6 +4,7 @@
 mod compile;
 mod library;
 mod problem;
+mod weights;
 
 #[pyo3::pymodule]
 mod _native {
@@ -13,6 +14,8 @@ mod _native {
     use super::library::Library;
     #[pymodule_export]
     use super::problem::{Problem, matmul};
+    #[pymodule_export]
+    use super::weights::{Weights, describe_weights, linear};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,5 +1,8 @@
 """What the operators do without a GPU: shapes, types, errors, and how they describe tensors to the library."""
 
+import copy
+import io
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -7,6 +10,7 @@ torch = pytest.importorskip("torch")
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import warploom.torch
+from warploom.torch import Linear, Weights
 from warploom.torch._operands import buffer_of, describable, layout_of
 
 VIEWS = {
@@ -74,3 +78,70 @@ def test_bad_calls_of_matmul_name_the_cause():
     ]:
         with pytest.raises(ValueError, match=cause):
             warploom.torch.matmul(*args, **options)
+
+
+def whole_numbers(rows=80, columns=256):
+    """Which int4 holds exactly, with a scale of 1."""
+    weight = torch.randint(-7, 8, (rows, columns), generator=torch.Generator().manual_seed(0)).half()
+    weight[:, ::32] = -8
+    weight[:, 1::32] = 7
+    return weight
+
+
+def test_weights_keep_what_their_format_holds():
+    weight = whole_numbers()
+    weights = Weights.quantize(weight.T.contiguous().T, "uint4", group=32)
+    assert weights.shape == (80, 256) and torch.equal(weights.dequantize(), weight.float())
+
+
+@pytest.mark.parametrize("format, group", [("uint4", 32), ("int8", None), ("mxfp4", None), ("nvfp4", None)])
+def test_weights_split_along_both_sides(format, group):
+    weights = Weights.quantize(torch.randn(80, 256, generator=torch.Generator().manual_seed(1)), format, group=group)
+    whole = weights.dequantize()
+    assert torch.equal(weights.select_rows(30, 80).dequantize(), whole[30:])
+    assert torch.equal(weights.select_columns(96, 224).dequantize(), whole[:, 96:224])
+
+
+def test_weights_load_from_a_checkpoint(tmp_path):
+    safetensors = pytest.importorskip("safetensors.torch")
+    codes, scales = torch.randn(128, 256).to(torch.float8_e4m3fn), torch.tensor([[0.5, 4.0]])
+    safetensors.save_file({"up.weight": codes, "up.weight_scale_inv": scales}, tmp_path / "model.safetensors")
+    assert torch.equal(Weights.load(tmp_path, "up").dequantize(), codes.float() * scales.repeat_interleave(128, 1))
+    with pytest.raises(ValueError, match="down"):
+        Weights.load(tmp_path, "down")
+
+
+def test_bad_weights_name_the_cause():
+    for weight, format, options, cause in [
+        (whole_numbers(), "int3", {}, "int2, int4"),
+        (whole_numbers(), "nf4", {"group": 8}, "its own groups"),
+        (whole_numbers(), "int4", {"bias": torch.ones(3)}, "80 biases"),
+        (whole_numbers().view(2, 40, 256), "int4", {}, "a stack of 2"),
+        (whole_numbers()[:0], "int4", {}, "from 1 to"),
+        (whole_numbers().int(), "int4", {}, '"int32"'),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            Weights.quantize(weight, format, **options)
+
+
+def test_a_layer_traces_whole():
+    layer = Linear.from_float(torch.nn.Linear(256, 80), "int4", group=64).half()
+    assert {buffer.dtype for buffer in layer.buffers()} == {torch.uint8}
+    program = torch.export.export(layer, (torch.ones(2, 5, 256, dtype=torch.half),), strict=True)
+    (call,) = [node for node in program.graph.nodes if node.target is torch.ops.warploom.linear.default]
+    assert (call.meta["val"].shape, call.meta["val"].dtype) == ((2, 5, 80), torch.half)
+    with pytest.raises(ValueError, match="have 256 columns"):
+        layer(torch.ones(5, 200))
+    with pytest.raises(ValueError, match="one NVIDIA GPU"):
+        layer(torch.ones(5, 256))
+
+
+def test_a_layers_state_goes_with_its_type():
+    small, large = (Linear(Weights.quantize(scale * whole_numbers().float(), "int4")) for scale in (1, 1e9))
+    stored, restored = io.BytesIO(), copy.deepcopy(small)
+    torch.save(large.state_dict(), stored)
+    restored.load_state_dict(torch.load(io.BytesIO(stored.getvalue())))
+    assert restored._weight_type == large._weight_type != small._weight_type
+    assert all(map(torch.equal, restored.buffers(), large.buffers()))
+    with pytest.raises(ValueError, match="not .* in e4m3"):
+        Linear(Weights.quantize(whole_numbers(), "e4m3")).load_state_dict(small.state_dict())

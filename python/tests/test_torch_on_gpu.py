@@ -56,3 +56,20 @@ def test_a_tuned_matmul_on_a_side_stream_and_in_a_graph():
     a.copy_(draw(16, 8192))
     graph.replay()
     assert_near(y, (a.double() @ b.double()).relu())
+
+
+@pytest.mark.parametrize("format, group", [("uint4", 128), ("int8", None), ("mxfp4", None), ("nf4", None)])
+@pytest.mark.parametrize("rows", [(1,), (3, 70)], ids=str)
+def test_linear(format, group, rows):
+    x, bias = draw(*rows, 512), draw(200)
+    weights = warploom.torch.Weights.quantize(draw(200, 512), format, group=group, bias=bias)
+    y = warploom.torch.Linear(weights).cuda()(x)
+    assert_near(y, x.double() @ weights.dequantize().cuda().double().T + bias, 1e-2)
+
+
+def test_the_shards_of_a_compiled_linear_add_up():
+    x, bias = draw(5, 512), draw(200)
+    weights = warploom.torch.Weights.quantize(draw(200, 512), "uint4", group=128, bias=bias)
+    first, second = (warploom.torch.Linear(weights.select_columns(at, at + 256), device="cuda") for at in (0, 256))
+    y = torch.compile(lambda x: first(x[:, :256]) + second(x[:, 256:]), fullgraph=True)(x)
+    assert_near(y, x.double() @ weights.dequantize().cuda().double().T + bias, 1e-2)

@@ -169,6 +169,33 @@ impl WeightType {
         let Shape { matrices, rows, columns } = self.inner.shape;
         [matrices, rows, columns]
     }
+
+    /// Versioned JSON, for a host that stores [`Weights::buffers`] itself.
+    pub fn to_json(&self) -> String {
+        self.inner.to_json(self.has_bias)
+    }
+
+    /// Reads what [`to_json`](Self::to_json) wrote, in this release or an earlier one.
+    ///
+    /// ```
+    /// use warploom::cuda::{WeightFormat, WeightType};
+    ///
+    /// let text = r#"{"version":1,"shape":[1,64,256],"code":"e2m1",
+    ///     "scales":{"group":32,"type":"e8m0","zeros":"none","tensor_scale":false},
+    ///     "layout":"intra-warp","operand_bits":16,"stored_columns":null,"peak":7,"bias":true}"#;
+    /// let ty = WeightType::from_json(text)?;
+    /// assert_eq!((ty.shape(), ty.format()), ([1, 64, 256], WeightFormat::mxfp4()));
+    /// assert_eq!(ty.to_json(), text.split_whitespace().collect::<String>());
+    /// # Ok::<(), warploom::cuda::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The text is damaged, or of a later version.
+    pub fn from_json(text: &str) -> Result<Self, Error> {
+        let (inner, has_bias) = inner::WeightType::from_json(text).map_err(invalid)?;
+        Ok(Self { inner, has_bias })
+    }
 }
 
 impl GpuWeights {

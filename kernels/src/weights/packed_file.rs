@@ -36,6 +36,56 @@ struct Scales {
     tensor_scale: bool,
 }
 
+impl Description {
+    fn of(ty: &WeightType) -> Self {
+        let WeightType { format, shape, packing, .. } = ty;
+        let is_table = matches!(format.code, Code::Table(_));
+        let scales = |Scaling { ty, zeros, has_tensor_scale, .. }| Scales {
+            group: format.group(),
+            ty,
+            zeros,
+            tensor_scale: has_tensor_scale,
+        };
+        Self {
+            version: VERSION,
+            shape: [shape.matrices, shape.rows, shape.columns],
+            code: if is_table { "table".into() } else { format.code.to_string() },
+            table: if is_table { format.code.values() } else { Vec::new() },
+            scales: format.scaling.map(scales),
+            layout: packing.propagation,
+            operand_bits: packing.operand_bits,
+        }
+    }
+}
+
+/// What a file leaves to its tensors, for a host that keeps the type apart from them.
+#[derive(Serialize, Deserialize)]
+struct WholeType {
+    #[serde(flatten)]
+    description: Description,
+    stored_columns: Option<usize>,
+    peak: i16,
+    bias: bool,
+}
+
+impl WeightType {
+    pub fn to_json(&self, has_bias: bool) -> String {
+        let (description, peak) = (Description::of(self), self.peak as i16);
+        let whole = WholeType { description, stored_columns: self.reordered, peak, bias: has_bias };
+        serde_json::to_string(&whole).expect("numbers and strings always serialise")
+    }
+
+    /// The type, and whether it has a bias.
+    pub fn from_json(text: &str) -> Result<(Self, bool)> {
+        let ty = describe(text)?;
+        let WholeType { stored_columns, peak, bias, .. } = serde_json::from_str(text).map_err(Error::new)?;
+        if let Some(count) = stored_columns.filter(|count| !(ty.shape.columns..=super::MAX_EXTENT).contains(count)) {
+            return Err(Error::new(format!("{} columns cannot be stored as {count}", ty.shape.columns)));
+        }
+        Ok((Self { reordered: stored_columns, peak: peak.into(), ..ty }, bias))
+    }
+}
+
 /// The key of a layer's description in the metadata.
 pub(super) fn key(layer: &str) -> String {
     tensor_name(layer, "warploom")
@@ -75,23 +125,7 @@ fn buffers_mut(buffers: &mut Buffers) -> [&mut Vec<u8>; 6] {
 impl Weights {
     /// The bytes of a packed file that holds these weights as `layer`.
     pub fn to_file(&self, layer: &str) -> Result<Vec<u8>> {
-        let WeightType { format, shape, packing, .. } = &self.ty;
-        let is_table = matches!(format.code, Code::Table(_));
-        let scales = |Scaling { ty, zeros, has_tensor_scale, .. }| Scales {
-            group: format.group(),
-            ty,
-            zeros,
-            tensor_scale: has_tensor_scale,
-        };
-        let description = Description {
-            version: VERSION,
-            shape: [shape.matrices, shape.rows, shape.columns],
-            code: if is_table { "table".into() } else { format.code.to_string() },
-            table: if is_table { format.code.values() } else { Vec::new() },
-            scales: format.scaling.map(scales),
-            layout: packing.propagation,
-            operand_bits: packing.operand_bits,
-        };
+        let description = Description::of(&self.ty);
         let metadata = HashMap::from([(key(layer), serde_json::to_string(&description).map_err(Error::new)?)]);
 
         let Buffers { codes, scales, zeros, tensor_scales, order, bias } = &self.buffers;

@@ -9,6 +9,8 @@ except ImportError as error:
     raise ImportError("warploom.torch needs PyTorch: pip install torch") from error
 
 from ._device import autotune
+from ._linear import Linear
 from ._matmul import matmul
+from ._weights import Weights
 
-__all__ = ["autotune", "matmul"]
+__all__ = ["Linear", "Weights", "autotune", "matmul"]

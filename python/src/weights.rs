@@ -1,0 +1,119 @@
+//! Quantized weights on the host, and products with them.
+
+use std::path::PathBuf;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
+use warploom::cuda::{self, Checkpoint, Code, Error, Linear, ScaleType, WeightFormat, WeightType, Zeros};
+
+use crate::library::exception;
+use crate::problem::{self, Layout, Problem, named, with};
+
+#[pyclass(frozen, module = "warploom._native")]
+pub struct Weights(cuda::Weights);
+
+impl Weights {
+    fn make(py: Python<'_>, make: impl FnOnce() -> Result<cuda::Weights, Error> + Send) -> PyResult<Self> {
+        py.detach(make).map(Self).map_err(exception)
+    }
+}
+
+#[pymethods]
+impl Weights {
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf, layer: &str, format: Option<&str>) -> PyResult<Self> {
+        Self::make(py, || {
+            let checkpoint = Checkpoint::open(path)?;
+            format.map_or_else(|| checkpoint.load(layer), |format| checkpoint.load_as(layer, format))
+        })
+    }
+
+    #[staticmethod]
+    fn quantize(
+        py: Python<'_>,
+        values: &[u8],
+        dtype: &str,
+        shape: Vec<usize>,
+        format: &str,
+        group: Option<usize>,
+        bias: Vec<f32>,
+    ) -> PyResult<Self> {
+        let scales = [("bfloat16", ScaleType::BF16), ("float16", ScaleType::F16), ("float32", ScaleType::F32)];
+        let format = weight_format(format, group, named("the type of the weights", dtype, &scales)?)?;
+        let dtype = problem::dtype(dtype)?;
+        Self::make(py, || cuda::Weights::quantize(&format, &shape, dtype, values)?.with_bias(&bias))
+    }
+
+    fn select_rows(&self, py: Python<'_>, start: usize, stop: usize) -> PyResult<Self> {
+        Self::make(py, || self.0.select_rows(start..stop))
+    }
+
+    fn select_columns(&self, py: Python<'_>, start: usize, stop: usize) -> PyResult<Self> {
+        Self::make(py, || self.0.select_columns(start..stop))
+    }
+
+    fn dequantize<'py>(&self, py: Python<'py>) -> Bound<'py, PyByteArray> {
+        let bytes: Vec<u8> = py.detach(|| self.0.dequantize().into_iter().flat_map(f32::to_ne_bytes).collect());
+        PyByteArray::new(py, &bytes)
+    }
+
+    fn buffers<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyByteArray>> {
+        self.0.buffers().map(|bytes| PyByteArray::new(py, bytes)).collect()
+    }
+
+    fn type_json(&self) -> String {
+        self.0.ty().to_json()
+    }
+}
+
+fn weight_format(name: &str, group: Option<usize>, scales: ScaleType) -> PyResult<WeightFormat> {
+    enum Kind {
+        Fixed(fn() -> WeightFormat),
+        Scaled(Code),
+    }
+    let kinds = [
+        ("int2", &Kind::Scaled(Code::Signed(2))),
+        ("int4", &Kind::Scaled(Code::Signed(4))),
+        ("int8", &Kind::Scaled(Code::Signed(8))),
+        ("uint2", &Kind::Scaled(Code::Unsigned(2))),
+        ("uint4", &Kind::Scaled(Code::Unsigned(4))),
+        ("uint8", &Kind::Scaled(Code::Unsigned(8))),
+        ("e4m3", &Kind::Scaled(Code::E4M3)),
+        ("mxfp4", &Kind::Fixed(WeightFormat::mxfp4)),
+        ("mxfp8", &Kind::Fixed(WeightFormat::mxfp8)),
+        ("nvfp4", &Kind::Fixed(WeightFormat::nvfp4)),
+        ("nf4", &Kind::Fixed(WeightFormat::nf4)),
+        ("ternary", &Kind::Fixed(WeightFormat::ternary)),
+    ];
+    let zeros = |code: &Code| if matches!(code, Code::Unsigned(_)) { Zeros::Quantized } else { Zeros::None };
+    match (named("`format`", name, &kinds)?, group) {
+        (Kind::Fixed(format), None) => Ok(format()),
+        (Kind::Fixed(_), Some(_)) => {
+            Err(PyValueError::new_err(format!("{name} has its own groups; leave `group` out")))
+        }
+        (Kind::Scaled(code), None) => Ok(WeightFormat::per_channel(code.clone(), scales, zeros(code))),
+        (Kind::Scaled(code), Some(group)) => Ok(WeightFormat::grouped(code.clone(), group, scales, zeros(code))),
+    }
+}
+
+/// The shape, and the format in words.
+#[pyfunction]
+pub fn describe_weights(type_json: &str) -> PyResult<([usize; 3], String)> {
+    let ty = WeightType::from_json(type_json).map_err(exception)?;
+    Ok((ty.shape(), ty.format().to_string()))
+}
+
+#[pyfunction]
+#[pyo3(signature = (*, x, type_json, y, x_scale, activation))]
+pub fn linear(
+    x: Layout,
+    type_json: &str,
+    y: Layout,
+    x_scale: Option<Layout>,
+    activation: Option<&str>,
+) -> PyResult<Problem> {
+    let mut problem = Linear::new(x.matrix()?, &WeightType::from_json(type_json).map_err(exception)?, y.matrix()?);
+    problem = with(problem, x_scale.as_ref().map(Layout::matrix), Linear::x_scale)?;
+    Ok(Problem(Box::new(with(problem, activation.map(problem::activation), Linear::activation)?)))
+}
