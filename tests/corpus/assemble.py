@@ -14,9 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from cases import CASES
+from in_flight import clobbers
 
 # For these, a spill or a wgmma that ptxas serialises is a failure.
 MUST_BE_FAST = {("matmul_bf16_wide", target) for target in (80, 89, 90)}
+MUST_BE_FAST |= {(name, 90) for name in ("int4_decode", "int4_prefill", "scaled_bf16_mxfp4", "matmul_f32_ieee")}
 
 
 def output_of(*command):
@@ -31,10 +33,12 @@ def assemble(name, case, options):
     with tempfile.TemporaryDirectory() as folder:
         ptx = Path(folder, "kernel.ptx")
         output_of(options.tool, "compile", Path(__file__).parent / "ttir" / f"{name}.ttir", "-o", ptx,
-                  "--target", f"sm_{options.target}", "--num-warps", case.num_warps, "--num-stages", case.num_stages,
-                  "--num-ctas", options.num_ctas)
+                  "--target", f"sm_{options.target}", "--num-warps", case.num_warps, "--num-stages",
+                  options.num_stages or case.num_stages, "--num-ctas", options.num_ctas)
         architecture = re.search(r"\.target\s+(\w+)", ptx.read_text())[1]
         log = output_of(options.ptxas, "-v", "--gpu-name", architecture, ptx, "-o", ptx.with_suffix(".cubin"))
+        if options.nvdisasm and (found := clobbers(output_of(options.nvdisasm, "-c", ptx.with_suffix(".cubin")))):
+            raise RuntimeError(f"`{found[0]}` writes an operand of a running wgmma")
     registers = int(re.search(r"Used (\d+) registers", log)[1])
     return registers, int(re.search(r"(\d+) bytes spill stores", log)[1]), "serialized" in log
 
@@ -44,6 +48,8 @@ def main():
     parser.add_argument("tool")
     parser.add_argument("names", nargs="*")
     parser.add_argument("--ptxas", default="ptxas")
+    parser.add_argument("--nvdisasm", help="with it, the machine code is checked too")
+    parser.add_argument("--num-stages", type=int)
     parser.add_argument("--target", type=int, default=90)
     parser.add_argument("--num-ctas", type=int, default=1)
     options = parser.parse_intermixed_args()

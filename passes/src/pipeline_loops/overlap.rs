@@ -15,13 +15,25 @@ pub fn is_in_place(ir: &Ir, for_op: For, slots: &[LocalAlloc], operand: Value) -
     })
 }
 
+/// About the time of a copy from L2, in multiply-adds of one byte by an SM's tensor cores.
+const COPY_LATENCY: u64 = 2048 * 4096;
+
+/// Whether `dot` decodes its first operand, and gains from doing so while its previous iteration runs. That holds a
+/// slot for one more iteration, so the others must be enough to hide the copies.
+fn decodes_ahead(ir: &Ir, dot: WarpGroupDot, stages: u32) -> bool {
+    let a = dot.a(ir);
+    let work = || a.ty(ir).bytes(ir) * u64::from(dot.out(ir).shape(ir)[1]) / u64::from(ir.num_ctas());
+    a.ty(ir).is_tensor(ir)
+        && work() * u64::from(stages.saturating_sub(2)) >= COPY_LATENCY
+        && Origin::of(ir, *dot, a) == Origin::Decoded
+}
+
 /// The chains of `wgmma`s that take a carried accumulator and yield it again, with nothing else looking at it, and
 /// whose operands stay as they are for another iteration.
-pub fn find(ir: &Ir, for_op: For, slots: &[LocalAlloc]) -> Vec<WarpGroupDot> {
+pub fn find(ir: &Ir, for_op: For, slots: &[LocalAlloc], stages: u32) -> Vec<WarpGroupDot> {
     let body = for_op.body(ir);
     let stays = |operand: Value| is_in_place(ir, for_op, slots, operand);
-    let is_decoded =
-        |dot: &WarpGroupDot| dot.a(ir).ty(ir).is_tensor(ir) && Origin::of(ir, **dot, dot.a(ir)) == Origin::Decoded;
+    let is_decoded = |dot: &WarpGroupDot| decodes_ahead(ir, *dot, stages);
     let chain_from = |index: usize| {
         let (mut value, mut chain) = (for_op.carried(ir)[index], Vec::new());
         loop {

@@ -87,7 +87,7 @@ impl Plan {
         let mut producer = Producer::default();
         loads.iter().for_each(|staged| producer.extend(&staged.producer));
         let overlapped =
-            overlap::find(ir, for_op, &loads.iter().filter_map(|staged| staged.direct).collect::<Vec<_>>());
+            overlap::find(ir, for_op, &loads.iter().filter_map(|staged| staged.direct).collect::<Vec<_>>(), stages);
         Some(Self { for_op, stages, slots, loads, producer, overlapped })
     }
 

@@ -116,7 +116,7 @@ impl<'a> Planner<'a> {
         }
         let direct: Vec<LocalAlloc> = tiles.iter().filter_map(|tile| tile.direct).collect();
         let slots = pipeline_loops::stages_of(self.ir, for_op, num_stages).min(pipeline_loops::MAX_STAGES);
-        Ok(Feed { for_op, slots, tiles, overlapped: overlap::find(self.ir, for_op, &direct) })
+        Ok(Feed { for_op, slots, tiles, overlapped: overlap::find(self.ir, for_op, &direct, slots) })
     }
 
     fn tile(&mut self, load: Op) -> Result<Tile, &'static str> {

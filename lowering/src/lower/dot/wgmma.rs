@@ -72,7 +72,7 @@ impl Lowerer<'_> {
             let is_in_registers = op.a(ir).ty(ir).is_tensor(ir);
             let in_parts = is_in_registers && self.is_decoded_here(op, &tiling);
             match in_parts {
-                true => self.issue_while_decoding(&tiling, &sums, use_acc),
+                true => self.issue_while_decoding(&tiling, &sums, use_acc, outlives_its_iteration(ir, op)),
                 false => self.issue(&tiling, &sums, use_acc, 0..depth),
             }
             // The next iteration would write A's registers under the running dot.
@@ -122,14 +122,16 @@ impl Lowerer<'_> {
     }
 
     /// Issues K in parts, so that each part of A is decoded while the one in front of it is multiplied. The first
-    /// overlaps with the last of the previous iteration, if the loop leaves that running.
+    /// overlaps with the last of the previous iteration, if that `runs_on`.
     ///
-    /// A part's registers are written only once all groups but the latest are done, its own last one among them.
-    fn issue_while_decoding(&mut self, tiling: &Tiling, sums: &[Regs], mut use_acc: Reg) {
+    /// A part's registers are then written only once all groups but the latest are done, its own last one among them.
+    fn issue_while_decoding(&mut self, tiling: &Tiling, sums: &[Regs], mut use_acc: Reg, runs_on: bool) {
         let depth = tiling.tiles[0].operands.len();
-        let steps = 1 << (PART_FRAGMENTS / tiling.tiles.len()).min(depth / 2).max(1).ilog2();
+        // Where nothing hides the first part's decoding, parts are half as long and twice as many run.
+        let halves = u32::from(!runs_on && tiling.types.n >= M);
+        let steps = 1 << ((PART_FRAGMENTS >> halves) / tiling.tiles.len()).min(depth / 2).max(1).ilog2();
         for first in (0..depth).step_by(steps) {
-            self.f.emit(Inst::WgmmaWait { pending: u32::from(depth > 1) });
+            self.f.emit(Inst::WgmmaWait { pending: u32::from(depth > 1) << halves });
             self.issue(tiling, sums, use_acc, first..first + steps);
             use_acc = self.f.boolean(true);
         }
