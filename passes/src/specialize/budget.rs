@@ -3,14 +3,14 @@
 use warploom_dialect::Target;
 use warploom_dialect::layout::WARP_SIZE;
 
-const REGISTER_FILE: u32 = 1 << 16;
+pub const REGISTER_FILE: u32 = 1 << 16;
 const GROUP_WARPS: u32 = 4;
 /// Registers are given out in eights.
 const GRAIN: u32 = 8;
 const MAX_AT_LAUNCH: u32 = 168;
 const MAX_FOR_CONSUMERS: u32 = 248;
 /// More leave the consumers too few registers for any tile.
-const MAX_BLOCKS: u32 = 4;
+pub const MAX_BLOCKS: u32 = 4;
 
 /// Registers are counted for each thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

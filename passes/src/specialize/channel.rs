@@ -26,6 +26,18 @@ pub struct Channel<'a> {
     empty: Mbarriers,
     /// Whether producers write into other thread blocks, and so wait for their consumers too.
     spans_cluster: bool,
+    fence: Fence,
+}
+
+/// Who orders the threads' reads of a slot before the copy engine's next writes to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fence {
+    /// Only tensor cores read it.
+    Nobody,
+    Consumers,
+    /// A fence waits for all of its thread's loads, those of the next scales too. If a slot is let go an iteration
+    /// late, its reads have long ended, and so the consumers are spared that.
+    Producer,
 }
 
 struct Lane<'a> {
@@ -43,7 +55,12 @@ impl<'a> Channel<'a> {
         let spans_cluster = lanes.iter().any(|lane| lane.is_multicast);
         let readers = b.ir.num_warps().unwrap_or(1) * if spans_cluster { b.ir.num_ctas() } else { 1 };
         let (full, empty) = (Mbarriers::start(b, feed.slots, 1), Mbarriers::start(b, feed.slots, readers));
-        Self { feed, lanes, full, empty, spans_cluster }
+        let fence = match feed.tiles.iter().any(|tile| is_read_by_threads(b.ir, tile)) {
+            false => Fence::Nobody,
+            true if feed.overlapped.is_empty() => Fence::Consumers,
+            true => Fence::Producer,
+        };
+        Self { feed, lanes, full, empty, spans_cluster, fence }
     }
 
     pub fn spans_cluster(&self) -> bool {
@@ -64,6 +81,9 @@ impl<'a> Channel<'a> {
 
     fn produce(&self, b: &mut Builder<'_>, cursor: Cursor) {
         self.wait_until_empty(b, cursor);
+        if self.fence == Fence::Producer {
+            FenceAsyncShared::build(b, false);
+        }
         let (full, always) = (self.full.slot(b, cursor.slot), b.int(Type::I1, 1));
         let (raised, given): (Vec<&Lane>, Vec<&Lane>) = self.lanes.iter().partition(|lane| lane.raised.is_some());
         let fetch = |b: &mut Builder<'_>, lanes: &[&Lane]| {
@@ -115,9 +135,8 @@ impl<'a> Channel<'a> {
         waits::defer(ir, for_op);
         prefetch::apply(ir, for_op);
 
-        let is_read_by_threads = views.iter().any(|&view| is_loaded(ir, view));
         let b = &mut Builder::before(ir, for_op.body(ir).terminator(ir));
-        if is_read_by_threads {
+        if self.fence == Fence::Consumers {
             FenceAsyncShared::build(b, false);
         }
         if overlapped.is_empty() {
@@ -209,6 +228,11 @@ fn built_at_end(ir: &mut Ir, block: Block, build: impl FnOnce(&mut Builder<'_>))
     build(&mut Builder::before(ir, end));
     let built = std::iter::successors(end.prev(ir), |op| op.prev(ir)).take_while(|&op| Some(op) != before);
     built.flat_map(|op| op.descendants(ir).into_iter().chain([op])).collect()
+}
+
+fn is_read_by_threads(ir: &Ir, tile: &Tile) -> bool {
+    let is_only_for_its_buffer = tile.load.result(ir).only_use(ir).is_some();
+    tile.direct.is_none_or(|buffer| !is_only_for_its_buffer || is_loaded(ir, buffer.out(ir)))
 }
 
 fn is_loaded(ir: &Ir, buffer: Value) -> bool {

@@ -13,6 +13,7 @@
 //! Both sides are first written into the kernel as it stands. Then it is copied, and each copy keeps only what the
 //! effects of its role need. So the producer follows any control flow, and is a tile ahead during the epilogue.
 
+mod benefit;
 mod budget;
 mod channel;
 mod cursor;
@@ -35,7 +36,7 @@ use plan::{Plan, Planner};
 pub fn run(ir: &mut Ir, num_stages: u32, remarks: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let (target, loops) = (ir.target()?, pipeline_loops::candidates(ir, num_stages));
     let has_warpgroups = target.has_wgmma() && ir.num_warps().is_some_and(|warps| (4..=16).contains(&warps));
-    if !has_warpgroups || !loops.iter().any(|&op| plan::is_of_interest(ir, op)) {
+    if !has_warpgroups || !loops.iter().any(|&op| benefit::is_of_interest(ir, op)) {
         return Ok(());
     }
     let (&[body], 1) = (ir.kernel()?.body_region(ir).blocks(ir), ir.functions().count()) else { return Ok(()) };

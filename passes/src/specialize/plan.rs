@@ -2,9 +2,9 @@
 
 use warploom_dialect::layout::{Encoding, EncodingKind};
 use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, For, Load, LocalAlloc, Store, WarpGroupDot};
-use warploom_dialect::{Block, Diagnostic, Ir, Op, Opcode, Target, Traits, Value};
+use warploom_dialect::{Block, Diagnostic, Ir, Op, Opcode, Target, Value};
 
-use super::{Budget, legality};
+use super::{benefit, legality};
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::bytes_at_peak;
 use crate::analysis::invariants::Invariants;
@@ -15,8 +15,6 @@ use crate::tma;
 
 /// The mbarriers, the scratch space of tensor maps, and padding.
 const OVERHEAD_BYTES: u64 = 1024;
-/// Addresses, counters and what the epilogue holds at once.
-const OVERHEAD_REGISTERS: u32 = 48;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -74,26 +72,16 @@ impl<'a> Planner<'a> {
         let (kernel, first) = (self.body.parent(ir).expect("a body has its kernel"), feeds[0].tiles[0].load);
         legality::check(ir, kernel, &feeds)?;
 
-        let registers = feeds.iter().map(|feed| feed.registers(ir)).max().unwrap_or(0);
-        let warps = ir.num_warps().unwrap_or(0);
-        if warps > 8 && Budget::new(target, warps, target.shared_memory.into(), registers).consumer < registers {
-            return Err((first, "a producer would leave this many warps too few registers"));
-        }
+        let registers = benefit::registers(ir, kernel, &feeds);
         let mut plan = Plan { feeds, stores: Vec::new(), registers };
         let mut declined = Vec::new();
-        // A smaller store is not worth a tensor map.
         for store in kernel.find_all::<Store>(ir).into_iter().filter(|store| store.value(ir).shape(ir).len() == 2) {
             match self.store_window(kernel, store) {
                 Ok(window) => plan.stores.push((store, window)),
                 Err(why) => declined.push(store.remark(ir, format!("this store does not use the copy engine: {why}"))),
             }
         }
-        if plan.bytes_needed(ir, kernel) > target.shared_memory.into() {
-            return Err((
-                first,
-                "with a producer, nothing else can use the bytes of the rings, and so they do not fit",
-            ));
-        }
+        benefit::check(ir, &plan, plan.bytes_needed(ir, kernel), target).map_err(|why| (first, why))?;
         remarks.extend(declined);
         Ok(plan)
     }
@@ -192,31 +180,4 @@ impl Plan {
             + barriers
             + OVERHEAD_BYTES
     }
-}
-
-impl Feed {
-    /// What the loop carries, and what its most demanding dot holds beside that.
-    fn registers(&self, ir: &Ir) -> u32 {
-        let words = |value: Value| {
-            let elements = value.ty(ir).layout(ir).map_or(0, |layout| layout.registers() as u32);
-            (elements * value.ty(ir).element_bits(ir)).div_ceil(32)
-        };
-        let beside = |dot: Op| {
-            let is_in_place = self.for_op.carried_index(ir, dot.operand(ir, 2)).is_some();
-            // An operand in registers was in others before it was converted.
-            2 * (words(dot.operand(ir, 0)) + words(dot.operand(ir, 1)))
-                + if is_in_place { 0 } else { words(dot.result(ir)) }
-        };
-        let is_dot = |op: &Op| matches!(op.opcode(ir), Opcode::Dot | Opcode::WarpGroupDot);
-        let dots = self.for_op.descendants(ir).into_iter().filter(is_dot);
-        let tensors = self.for_op.carried(ir).iter().filter(|value| value.ty(ir).is_tensor(ir));
-        tensors.map(|&value| words(value)).sum::<u32>() + dots.map(beside).max().unwrap_or(0) + OVERHEAD_REGISTERS
-    }
-}
-
-/// Whether the loop is one that a producer could speed up. `mma.sync` and FMA are not short of issue slots for copies.
-pub fn is_of_interest(ir: &Ir, for_op: For) -> bool {
-    let has = |wanted: &dyn Fn(Op) -> bool| for_op.body(ir).ops(ir).any(wanted);
-    has(&|op| op.opcode(ir) == Opcode::DescriptorLoad)
-        || has(&|op| op.opcode(ir) == Opcode::WarpGroupDot) && has(&|op| op.has(ir, Traits::READS_GLOBAL))
 }
