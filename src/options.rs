@@ -40,8 +40,7 @@ impl Options {
         Self { num_ctas, ..self }
     }
 
-    /// Whether Hopper kernels may get four more warps, one of which feeds the others through the copy engine. On by
-    /// default.
+    /// Whether Hopper kernels may get more warps, one of which feeds the others through the copy engine. On by default.
     pub fn specialize(self, specialize: bool) -> Self {
         Self { specialize, ..self }
     }

@@ -3,6 +3,7 @@
 //! This crate knows no passes and does no I/O.
 
 mod attrs;
+pub mod budget;
 mod diagnostic;
 mod intern;
 mod ir;

@@ -7,11 +7,11 @@ mod lower;
 mod ptx;
 mod signature;
 
+use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::ops::Specialize;
 use warploom_dialect::{Diagnostic, Verified};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
-use warploom_passes::specialize::Budget;
 use warploom_passes::{allocate_shared, overlap_launches};
 
 use crate::launch::LaunchDescription;
@@ -36,7 +36,7 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
     let shared: u32 = ir.root().get(ir, allocate_shared::TOTAL).ok_or_else(unfinished)?;
     let (signature, num_ctas) = (Signature::of(ir, kernel)?, ir.num_ctas());
     let roles = kernel.find_all::<Specialize>(ir).pop().filter(|_| target.has_wgmma());
-    let budget = roles.map(|op| Budget::new(target, num_warps, u64::from(shared), op.registers(ir)));
+    let budget = roles.map(|op| Budget::new(target, num_warps, shared.into(), Needs::of(ir, *op, op.registers(ir))));
 
     let lower::Output { function, dot_instructions, global_scratch_bytes, tensor_maps } = tracing::info_span!("lower")
         .in_scope(|| Lowerer::new(ir, target, num_warps, budget).kernel(kernel, &signature))?;

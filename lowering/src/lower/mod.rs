@@ -32,12 +32,12 @@ use std::rc::Rc;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
+use warploom_dialect::budget::Budget;
 use warploom_dialect::layout::{Layout, WARP_SIZE};
 use warploom_dialect::ops::{self, Func, GridAxis};
 use warploom_dialect::{Block, Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Type, TypeKind, Value};
 use warploom_passes::analysis::axis::AxisAnalysis;
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
-use warploom_passes::specialize::Budget;
 use warploom_passes::tensor_memory::is_in_tensor_memory;
 use warploom_passes::tma::host::is_on_host;
 

@@ -1,11 +1,11 @@
-//! Warps with different roles: the consumers come first in the thread block, and the producer's warpgroup behind them.
+//! Warps with different roles: the consumers come first in the thread block, and the producer behind them.
 //!
 //! PTX manual, "setmaxnreg".
 
 use warploom_dialect::Block;
+use warploom_dialect::budget::Budget;
 use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::ops::{ResidentBlocks, Specialize};
-use warploom_passes::specialize::Budget;
 
 use super::{Lowerer, Result};
 use crate::ptx::{BinaryOp, Comparison, Expr, Inst, ScopeKind, Special, Team, Ty};
@@ -18,17 +18,21 @@ impl Lowerer<'_> {
         let consumes = self.f.compare(Comparison::Lt, Ty::U32, warp, producer);
         let idles = self.f.compare(Comparison::Gt, Ty::U32, warp, producer);
         let (consumers, end) = (self.f.label(), self.f.label());
-        self.f.place(idles);
         self.f.emit_if(consumes, Inst::Branch(consumers));
 
-        // Registers move between whole warpgroups, so three warps are there only to give theirs away.
-        self.f.emit(Inst::ShrinkRegisters(Budget::PRODUCER));
-        self.f.emit_if(idles, Inst::Branch(end));
+        let trades = budget.consumer > budget.launch;
+        if trades {
+            // Registers move between whole warpgroups, so three warps are there only to give theirs away.
+            self.f.emit(Inst::ShrinkRegisters(Budget::PRODUCER));
+            self.f.emit_if(idles, Inst::Branch(end));
+        }
         self.role(op.producer(ir).entry(ir), 1, Team::Warp)?;
         self.f.emit(Inst::Branch(end));
 
         self.f.emit(Inst::Label(consumers));
-        self.f.emit(Inst::GrowRegisters(budget.consumer));
+        if trades {
+            self.f.emit(Inst::GrowRegisters(budget.consumer));
+        }
         self.role(op.consumers(ir).entry(ir), self.num_warps, Team::Threads(self.num_warps * WARP_SIZE))?;
         self.f.emit(Inst::Label(end));
         Ok(())

@@ -1,11 +1,9 @@
 //! Whether a producer makes a kernel faster, and what it costs in registers.
 
-use warploom_dialect::layout::WARP_SIZE;
+use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Ir, Op, Opcode, Target, Traits, Value};
 
-use super::Budget;
-use super::budget::{MAX_BLOCKS, REGISTER_FILE};
 use super::plan::{Feed, Plan};
 
 /// Counters, and what a plain epilogue holds at once.
@@ -25,9 +23,9 @@ pub fn check(ir: &Ir, plan: &Plan, shared_bytes: u64, target: Target) -> Result<
     if shared_bytes > target.shared_memory.into() {
         return Err("with a producer, nothing else can use the bytes of the rings, and so they do not fit");
     }
-    let warps = ir.num_warps().unwrap_or(1);
-    let budget = Budget::new(target, warps, shared_bytes, plan.registers);
-    if warps > 8 && budget.consumer < plan.registers {
+    let (warps, needs) = (ir.num_warps().unwrap_or(1), Needs::of(ir, ir.root(), plan.registers));
+    let budget = Budget::new(target, warps, shared_bytes, needs);
+    if warps > 8 && !budget.meets(needs) {
         return Err("a producer would leave this many warps too few registers");
     }
     if plan.tiles().any(|tile| tile.window.is_none()) {
@@ -36,8 +34,10 @@ pub fn check(ir: &Ir, plan: &Plan, shared_bytes: u64, target: Target) -> Result<
     if plan.feeds.iter().any(|feed| dots(ir, feed.for_op).count() > feed.overlapped.len()) {
         return Err("the loop waits for its dots, and cp.async does its work in that time");
     }
-    let by_registers = REGISTER_FILE / (warps * WARP_SIZE * plan.registers);
-    if budget.blocks < by_registers.min(target.blocks_fitting(shared_bytes)).min(MAX_BLOCKS) {
+    let more = budget.blocks + 1;
+    if more <= target.blocks_fitting(shared_bytes).min(Budget::MAX_BLOCKS)
+        && Budget::registers(more * warps) >= needs.total
+    {
         return Err("fewer thread blocks would have the registers to share a multiprocessor");
     }
     Ok(())

@@ -14,7 +14,6 @@
 //! effects of its role need. So the producer follows any control flow, and is a tile ahead during the epilogue.
 
 mod benefit;
-mod budget;
 mod channel;
 mod cursor;
 mod legality;
@@ -29,7 +28,6 @@ use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Position, Targe
 
 use crate::raise::{Raised, TripCounters, Window};
 use crate::{dce, pipeline_loops, tma};
-pub use budget::Budget;
 use channel::{Channel, arm};
 use plan::{Plan, Planner};
 

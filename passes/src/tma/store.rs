@@ -1,5 +1,6 @@
 //! A store by the copy engine: through a buffer, in pieces if there is no room for the whole tile.
 
+use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::{EncodingKind, Level};
 use warploom_dialect::ops::{
     DescriptorStore, LocalDealloc, LocalStore, MakeDescriptor, Specialize, Split, TmaStore, TmaStoreWait, Trans,
@@ -9,7 +10,6 @@ use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Target, Type, TypeKind, Va
 use super::{block_of, bytes_in_one_block, encoding_for};
 use crate::analysis::buffers::{TENSOR_MAP_BYTES, bytes_at_peak};
 use crate::rings;
-use crate::specialize::Budget;
 
 /// A piece keeps rows of a whole cache line, and is worth its two barriers.
 const MIN_PIECE_ROW_BYTES: u32 = 128;
@@ -85,7 +85,9 @@ fn cuts_beside_rings(ir: &Ir, store: DescriptorStore, target: Target, is_in_a_lo
     let taken = bytes_at_peak(ir, |_| false) + others.map(|other| least_bytes_of(ir, other)).sum::<u64>() + maps;
     let blocks = |cuts: usize| {
         let bytes = taken + (bytes_in_one_block(ir, store.src(ir).ty(ir)) >> cuts);
-        let budget = roles.zip(ir.num_warps()).map(|(op, warps)| Budget::new(target, warps, bytes, op.registers(ir)));
+        let budget = roles
+            .zip(ir.num_warps())
+            .map(|(op, warps)| Budget::new(target, warps, bytes, Needs::of(ir, *op, op.registers(ir))));
         budget.map_or(1, |budget| budget.blocks).min(target.blocks_fitting(bytes))
     };
     let mut cuts = possible_cuts(ir, store);

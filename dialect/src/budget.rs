@@ -1,0 +1,118 @@
+//! Sharing a multiprocessor's registers between a producer warp and the consumers, and among thread blocks.
+
+use crate::layout::WARP_SIZE;
+use crate::ops::WarpGroupDot;
+use crate::{Ir, Op, Target};
+
+/// A multiprocessor has four schedulers, each with a quarter of the warps and of the registers.
+const SCHEDULERS: u32 = 4;
+const GROUP_WARPS: u32 = 4;
+/// Registers are given out in eights.
+const GRAIN: u32 = 8;
+const MAX_REGISTERS: u32 = 248;
+/// The assembler refuses a `wgmma` unless a thread starts with about this many more registers than its accumulator.
+const BESIDE_AN_ACCUMULATOR: u32 = 32;
+
+/// The registers that each consumer thread needs.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    /// An estimate.
+    pub total: u32,
+    /// Those of the widest `wgmma`'s accumulator.
+    pub instruction: u32,
+}
+
+/// Registers are counted for each thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    /// Of both roles.
+    pub warps: u32,
+    /// The thread blocks in one multiprocessor.
+    pub blocks: u32,
+    pub launch: u32,
+    /// More than `launch` if the producer is in a whole warpgroup, which gives up all but [`Budget::PRODUCER`].
+    pub consumer: u32,
+}
+
+impl Needs {
+    /// For the code in `scope`.
+    pub fn of(ir: &Ir, scope: Op, total: u32) -> Self {
+        let accumulator = |dot: WarpGroupDot| {
+            let columns = *dot.out(ir).encoding(ir)?.as_mma(ir)?.instr_shape.get(1)?;
+            Some(columns * dot.out(ir).ty(ir).element_bits(ir) / 64)
+        };
+        Self { total, instruction: scope.find_all(ir).into_iter().filter_map(accumulator).max().unwrap_or(0) }
+    }
+}
+
+impl Budget {
+    pub const PRODUCER: u32 = 40;
+    /// More leave the consumers too few registers for any tile.
+    pub const MAX_BLOCKS: u32 = 4;
+
+    /// As many thread blocks as fit in shared memory and meet the `needs`, or else one. There are 4 to 16 consumer warps.
+    pub fn new(target: Target, consumer_warps: u32, shared_bytes: u64, needs: Needs) -> Self {
+        let alone = |blocks| {
+            let (warps, launch) = (consumer_warps + 1, Self::registers(blocks * (consumer_warps + 1)));
+            Self { warps, blocks, launch, consumer: launch }
+        };
+        let trading = |blocks| {
+            let (warps, launch) =
+                (consumer_warps + GROUP_WARPS, Self::registers(blocks * (consumer_warps + GROUP_WARPS)));
+            let spare = launch.saturating_sub(Self::PRODUCER) * GROUP_WARPS / consumer_warps / GRAIN * GRAIN;
+            Self { warps, blocks, launch, consumer: (launch + spare).min(MAX_REGISTERS) }
+        };
+        let best = |blocks| {
+            let usable = [trading(blocks), alone(blocks)].into_iter().filter(|budget| budget.assembles(needs));
+            usable.max_by_key(|budget| budget.consumer)
+        };
+        let several = (2..=target.blocks_fitting(shared_bytes).min(Self::MAX_BLOCKS)).rev();
+        several.filter_map(best).find(|budget| budget.meets(needs)).or(best(1)).unwrap_or(alone(1))
+    }
+
+    /// What each thread can have with this many warps in a multiprocessor.
+    pub fn registers(warps: u32) -> u32 {
+        ((1 << 16) / (warps.next_multiple_of(SCHEDULERS) * WARP_SIZE) / GRAIN * GRAIN).min(MAX_REGISTERS)
+    }
+
+    pub fn meets(&self, needs: Needs) -> bool {
+        self.consumer >= needs.total && self.assembles(needs)
+    }
+
+    fn assembles(&self, needs: Needs) -> bool {
+        self.launch >= needs.instruction + BESIDE_AN_ACCUMULATOR
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on_hopper(warps: u32, kib: u64, total: u32, instruction: u32) -> Budget {
+        Budget::new(Target::from_capability(90).unwrap(), warps, kib << 10, Needs { total, instruction })
+    }
+
+    #[test]
+    fn the_roles_never_ask_for_more_than_the_launch_gave() {
+        for consumers in [4, 8, 16] {
+            for (kib, total) in [(20, 0), (20, 100), (100, 200), (220, 64), (20, 400)] {
+                let Budget { warps, blocks, launch, consumer } = on_hopper(consumers, kib, total, 32);
+                assert!(consumers * consumer + (warps - consumers) * Budget::PRODUCER <= warps * launch);
+                assert!((blocks * warps).div_ceil(4) * 32 * launch <= 16384 && blocks * (kib as u32 + 1) <= 228);
+                assert!(consumer == launch || warps % 4 == 0);
+            }
+        }
+    }
+
+    #[test]
+    fn two_consumer_warpgroups_get_what_cutlass_gives_them() {
+        assert_eq!(on_hopper(8, 200, 176, 128), Budget { warps: 12, blocks: 1, launch: 168, consumer: 232 });
+    }
+
+    /// `ptxas` wants 90 registers at the launch for an accumulator of 64, and 154 for one of 128.
+    #[test]
+    fn a_launch_has_room_for_the_widest_instruction() {
+        assert_eq!(on_hopper(8, 100, 96, 64), Budget { warps: 9, blocks: 2, launch: 96, consumer: 96 });
+        assert_eq!(on_hopper(4, 100, 160, 128), Budget { warps: 5, blocks: 2, launch: 168, consumer: 168 });
+    }
+}
