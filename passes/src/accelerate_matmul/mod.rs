@@ -40,7 +40,7 @@ pub struct Options {
     pub tcgen05: bool,
     /// Gives MMA v5 exactly the dots that the instruction can run, rather than those that Triton gives it.
     pub fit_tcgen05: bool,
-    /// Gives MMA v3 the dots with eight columns too, which the instruction can run.
+    /// Gives MMA v3 the dots with eight columns too, and 256 columns of int8 at once, as the instruction allows.
     pub fit_wgmma: bool,
     /// Warns of operands that must be transposed in registers. That is known only once layouts have been assigned.
     pub warn_of_order: bool,
@@ -140,7 +140,8 @@ impl Accelerator<'_> {
             }
             Version::V3 => {
                 let feeds_dot = self.chains.feeds_dot(ir, dot);
-                Some(register_mma::wgmma(ir, dot, &problem, feeds_dot, self.diagnostics))
+                let instruction = tiling::v3_instruction(&problem, self.options.fit_wgmma);
+                Some(register_mma::wgmma(ir, dot, &problem, feeds_dot, instruction, self.diagnostics))
             }
             Version::V5 => {
                 let is_taken = self.options.fit_tcgen05 || version::v5_keeps_precision(&problem, loaded_bits());

@@ -23,8 +23,15 @@ pub fn mma_sync(ir: &mut Ir, dot: Dot, problem: &Problem, warps: Dims, k_width: 
 }
 
 /// B goes to shared memory, and so does A unless it was computed in registers.
-pub fn wgmma(ir: &mut Ir, dot: Dot, problem: &Problem, feeds_dot: bool, warnings: &mut Vec<Diagnostic>) -> Value {
-    let mma = encoding(ir, problem, Version::V3, tiling::v3_warps(problem, feeds_dot), tiling::v3_instruction(problem));
+pub fn wgmma(
+    ir: &mut Ir,
+    dot: Dot,
+    problem: &Problem,
+    feeds_dot: bool,
+    instruction: Dims,
+    warnings: &mut Vec<Diagnostic>,
+) -> Value {
+    let mma = encoding(ir, problem, Version::V3, tiling::v3_warps(problem, feeds_dot), instruction);
     let (a, b, acc, ty) = (dot.a(ir), dot.b(ir), dot.acc(ir), dot.out(ir).ty(ir));
     let mut share = |ir: &mut Ir, side, value| {
         let operand = SharedOperand::new(side, problem.a.is_half());

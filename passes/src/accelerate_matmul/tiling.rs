@@ -43,9 +43,9 @@ fn balanced_warps(problem: &Problem) -> Dims {
 }
 
 /// The widest instruction that still leaves work for the warps that do not fit along M.
-pub fn v3_instruction(problem: &Problem) -> Dims {
+pub fn v3_instruction(problem: &Problem, fit_wgmma: bool) -> Dims {
     let warps_along_n = (problem.num_warps / (problem.m() / 16)).max(1);
-    let widest = if problem.a == Element::Int(8) { 128 } else { 256 };
+    let widest = if problem.a == Element::Int(8) && !fit_wgmma { 128 } else { 256 };
     Dims::from_slice(&[16, (problem.n() / warps_along_n).clamp(8, widest), problem.instruction_k()])
 }
 
