@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use warploom_dialect::Target;
 
 use super::{Matmul, SCALE_BLOCK};
-use crate::gemm::{self, Accumulation, PROMOTION_TERMS, Tiling, Unit, Workload};
-use crate::{DType, Device, Matrix};
+use crate::gemm::{self, Accumulation, CACHE_LINE_BYTES, PROMOTION_TERMS, Tiling, Unit, Workload};
+use crate::{DType, Device, Matrix, alignment_of};
 
 /// The least that `cp.async` moves.
 const MIN_COPY_BYTES: u32 = 4;
@@ -43,7 +43,7 @@ pub fn needs_contiguous_k(problem: &Matmul, target: Target) -> bool {
 
 /// Whether an operand whose columns are K cannot be copied asynchronously as it is.
 fn is_awkward(problem: &Matmul, operand: Matrix, target: Target) -> bool {
-    let piece = crate::alignment_of(operand.line_length().into(), operand.vector()) * operand.dtype.bytes();
+    let piece = alignment_of(operand.line_length().into(), operand.vector()) * operand.dtype.bytes();
     let can_copy = match target.has_tma() {
         true => operand.has_descriptor(),
         false => piece.min(operand.line_alignment()) >= MIN_COPY_BYTES,
@@ -54,11 +54,14 @@ fn is_awkward(problem: &Matmul, operand: Matrix, target: Target) -> bool {
 pub fn workload(problem: &Matmul, repack: [bool; 2], target: Target) -> Workload {
     let Matmul { a, b, y, precision, .. } = *problem;
     let operands = [a, b.transposed()];
+    let pitch =
+        |matrix: Matrix| alignment_of(matrix.leading.wrapping_mul(matrix.dtype.bytes().into()), CACHE_LINE_BYTES);
     let is_exact_fp8 = a.dtype.is_fp8() && problem.accumulation == Accumulation::Exact;
     Workload {
         batches: y.batches,
         precision,
         through_registers: [0, 1].map(|side| !repack[side] && is_awkward(problem, operands[side], target)),
+        line_alignment: [0, 1].map(|side| if repack[side] { CACHE_LINE_BYTES } else { pitch(operands[side]) }),
         promotes: problem.has_block_scales() || is_exact_fp8 && target.has_wgmma(),
         reads_tile: problem.epilogue().reads_tile(),
         ..Workload::new([a.rows, b.columns, a.columns], a.dtype, y.dtype)

@@ -40,6 +40,8 @@ const LARGE_FIRST: &[[u32; 3]] = &[
     [64, 32, 4],
     [128, 16, 8],
     [64, 16, 4],
+    [128, 8, 8],
+    [64, 8, 4],
 ];
 
 const IN_REGISTERS: &[[u32; 3]] = &[
@@ -62,7 +64,7 @@ const IN_REGISTERS: &[[u32; 3]] = &[
 fn menu(unit: Unit) -> Menu {
     match unit {
         Unit::Wgmma => {
-            Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 5, 6, 8, 12], ctas: &[1, 2, 4] }
+            Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 5, 6, 8, 12, 16], ctas: &[1, 2, 4] }
         }
         Unit::Tcgen05 => Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 6, 8], ctas: &[1] },
         Unit::MmaSync => Menu { blocks: IN_REGISTERS, step_bytes: &[64, 128, 256], stages: &[3, 4, 5], ctas: &[1] },
@@ -110,11 +112,16 @@ fn shapes(menu: &Menu, workload: &Workload, device: &Device) -> Vec<Tiling> {
 
 fn suits(tiling: &Tiling, workload: &Workload, device: &Device) -> bool {
     // A tile of which half lies outside the matrix loses to a smaller one, if there is one.
-    let least = if workload.unit(device.target).is_asynchronous() { [64, 16] } else { [32, 64] };
+    let least = match workload.unit(device.target) {
+        Unit::Wgmma => [64, 8],
+        Unit::Tcgen05 => [64, 16],
+        Unit::MmaSync | Unit::Fma => [32, 64],
+    };
     let (tile, sizes) = (tiling.dot_shape(), tiling.oriented([workload.m, workload.n]));
     let is_used = (0..2).all(|side| tile[side] <= least[side] || tile[side] / 2 < sizes[side]);
     // Large clusters leave SMs idle, which only a single wave can afford.
-    let is_one_wave = Schedule::new(workload, tiling).items() * u64::from(tiling.ctas) <= device.sms.into();
+    let is_one_wave =
+        Schedule::new(workload, tiling).items() * u64::from(tiling.ctas) <= tiling.usable_sms(device).into();
     is_used && (tiling.ctas <= 2 || is_one_wave)
 }
 

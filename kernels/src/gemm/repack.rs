@@ -2,12 +2,11 @@
 //!
 //! A product reads each element many times and the copy reads it once, so for all but thin shapes the copy pays.
 
+use super::CACHE_LINE_BYTES;
 use crate::dsl::Kernel;
 use crate::matrix::VECTOR_BYTES;
 use crate::{Argument, Launch, Matrix, Order, Parameters, Program};
 
-/// Lines of the copy start at a multiple of a cache line.
-const LINE_BYTES: u32 = 128;
 const SHAPE: [u32; 2] = [64, 64];
 const WARPS: u32 = 4;
 
@@ -25,7 +24,7 @@ impl Repack {
         let mut copy = Matrix { order, alignment: VECTOR_BYTES, ..source };
         let length = copy.line_length().next_multiple_of(copy.vector());
         *(if copy.is_row_major() { &mut copy.columns } else { &mut copy.rows }) = length;
-        copy.leading = length.next_multiple_of(LINE_BYTES / copy.dtype.bytes()).into();
+        copy.leading = length.next_multiple_of(CACHE_LINE_BYTES / copy.dtype.bytes()).into();
         Self { source, copy: copy.batched(source.batches), offset }
     }
 

@@ -129,11 +129,14 @@ impl Tiling {
         by_shared.min(by_registers).clamp(1, MAX_BLOCKS_PER_SM)
     }
 
+    /// A cluster lies within one group of SMs, and groups are uneven: of Hopper's 132, clusters of four get 120.
+    pub fn usable_sms(&self, device: &Device) -> u32 {
+        if self.ctas > 2 { device.sms - device.sms / 11 } else { device.sms }
+    }
+
     /// The programs that run at a time.
     pub fn resident_programs(&self, workload: &Workload, device: &Device) -> u32 {
-        // A cluster lies within one group of SMs, and those have 16 or 18.
-        let sms = if self.ctas > 2 && device.sms > 16 { device.sms / 16 * 16 } else { device.sms };
-        (sms * self.blocks_per_sm(workload, device) / self.ctas).max(1)
+        (self.usable_sms(device) * self.blocks_per_sm(workload, device) / self.ctas).max(1)
     }
 
     /// Why it cannot be used, if so.
@@ -161,11 +164,12 @@ impl Tiling {
 
     fn check_ranges(&self, dtype: DType, device: &Device) -> Result<(), String> {
         let max_ctas = if device.target.has_clusters() { 8 } else { 1 };
+        let [least_m, least_n] = self.oriented([16, if device.target.has_wgmma() { 8 } else { 16 }]);
         let powers_of_two = [
             ("ctas", self.ctas, 1, max_ctas),
             ("warps", self.warps, 1, 16),
-            ("tile_m", self.tile_m, 16, 1024),
-            ("tile_n", self.tile_n, 16, 1024),
+            ("tile_m", self.tile_m, least_m, 1024),
+            ("tile_n", self.tile_n, least_n, 1024),
             ("tile_k", self.tile_k, (32 / dtype.bytes()).max(8), 1024),
         ];
         for (name, value, least, most) in powers_of_two {

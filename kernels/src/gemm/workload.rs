@@ -5,6 +5,8 @@ use warploom_dialect::Target;
 use super::Precision;
 use crate::DType;
 
+pub const CACHE_LINE_BYTES: u32 = 128;
+
 /// What does the multiplying.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -49,6 +51,8 @@ pub struct Workload {
     /// Which of A and B reach shared memory through registers, because no asynchronous copy can bring them in the
     /// form that is needed.
     pub through_registers: [bool; 2],
+    /// The lines of A, and of B, are a multiple of this many bytes apart, up to a cache line.
+    pub line_alignment: [u32; 2],
     pub output_bytes: u32,
     /// Whether each step's products are summed apart and then added, which takes a second accumulator.
     pub promotes: bool,
@@ -68,6 +72,7 @@ impl Workload {
             precision: Precision::Exact,
             bits: [8 * dtype.bytes(); 2],
             through_registers: [false; 2],
+            line_alignment: [CACHE_LINE_BYTES; 2],
             output_bytes: output.bytes(),
             promotes: false,
             reads_tile: false,

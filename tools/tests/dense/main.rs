@@ -162,9 +162,10 @@ fn each_way_of_cutting_a_product_is_right() {
     ] {
         simulate(&problem, &tiling.into(), 90);
     }
+    simulate(&product([130, 264, 80], I8, I32), &Tiling::new([128, 256, 128], 8, 4).into(), 90);
     let thin = Matmul { accumulation: Accumulation::Fast, a_scale: floats(3, 1), ..product([3, 72, 400], E4M3, F16) };
-    for target in [90, 100] {
-        simulate(&thin, &Tiling { swapped: true, splits: 3, ..Tiling::new([16, 64, 128], 4, 4) }.into(), target);
+    for (target, tile_m) in [(90, 8), (100, 16)] {
+        simulate(&thin, &Tiling { swapped: true, splits: 3, ..Tiling::new([tile_m, 64, 128], 4, 4) }.into(), target);
     }
 }
 

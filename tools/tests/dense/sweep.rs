@@ -25,7 +25,8 @@ fn matrix(rng: &mut Rng, dtype: DType, [batches, rows, columns]: [u32; 3]) -> Ma
 }
 
 fn problem(rng: &mut Rng, size: u32) -> Matmul {
-    let [m, n, k] = [size, size, 2 * size].map(|most| rng.u32(1..most).next_multiple_of(one_of(rng, &[1, 16])));
+    let [m, n, k] = [one_of(rng, &[size, size, 12]), size, 2 * size]
+        .map(|most| rng.u32(1..most).next_multiple_of(one_of(rng, &[1, 16])));
     let (input, batches) = (one_of(rng, &[F16, BF16, E4M3, E5M2, I8, F32, F64]), one_of(rng, &[1, 1, 1, 2]));
     let output = one_of(rng, &[input, F32, BF16]);
     let optional = |rng: &mut Rng, rows: &[u32], columns: &[u32]| {

@@ -1,0 +1,110 @@
+//! Every fitted number of the cost model.
+
+use crate::Device;
+
+/// Times are in microseconds, and rates are for each microsecond unless they say otherwise.
+pub struct Machine {
+    /// Under load.
+    pub clocks: f64,
+    /// Of one SM in one clock, for 16-bit operands on tensor cores, for f32 FMA, and for f64.
+    pub tensor_flops: f64,
+    pub fma_flops: f64,
+    pub f64_flops: f64,
+    pub dram_bytes: f64,
+    /// From L2 to all SMs together. It is above the data sheet's, since neighbouring SMs share their requests.
+    pub l2_bytes: f64,
+    /// Into one SM, in one clock.
+    pub sm_bytes: f64,
+    /// Out of shared memory, in one clock.
+    pub shared_bytes: f64,
+    /// Of output that an SM converts and stores, in one clock.
+    pub output_bytes: f64,
+    /// Of an operand that an SM moves through registers, in one clock.
+    pub register_bytes: f64,
+    /// Of partial sums, written or read.
+    pub partial_bytes: f64,
+    /// Of the zeros that the copy engines put in place of lines outside a matrix. They hold up the real lines.
+    pub padding_bytes: f64,
+
+    /// From the start of a copy until its first byte arrives.
+    pub latency: f64,
+    /// Launching, and draining the last stores.
+    pub launch: f64,
+    /// What a cluster adds to that, for each doubling.
+    pub cluster_launch: f64,
+    /// A small kernel behind another.
+    pub dependent_launch: f64,
+    /// Waiting and signalling, in clocks for each step.
+    pub step_clocks: f64,
+    /// Draining the tensor cores and starting again, in clocks for each tile.
+    pub tile_clocks: f64,
+
+    /// The part of the first step's transfer that nothing hides.
+    pub exposed_fill: f64,
+    /// The part of a step by which a slot is freed later if a warp issues several instructions for each piece of K.
+    pub late_release: f64,
+    /// The blocks that the busiest SM gets beyond its share if SMs have room to spare. A dependent launch places its
+    /// blocks wherever the kernel before it ends first.
+    pub crowding: f64,
+    /// What an operand from memory costs more if several programs fetch it.
+    pub shared_fetch: f64,
+    /// Traffic from L2 grows by this power of how far lines fall short of starting at a cache line.
+    pub misalignment: f64,
+    /// The part of L2 that keeps an operand from one wave to the next.
+    pub l2_share: f64,
+    /// Limits that are close together overlap imperfectly: they combine as this norm.
+    pub overlap: f64,
+}
+
+/// Its peak, in GB/s. Other GPUs are taken to reach the same part of theirs.
+const H200_MEMORY_RATE: f64 = 4814.0;
+
+/// A least-squares fit to the candidates that `warploom bench mm --json` timed on an H200.
+const HOPPER: Machine = Machine {
+    clocks: 1650.0,
+    tensor_flops: 4096.0,
+    fma_flops: 224.0,
+    f64_flops: 256.0,
+    dram_bytes: 4.0e6,
+    l2_bytes: 19.0e6,
+    sm_bytes: 82.0,
+    shared_bytes: 124.0,
+    output_bytes: 42.0,
+    register_bytes: 8.0,
+    partial_bytes: 5.4e6,
+    padding_bytes: 6.4e6,
+    latency: 0.63,
+    launch: 1.8,
+    cluster_launch: 0.35,
+    dependent_launch: 1.25,
+    step_clocks: 19.0,
+    tile_clocks: 300.0,
+    exposed_fill: 0.4,
+    late_release: 0.29,
+    crowding: 0.7,
+    shared_fetch: 0.21,
+    misalignment: 0.57,
+    l2_share: 0.4,
+    overlap: 5.4,
+};
+
+impl Machine {
+    /// Only Hopper is measured. The others differ from it by their data sheets.
+    pub fn of(device: &Device) -> Self {
+        let dram_bytes = HOPPER.dram_bytes * f64::from(device.memory_rate) / H200_MEMORY_RATE;
+        let (tensor_flops, fma_flops, f64_flops, l2_bytes) = match device.target.capability {
+            75 => (1024.0, 112.0, 4.0, 1.2e6),
+            80 => (2048.0, 112.0, 128.0, 5.0e6),
+            86 => (1024.0, 224.0, 4.0, 2.5e6),
+            89 => (1024.0, 224.0, 4.0, 5.0e6),
+            90 => return Self { dram_bytes, ..HOPPER },
+            120 => (1024.0, 224.0, 4.0, 7.0e6),
+            _ => (8192.0, 224.0, 128.0, 25.0e6),
+        };
+        Self { tensor_flops, fma_flops, f64_flops, dram_bytes, l2_bytes, partial_bytes: l2_bytes.min(5.4e6), ..HOPPER }
+    }
+
+    pub fn combine<const N: usize>(&self, limits: [f64; N]) -> f64 {
+        limits.iter().map(|limit| limit.powf(self.overlap)).sum::<f64>().powf(self.overlap.recip())
+    }
+}
