@@ -62,7 +62,9 @@ fn section(out: &mut impl Write, Section { title, summary, entries }: &Section, 
     summary.iter().try_for_each(|summary| writeln!(out, "<p>{}</p>", Text(summary)))?;
     let has_picture = *title == SHARED_MEMORY && !entries.is_empty();
     if has_picture {
+        write!(out, r#"<div class="wide">"#)?;
         pictures::lifetimes(out, &report.shared_memory)?;
+        writeln!(out, "</div>")?;
     }
     for (number, Entry { place, heading, facts, remarks, layouts }) in entries.iter().enumerate() {
         write!(out, r#"<article id="{}-{number}"><div class="place">{}</div><div><h3>"#, anchor(title), Text(place))?;

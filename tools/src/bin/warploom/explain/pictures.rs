@@ -127,8 +127,12 @@ fn whole(out: &mut impl Write, matrix: &Matrix<'_>) -> fmt::Result {
     let [frame_rows, frame_columns] = matrix.corner;
     writeln!(out, r#"<rect class="frame" width="{frame_columns}" height="{frame_rows}"/></svg>"#)?;
 
-    let part = if [shown_rows, shown_columns] == matrix.size { "All" } else { "The first" };
-    write!(out, r#"<p class="legend">{part} {shown_rows}x{shown_columns}, by warp:<br>"#)?;
+    let part = match [shown_rows, shown_columns] == matrix.size {
+        true => "The whole tensor".into(),
+        false => format!("The first {}", prose::dimensions(&[shown_rows, shown_columns])),
+    };
+    let scope = if matrix.layout.block.is_empty() { "" } else { " of the cluster" };
+    write!(out, r#"<p class="legend">{part}, by warp{scope}:<br>"#)?;
     let key = |&warp: &u32| {
         write!(out, r#"<span class="key" style="background:{}">{warp}</span>"#, colour(warp, WARP_SIZE / 2))
     };
