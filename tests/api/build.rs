@@ -9,6 +9,9 @@ use warploom::{Error, Module, Options, PrintOptions, Target};
 
 use crate::{bytes, check_matmul, floats, matmul, simulate};
 
+/// Each operation, with what Rust computes for it.
+type Cases<Operation, Function, const N: usize> = [(Operation, Function); N];
+
 const X: [f32; 8] = [-7.0, -2.0, 0.0, 1.0, 3.0, 6.0, 14.0, 96.0];
 const Y: [f32; 8] = [2.0, 3.0, 1.0, 1.0, 5.0, 4.0, 6.0, 2.0];
 
@@ -47,7 +50,7 @@ fn assert_close(found: &[f32], expected: impl IntoIterator<Item = f32>, what: im
 #[test]
 fn integer_arithmetic_is_signed() {
     use Binary::*;
-    let cases: [(Binary, fn(i32, i32) -> i32); 12] = [
+    let cases: Cases<Binary, fn(i32, i32) -> i32, 12> = [
         (Add, |x, y| x + y),
         (Sub, |x, y| x - y),
         (Mul, |x, y| x * y),
@@ -73,7 +76,7 @@ fn integer_arithmetic_is_signed() {
 fn float_arithmetic_and_functions() {
     use {Binary::*, Unary::*};
     let x = [-7.25, -2.5, 0.0, 1.5, 3.0, 6.75, 14.0, f32::NAN];
-    let cases: [(Binary, fn(f32, f32) -> f32); 7] = [
+    let cases: Cases<Binary, fn(f32, f32) -> f32, 7> = [
         (Add, |x, y| x + y),
         (Sub, |x, y| x - y),
         (Mul, |x, y| x * y),
@@ -86,7 +89,7 @@ fn float_arithmetic_and_functions() {
     for ((operation, expected), found) in cases.into_iter().zip(results) {
         assert_close(&found, x.iter().zip(Y).map(|(&x, y)| expected(x, y)), operation);
     }
-    let cases: [(Unary, fn(f32) -> f32); 10] = [
+    let cases: Cases<Unary, fn(f32) -> f32, 10> = [
         (Neg, |x| -x),
         (Abs, f32::abs),
         (Floor, f32::floor),
@@ -107,7 +110,7 @@ fn float_arithmetic_and_functions() {
 #[test]
 fn comparisons_of_each_kind_of_number() {
     use Comparison::*;
-    let cases: [(Comparison, fn(&f32, &f32) -> bool); 6] =
+    let cases: Cases<Comparison, fn(&f32, &f32) -> bool, 6> =
         [(Eq, f32::eq), (Ne, f32::ne), (Lt, f32::lt), (Le, f32::le), (Gt, f32::gt), (Ge, f32::ge)];
     let with_nan = [-7.0, f32::NAN, 0.0, 1.0, 3.0, 6.0, 14.0, 96.0];
     for (element, x) in [(Element::I16, X), (Element::F16, with_nan), (Element::Bool, X)] {

@@ -22,6 +22,8 @@ ops! {
         verify: roles::specialize,
         traits: [OBSERVABLE],
     }
+    /// MLIR allows `scf.yield` only in the ops of `scf`.
+    EndRole = "wl.end_role" { syntax: "{attrs}", verify: roles::end_role, traits: [TERMINATOR] }
     /// Each warp arrives once at an mbarrier. With `cluster`, it does so in every thread block of the cluster.
     Release = "wl.release" {
         operands: [barrier: One, predicate: One],

@@ -22,7 +22,7 @@ mod plan;
 
 use rustc_hash::FxHashSet;
 use warploom_dialect::ops::{
-    ClusterBarrier, DescriptorStore, FenceAsyncShared, If, Specialize, Store, StoreRuns, Trans, Yield,
+    ClusterBarrier, DescriptorStore, EndRole, FenceAsyncShared, If, Specialize, Store, StoreRuns, Trans,
 };
 use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Position, Target, Value, ValueMap};
 
@@ -77,7 +77,7 @@ fn enclose(ir: &mut Ir, body: Block, registers: u32) -> Specialize {
     let roles = Specialize::build(&mut Builder::before(ir, end), registers);
     let [consumers, _] = [roles.consumers(ir), roles.producer(ir)].map(|region| {
         let block = ir.append_block(region);
-        Yield::build(&mut Builder::at_end(ir, block, end.location(ir)), &[])
+        EndRole::build(&mut Builder::at_end(ir, block, end.location(ir)))
     });
     ops.into_iter().for_each(|op| ir.move_op(op, Position::Before(*consumers)));
     roles

@@ -90,9 +90,7 @@ fn enclosing_while(ir: &Ir, op: Op, region: usize) -> Option<While> {
 
 pub fn yielded(ir: &Ir, op: Yield) -> Rule {
     let expected = match op.parent(ir) {
-        Some(parent) if matches!(parent.opcode(ir), Opcode::For | Opcode::If | Opcode::Specialize) => {
-            parent.results(ir)
-        }
+        Some(parent) if matches!(parent.opcode(ir), Opcode::For | Opcode::If) => parent.results(ir),
         _ => {
             let misplaced = "expects parent op 'scf.for' or 'scf.if', or the second region of 'scf.while'";
             enclosing_while(ir, *op, 1).ok_or(misplaced)?.inits(ir)

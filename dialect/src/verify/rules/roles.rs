@@ -1,7 +1,7 @@
 //! Warps with different roles, and the copies that stand in for the copy engine.
 
 use super::{Rule, ensure, only_block, same_types, types_of};
-use crate::ops::{OpView, Opcode, RunAt, Specialize, Traits};
+use crate::ops::{EndRole, OpView, Opcode, RunAt, Specialize, Traits};
 use crate::{Ir, Op, Type};
 
 pub fn specialize(ir: &Ir, op: Specialize) -> Rule {
@@ -20,6 +20,12 @@ pub fn specialize(ir: &Ir, op: Specialize) -> Rule {
     let ops = function.descendants(ir);
     ensure!(!ops.iter().filter(|op| has_tensors(op)).any(is_stray), "allows tensors only in its first region");
     ensure!(function.find_all::<Specialize>(ir).len() == 1, "must be the only one in its function");
+    Ok(())
+}
+
+pub fn end_role(ir: &Ir, op: EndRole) -> Rule {
+    let is_in_roles = op.parent(ir).is_some_and(|parent| parent.opcode(ir) == Opcode::Specialize);
+    ensure!(is_in_roles, "expects parent op 'wl.specialize'");
     Ok(())
 }
 
