@@ -26,6 +26,7 @@ from timing import microseconds, rotations
 import check
 import frontend
 import kernels
+from cases import Case
 
 Row = dict[str, Any]  # a case of launches.json, or a row that `warploom bench --json` writes
 
@@ -47,8 +48,7 @@ def make_argument(arg: Row, small: object) -> object:
     return values.to(getattr(torch, small.dtype.name))
 
 
-def time_triton(launch: Row) -> float:
-    case = draw_case(launch["name"])
+def time_triton(case: Case, launch: Row) -> float:
     run = frontend.compile_case(case, 90)[tuple(launch["grid"])]
     passed = list(check.runtime_args(case))
 
@@ -63,10 +63,11 @@ def time_triton(launch: Row) -> float:
     return microseconds(lambda args: run(*args.values()), [first, *(make_arguments() for _ in range(count - 1))])
 
 
-def time_warploom(tool: Path, names: list[str], extra: list[str], timeout: float) -> dict[str, Row]:
+def time_warploom(tool: Path, names: list[str], extra: list[str], timeout: float,
+                  corpus: Path = CORPUS) -> dict[str, Row]:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        command = [str(tool), "bench", "corpus", f"--corpus={CORPUS}", f"--json={report}", *extra]
+        command = [str(tool), "bench", "corpus", f"--corpus={corpus}", f"--json={report}", *extra]
         done = subprocess.run([*command, *(f"--case={name}" for name in names)], capture_output=True, text=True,
                               timeout=timeout)
         if not report.exists():
@@ -85,7 +86,8 @@ def main() -> bool:
     print(torch.cuda.get_device_name(), "torch", torch.__version__, "triton", triton.__version__, flush=True)
     triton.set_allocator(lambda size, _align, _stream: torch.empty(size, dtype=torch.uint8, device="cuda"))
     launches = json.loads((CORPUS / "launches.json").read_text())
-    theirs = {launch["name"]: time_triton(launch) for launch in launches if launch["name"] in names}
+    theirs = {launch["name"]: time_triton(draw_case(launch["name"]), launch) for launch in launches
+              if launch["name"] in names}
 
     failed = False
     for folder in options.prebuilt or [None]:
