@@ -127,7 +127,7 @@ impl Executor {
         externals: &Externals<'_>,
     ) -> Result<Plan, Error> {
         let problem = &operation.tuning_key();
-        let own = operation.candidates(&self.device).into_iter().take(self.settings.max_candidates);
+        let own = operation.candidates(&self.device).into_iter();
         let configs: Vec<_> = extra.iter().cloned().chain(own.filter(|config| !extra.contains(config))).collect();
         if configs.first().is_some_and(|config| operation.launches(config, &self.device).is_empty()) {
             return self.first_that_builds(operation);

@@ -23,7 +23,6 @@ pub struct Settings {
     pub autotune: bool,
     /// A tuner starts to compile no more candidates once this has passed.
     pub compile_budget: Duration,
-    pub max_candidates: usize,
     pub cublas: CublasUse,
     pub providers: Vec<Provider>,
     pub observer: Option<Observer>,
@@ -46,7 +45,6 @@ impl Default for Settings {
             ptxas: find_ptxas(),
             autotune: false,
             compile_budget: Duration::from_secs(1),
-            max_candidates: 16,
             cublas: CublasUse::Fallback,
             providers: Vec::new(),
             observer: None,
