@@ -167,8 +167,10 @@ macro_rules! scalars {
     )*};
 }
 
-scalars!(false, |value| value as u64, bool, i8, u8, i16, u16, i32, u32, i64, u64);
-scalars!(true, |value| value.to_bits() as u64, f32, f64);
+scalars!(false, u64::from, bool, u8, u16, u32, u64);
+scalars!(false, |value| value as u64, i8, i16, i32, i64);
+scalars!(true, |value| value.to_bits().into(), f32);
+scalars!(true, f64::to_bits, f64);
 
 impl fmt::Debug for Argument<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
