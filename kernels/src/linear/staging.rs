@@ -1,6 +1,8 @@
 //! A kernel in front of the product that puts the activations in the form that it reads. In one pass, it can sort
 //! their columns for act-order, widen them, cut f32 into three bf16, align them, and arrange them in units.
 
+use warploom_dialect::Opcode;
+
 use super::decoder::{permute_bits, tile_order};
 use crate::dsl::{Kernel, Val};
 use crate::gemm::{Lines, Tile, TileAccess};
@@ -112,7 +114,7 @@ impl Staging {
 fn split_f32(x: Val<'_>) -> [Val<'_>; F32_PARTS as usize] {
     let top = |value| Val::bitcast(Val::bitcast(value, DType::I32) & !0xffff, DType::F32);
     // An infinity or a NaN goes whole into the largest part.
-    let is_finite = (x - x).equals(0.0);
+    let is_finite = x.unary(Opcode::AbsF).lt(f64::INFINITY);
     let rest = is_finite.select(x - top(x), 0.0);
     [rest - top(rest), top(rest), is_finite.select(top(x), x)].map(|part| part.to(DType::BF16))
 }

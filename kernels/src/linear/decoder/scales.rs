@@ -63,7 +63,10 @@ impl<'k> GroupValues<'k> {
     /// `[rows, runs]`, with zero past the end.
     pub fn load(&self, at: Place<'k>) -> Val<'k> {
         let (k, width) = (self.base.kernel, self.shape[1]);
-        let group_of = |column: Val<'k>| self.group.map_or(column * 0, |group| column.div_rem(group).0);
+        let group_of = |column: Val<'k>| match self.group {
+            Some(group) => column.div_rem(group).0,
+            None => k.zeros(&column.shape(), DType::I32),
+        };
         let loaded = match &self.descriptor {
             Some(descriptor) => descriptor.load(&[at.matrix, group_of(at.step * width), at.row]),
             None => self.gather(at.matrix, group_of(at.step * width + k.range(width / self.run) * self.run), at.row),
