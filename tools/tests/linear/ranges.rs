@@ -63,7 +63,7 @@ fn an_f32_that_is_split_keeps_its_extremes() {
     let mut product = Product::new(Format::unscaled(Code::Signed(1)), DType::F32, [3, 1, 1]);
     (product.problem.splits_f32, product.codes) = (true, vec![1]);
     product.x = vec![f32::MAX.into(), f64::NEG_INFINITY, (1.0 + f32::EPSILON).into()];
-    assert_eq!(product.run(Machine::Interpreter).unwrap(), product.x);
+    assert_eq!(product.run(Machine::Simulator(90)).unwrap(), product.x);
 }
 
 #[test]

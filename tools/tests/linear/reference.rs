@@ -10,7 +10,7 @@ pub fn value_of(code: &Code, field: u8) -> f64 {
     let (whole, bits) = (f64::from(field), code.bits());
     let minifloat = |mantissa_bits: u32, bias: i32| {
         let (exponent, mantissa) =
-            (i32::from(field) % (1 << (bits - 1)) >> mantissa_bits, field % (1 << mantissa_bits));
+            ((i32::from(field) % (1 << (bits - 1))) >> mantissa_bits, field % (1 << mantissa_bits));
         let significand = f64::from(mantissa) / f64::from(1 << mantissa_bits) + f64::from(exponent.min(1));
         significand * 2f64.powi(exponent.max(1) - bias) * if field >> (bits - 1) == 1 { -1.0 } else { 1.0 }
     };
