@@ -110,7 +110,8 @@ fn sweep<'a>(machine: impl Fn(usize) -> Machine<'a> + Sync) {
         let [.., split, size] = choices;
         product(choices, &codes, SIZES[size]).unwrap().check_with(machine(index), |candidates| {
             let mut config = candidates[index % candidates.len()];
-            config.tiling.splits = 1 + split as u32;
+            // The parts of a split are wider than the output, and a ring may have left no room for them.
+            (config.tiling.splits, config.tiling.stages) = (1 + split as u32, config.tiling.stages.min(3));
             config
         })
     });
