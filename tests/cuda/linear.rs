@@ -13,9 +13,8 @@ fn layer() -> Weights {
 
 #[test]
 fn weights_go_through_a_file_with_no_gpu() {
-    let (weights, path) =
-        (layer().with_layout(Propagation::IntraWarp, DType::I8).unwrap(), env!("CARGO_TARGET_TMPDIR"));
-    let path = format!("{path}/layer-{}.safetensors", std::process::id());
+    let weights = layer().with_layout(Propagation::IntraWarp, DType::I8).unwrap();
+    let path = std::env::temp_dir().join(format!("warploom-layer-{}.safetensors", std::process::id()));
     std::fs::write(&path, weights.to_safetensors("mlp.up").unwrap()).unwrap();
     let checkpoint = Checkpoint::open(&path).unwrap();
     assert_eq!(checkpoint.load("mlp.up").unwrap(), weights);

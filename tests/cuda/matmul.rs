@@ -52,6 +52,19 @@ fn one_library_takes_any_size() {
 }
 
 #[test]
+fn calls_for_one_problem_follow_their_buffers() {
+    let Some(gpu) = turn("calls_for_one_problem_follow_their_buffers") else { return };
+    let (library, (m, n, k)) = (gpu.builder().build().unwrap(), (16, 24, 64));
+    let (inputs, w) = ([1, 2].map(|seed| numbers(m * k, 1000 * seed)), numbers(n * k, 3));
+    let (on_gpu, weights) = (inputs.each_ref().map(|a| gpu.bf16s(a)), gpu.bf16s(&w));
+    let mut outputs = [(); 2].map(|()| gpu.stream.alloc_zeros::<f32>(m * n).unwrap());
+    for (from, to) in [(0, 0), (0, 0), (1, 0), (0, 1), (1, 1)] {
+        library.mm(&gpu.stream, &layer(m, n, k), &on_gpu[from], &weights, &mut outputs[to]).unwrap();
+        assert_eq!(gpu.stream.clone_dtoh(&outputs[to]).unwrap(), product(&inputs[from], &w, k));
+    }
+}
+
+#[test]
 fn a_bias_is_added_unless_beta_is_zero() {
     let Some(gpu) = turn("a_bias_is_added_unless_beta_is_zero") else { return };
     let (library, (m, n, k)) = (gpu.builder().build().unwrap(), (8, 16, 32));

@@ -9,7 +9,7 @@ use cudarc::driver::{CudaContext, DriverError, result};
 use smallvec::SmallVec;
 use warploom_lowering::launch::{LaunchDescription, sign_extend};
 
-use super::{BesideCapture, EntryParam, Gpu, Header, Stream, tensor_map};
+use super::{BesideCapture, EntryParam, Gpu, Header, LastMaps, Stream, tensor_map};
 use crate::error::{During, Error, describe};
 
 const WARP_SIZE: u32 = 32;
@@ -29,6 +29,7 @@ pub struct Function {
     handle: sys::CUfunction,
     description: LaunchDescription,
     params: Vec<EntryParam>,
+    last_maps: LastMaps,
 }
 
 // SAFETY: the driver's handles belong to the context and not to a thread, and its calls are thread-safe.
@@ -49,8 +50,14 @@ impl Function {
         let _beside = BesideCapture::enter()?;
         let module = load_module(cubin.unwrap_or(ptx.as_bytes_with_nul()))?;
         // It owns the module from here on, so that an early return unloads it.
-        let mut function =
-            Self { context: gpu.context().clone(), module, handle: ptr::null_mut(), description, params };
+        let mut function = Self {
+            context: gpu.context().clone(),
+            module,
+            handle: ptr::null_mut(),
+            description,
+            params,
+            last_maps: LastMaps::default(),
+        };
         // SAFETY: the module is loaded.
         function.handle = unsafe { result::module::get_function(module, name) }.during("find the entry")?;
         let LaunchDescription { shared, num_ctas, .. } = function.description;
@@ -119,8 +126,8 @@ impl Function {
         if each == 0 { 0 } else { size.saturating_add(align.into()) }
     }
 
-    /// Puts a launch on the stream and returns at once. It allocates nothing, unless the kernel's parameters are very
-    /// many.
+    /// Puts a launch on the stream and returns at once. Only the first allocates, unless the kernel's parameters are
+    /// very many.
     ///
     /// # Safety
     ///
@@ -128,17 +135,31 @@ impl Function {
     /// [`check`](Self::check). All that the kernel touches, and [`scratch_bytes`](Self::scratch_bytes) at `scratch`, must
     /// be its to touch until it has run.
     pub unsafe fn enqueue(&self, stream: Stream, blocks: [u32; 3], words: &[u64], scratch: u64) -> Result<(), Error> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.enqueue_after(&self.last_maps, stream, blocks, words, scratch) }
+    }
+
+    /// Like [`enqueue`](Self::enqueue), for one of several users of the function that each keep to their own sizes.
+    ///
+    /// # Safety
+    ///
+    /// As for `enqueue`. `last` must be used with no other function.
+    pub(crate) unsafe fn enqueue_after(
+        &self,
+        last: &LastMaps,
+        stream: Stream,
+        blocks: [u32; 3],
+        words: &[u64],
+        scratch: u64,
+    ) -> Result<(), Error> {
         let description = &self.description;
         let scratch = match description.global_scratch_size {
             0 => [0, 0],
             _ => [scratch.next_multiple_of(description.global_scratch_align.into()), 0],
         };
-        let mut maps = SmallVec::<[sys::CUtensorMap; 8]>::new();
-        for map in &description.tensor_maps {
-            maps.push(tensor_map::encode(map, |index| {
-                sign_extend(&words[index].to_le_bytes()[..self.params[index].bytes])
-            })?);
-        }
+        let argument = |index: usize| sign_extend(&words[index].to_le_bytes()[..self.params[index].bytes]);
+        let mut maps = tensor_map::Encoded::new();
+        last.update(&description.tensor_maps, argument, &mut maps)?;
         let mut params = SmallVec::<[*const c_void; 64]>::new();
         params.extend(words.iter().chain(&scratch).map(|word| ptr::from_ref(word).cast()));
         params.extend(maps.iter().map(|map| ptr::from_ref(map).cast()));

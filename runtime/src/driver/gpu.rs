@@ -81,6 +81,11 @@ impl Gpu {
         Stream::from(&*self.stream)
     }
 
+    /// The same stream. Nothing that was made on it may outlive the `Gpu`.
+    pub fn cudarc_stream(&self) -> &Arc<CudaStream> {
+        &self.stream
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -17,4 +17,5 @@ pub use header::{EntryParam, Header};
 pub use kernel::{DeviceArgument, Kernel, Launch};
 pub(crate) use stream::BesideCapture;
 pub use stream::Stream;
+pub(crate) use tensor_map::LastMaps;
 pub use timing::{Method, Timer};

@@ -1,15 +1,55 @@
 //! Has the driver encode the tensor maps that a kernel takes by value.
 
 use std::ptr;
+use std::sync::{Mutex, PoisonError};
 
 use cudarc::driver::sys::{self, CUtensorMapDataType as Element, CUtensorMapSwizzle as Swizzle};
-use warploom_lowering::launch::{MAX_RANK, TensorMap};
+use smallvec::SmallVec;
+use warploom_lowering::launch::{Extents, MAX_RANK, TensorMap};
 
 use crate::error::{During, Error};
 
-/// `argument` gives the kernel's arguments, sign-extended. The map must have passed validation.
-pub(crate) fn encode(map: &TensorMap, argument: impl Fn(usize) -> i64) -> Result<sys::CUtensorMap, Error> {
-    let extents = map.resolve(argument)?;
+/// More than any of the library's kernels has, so that they stay on the stack.
+pub(super) type Encoded = SmallVec<[sys::CUtensorMap; 8]>;
+
+/// The tensor maps of one kernel's last launch. The next mostly has the same sizes, and often the same addresses.
+#[derive(Debug, Default)]
+pub struct LastMaps(Mutex<Vec<(Extents, sys::CUtensorMap)>>);
+
+impl LastMaps {
+    /// `argument` gives the kernel's arguments, sign-extended. The maps must have passed validation, and must be the same
+    /// in each call.
+    pub(super) fn update(
+        &self,
+        maps: &[TensorMap],
+        argument: impl Fn(usize) -> i64,
+        out: &mut Encoded,
+    ) -> Result<(), Error> {
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        for (index, map) in maps.iter().enumerate() {
+            let extents = map.resolve(&argument)?;
+            match last.get_mut(index) {
+                Some((known, _)) if *known == extents => {}
+                Some((known, encoded)) if Extents { address: extents.address, ..*known } == extents => {
+                    (*known, *encoded) = (extents, moved(map, *encoded, extents.address)?);
+                }
+                Some(slot) => *slot = (extents, encode(map, &extents)?),
+                None => last.push((extents, encode(map, &extents)?)),
+            }
+            out.push(last[index].1);
+        }
+        Ok(())
+    }
+}
+
+fn moved(map: &TensorMap, mut encoded: sys::CUtensorMap, address: u64) -> Result<sys::CUtensorMap, Error> {
+    // SAFETY: the driver encoded the map, and does not follow the address.
+    let status = unsafe { sys::cuTensorMapReplaceAddress(&mut encoded, ptr::without_provenance_mut(address as usize)) };
+    status.result().during(format_args!("move the tensor map of argument {}", map.base))?;
+    Ok(encoded)
+}
+
+fn encode(map: &TensorMap, extents: &Extents) -> Result<sys::CUtensorMap, Error> {
     // Plain copies only move bytes, so the width is all that matters.
     let element = match map.element_bytes {
         1 => Element::CU_TENSOR_MAP_DATA_TYPE_UINT8,

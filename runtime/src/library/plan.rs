@@ -8,6 +8,7 @@ use warploom_lowering::launch::thread_blocks;
 
 use super::workspace::Workspaces;
 use super::{Executor, External};
+use crate::driver::LastMaps;
 use crate::{Buffer, Error, Function, Gpu, Stream};
 
 /// Device memory.
@@ -52,6 +53,7 @@ struct Step {
     arguments: Vec<Argument>,
     /// Where in the workspace the kernel's global scratch memory is.
     scratch: u64,
+    last_maps: LastMaps,
 }
 
 impl Executor {
@@ -69,7 +71,7 @@ impl Executor {
             function.check(launch.arguments.iter().map(|value| value.bits(&addresses, WORKSPACE_ALIGNMENT.into())))?;
             let scratch = workspace_bytes;
             workspace_bytes = workspace_bytes.saturating_add(function.scratch_bytes(blocks));
-            steps.push(Step { function, blocks, arguments: launch.arguments, scratch });
+            steps.push(Step { function, blocks, arguments: launch.arguments, scratch, last_maps: LastMaps::default() });
         }
         let (work, workspaces) = (Work::Kernels(steps), self.workspaces.clone());
         Ok(Plan { name: config.to_string(), origin, operands, work, workspace_bytes, workspaces })
@@ -120,11 +122,16 @@ impl Plan {
         steps.iter().map(|step| &*step.function)
     }
 
-    /// Runs it to its end, on a GPU of the executor's context.
+    /// Enqueues it on the own stream of a GPU of the executor's context.
+    pub fn start(&self, gpu: &Gpu, buffers: &[Buffer<'_>]) -> Result<(), Error> {
+        let spans: SmallVec<[Span; 16]> = buffers.iter().map(Span::from).collect();
+        // SAFETY: the buffers wait for the context before they are freed. The driver refuses a stream of another context.
+        unsafe { self.enqueue(gpu.stream(), &spans, None) }
+    }
+
+    /// Like [`start`](Self::start), and waits for it.
     pub fn run(&self, gpu: &Gpu, buffers: &[Buffer<'_>]) -> Result<(), Error> {
-        // SAFETY: the buffers outlive the work. The driver refuses a stream of another context.
-        unsafe { self.enqueue(gpu.stream(), &Vec::from_iter(buffers.iter().map(Span::from)), None) }?;
-        gpu.synchronize()
+        self.start(gpu, buffers).and_then(|()| gpu.synchronize())
     }
 
     /// Checks the buffers and enqueues the work. It never waits, and allocates only if no `workspace` is given and the
@@ -170,12 +177,14 @@ impl Plan {
         match &self.work {
             // SAFETY: passed on to the caller.
             Work::External(work) => unsafe { work.enqueue(stream, addresses, workspace) },
-            Work::Kernels(steps) => steps.iter().try_for_each(|Step { function, blocks, arguments, scratch }| {
-                let words: SmallVec<[u64; 64]> =
-                    arguments.iter().map(|value| value.bits(addresses, workspace).0).collect();
-                // SAFETY: the arguments were checked with the plan, and the kernels keep within their operands.
-                unsafe { function.enqueue(stream, *blocks, &words, workspace + scratch) }
-            }),
+            Work::Kernels(steps) => {
+                steps.iter().try_for_each(|Step { function, blocks, arguments, scratch, last_maps }| {
+                    let words: SmallVec<[u64; 64]> =
+                        arguments.iter().map(|value| value.bits(addresses, workspace).0).collect();
+                    // SAFETY: the arguments were checked with the plan, and the kernels keep within their operands.
+                    unsafe { function.enqueue_after(last_maps, stream, *blocks, &words, workspace + scratch) }
+                })
+            }
         }
     }
 }

@@ -70,6 +70,11 @@ calls! {
                 .map_err(|error| (CUDA_ERROR_LAUNCH_FAILED, error.to_string())),
         }))
     }
+    cuTensorMapReplaceAddress(_machine, map: &mut u64, address: u64) {
+        // The simulator's encoding starts with the address.
+        *map = address;
+        require(address.is_multiple_of(16), CUDA_ERROR_INVALID_VALUE, "a misaligned tensor")
+    }
     cuTensorMapEncodeTiled(
         _machine, out: *mut [u8; 128], element: CUtensorMapDataType, rank: u32, address: u64, sizes: *const u64,
         strides: *const u64, sides: *const u32, _steps: *const u32, _interleave: u32, swizzle: u32

@@ -11,7 +11,7 @@ use warploom_kernels::dense::Matmul;
 use warploom_kernels::gemm::Accumulation;
 use warploom_kernels::{DType, Matrix, Operation};
 use warploom_runtime::tuner::Rig;
-use warploom_runtime::{Cublas, Error, Gemm, Origin, Plan, Runnable};
+use warploom_runtime::{Cublas, Error, Executor, Gemm, Origin, Plan, Runnable};
 use warploom_tools::failure::{Failure, Result, note};
 use warploom_tools::files;
 
@@ -118,7 +118,7 @@ fn measure(session: &Session<'_>, cublas: Option<&Arc<Cublas>>, problem: &Matmul
     let Matmul { a, b, y, .. } = *problem;
     let patterns = [check::pattern(a.dtype, 1), check::pattern(b.dtype, 2), Vec::new()];
     let samples = Samples::new(problem, &patterns);
-    let peer = cublas.map(|cublas| peer(session, cublas, problem));
+    let peer = cublas.map(|cublas| peer(&session.executor, cublas, problem));
     let (plans, sets) = (field.plans.iter().chain(peer.iter().flatten()), Rig::rotations(a.bytes() + b.bytes()));
     let rig = Rig::new(&session.executor, problem.operands(), &patterns, sets, plans).map_err(Failure::new)?;
 
@@ -136,11 +136,11 @@ fn measure(session: &Session<'_>, cublas: Option<&Arc<Cublas>>, problem: &Matmul
     Ok(Figures { tflops: operations / tuned.microseconds / 1e6, error, cublas_microseconds, cublas_remark, tuned })
 }
 
-pub fn peer(session: &Session<'_>, cublas: &Arc<Cublas>, problem: &Matmul) -> Result<Plan, Error> {
+pub fn peer(executor: &Executor, cublas: &Arc<Cublas>, problem: &Matmul) -> Result<Plan, Error> {
     let gemm = problem.as_gemm().expect("the benchmark's products are plain");
     // As the buffers are, and as PyTorch would tell it.
     let [a, b, y] = [gemm.a, gemm.b, gemm.y].map(|matrix| Matrix { alignment: 256, ..matrix });
-    Ok(session.executor.plan_external(problem, Cublas::NAME, cublas.prepare(Gemm { a, b, y, ..gemm })?, Origin::Tuning))
+    Ok(executor.plan_external(problem, Cublas::NAME, cublas.prepare(Gemm { a, b, y, ..gemm })?, Origin::Tuning))
 }
 
 fn summarize(table: &Table<Figures>, name: &str) -> Result<()> {
