@@ -49,9 +49,12 @@ impl Function {
                 {
                     (whole, 2 * u32::from(high))
                 }
-                Expr::Convert { from: Ty::U32 | Ty::S32, to: Ty::U16 | Ty::S16, src, .. } => {
-                    Some(self.byte_source(src)).filter(|&(_, index)| index % 2 == 0)?
-                }
+                Expr::Convert { from: Ty::U32 | Ty::S32, to: Ty::U16 | Ty::S16, src, .. } => match self.expr(src) {
+                    Some(Expr::Binary(BinaryOp::Shr, _, word, amount)) if self.as_const(amount) == Some(16) => {
+                        (word, 2)
+                    }
+                    _ => (src, 0),
+                },
                 _ => return None,
             };
             bytes.extend([first, first + 1].map(|index| self.byte_behind_permute(word, index)));
