@@ -10,15 +10,17 @@
 //! so each copy gets a guard: a few scalar comparisons, for all trips of its loop at once, of what the kernel computes
 //! with what the match says. Where one fails, threads copy the tile from the addresses as they were written.
 
+mod arithmetic;
 mod formula;
 mod guard;
 mod matching;
 mod polynomial;
 mod trips;
 
-use warploom_dialect::ops::{For, IntPredicate, MakeDescriptor, RunAt};
+use warploom_dialect::ops::{For, MakeDescriptor, RunAt};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Type, TypeKind, Value};
 
+use arithmetic::Arithmetic;
 use formula::{Bound, Formula, TRIP};
 use guard::Guard;
 use polynomial::{Atom, Polynomial};
@@ -91,30 +93,33 @@ impl Window {
 
     /// Makes the descriptor as early as it can be made, and the rest in front of `access`.
     pub fn raise(&self, ir: &mut Ir, access: Op, trips: &mut TripCounters) -> Raised {
-        let early = &mut Builder::new(ir, self.earliest_position(ir), access.location(ir));
-        let (offset, stride) = (self.offset.build(early, trips), self.stride.build(early, trips));
-        let endless = Polynomial::constant(ENDLESS);
-        let sizes = self.extents.each_ref().map(|extent| extent.size.as_ref().unwrap_or(&endless).build(early, trips));
-        let (base, one) = (early.binary(Opcode::AddPtr, self.base, offset), early.int(Type::I64, 1));
-        let element = base.ty(early.ir).pointee(early.ir).expect("the base is a pointer");
-        let block = early.ir.tensor_type(self.shape[..].into(), element, None);
-        let (ty, shape) = (early.ir.intern_type(TypeKind::TensorDesc(block)), sizes.map(|size| narrowed(early, size)));
-        let descriptor = MakeDescriptor::build(early, ty, base, &shape, &[stride, one]).out(early.ir);
-
         let trip = self.for_op.map(|for_op| trips.of(ir, for_op));
-        let b = &mut Builder::before(ir, access);
-        let trip = trip.unwrap_or_else(|| b.int(Type::I32, 0));
+        let (position, location) = (self.earliest_position(ir), access.location(ir));
+        let mut math = Arithmetic::new(Builder::new(ir, position, location));
+        let (offset, stride) = (self.offset.build(&mut math, trips), self.stride.build(&mut math, trips));
+        let endless = Polynomial::constant(ENDLESS);
+        let sizes =
+            self.extents.each_ref().map(|extent| extent.size.as_ref().unwrap_or(&endless).build(&mut math, trips));
+        let (base, one) = (math.binary(Opcode::AddPtr, self.base, offset), math.number(Type::I64, 1));
+        let (shape, b) = (sizes.map(|size| math.narrowed(size)), &mut math.b);
+        let element = base.ty(b.ir).pointee(b.ir).expect("the base is a pointer");
+        let block = b.ir.tensor_type(self.shape[..].into(), element, None);
+        let ty = b.ir.intern_type(TypeKind::TensorDesc(block));
+        let descriptor = MakeDescriptor::build(b, ty, base, &shape, &[stride, one]).out(b.ir);
+
+        math.b.position = Position::Before(access);
+        let trip = trip.unwrap_or_else(|| math.number(Type::I32, 0));
         let starts = self.extents.each_ref().map(|extent| {
             let mut first = extent.start.clone();
             let step = first.take_coefficient(Atom::Position(TRIP));
-            Start { first: first.build(b, trips), step: step.build(b, trips) }
+            Start { first: first.build(&mut math, trips), step: step.build(&mut math, trips) }
         });
         let indices = starts.map(|Start { first, step }| {
-            let [first, step] = [first, step].map(|wide| narrowed(b, wide));
-            let moved = b.binary(Opcode::MulI, trip, step);
-            b.binary(Opcode::AddI, first, moved)
+            let [first, step] = [first, step].map(|wide| math.narrowed(wide));
+            let moved = math.mul(trip, step);
+            math.add(first, moved)
         });
-        Raised { descriptor, indices, guard: self.guard(b, base, stride, sizes, starts), trip }
+        Raised { descriptor, indices, guard: self.guard(math, base, stride, sizes, starts), trip }
     }
 
     /// Gives a `wl.load_runs` or a `wl.store_runs` the addresses of the part of the tile from `corner` on.
@@ -135,49 +140,58 @@ impl Window {
         RunAt::build(b, pointer, mask);
     }
 
-    fn guard(&self, b: &mut Builder<'_>, base: Value, stride: Value, sizes: [Value; 2], starts: [Start; 2]) -> Value {
-        use IntPredicate::{Eq, Sgt, Ult};
+    fn guard(
+        &self,
+        mut math: Arithmetic<'_>,
+        base: Value,
+        stride: Value,
+        sizes: [Value; 2],
+        starts: [Start; 2],
+    ) -> Value {
         let [first, step] = [starts.map(|start| start.first), starts.map(|start| start.step)].map(|[row, column]| {
-            let rows = b.binary(Opcode::MulI, row, stride);
-            b.binary(Opcode::AddI, rows, column)
+            let rows = math.mul(row, stride);
+            math.add(rows, column)
         });
-        let corner = b.binary(Opcode::AddPtr, base, first);
-        let [zero, one, minus_one] = [0, 1, -1].map(|number| b.int(Type::I64, number));
-        let [last_row, last_column] = self.shape.map(|size| b.int(Type::I64, i64::from(size) - 1));
-        let last_trip = self.for_op.map_or(zero, |for_op| trips::last_trip(b, for_op));
+        let corner = math.binary(Opcode::AddPtr, base, first);
+        let [zero, one, minus_one] = [0, 1, -1].map(|number| math.number(Type::I64, number));
+        let [last_row, last_column] = self.shape.map(|size| math.number(Type::I64, i64::from(size) - 1));
+        let last_trip = self.for_op.map_or(zero, |for_op| trips::last_trip(&mut math.b, for_op));
 
-        let mut guard = Guard::new(b, [last_row, last_column, last_trip]);
-        guard.require_against(Ult, stride, MAX_STRIDE);
+        let mut guard = Guard::new(math, [last_row, last_column, last_trip]);
+        guard.require_below(stride, MAX_STRIDE);
         for (size, Start { first, step }) in sizes.into_iter().zip(starts) {
-            guard.require_against(Sgt, size, 0);
+            guard.require_above(size, 0);
             guard.require_i32(size);
-            let moved = guard.b.binary(Opcode::MulI, step, last_trip);
-            [first, step, moved].into_iter().for_each(|number| guard.require_against(Ult, number, MAX_START));
+            let moved = guard.math.mul(step, last_trip);
+            [first, step, moved].into_iter().for_each(|number| guard.require_below(number, MAX_START));
         }
         let pointers = guard.affine(&self.pointer);
         let [first, corner] =
-            [pointers.origin, corner].map(|pointer| guard.b.cast(Opcode::PtrToInt, pointer, Type::I64));
-        guard.require(Eq, first, corner);
-        pointers.steps.into_iter().zip([stride, one, step]).for_each(|(step, wanted)| guard.require(Eq, step, wanted));
+            [pointers.origin, corner].map(|pointer| guard.math.b.cast(Opcode::PtrToInt, pointer, Type::I64));
+        guard.require_equal(first, corner);
+        pointers
+            .steps
+            .into_iter()
+            .zip([stride, one, step])
+            .for_each(|(step, wanted)| guard.require_equal(step, wanted));
         for &(ref bound, side) in &self.bounds {
             let (margin, mut steps) = (guard.margin(bound), [zero; 3]);
             match side {
                 Side::Start(which) => {
-                    steps[which] = one;
-                    steps[TRIP] = margin.steps[TRIP];
-                    guard.require(Sgt, margin.origin, zero);
-                    guard.require(Sgt, margin.steps[TRIP], minus_one);
+                    (steps[which], steps[TRIP]) = (one, margin.steps[TRIP]);
+                    guard.require_above(margin.origin, 0);
+                    guard.require_above(margin.steps[TRIP], -1);
                 }
                 Side::End(which) => {
-                    steps[which] = minus_one;
-                    steps[TRIP] = guard.b.binary(Opcode::SubI, zero, starts[which].step);
-                    let left = guard.b.binary(Opcode::SubI, sizes[which], starts[which].first);
-                    guard.require(Eq, margin.origin, left);
+                    (steps[which], steps[TRIP]) =
+                        (minus_one, guard.math.binary(Opcode::SubI, zero, starts[which].step));
+                    let left = guard.math.binary(Opcode::SubI, sizes[which], starts[which].first);
+                    guard.require_equal(margin.origin, left);
                 }
             }
-            margin.steps.into_iter().zip(steps).for_each(|(step, wanted)| guard.require(Eq, step, wanted));
+            margin.steps.into_iter().zip(steps).for_each(|(step, wanted)| guard.require_equal(step, wanted));
         }
-        guard.holds
+        guard.finish()
     }
 
     /// Behind the last of the values that the descriptor is made from. All are in the kernel's own block.
@@ -191,8 +205,4 @@ impl Window {
         let sizes = self.extents.iter().flat_map(|extent| &extent.size);
         sizes.chain([&self.offset, &self.stride]).flat_map(Polynomial::atoms).chain([Atom::Scalar(self.base)])
     }
-}
-
-fn narrowed(b: &mut Builder<'_>, wide: Value) -> Value {
-    b.cast(Opcode::TruncI, wide, Type::I32)
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 use warploom_dialect::ops::For;
-use warploom_dialect::{Builder, Ir, Op, OpView, Opcode, Type, Value};
+use warploom_dialect::{Ir, Op, OpView, Opcode, Type, Value};
 
+use super::arithmetic::Arithmetic;
 use super::formula::Formula;
 use super::trips::{TripCounters, progression};
 use crate::analysis::axis::has_hints;
@@ -143,25 +144,21 @@ impl Polynomial {
     }
 
     /// Computes it as an `i64`. It has no position and no pointer.
-    pub fn build(&self, b: &mut Builder<'_>, trips: &mut TripCounters) -> Value {
-        let mut terms = Vec::new();
+    pub fn build(&self, math: &mut Arithmetic<'_>, trips: &mut TripCounters) -> Value {
+        let mut sum = math.number(Type::I64, 0);
         for (product, coefficient) in self.terms() {
-            let mut factors = Vec::from_iter((coefficient != 1).then(|| b.int(Type::I64, coefficient)));
+            let mut term = math.number(Type::I64, coefficient);
             for &atom in product {
                 let factor = match atom {
                     Atom::Scalar(value) => value,
-                    Atom::Trips(for_op) => trips.of(b.ir, For::wrap(for_op)),
+                    Atom::Trips(for_op) => trips.of(math.b.ir, For::wrap(for_op)),
                     Atom::Position(_) => unreachable!("the terms with a position have been taken out"),
                 };
-                factors.push(if factor.ty(b.ir) == Type::I64 {
-                    factor
-                } else {
-                    b.cast(Opcode::ExtSI, factor, Type::I64)
-                });
+                let factor = math.widened(factor);
+                term = math.mul(term, factor);
             }
-            let term = factors.into_iter().reduce(|lhs, rhs| b.binary(Opcode::MulI, lhs, rhs));
-            terms.push(term.unwrap_or_else(|| b.int(Type::I64, 1)));
+            sum = math.add(sum, term);
         }
-        terms.into_iter().reduce(|lhs, rhs| b.binary(Opcode::AddI, lhs, rhs)).unwrap_or_else(|| b.int(Type::I64, 0))
+        sum
     }
 }
