@@ -9,6 +9,7 @@ pub mod dsl;
 mod dtype;
 mod error;
 pub mod gemm;
+pub mod grouped;
 pub mod linear;
 mod matrix;
 mod operation;

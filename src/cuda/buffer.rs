@@ -3,7 +3,7 @@ use warploom_runtime::Span;
 use super::cudarc::driver::{
     CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceRepr, DeviceSlice, SyncOnDrop,
 };
-use super::{Error, check_context, sealed};
+use super::{Error, ErrorKind, check_context, sealed};
 
 /// Memory that a call reads: a cudarc slice or view.
 ///
@@ -27,13 +27,22 @@ impl RawBuffer {
 /// A buffer that a stream may use. It must be kept until the work is enqueued, and then tells cudarc of that use.
 pub struct Acquired<'a> {
     pub span: Span,
-    pub element_bytes: usize,
+    element_bytes: usize,
     _use: SyncOnDrop<'a>,
 }
 
 impl<'a> Acquired<'a> {
     fn new<T>((address, guard): (u64, SyncOnDrop<'a>), bytes: usize) -> Self {
         Self { span: Span { address, bytes: bytes as u64 }, element_bytes: size_of::<T>(), _use: guard }
+    }
+
+    /// Whether it can be the operand `name`.
+    pub fn check_elements(&self, name: &str, dtype: warploom_kernels::DType) -> Result<(), Error> {
+        let width = self.element_bytes;
+        if width == 1 || width == dtype.bytes() as usize {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Type, format!("`{name}` is {dtype}, but its buffer has elements of {width} bytes")))
     }
 }
 

@@ -3,6 +3,8 @@ use std::fmt;
 use warploom_kernels::Error as ProblemError;
 use warploom_runtime::Error as RuntimeError;
 
+use super::cudarc::driver::{DriverError, sys};
+
 /// Why a call was refused or failed. Its message names the cause.
 #[derive(Clone, Debug)]
 pub struct Error {
@@ -46,6 +48,13 @@ impl Error {
             _ => ErrorKind::Unsupported,
         };
         Self::new(kind, error)
+    }
+
+    /// Of a copy to new memory on the GPU.
+    pub(super) fn from_copy(bytes: usize, what: &str, DriverError(cause): DriverError) -> Self {
+        let is_full = cause == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY;
+        let kind = if is_full { ErrorKind::OutOfMemory } else { ErrorKind::Driver };
+        Self::new(kind, format!("cannot copy {bytes} bytes of {what} to the GPU: {cause:?}"))
     }
 
     pub(super) fn from_runtime(error: RuntimeError) -> Self {

@@ -92,11 +92,7 @@ impl Library {
         let buffers = in_order(problem, plan.operands(), inputs, outputs)?;
         let mut spans = SmallVec::<[Span; BUFFERS]>::new();
         for (Operand { name, dtype, .. }, buffer) in plan.operands().iter().zip(&buffers) {
-            let width = buffer.element_bytes;
-            if width != 1 && width != dtype.bytes() as usize {
-                let message = format!("`{name}` is {dtype}, but its buffer has elements of {width} bytes");
-                return Err(Error::new(ErrorKind::Type, message));
-            }
+            buffer.check_elements(name, *dtype)?;
             spans.push(buffer.span);
         }
         // SAFETY: cudarc orders other uses of the buffers, and their release, behind this one.

@@ -20,6 +20,8 @@ pub enum DType {
     F64,
     /// A signed byte.
     I8,
+    /// An unsigned byte: two 4-bit codes, or an E8M0 scale.
+    U8,
     /// A signed 32-bit integer.
     I32,
 }
@@ -39,6 +41,7 @@ impl DType {
             Self::F32 => kernels::DType::F32,
             Self::F64 => kernels::DType::F64,
             Self::I8 => kernels::DType::I8,
+            Self::U8 => kernels::DType::U8,
             Self::I32 => kernels::DType::I32,
         }
     }
@@ -98,6 +101,13 @@ impl Matrix {
     /// Its address is only known to be a multiple of this many bytes. The fastest kernels need 16, and more is no use.
     pub fn alignment(self, bytes: usize) -> Self {
         Self(kernels::Matrix { alignment: kernels::alignment_of(bytes as u64, 16), ..self.0 })
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        use DType::*;
+        let mut all = [E4M3, E5M2, F16, BF16, F32, F64, I8, U8, I32].into_iter();
+        all.find(|dtype| dtype.inner() == self.0.dtype).expect("a matrix is made from a public type")
     }
 
     /// The rows of one matrix.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use warploom_kernels::weights::checkpoint::{self, LoadOptions};
 use warploom_kernels::weights::{self as inner, Floats, Packing, Parts, Shape};
 
-use super::cudarc::driver::{CudaSlice, CudaStream, sys};
+use super::cudarc::driver::{CudaSlice, CudaStream};
 use super::{DType, Error, ErrorKind, Input, Propagation, WeightFormat};
 
 fn invalid(cause: inner::Error) -> Error {
@@ -141,13 +141,8 @@ impl Weights {
     ///
     /// The GPU has too little memory, or the driver fails.
     pub fn upload(&self, stream: &Arc<CudaStream>) -> Result<GpuWeights, Error> {
-        let copy = |bytes: &[u8]| {
-            stream.clone_htod(bytes).map_err(|cause| {
-                let is_full = cause.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY;
-                let kind = if is_full { ErrorKind::OutOfMemory } else { ErrorKind::Driver };
-                Error::new(kind, format!("cannot copy {} bytes of weights to the GPU: {:?}", bytes.len(), cause.0))
-            })
-        };
+        let copy =
+            |bytes: &[u8]| stream.clone_htod(bytes).map_err(|cause| Error::from_copy(bytes.len(), "weights", cause));
         Ok(GpuWeights { ty: self.ty(), buffers: self.buffers().map(copy).collect::<Result<_, _>>()? })
     }
 }

@@ -35,6 +35,14 @@ impl<'k> Val<'k> {
         self.kernel.build(|b| ops::Store::build(b, pointer.value, stored.value, Some(mask.value)));
     }
 
+    /// Adds floats atomically, in no order with other accesses.
+    pub fn add_if(self, mask: Self, addend: Self) {
+        let [pointer, mask, addend] = broadcast_together([self, mask, addend]).map(|val| val.value);
+        let (kind, semantic, scope) = (ops::RmwKind::FAdd, ops::MemSemantic::Relaxed, ops::MemScope::Gpu);
+        self.kernel
+            .build(|b| ops::AtomicRmw::build(b, addend.ty(b.ir), pointer, addend, Some(mask), kind, semantic, scope));
+    }
+
     /// A tensor that starts at this pointer and is accessed in blocks. `strides` leaves out the last, which is 1.
     ///
     /// The address and the strides are multiples of 16 bytes, and no size is zero. Make it outside all loops, and from

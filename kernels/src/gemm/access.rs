@@ -112,6 +112,12 @@ impl<'k> BoundMatrix<'k> {
         }
     }
 
+    /// Like [`scatter`](Self::scatter), but adds the values atomically.
+    pub fn add(&self, batch: Val<'k>, rows: Lines<'k>, columns: Lines<'k>, values: Val<'k>) {
+        let (pointers, mask) = self.pointers(batch, rows, columns);
+        pointers.add_if(mask.unwrap_or_else(|| batch.equals(batch)), values);
+    }
+
     /// A tile of `shape`, through pointers.
     pub fn load(&self, at: Tile<'k>, [rows, columns]: [u32; 2]) -> Val<'k> {
         self.gather(at.batch, Lines::run(at.row, rows, self.rows), Lines::run(at.column, columns, self.columns))

@@ -7,6 +7,18 @@ use crate::{Access, Argument, Contents, DType, Error, Matrix, Operand, Parameter
 /// The most that a thread holds of one input while the main loop runs.
 const PREFETCH_BYTES: u32 = 128;
 
+impl Tiling {
+    /// Whether an input of this shape takes few registers beside an accumulator of `wgmma`.
+    pub fn can_hold(&self, shape: [u32; 2], dtype: DType) -> bool {
+        // A thread has a few rows of the dot, and a quarter of its columns.
+        match self.oriented(shape) {
+            [_, 1] => true,
+            [1, _] => self.dot_shape()[1] / 4 * dtype.bytes() <= PREFETCH_BYTES,
+            _ => false,
+        }
+    }
+}
+
 /// The scales and the bias are broadcast to the shape of `y`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Epilogue {
@@ -140,13 +152,7 @@ impl<'k> BoundEpilogue<'k> {
         for input in self.inputs.iter_mut().flatten() {
             let Input::InMemory(matrix) = *input else { continue };
             let Matrix { rows, columns, dtype, .. } = matrix.layout;
-            // A thread has a few rows of the dot, and a quarter of its columns.
-            let is_small = match tiling.oriented([rows, columns]) {
-                [_, 1] => true,
-                [1, _] => tiling.dot_shape()[1] / 4 * dtype.bytes() <= PREFETCH_BYTES,
-                _ => false,
-            };
-            if is_small {
+            if tiling.can_hold([rows, columns], dtype) {
                 *input = Input::Loaded(matrix.load_spread(at, tiling.shape()));
             }
         }

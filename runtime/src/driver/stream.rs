@@ -22,7 +22,7 @@ impl Stream {
     /// # Safety
     ///
     /// The stream must be alive, and its context current.
-    pub(crate) unsafe fn is_capturing(self) -> Result<bool, Error> {
+    pub unsafe fn is_capturing(self) -> Result<bool, Error> {
         // SAFETY: passed on to the caller.
         let status =
             unsafe { result::stream::is_capturing(self.raw()) }.during("ask whether the stream is captured")?;

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use warploom_kernels::gemm::{Accumulation, Activation, Precision};
-use warploom_kernels::{DType, Operation, dense, linear};
+use warploom_kernels::{DType, Operation, dense, grouped, linear};
 
 use crate::Gemm;
 
@@ -37,3 +37,5 @@ impl Runnable for dense::Matmul {
 }
 
 impl Runnable for linear::Linear {}
+
+impl Runnable for grouped::Grouped {}

@@ -16,7 +16,8 @@ mod tilings;
 mod values;
 
 pub use codes::{permute_bits, tile_order};
-pub use values::is_exact_in;
+pub use scales::power_of_two;
+pub use values::{is_exact_in, of_fields};
 
 use crate::dsl::{Kernel, Val};
 use crate::gemm::Reader;

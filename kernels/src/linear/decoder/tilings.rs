@@ -87,7 +87,7 @@ impl Decoder<'_> {
     }
 
     /// The thread blocks that one SM holds at a time.
-    fn blocks_per_sm(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
+    pub fn blocks_per_sm(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
         let [decoded, sums] = self.words(workload, tiling);
         let (consumers, producers) = (32 * tiling.warps, if workload.has_producer(device.target) { 128 } else { 0 });
         let needed = consumers * (2 * decoded + sums + OTHER_REGISTERS) + producers * PRODUCER_REGISTERS;

@@ -10,6 +10,7 @@ mod device;
 mod explain;
 mod fit;
 mod fuzz;
+mod grouped;
 mod layer;
 mod library;
 mod linear;
@@ -40,6 +41,8 @@ enum Command {
     Mm(mm::Command),
     /// Multiply activations by one layer of a quantized checkpoint
     Linear(linear::Command),
+    /// Multiply groups of rows, each by its own weights
+    Grouped(grouped::Command),
     /// Quantize or repack one layer of a checkpoint
     Pack(pack::Command),
     /// Compile a bundled matmul, run it and check it
@@ -58,6 +61,7 @@ fn main() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Mm(command) => command.run(),
         Command::Linear(command) => command.run(),
+        Command::Grouped(command) => command.run(),
         Command::Pack(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Bench(command) => command.run(),
