@@ -109,5 +109,5 @@ impl<'k> BoundBlocks<'k> {
 
 /// A scale as `dtype`. Bytes are E8M0.
 pub fn scale_as(stored: Val<'_>, dtype: DType) -> Val<'_> {
-    if stored.dtype() == DType::U8 { power_of_two(stored, 1.0) } else { stored }.to(dtype)
+    if stored.dtype().is_float() { stored } else { power_of_two(stored, 1.0) }.to(dtype)
 }

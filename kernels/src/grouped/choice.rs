@@ -105,12 +105,11 @@ pub fn candidates(problem: &Grouped, device: &Device) -> Vec<Config> {
         };
         let deepest = problem.scaled_depth().unwrap_or(u32::MAX);
         for tiling in tilings.into_iter().filter(|tiling| tiling.splits == 1) {
-            let tiling = Tiling { tile_k: tiling.tile_k.min(deepest), persistent: true, ..tiling };
-            let config = Config { tiling, decoding };
             // Each of two products must still give every warp its 16 rows.
-            let fills_warps = !tiling.swapped || tiling.block_shape()[0] >= 16 * tiling.warps * problem.products();
-            let is_new = || costed.iter().all(|(_, other)| *other != config);
-            if fills_warps && check(problem, &config, device).is_ok() && is_new() {
+            let is_thin = tiling.swapped && tiling.block_shape()[0] < 16 * tiling.warps * problem.products();
+            let (tile_n, tile_k) = (tiling.tile_n << u32::from(is_thin), tiling.tile_k.min(deepest));
+            let config = Config { tiling: Tiling { tile_n, tile_k, persistent: true, ..tiling }, decoding };
+            if check(problem, &config, device).is_ok() && costed.iter().all(|(_, other)| *other != config) {
                 costed.push((mean_microseconds(problem, &samples, &config, device), config));
             }
         }

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use warploom_dialect::Target;
 use warploom_emulator::sim::SimOptions;
-use warploom_kernels::linear::{Config, Linear};
 use warploom_kernels::{Device, Operation};
 use warploom_runtime::{Error, Executor, Origin, Settings, Span, open_context};
 use warploom_tools::cpu::{self, Emulator};
@@ -42,7 +41,7 @@ impl Machine<'_> {
         }
     }
 
-    pub fn run(self, problem: &Linear, config: &Config, buffers: &mut [Vec<u8>]) -> Result<(), String> {
+    pub fn run<O: Operation>(self, problem: &O, config: &O::Config, buffers: &mut [Vec<u8>]) -> Result<(), String> {
         let emulator = match self {
             Self::Interpreter => Emulator::Interpreter,
             Self::Simulator(_) => Emulator::Simulator(SimOptions::default()),
@@ -55,7 +54,12 @@ impl Machine<'_> {
 }
 
 #[allow(unsafe_code)]
-fn run_on(executor: &Executor, problem: &Linear, config: &Config, buffers: &mut [Vec<u8>]) -> Result<(), Error> {
+fn run_on<O: Operation>(
+    executor: &Executor,
+    problem: &O,
+    config: &O::Config,
+    buffers: &mut [Vec<u8>],
+) -> Result<(), Error> {
     let gpu = executor.gpu();
     problem.validate().and_then(|()| problem.check(config, executor.device()))?;
     gpu.bind()?;
