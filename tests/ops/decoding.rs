@@ -245,8 +245,11 @@ fn chains_of_bit_operations_agree_with_the_interpreter() {
             let cast = format!("%{op}{element} = arith.{op} %v{steps} : tensor<512xi{bits}> to tensor<512x{element}>");
             kernel = kernel.then(&cast).store(&format!("{op}{element}"), "512", element);
         }
-        let op = if bits == 8 { "bitcast" } else { "trunci" };
-        let bytes = format!("%bytes = arith.{op} %v{steps} : tensor<512xi{bits}> to tensor<512xi8>");
-        kernel.then(&bytes).store("bytes", "512", "i8").check([90, 80, 75][seed as usize % 3], 1);
+        for narrow in [8, 16].into_iter().filter(|&narrow| narrow <= bits) {
+            let (op, element) = (if bits == narrow { "bitcast" } else { "trunci" }, format!("i{narrow}"));
+            let cast = format!("%{element} = arith.{op} %v{steps} : tensor<512xi{bits}> to tensor<512x{element}>");
+            kernel = kernel.then(&cast).store(&element, "512", &element);
+        }
+        kernel.check([90, 80, 75][seed as usize % 3], 1);
     }
 }
