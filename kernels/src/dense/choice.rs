@@ -64,6 +64,7 @@ pub fn workload(problem: &Matmul, repack: [bool; 2], target: Target) -> Workload
         line_alignment: [0, 1].map(|side| if repack[side] { CACHE_LINE_BYTES } else { pitch(operands[side]) }),
         promotes: problem.has_block_scales() || is_exact_fp8 && target.has_wgmma(),
         reads_tile: problem.epilogue().reads_tile(),
+        takes_parts: target.has_wgmma() && !problem.has_block_scales(),
         ..Workload::new([a.rows, b.columns, a.columns], a.dtype, y.dtype)
     }
 }

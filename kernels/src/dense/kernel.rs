@@ -2,13 +2,44 @@
 
 use warploom_dialect::Target;
 
-use super::{Config, Matmul, choice};
+use super::{BlockScale, Config, Matmul, choice};
 use crate::dsl::{Kernel, Val};
-use crate::gemm::{Epilogue, Item, MainLoop, Partials, Repack, Scaled, Schedule, Tile, Tiling, Unit, Workload};
+use crate::gemm::{
+    Epilogue, Item, MainLoop, Partials, Reader, Repack, Schedule, Tile, TileAccess, Tiling, Unit, Workload,
+};
 use crate::{Argument, Device, Launch, Matrix, Order, Parameters, Program, WORKSPACE_ALIGNMENT};
 
 const OPERANDS: [&str; 2] = ["a", "b"];
 const SCALES: [&str; 2] = ["a_scale", "b_scale"];
+/// The output has a name for each part of a tile, so that the compiler knows that their stores need no order.
+const OUTPUTS: [&str; 2] = ["y", "y_again"];
+
+/// Some rows of a tile of A, or of the transpose of B.
+struct Strip<'k> {
+    tiles: TileAccess<'k>,
+    start: u32,
+    shape: [u32; 2],
+    /// With its name.
+    scale: Option<(BlockScale, &'static str)>,
+}
+
+/// A strip of one item's tile.
+struct PlacedStrip<'a, 'k> {
+    strip: &'a Strip<'k>,
+    batch: Val<'k>,
+    row: Val<'k>,
+}
+
+impl<'k> Reader<'k> for PlacedStrip<'_, 'k> {
+    fn read(&self, step: Val<'k>) -> Val<'k> {
+        self.strip.tiles.along_k(self.batch, self.row)(step)
+    }
+
+    fn scale(&self, step: Val<'k>) -> Option<Val<'k>> {
+        let ((scale, name), [rows, depth]) = (self.strip.scale?, self.strip.shape);
+        Some(scale.load(step.kernel, name, Tile { batch: self.batch, row: self.row, column: step * depth }, rows))
+    }
+}
 
 /// A problem with a configuration: up to two copies, the product, and the sum of its splits.
 pub struct Plan<'a> {
@@ -71,6 +102,9 @@ impl<'a> Plan<'a> {
             Some(partials) => partials.declare(&mut parameters),
             None => self.epilogue.declare(|name| problem.address(name), &mut parameters),
         }
+        if self.tiling.part_count() > 1 {
+            problem.y.declare(OUTPUTS[1], problem.address(OUTPUTS[0]), &mut parameters);
+        }
         self.schedule().declare(&mut parameters);
         parameters
     }
@@ -82,30 +116,54 @@ impl<'a> Plan<'a> {
         Program { ir: kernel.finish(), num_warps: warps, num_stages: stages, num_ctas: ctas }
     }
 
-    fn write_product<'k>(&self, k: &'k Kernel) {
-        let Self { problem, tiling, .. } = *self;
-        let (shape, scales) = (tiling.shape(), problem.block_scales());
-        let Matmul { precision, accumulation, .. } = *problem;
-        let main_loop = MainLoop { tiling, sums: self.epilogue.sums, precision, accumulation };
-        let tiles = [0, 1].map(|side| self.operands[side].bind(k, OPERANDS[side]).reader([shape[side], tiling.tile_k]));
-        let multiply = |item: &Item<'k>| {
-            let [a, b] = [(0, item.at.row), (1, item.at.column)].map(|(side, row)| {
-                let at = move |step: Val<'k>| Tile { batch: item.at.batch, row, column: step * tiling.tile_k };
-                let scale = move |step| scales[side].map(|scale| scale.load(k, SCALES[side], at(step), shape[side]));
-                Scaled(tiles[side].along_k(item.at.batch, row), scale)
-            });
-            main_loop.run(item.steps.clone(), &a, [&b])[0]
-        };
+    /// For A and for B, what loads the tile of each part. The dot's left operand is the same for all parts.
+    fn readers<'k>(&self, k: &'k Kernel) -> [Vec<Strip<'k>>; 2] {
+        let counts = self.tiling.oriented([1, usize::MAX]);
+        [0, 1].map(|side| {
+            let strip = |(part, start): (Tiling, [u32; 2])| {
+                let (shape, scale) = ([part.shape()[side], part.tile_k], self.problem.block_scales()[side]);
+                let tiles = self.operands[side].bind(k, OPERANDS[side]).reader(shape);
+                Strip { tiles, start: start[side], shape, scale: scale.map(|scale| (scale, SCALES[side])) }
+            };
+            self.tiling.parts().take(counts[side]).map(strip).collect()
+        })
+    }
 
+    /// The sums of each part of an item's tile.
+    fn multiply<'k>(&self, strips: &[Vec<Strip<'k>>; 2], item: &Item<'k>) -> Vec<Val<'k>> {
+        let (tiling, batch) = (self.tiling, item.at.batch);
+        let readers = [(0, item.at.row), (1, item.at.column)].map(|(side, first)| {
+            Vec::from_iter(strips[side].iter().map(|strip| PlacedStrip { strip, batch, row: first + strip.start }))
+        });
+        let [of_a, of_b] = readers.each_ref().map(|all| Vec::from_iter(all.iter().map(|one| one as &dyn Reader<'k>)));
+        let Matmul { precision, accumulation, .. } = *self.problem;
+        let parts: Vec<Tiling> = tiling.parts().map(|(part, _)| part).collect();
+        MainLoop { tiling, sums: self.epilogue.sums, precision, accumulation }.run_pairs(
+            item.steps.clone(),
+            &of_a,
+            &of_b,
+            &parts,
+        )
+    }
+
+    fn write_product(&self, k: &Kernel) {
+        let strips = self.readers(k);
         if let Some(partials) = self.partials {
-            let store = partials.writer(k, shape);
-            return self.schedule().for_each(k, |item| store(&item, multiply(&item)));
+            let store = partials.writer(k, self.tiling.shape());
+            return self.schedule().for_each(k, |item| store(&item, self.multiply(&strips, &item)[0]));
         }
-        let epilogue = self.epilogue.bind(k);
-        let y = epilogue.y.writer(shape);
+        let (epilogue, parts) = (self.epilogue.bind(k), Vec::from_iter(self.tiling.parts()));
+        let writer = |((part, _), name): (&(Tiling, _), _)| self.problem.y.bind(k, name).writer(part.shape());
+        let writers: Vec<_> = parts.iter().zip(OUTPUTS).map(writer).collect();
         self.schedule().for_each(k, |item| {
-            let epilogue = if self.unit.is_asynchronous() { epilogue.prefetched(item.at, &tiling) } else { epilogue };
-            y.store(item.at, epilogue.apply(item.at, multiply(&item)));
+            let prepare = |(part, [row, column]): &(Tiling, [u32; 2])| {
+                let at = Tile { row: item.at.row + *row, column: item.at.column + *column, ..item.at };
+                (at, if self.unit.is_asynchronous() { epilogue.prefetched(at, part) } else { epilogue })
+            };
+            let prepared: Vec<_> = parts.iter().map(prepare).collect();
+            for ((sums, (at, epilogue)), y) in self.multiply(&strips, &item).into_iter().zip(prepared).zip(&writers) {
+                y.store(at, epilogue.apply(at, sums));
+            }
         });
     }
 

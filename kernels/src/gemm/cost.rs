@@ -67,10 +67,10 @@ impl<'a> Run<'a> {
         let sides = (rows * columns * f64::from(tiling.warps)).sqrt();
         let lines_read = match self.unit {
             // Each instruction has 64 rows, and reads all its columns.
-            Unit::Wgmma => rows + rows / 64.0 * columns,
+            Unit::Wgmma => f64::from(tiling.part_count()) * rows + rows / 64.0 * columns,
             Unit::Tcgen05 => rows + columns,
             Unit::MmaSync => 2.0 * sides,
-            Unit::Fma => 8.0 * sides,
+            Unit::Fma => 7.3 * sides,
         };
         let reading = lines_read * depth * f64::from(workload.dtype.bytes()) / machine.shared_bytes;
         let multiplying = machine.combine([2.0 * rows * columns * depth / self.flops(), reading]);
@@ -80,7 +80,9 @@ impl<'a> Run<'a> {
         let operands = tiling.step_bytes(workload).into_iter().zip(tiling.oriented(workload.through_registers));
         let moved: f64 = operands.filter(|&(_, is_moved)| is_moved).map(|(bytes, _)| f64::from(bytes)).sum();
         let clocks = multiplying + exposed * (adding + machine.step_clocks) + moved / machine.register_bytes;
-        self.share * self.steps * clocks / machine.clocks
+        let lacks_warps = if self.unit == Unit::Fma && tiling.warps < 8 { machine.few_fma_warps } else { 0.0 };
+        let waiting = 1.0 + lacks_warps + machine.cluster_step * f64::from(tiling.ctas).log2();
+        self.share * self.steps * clocks * waiting / machine.clocks
     }
 
     /// One step's operands on their way into an SM.
@@ -91,7 +93,13 @@ impl<'a> Run<'a> {
     }
 
     fn intake(&self) -> f64 {
-        self.share * self.steps * self.transfer()
+        // Every block of a cluster takes in all of the right operand.
+        let copies = self.tiling.oriented([1, self.tiling.ctas]).map(f64::from);
+        let outside =
+            self.requests().into_iter().zip(copies).map(|((bytes, inside), copies)| copies * bytes * (1.0 - inside));
+        let padding =
+            if self.device.target.has_tma() { outside.sum::<f64>() / self.machine.padding_bytes } else { 0.0 };
+        self.share * self.steps * self.transfer() + padding
     }
 
     /// For A and for B, the bytes that all programs ask for, and the part of those that lies inside the matrix.
@@ -114,7 +122,7 @@ impl<'a> Run<'a> {
     /// Only so many steps are in flight.
     fn ring(&self) -> f64 {
         let Tiling { stages, warps, .. } = *self.tiling;
-        let is_late = self.unit == Unit::Wgmma && self.tiling.block_shape()[0] > 16 * warps;
+        let is_late = self.unit == Unit::Wgmma && self.tiling.block_shape()[0] * self.tiling.part_count() > 16 * warps;
         let in_flight = f64::from(stages - 1) - if is_late { self.machine.late_release } else { 0.0 };
         self.waves * self.steps * (self.machine.latency + self.transfer()) / in_flight.max(1.0)
     }
@@ -130,9 +138,10 @@ impl<'a> Run<'a> {
         let b_reads = if stays(b) { 1.0 } else { (rows / band.max(wave / columns)).ceil() };
         let by = |programs: f64| 1.0 + if programs > 1.0 { machine.shared_fetch } else { 0.0 };
         let bytes = a * a_reads * by(columns) + b * b_reads * by(rows) + m * n * f64::from(workload.output_bytes);
-        let padding: f64 = self.requests().into_iter().map(|(bytes, inside)| bytes * (1.0 - inside)).sum();
-        let padding = if self.device.target.has_tma() { padding / machine.padding_bytes } else { 0.0 };
-        f64::from(workload.batches) * bytes / machine.dram_bytes + padding
+        let used = (self.items / self.waves).ceil() * f64::from(self.tiling.ctas) / f64::from(self.device.sms);
+        let is_uneven = used > 0.5 && self.tiling.blocks_per_sm(workload, self.device) == 1;
+        let spread = 1.0 + if is_uneven { machine.uneven_spread * 2.0 * (1.0 - used).max(0.0) } else { 0.0 };
+        f64::from(workload.batches) * bytes * spread / machine.dram_bytes
     }
 
     fn start(&self) -> f64 {
@@ -144,7 +153,8 @@ impl<'a> Run<'a> {
         let Self { workload, tiling, machine, .. } = self;
         let element_bytes = if tiling.splits > 1 { workload.sum_bytes() } else { workload.output_bytes };
         let bytes = f64::from(tiling.block_shape().iter().product::<u32>() * element_bytes);
-        self.waves * (machine.tile_clocks + bytes / machine.output_bytes) / machine.clocks
+        let fixed = machine.tile_clocks + f64::from(tiling.part_count() - 1) * machine.part_clocks;
+        self.waves * (fixed + bytes / machine.output_bytes) / machine.clocks
     }
 
     /// The second kernel of split-K.

@@ -23,7 +23,7 @@ pub struct Machine {
     pub register_bytes: f64,
     /// Of partial sums, written or read.
     pub partial_bytes: f64,
-    /// Of the zeros that the copy engines put in place of lines outside a matrix. They hold up the real lines.
+    /// Of the zeros that all copy engines put in place of lines outside a matrix: far slower than real lines.
     pub padding_bytes: f64,
 
     /// From the start of a copy until its first byte arrives.
@@ -38,6 +38,8 @@ pub struct Machine {
     pub step_clocks: f64,
     /// Draining the tensor cores and starting again, in clocks for each tile.
     pub tile_clocks: f64,
+    /// What a tile's second part waits for the first to be stored.
+    pub part_clocks: f64,
 
     /// The part of the first step's transfer that nothing hides.
     pub exposed_fill: f64,
@@ -46,6 +48,13 @@ pub struct Machine {
     /// The blocks that the busiest SM gets beyond its share if SMs have room to spare. A dependent launch places its
     /// blocks wherever the kernel before it ends first.
     pub crowding: f64,
+    /// What memory's time grows by at most if blocks that fill an SM take more than half of the SMs, but not all. They
+    /// are then spread unevenly over the paths to it.
+    pub uneven_spread: f64,
+    /// What a step grows by for each doubling of a cluster, whose blocks wait for each other.
+    pub cluster_step: f64,
+    /// What FMA's time grows by with four warps in a block.
+    pub few_fma_warps: f64,
     /// What an operand from memory costs more if several programs fetch it.
     pub shared_fetch: f64,
     /// Traffic from L2 grows by this power of how far lines fall short of starting at a cache line.
@@ -61,31 +70,35 @@ const H200_MEMORY_RATE: f64 = 4814.0;
 
 /// A least-squares fit to the candidates that `warploom bench mm --json` timed on an H200.
 const HOPPER: Machine = Machine {
-    clocks: 1650.0,
+    clocks: 1710.0,
     tensor_flops: 4096.0,
-    fma_flops: 224.0,
+    fma_flops: 225.0,
     f64_flops: 256.0,
     dram_bytes: 4.0e6,
-    l2_bytes: 19.0e6,
-    sm_bytes: 82.0,
-    shared_bytes: 124.0,
-    output_bytes: 42.0,
+    l2_bytes: 21.5e6,
+    sm_bytes: 92.0,
+    shared_bytes: 128.0,
+    output_bytes: 44.0,
     register_bytes: 8.0,
-    partial_bytes: 5.4e6,
-    padding_bytes: 6.4e6,
-    latency: 0.63,
-    launch: 1.8,
-    cluster_launch: 0.35,
-    dependent_launch: 1.25,
-    step_clocks: 19.0,
-    tile_clocks: 300.0,
-    exposed_fill: 0.4,
-    late_release: 0.29,
-    crowding: 0.7,
-    shared_fetch: 0.21,
-    misalignment: 0.57,
+    partial_bytes: 4.8e6,
+    padding_bytes: 3.4e6,
+    latency: 0.57,
+    launch: 2.12,
+    cluster_launch: 0.12,
+    dependent_launch: 0.39,
+    step_clocks: 6.0,
+    tile_clocks: 101.0,
+    part_clocks: 500.0,
+    exposed_fill: 0.29,
+    late_release: 0.3,
+    crowding: 0.5,
+    uneven_spread: 0.1,
+    cluster_step: 0.02,
+    few_fma_warps: 0.08,
+    shared_fetch: 0.26,
+    misalignment: 0.58,
     l2_share: 0.4,
-    overlap: 5.4,
+    overlap: 4.24,
 };
 
 impl Machine {
@@ -101,7 +114,15 @@ impl Machine {
             120 => (1024.0, 224.0, 4.0, 7.0e6),
             _ => (8192.0, 224.0, 128.0, 25.0e6),
         };
-        Self { tensor_flops, fma_flops, f64_flops, dram_bytes, l2_bytes, partial_bytes: l2_bytes.min(5.4e6), ..HOPPER }
+        Self {
+            tensor_flops,
+            fma_flops,
+            f64_flops,
+            dram_bytes,
+            l2_bytes,
+            partial_bytes: HOPPER.partial_bytes.min(l2_bytes),
+            ..HOPPER
+        }
     }
 
     pub fn combine<const N: usize>(&self, limits: [f64; N]) -> f64 {

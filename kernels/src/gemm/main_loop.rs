@@ -83,17 +83,27 @@ impl MainLoop {
         a: &dyn Reader<'k>,
         bs: [&dyn Reader<'k>; N],
     ) -> [Val<'k>; N] {
-        let (k, swapped) = (steps.end.kernel, self.tiling.swapped);
-        let zeros = k.zeros(&self.tiling.dot_shape(), self.sums);
-        let sums = k.for_range(steps.start, steps.end, 1, [zeros; N], |step, sums| {
-            let a = (a.read(step), a.scale(step));
-            let bs = bs.map(|b| (b.read(step), b.scale(step)));
-            std::array::from_fn(|index| {
-                let (left, right) = if swapped { (bs[index], a) } else { (a, bs[index]) };
-                self.step(left, right, sums[index])
-            })
+        let sums = self.run_pairs(steps, &[a], &bs, &[self.tiling; N]);
+        std::array::from_fn(|index| sums[index])
+    }
+
+    /// The sums of each of `of_a` times each of `of_b`, whose tiles are those of `parts`.
+    pub fn run_pairs<'k>(
+        &self,
+        steps: Range<Val<'k>>,
+        of_a: &[&dyn Reader<'k>],
+        of_b: &[&dyn Reader<'k>],
+        parts: &[Tiling],
+    ) -> Vec<Val<'k>> {
+        let k = steps.end.kernel;
+        let zeros: Vec<_> = parts.iter().map(|part| k.zeros(&part.dot_shape(), self.sums)).collect();
+        let sums = k.for_range(steps.start, steps.end, 1, zeros, |step, sums| {
+            let read = |reader: &&dyn Reader<'k>| (reader.read(step), reader.scale(step));
+            let (of_a, of_b): (Vec<_>, Vec<_>) = (of_a.iter().map(read).collect(), of_b.iter().map(read).collect());
+            let pairs = of_a.iter().flat_map(|&a| of_b.iter().map(move |&b| self.tiling.oriented([a, b])));
+            pairs.zip(sums).map(|([left, right], sum)| self.step(left, right, sum)).collect()
         });
-        sums.map(|sum| sum.transposed_if(swapped))
+        sums.into_iter().map(|sum| sum.transposed_if(self.tiling.swapped)).collect()
     }
 
     fn step<'k>(

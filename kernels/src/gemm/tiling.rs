@@ -3,14 +3,13 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use warploom_dialect::budget::{Budget, Needs};
 
 use super::{Schedule, Unit, Workload};
 use crate::{DType, Device};
 
 const WARP: u32 = 32;
 const REGISTERS_PER_SM: u32 = 65_536;
-/// What the driver takes of an SM's shared memory for each block.
-const SHARED_PER_BLOCK: u32 = 1024;
 /// Barriers, and padding to the alignment of swizzled buffers.
 const SHARED_OVERHEAD: u32 = 1024;
 /// For each warp, the least piece of the output that passes through shared memory beside rings that stay in use.
@@ -22,9 +21,6 @@ const FRAGMENT_REGISTERS: u32 = 64;
 /// For addresses and counters.
 const OTHER_REGISTERS: u32 = 56;
 const MAX_REGISTERS: u32 = 232;
-const PRODUCER_WARPS: u32 = 4;
-const PRODUCER_REGISTERS: u32 = 40;
-const MAX_BLOCKS_PER_SM: u32 = 4;
 const MAX_SPLITS: u32 = 32;
 
 /// The greatest M that shares a tuning result with `m`: a power of two up to 128, then four to each doubling.
@@ -71,6 +67,22 @@ impl Tiling {
         self.oriented(self.shape())
     }
 
+    /// The dot's columns may be a sum of two powers of two, such as 192, which lets tiles fill the SMs more evenly. It
+    /// is then two dots with one left operand. Each comes with the row and the column at which it starts in the tile.
+    pub fn parts(&self) -> impl Iterator<Item = (Self, [u32; 2])> + use<> {
+        let ([rows, columns], whole) = (self.dot_shape(), *self);
+        let first = 1 << columns.max(1).ilog2();
+        let parts = [(first, 0), (columns.saturating_sub(first), first)].into_iter().filter(|&(width, _)| width > 0);
+        parts.map(move |(width, start)| {
+            let [tile_m, tile_n] = whole.oriented([rows, width]);
+            (Self { tile_m, tile_n, ..whole }, whole.oriented([0, start]))
+        })
+    }
+
+    pub fn part_count(&self) -> u32 {
+        self.dot_shape()[1].count_ones()
+    }
+
     /// One thread block's part of the dot.
     pub fn block_shape(&self) -> [u32; 2] {
         let [rows, columns] = self.dot_shape();
@@ -99,7 +111,7 @@ impl Tiling {
         let output_bytes = if self.splits > 1 { workload.sum_bytes() } else { workload.output_bytes };
         let (rings, output) = (slots * step + staged, rows * columns * output_bytes);
         let read = if workload.reads_tile && self.splits == 1 { (rows * columns * 4).min(EXCHANGE_BYTES) } else { 0 };
-        let piece = output.min(self.warps * OUTPUT_PIECE_BYTES) + read;
+        let piece = output.min(self.part_count() * self.warps * OUTPUT_PIECE_BYTES) + read;
         let both = if self.persistent || has_producer { rings + piece } else { rings.max(output) };
         both + SHARED_OVERHEAD
     }
@@ -122,11 +134,15 @@ impl Tiling {
 
     /// The thread blocks that one SM holds at a time.
     pub fn blocks_per_sm(&self, workload: &Workload, device: &Device) -> u32 {
-        let shared = device.target.shared_memory + SHARED_PER_BLOCK;
-        let by_shared = shared / (self.shared_bytes(workload, device) + SHARED_PER_BLOCK);
-        let producer = if workload.has_producer(device.target) { PRODUCER_WARPS * PRODUCER_REGISTERS } else { 0 };
-        let by_registers = REGISTERS_PER_SM / (WARP * (self.warps * self.registers(workload, device) + producer));
-        by_shared.min(by_registers).clamp(1, MAX_BLOCKS_PER_SM)
+        let (target, shared) = (device.target, self.shared_bytes(workload, device).into());
+        let total = self.registers(workload, device);
+        if workload.has_producer(target) && self.warps >= 4 {
+            let widest = self.parts().next().filter(|_| workload.unit(target) == Unit::Wgmma);
+            let instruction = widest.map_or(0, |(part, _)| part.dot_shape()[1].min(256) / 2);
+            return Budget::new(target, self.warps, shared, Needs { total, instruction }).blocks;
+        }
+        let by_registers = REGISTERS_PER_SM / (WARP * self.warps * total);
+        target.blocks_fitting(shared).min(by_registers).clamp(1, Budget::MAX_BLOCKS)
     }
 
     /// A cluster lies within one group of SMs, and groups are uneven: of Hopper's 132, clusters of four get 120.
@@ -141,7 +157,11 @@ impl Tiling {
 
     /// Why it cannot be used, if so.
     pub fn check(&self, workload: &Workload, device: &Device) -> Result<(), String> {
-        self.check_ranges(workload.dtype, device)?;
+        if workload.takes_parts && self.part_count() == 2 && self.splits == 1 {
+            self.parts().try_for_each(|(part, _)| part.check_ranges(workload.dtype, device))?;
+        } else {
+            self.check_ranges(workload.dtype, device)?;
+        }
         let (needed, available) = (self.shared_bytes(workload, device), device.target.shared_memory);
         if needed > available {
             let target = device.target;

@@ -58,6 +58,8 @@ pub struct Workload {
     pub promotes: bool,
     /// Whether the epilogue reads a whole tile, which passes through shared memory.
     pub reads_tile: bool,
+    /// Whether the kernel can compute a tile in [parts](super::Tiling::parts).
+    pub takes_parts: bool,
 }
 
 impl Workload {
@@ -76,6 +78,7 @@ impl Workload {
             output_bytes: output.bytes(),
             promotes: false,
             reads_tile: false,
+            takes_parts: false,
         }
     }
 

@@ -159,6 +159,8 @@ fn each_way_of_cutting_a_product_is_right() {
         // The last part is empty.
         Tiling { splits: 4, ..base },
         Tiling::new([128, 256, 64], 8, 4),
+        Tiling { ctas: 2, ..Tiling::new([256, 96, 64], 8, 4) },
+        Tiling { swapped: true, ..Tiling::new([48, 64, 64], 4, 3) },
     ] {
         simulate(&problem, &tiling.into(), 90);
     }

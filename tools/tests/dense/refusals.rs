@@ -45,7 +45,7 @@ fn a_bad_problem_names_its_cause() {
 fn a_bad_configuration_names_its_cause() {
     let (plain, good) = (product([512; 3], E4M3, F16), Tiling::new([128, 128, 128], 8, 3));
     for (problem, tiling, target, phrase) in [
-        (plain, Tiling { tile_n: 96, ..good }, 90, "tile_n must be a power of two"),
+        (plain, Tiling { tile_n: 112, ..good }, 90, "tile_n must be a power of two"),
         (plain, Tiling { warps: 0, ..good }, 90, "warps must be"),
         (plain, Tiling { splits: 0, ..good }, 90, "splits must be from 1"),
         (plain, Tiling { ctas: 2, ..good }, 80, "ctas must be"),
