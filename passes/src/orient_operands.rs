@@ -4,11 +4,13 @@
 //! the pipeliner can then copy straight from global memory. And where `wgmma` reads both orientations, the buffer takes
 //! the one that its source is cheaper to store in.
 
+use rustc_hash::FxHashMap;
 use warploom_dialect::layout::{Encoding, EncodingKind, Layout, NvmmaShared, Transfer};
 use warploom_dialect::ops::{LocalAlloc, MemDescTrans, Trans};
 use warploom_dialect::{Builder, Diagnostic, Dims, Ir, MemDescType, Type, Value};
 
 use crate::analysis::buffers::reads_with_tensor_cores;
+use crate::rings;
 
 pub fn run(ir: &mut Ir, diagnostics: &mut Vec<Diagnostic>) {
     for alloc in ir.root().find_all::<LocalAlloc>(ir) {
@@ -35,6 +37,21 @@ pub fn run(ir: &mut Ir, diagnostics: &mut Vec<Diagnostic>) {
         ir.set_type(out, ty);
         if let Some(trans) = src.producer::<Trans>(ir).filter(|trans| trans.order(ir)[..] == [1, 0]) {
             transpose_the_view(ir, alloc, trans);
+        }
+    }
+    share_buffers(ir);
+}
+
+/// Dots with a common operand read one buffer, since only one can be the slot that the operand is copied to.
+fn share_buffers(ir: &mut Ir) {
+    let mut firsts = FxHashMap::default();
+    for alloc in ir.root().find_all::<LocalAlloc>(ir) {
+        let (Some(src), out) = (alloc.src(ir), alloc.out(ir)) else { continue };
+        if rings::buffers_of(ir, src).any(|buffer| buffer == alloc) {
+            let first = *firsts.entry((alloc.block(ir), src, out.ty(ir))).or_insert(out);
+            if first != out {
+                ir.replace_op(*alloc, &[first]);
+            }
         }
     }
 }
