@@ -4,6 +4,9 @@ use super::machine::Machine;
 use super::{CACHE_LINE_BYTES, Precision, Schedule, Tiling, Unit, Workload};
 use crate::{DType, Device};
 
+/// With no more rows of tiles than this, the programs that share a part of B all wait for it to come from memory.
+const FEW_ROWS: f64 = 8.0;
+
 /// The time of all launches of a product.
 pub fn microseconds(workload: &Workload, tiling: &Tiling, device: &Device) -> f64 {
     let run = Run::new(workload, tiling, device);
@@ -70,9 +73,10 @@ impl<'a> Run<'a> {
             Unit::Wgmma => f64::from(tiling.part_count()) * rows + rows / 64.0 * columns,
             Unit::Tcgen05 => rows + columns,
             Unit::MmaSync => 2.0 * sides,
-            Unit::Fma => 7.3 * sides,
+            Unit::Fma => 8.9 * sides,
         };
-        let reading = lines_read * depth * f64::from(workload.dtype.bytes()) / machine.shared_bytes;
+        let lines = lines_read + machine.shared_write * (rows + columns);
+        let reading = lines * depth * f64::from(workload.dtype.bytes()) / machine.shared_bytes;
         let multiplying = machine.combine([2.0 * rows * columns * depth / self.flops(), reading]);
         // A second group of warps fills the gaps that the first leaves while it adds or waits.
         let exposed = if tiling.warps > 4 { 0.5 } else { 1.0 };
@@ -81,7 +85,10 @@ impl<'a> Run<'a> {
         let moved: f64 = operands.filter(|&(_, is_moved)| is_moved).map(|(bytes, _)| f64::from(bytes)).sum();
         let clocks = multiplying + exposed * (adding + machine.step_clocks) + moved / machine.register_bytes;
         let lacks_warps = if self.unit == Unit::Fma && tiling.warps < 8 { machine.few_fma_warps } else { 0.0 };
-        let waiting = 1.0 + lacks_warps + machine.cluster_step * f64::from(tiling.ctas).log2();
+        let waiting = 1.0
+            + lacks_warps
+            + machine.part_step * f64::from(tiling.part_count() - 1)
+            + machine.cluster_step * f64::from(tiling.ctas).log2();
         self.share * self.steps * clocks * waiting / machine.clocks
     }
 
@@ -141,7 +148,8 @@ impl<'a> Run<'a> {
         let used = (self.items / self.waves).ceil() * f64::from(self.tiling.ctas) / f64::from(self.device.sms);
         let is_uneven = used > 0.5 && self.tiling.blocks_per_sm(workload, self.device) == 1;
         let spread = 1.0 + if is_uneven { machine.uneven_spread * 2.0 * (1.0 - used).max(0.0) } else { 0.0 };
-        f64::from(workload.batches) * bytes * spread / machine.dram_bytes
+        let again = if rows <= FEW_ROWS { machine.further_fetch * b * (rows - 2.0).max(0.0) } else { 0.0 };
+        f64::from(workload.batches) * (bytes * spread + again) / machine.dram_bytes
     }
 
     fn start(&self) -> f64 {
@@ -162,6 +170,7 @@ impl<'a> Run<'a> {
         let Self { workload, tiling, machine, .. } = self;
         let factors = [workload.batches, workload.m, workload.n, tiling.splits, workload.sum_bytes()];
         let bytes: f64 = factors.into_iter().map(f64::from).product();
-        if tiling.splits > 1 { machine.dependent_launch + 2.0 * bytes / machine.partial_bytes } else { 0.0 }
+        let fixed = machine.dependent_launch + machine.split * f64::from(tiling.splits - 1);
+        if tiling.splits > 1 { fixed + 2.0 * bytes / machine.partial_bytes } else { 0.0 }
     }
 }

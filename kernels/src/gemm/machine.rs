@@ -15,7 +15,7 @@ pub struct Machine {
     pub l2_bytes: f64,
     /// Into one SM, in one clock.
     pub sm_bytes: f64,
-    /// Out of shared memory, in one clock.
+    /// Through shared memory, in one clock.
     pub shared_bytes: f64,
     /// Of output that an SM converts and stores, in one clock.
     pub output_bytes: f64,
@@ -34,6 +34,8 @@ pub struct Machine {
     pub cluster_launch: f64,
     /// A small kernel behind another.
     pub dependent_launch: f64,
+    /// What each further part of a sum adds to the kernel that adds them up.
+    pub split: f64,
     /// Waiting and signalling, in clocks for each step.
     pub step_clocks: f64,
     /// Draining the tensor cores and starting again, in clocks for each tile.
@@ -57,6 +59,12 @@ pub struct Machine {
     pub few_fma_warps: f64,
     /// What an operand from memory costs more if several programs fetch it.
     pub shared_fetch: f64,
+    /// What B costs more again for each row of tiles past the second, in a product with few rows.
+    pub further_fetch: f64,
+    /// What writing a byte to shared memory costs, beside reading one.
+    pub shared_write: f64,
+    /// What a step grows by if the tile has two parts. This and `part_clocks` are estimates.
+    pub part_step: f64,
     /// Traffic from L2 grows by this power of how far lines fall short of starting at a cache line.
     pub misalignment: f64,
     /// The part of L2 that keeps an operand from one wave to the next.
@@ -70,35 +78,39 @@ const H200_MEMORY_RATE: f64 = 4814.0;
 
 /// A least-squares fit to the candidates that `warploom bench mm --json` timed on an H200.
 const HOPPER: Machine = Machine {
-    clocks: 1710.0,
+    clocks: 1690.0,
     tensor_flops: 4096.0,
-    fma_flops: 225.0,
+    fma_flops: 226.0,
     f64_flops: 256.0,
-    dram_bytes: 4.0e6,
-    l2_bytes: 21.5e6,
-    sm_bytes: 92.0,
-    shared_bytes: 128.0,
-    output_bytes: 44.0,
+    dram_bytes: 4.03e6,
+    l2_bytes: 26.50e6,
+    sm_bytes: 103.0,
+    shared_bytes: 171.0,
+    output_bytes: 47.0,
     register_bytes: 8.0,
-    partial_bytes: 4.8e6,
-    padding_bytes: 3.4e6,
-    latency: 0.57,
-    launch: 2.12,
-    cluster_launch: 0.12,
-    dependent_launch: 0.39,
-    step_clocks: 6.0,
-    tile_clocks: 101.0,
+    partial_bytes: 4.90e6,
+    padding_bytes: 2.96e6,
+    latency: 0.64,
+    launch: 2.05,
+    cluster_launch: 0.11,
+    dependent_launch: 0.34,
+    split: 0.11,
+    step_clocks: 4.0,
+    tile_clocks: 106.0,
     part_clocks: 500.0,
-    exposed_fill: 0.29,
+    exposed_fill: 0.28,
     late_release: 0.3,
-    crowding: 0.5,
-    uneven_spread: 0.1,
-    cluster_step: 0.02,
-    few_fma_warps: 0.08,
+    crowding: 0.48,
+    uneven_spread: 0.11,
+    cluster_step: 0.016,
+    few_fma_warps: 0.089,
     shared_fetch: 0.26,
-    misalignment: 0.58,
+    further_fetch: 0.12,
+    shared_write: 0.84,
+    part_step: 0.03,
+    misalignment: 0.74,
     l2_share: 0.4,
-    overlap: 4.24,
+    overlap: 4.59,
 };
 
 impl Machine {

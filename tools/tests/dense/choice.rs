@@ -41,6 +41,16 @@ fn the_choice_for_a_large_product_fits_its_target() {
 }
 
 #[test]
+fn both_parts_of_a_tile_run_on_into_the_next_step() {
+    let config = Tiling::new([128, 192, 64], 8, 4).into();
+    let program = product([4096; 3], BF16, BF16).programs(&config, &hopper()).remove(0);
+    let kernel = cpu::compile(&program, hopper().target).unwrap();
+    let waits: Vec<_> =
+        kernel.ptx.lines().filter_map(|line| line.split("wgmma.wait_group.sync.aligned ").nth(1)).collect();
+    assert_eq!((waits, kernel.launch.tensor_maps.len()), (vec!["2;", "0;"], 5));
+}
+
+#[test]
 fn the_choice_follows_the_shape() {
     let pick = |problem: Matmul| (problem, problem.pick(&hopper()).unwrap());
     let [rows, columns] = pick(product([8192; 3], BF16, BF16)).1.tiling.block_shape();
