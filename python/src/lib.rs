@@ -2,6 +2,7 @@
 #![cfg(feature = "bindings")]
 
 mod compile;
+mod grouped;
 mod library;
 mod problem;
 mod weights;
@@ -10,6 +11,8 @@ mod weights;
 mod _native {
     #[pymodule_export]
     use super::compile::{Kernel, compile, target_for_capability, targets};
+    #[pymodule_export]
+    use super::grouped::{grouped_lists, grouped_stack};
     #[pymodule_export]
     use super::library::Library;
     #[pymodule_export]

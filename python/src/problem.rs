@@ -88,7 +88,8 @@ pub fn dtype(name: &str) -> PyResult<DType> {
     use DType::*;
     let floats = [("bfloat16", BF16), ("float16", F16), ("float32", F32), ("float64", F64)];
     let others = [("float8_e4m3fn", E4M3), ("float8_e5m2", E5M2), ("int8", I8), ("int32", I32)];
-    named("a tensor's type", name, [floats, others].as_flattened())
+    let bytes = [("uint8", U8), ("float8_e8m0fnu", U8), ("float4_e2m1fn_x2", U8)];
+    named("a tensor's type", name, &[&floats[..], &others, &bytes].concat())
 }
 
 pub fn activation(name: &str) -> PyResult<Activation> {

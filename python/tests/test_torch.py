@@ -8,7 +8,9 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._pytree import tree_map_only
 
+import grouped_cases
 import warploom.torch
 from warploom.torch import Linear, Weights
 from warploom.torch._operands import buffer_of, describable, layout_of
@@ -145,3 +147,43 @@ def test_a_layers_state_goes_with_its_type():
     assert all(map(torch.equal, restored.buffers(), large.buffers()))
     with pytest.raises(ValueError, match="not .* in e4m3"):
         Linear(Weights.quantize(whole_numbers(), "e4m3")).load_state_dict(small.state_dict())
+
+
+@pytest.mark.parametrize("swiglu", [False, True])
+@pytest.mark.parametrize("kind", grouped_cases.KINDS)
+def test_the_library_takes_each_grouped_operators_arguments(kind, swiglu):
+    operator = getattr(torch.ops.warploom, f"grouped_matmul{kind}{'_swiglu' * swiglu}")
+    args, wanted = grouped_cases.case(kind, swiglu, "cpu")
+    with FakeTensorMode() as mode:
+        y = operator(*tree_map_only(torch.Tensor, mode.from_tensor, args))
+    assert (y.shape, y.dtype) == (wanted.shape, torch.bfloat16)
+    # All else has been checked by then.
+    with pytest.raises(ValueError, match="one NVIDIA GPU"):
+        operator(*args)
+    with pytest.raises(ValueError, match="`w` has 2 tensors"):
+        operator(args[0], args[1][:2], *args[2:])
+
+
+def test_grouped_options_shape_the_result():
+    x, w = [torch.empty(3, 8, device="meta")], [torch.empty(8, 6, device="meta")]
+    assert warploom.torch.grouped_matmul_swiglu(x, w, [], gating="halves", limit=7.0).shape == (3, 3)
+    assert warploom.torch.grouped_matmul_fp8(x, w, [], [], [], out_dtype=torch.half).dtype == torch.half
+    nothing = warploom.torch.grouped_matmul_swiglu([], [], [])
+    assert (nothing.shape, nothing.dtype) == ((0, 0), torch.float32)
+
+
+def test_stacked_experts():
+    x, w = torch.ones(10, 64, dtype=torch.half), torch.ones(4, 96, 32, dtype=torch.uint8).mT
+    ends, indices = torch.zeros(4, dtype=torch.int32), torch.zeros(20, dtype=torch.int32)
+    args = x, w, ends, indices, indices, torch.ones(20), torch.ones(4, 1, 96), torch.ones(4, 2, 96, dtype=torch.uint8)
+    options = dict(codes="mxfp4", gating="interleaved", limit=7.0, sum_rows=10)
+    assert warploom.torch.grouped_matmul_stacked(*(arg.to("meta") for arg in args), **options).shape == (10, 48)
+    for changed, error, cause in [
+        (args, ValueError, "one NVIDIA GPU"),
+        ((x, w, ends.long(), *args[3:]), TypeError, "must be torch.int32"),
+        ((x, w, ends[:3], *args[3:]), ValueError, r"must be \[4\]"),
+        ((x[:, :60], *args[1:]), ValueError, "needs 30 rows"),
+        (args[:4], ValueError, "needs `scatter`"),
+    ]:
+        with pytest.raises(error, match=cause):
+            warploom.torch.grouped_matmul_stacked(*changed, **options)

@@ -4,6 +4,7 @@ torch = pytest.importorskip("torch")
 if not torch.cuda.is_available():
     pytest.skip("needs a GPU", allow_module_level=True)
 
+import grouped_cases
 import warploom.torch
 
 
@@ -73,3 +74,23 @@ def test_the_shards_of_a_compiled_linear_add_up():
     first, second = (warploom.torch.Linear(weights.select_columns(at, at + 256), device="cuda") for at in (0, 256))
     y = torch.compile(lambda x: first(x[:, :256]) + second(x[:, 256:]), fullgraph=True)(x)
     assert_near(y, x.double() @ weights.dequantize().cuda().double().T + bias, 1e-2)
+
+
+@pytest.mark.parametrize("swiglu", [False, True])
+@pytest.mark.parametrize("kind", grouped_cases.KINDS)
+def test_grouped_lists(kind, swiglu):
+    args, wanted = grouped_cases.case(kind, swiglu, "cuda")
+    assert_near(getattr(warploom.torch, f"grouped_matmul{kind}{'_swiglu' * swiglu}")(*args), wanted, 1e-2)
+
+
+def test_routed_experts_in_a_graph():
+    x, w, router, graph = draw(10, 64), draw(3, 96, 64).mT, draw(20), torch.cuda.CUDAGraph()
+    ends = torch.zeros(3, dtype=torch.int32, device="cuda")
+    tokens = torch.randint(10, (20,), dtype=torch.int32, device="cuda")
+    options = dict(sum_rows=10, out_dtype=torch.float32)
+    with torch.cuda.graph(graph):
+        y = warploom.torch.grouped_matmul_stacked(x, w, ends, tokens, tokens, router, **options)
+    ends.copy_(torch.tensor([7, 7, 20]))
+    graph.replay()
+    results = torch.cat([x[tokens[:7]].double() @ w[0].double(), x[tokens[7:]].double() @ w[2].double()])
+    assert_near(y, results.new_zeros(10, 96).index_add(0, tokens, results * router[:, None]), 1e-4)

@@ -96,3 +96,19 @@ class Weights:
 
 def describe_weights(type_json: str) -> tuple[list[int], str]: ...
 def linear(*, x: Layout, type_json: str, y: Layout, x_scale: Layout | None, activation: str | None) -> Problem: ...
+def grouped_lists(
+    operator: str, layouts: list[list[Layout | None]], out_dtype: str, gating: str | None, limit: float | None
+) -> Problem: ...
+def grouped_stack(
+    *,
+    x: Layout,
+    w: Layout,
+    y: Layout,
+    extras: list[Layout | None],
+    codes: str | None,
+    gating: str | None,
+    limit: float | None,
+    gathered: int | None,
+    scatter: bool | None,
+    row_weights: str | None,
+) -> Problem: ...

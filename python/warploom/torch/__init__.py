@@ -9,8 +9,37 @@ except ImportError as error:
     raise ImportError("warploom.torch needs PyTorch: pip install torch") from error
 
 from ._device import autotune
+from ._grouped_lists import (
+    grouped_matmul,
+    grouped_matmul_fp8,
+    grouped_matmul_fp8_swiglu,
+    grouped_matmul_mxfp4,
+    grouped_matmul_mxfp4_swiglu,
+    grouped_matmul_quant,
+    grouped_matmul_quant_int4,
+    grouped_matmul_quant_int4_swiglu,
+    grouped_matmul_quant_swiglu,
+    grouped_matmul_swiglu,
+)
+from ._grouped_stack import grouped_matmul_stacked
 from ._linear import Linear
 from ._matmul import matmul
 from ._weights import Weights
 
-__all__ = ["Linear", "Weights", "autotune", "matmul"]
+__all__ = [
+    "Linear",
+    "Weights",
+    "autotune",
+    "grouped_matmul",
+    "grouped_matmul_fp8",
+    "grouped_matmul_fp8_swiglu",
+    "grouped_matmul_mxfp4",
+    "grouped_matmul_mxfp4_swiglu",
+    "grouped_matmul_quant",
+    "grouped_matmul_quant_int4",
+    "grouped_matmul_quant_int4_swiglu",
+    "grouped_matmul_quant_swiglu",
+    "grouped_matmul_stacked",
+    "grouped_matmul_swiglu",
+    "matmul",
+]

@@ -44,15 +44,13 @@ def matmul(
 
 
 def _result(
-    a: torch.Tensor, b: torch.Tensor, *others: torch.Tensor | None, out_dtype: torch.dtype | None = None, **_: object
+    a: torch.Tensor, b: torch.Tensor, *_others: torch.Tensor | None, out_dtype: torch.dtype | None = None, **_: object
 ) -> torch.Tensor:
     def shapes() -> str:
         return f"`a` is {list(a.shape)} and `b` is {list(b.shape)}"
 
     if a.dim() not in (2, 3) or b.dim() not in (2, 3):
         raise ValueError(f"{shapes()}, but each must be a matrix or a batch of them")
-    if any(tensor is not None and tensor.dim() > 3 for tensor in others):
-        raise ValueError("a bias or a scale has at most three dimensions: batches, rows and columns")
     torch._check_value(a.shape[-1] == b.shape[-2], lambda: f"{shapes()}, but `a` needs a column for each row of `b`")
     batch = a.shape[:-2] if b.dim() == 2 else torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return a.new_empty((*batch, a.shape[-2], b.shape[-1]), dtype=out_dtype)

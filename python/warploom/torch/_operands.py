@@ -25,6 +25,8 @@ def name_of(dtype: torch.dtype) -> str:
 
 def describable(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor with at least two dimensions, of which the last or the one before has no gaps. It may be a copy."""
+    if tensor.dim() > 3:
+        raise ValueError(f"a tensor is {list(tensor.shape)}, but may have only batches, rows and columns")
     if tensor.dim() < 2:
         tensor = tensor.reshape(1, tensor.numel())
     return tensor if _is_dense(tensor, -1) or _is_dense(tensor, -2) else tensor.contiguous()
