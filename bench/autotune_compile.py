@@ -5,7 +5,7 @@
     autotune_compile.py [--target 90]
 
 The front end and ptxas are counted, and benchmarking is not, so no GPU is needed. Each side has a process of its own
-and an empty cache. Times are of the processor, children included, so other work on the machine changes them little.
+and an empty cache. Times are of the processor, children included. The columns behind the total are parts of it.
 """
 
 import argparse
@@ -26,6 +26,7 @@ TILES = [Tile.parse(text) for text in """
     128x256x64:8:3 128x256x64:8:4 256x128x64:8:3 256x128x64:8:4 128x128x128:8:3 128x128x64:8:4 128x128x64:4:4
     128x128x32:4:4 256x64x64:4:4 64x256x64:4:4 64x256x32:4:4 128x64x64:4:4 128x64x32:4:4 64x128x64:4:5
     64x128x32:4:4 64x64x128:4:5 64x64x64:4:4 128x32x32:4:4 64x32x32:2:5 32x64x32:2:5""".split()]
+PARTS = ["total", "ptxas", "Warploom"]
 
 
 def processor_seconds() -> float:
@@ -34,18 +35,22 @@ def processor_seconds() -> float:
 
 
 def compile_all(target: int, through_warploom: bool) -> dict[str, float]:
-    seconds = {"ptxas": 0.0}
-    backend = triton.backends.backends["nvidia"].compiler
-    assemble = backend.make_cubin
+    seconds = {"ptxas": 0.0, "Warploom": 0.0}
 
-    def timed_assemble(*args: object) -> object:
-        start = processor_seconds()
-        try:
-            return assemble(*args)
-        finally:
-            seconds["ptxas"] += processor_seconds() - start
+    def count_time(part: str, owner: object, name: str) -> None:
+        function = getattr(owner, name)
 
-    backend.make_cubin = timed_assemble
+        def timed(*args: object, **options: object) -> object:
+            start = processor_seconds()
+            try:
+                return function(*args, **options)
+            finally:
+                seconds[part] += processor_seconds() - start
+
+        setattr(owner, name, timed)
+
+    count_time("ptxas", triton.backends.backends["nvidia"].compiler, "make_cubin")
+    count_time("Warploom", warploom._native, "compile")
     case = draw_case("matmul_bf16_wide")
     with tempfile.TemporaryDirectory() as triton.knobs.cache.dir:
         start = processor_seconds()
@@ -63,13 +68,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--target", type=int, default=90)
     target = parser.parse_args().target
-    print(f"{len(TILES)} tilings for sm_{target}, Triton {triton.__version__}\n{'seconds':9} {'total':>7} {'ptxas':>7}")
+    print(f"{len(TILES)} tilings for sm_{target}, Triton {triton.__version__}")
+    print(" " * 9 + "".join(f"{part:>10}" for part in PARTS))
     totals = []
     for name in ["Triton", "Warploom"]:
         with multiprocessing.get_context("spawn").Pool(1) as fresh:
             seconds = fresh.apply(compile_all, (target, name == "Warploom"))
         totals.append(seconds["total"])
-        print(f"{name:9} {seconds['total']:7.2f} {seconds['ptxas']:7.2f}", flush=True)
+        print(f"{name:9}" + "".join(f"{seconds[part]:8.2f} s" for part in PARTS), flush=True)
     print(f"Warploom takes {totals[1] / totals[0]:.2f} of Triton's time")
 
 
