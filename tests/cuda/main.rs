@@ -2,6 +2,7 @@
 //! them in the simulator.
 #![allow(unsafe_code)]
 
+mod grouped;
 mod kernel;
 mod linear;
 mod matmul;

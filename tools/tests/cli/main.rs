@@ -5,6 +5,7 @@ mod compile;
 mod demo;
 mod explain;
 mod fuzz;
+mod grouped;
 mod linear;
 mod mm;
 mod run;

@@ -7,9 +7,9 @@ use crate::{Folder, assert_contains, gpu_for, streams_of_success};
 
 const MM: &str = "mm --args in --out out";
 
-type Tensor = (Dtype, Vec<usize>, Vec<u8>);
+pub type Tensor = (Dtype, Vec<usize>, Vec<u8>);
 
-fn floats(shape: &[usize], values: &[i16]) -> Tensor {
+pub fn floats(shape: &[usize], values: &[i16]) -> Tensor {
     (Dtype::F32, shape.into(), values.iter().flat_map(|&value| f32::from(value).to_le_bytes()).collect())
 }
 
@@ -22,7 +22,7 @@ fn with(name: &'static str, tensor: Tensor) -> Vec<(&'static str, Tensor)> {
     factors().into_iter().filter(|(own, _)| *own != name).chain([(name, tensor)]).collect()
 }
 
-fn holding(tensors: &[(&str, Tensor)]) -> Folder {
+pub fn holding(tensors: &[(&str, Tensor)]) -> Folder {
     let folder = Folder::new();
     let views = tensors
         .iter()
@@ -31,7 +31,7 @@ fn holding(tensors: &[(&str, Tensor)]) -> Folder {
     folder
 }
 
-fn result(folder: &Folder) -> Tensor {
+pub fn result(folder: &Folder) -> Tensor {
     let bytes = fs::read(folder.path("out")).unwrap();
     let y = SafeTensors::deserialize(&bytes).unwrap().tensor("y").unwrap();
     (y.dtype(), y.shape().into(), y.data().into())

@@ -44,7 +44,7 @@ impl Kind {
         self.to_possible_value().unwrap_or_default().get_name().into()
     }
 
-    fn format(self) -> Format {
+    pub fn format(self) -> Format {
         let signed = |bits| Format::scaled(Code::Signed(bits), Group::Of(128), ScaleType::BF16, Zeros::None);
         match self {
             Self::Int4 => signed(4),
@@ -75,14 +75,14 @@ pub fn cases(kinds: &[Kind], shapes: &[Shape]) -> Vec<(Kind, Shape)> {
 }
 
 /// Weights whose codes repeat those of normally distributed values, as the power that a product draws depends on them.
-struct Layer {
+pub struct Layer {
     codes: Vec<u8>,
     parts: Parts,
-    weights: Weights,
+    pub weights: Weights,
 }
 
 impl Layer {
-    fn new(format: &Format, shape: weights::Shape) -> weights::Result<Self> {
+    pub fn new(format: &Format, shape: weights::Shape) -> weights::Result<Self> {
         shape.check()?;
         let floats = Floats { kind: FloatKind::F32, bytes: &pattern(DType::F32, 2) };
         let sample = Weights::quantize(format, weights::Shape::matrix(1, PATTERN_ELEMENTS), Packing::ROWS, floats)?;
@@ -99,7 +99,7 @@ impl Layer {
         Ok(Self { codes, parts, weights })
     }
 
-    fn weight(&self, row: usize, column: usize) -> f64 {
+    pub fn weight(&self, row: usize, column: usize) -> f64 {
         let Parts { format, shape, scales, .. } = &self.parts;
         let scale = scales[row * format.groups(shape.columns) + column / format.group().unwrap_or(shape.columns)];
         f64::from(format.code.value(self.codes[(row * shape.columns + column) % PATTERN_ELEMENTS])) * f64::from(scale)
@@ -109,11 +109,28 @@ impl Layer {
 #[derive(Serialize)]
 pub struct Figures {
     tflops: f64,
-    /// Of the weights and their scales.
+    /// Of the weights and their scales, and in `grouped` of all inputs.
     terabytes_per_second: f64,
     error: f64,
     #[serde(flatten)]
     tuned: Tuned,
+}
+
+impl Figures {
+    /// Tunes a product of this many operations and bytes, and checks the winner.
+    pub fn measure(
+        session: &Session<'_>,
+        rig: &Rig<'_>,
+        field: Field,
+        samples: &Samples,
+        operations: f64,
+        bytes: u64,
+    ) -> Result<Self> {
+        let (tuned, winner) = session.tune(rig, field, &|results| samples.check(&results.outputs()[0]).map(drop))?;
+        let error = samples.check(&rig.run(&winner).map_err(Failure::new)?.outputs()[0]).map_err(Failure::new)?;
+        let [tflops, terabytes_per_second] = [operations, bytes as f64].map(|count| count / tuned.microseconds / 1e6);
+        Ok(Self { tflops, terabytes_per_second, error, tuned })
+    }
 }
 
 impl Display for Figures {
@@ -174,13 +191,8 @@ fn measure(session: &Session<'_>, layer: &Layer, problem: &Linear, field: Field)
     });
     let bytes: usize = patterns[1..].iter().map(Vec::len).sum();
     let rig = Rig::new(&session.executor, operands, &patterns, Rig::rotations(bytes as u64), &field.plans);
-    let rig = rig.map_err(Failure::new)?;
-
-    let (tuned, winner) = session.tune(&rig, field, &|results| samples.check(&results.outputs()[0]).map(drop))?;
-    let error = samples.check(&rig.run(&winner).map_err(Failure::new)?.outputs()[0]).map_err(Failure::new)?;
     let operations = 2.0 * f64::from(y.rows) * f64::from(y.columns) * f64::from(x.columns);
-    let [tflops, terabytes_per_second] = [operations, bytes as f64].map(|count| count / tuned.microseconds / 1e6);
-    Ok(Figures { tflops, terabytes_per_second, error, tuned })
+    Figures::measure(session, &rig.map_err(Failure::new)?, field, &samples, operations, bytes as u64)
 }
 
 #[derive(Serialize)]

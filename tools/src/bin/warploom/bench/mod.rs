@@ -4,6 +4,7 @@ mod chart;
 mod compile;
 pub mod corpus;
 mod dense;
+mod grouped;
 mod host;
 mod library;
 mod linear;
@@ -76,6 +77,8 @@ pub struct Command {
     #[command(flatten)]
     corpus: corpus::Flags,
     #[command(flatten)]
+    grouped: grouped::Flags,
+    #[command(flatten)]
     library: library::Flags,
 }
 
@@ -93,6 +96,8 @@ enum Suite {
     Models,
     /// The library's products with low-bit weights, tuned; runs only when named
     Linear,
+    /// The library's grouped products, tuned; runs only when named
+    Grouped,
     /// Quantizing and repacking a layer; needs no GPU, and runs only when named
     Pack,
     /// The library's time on the CPU: a first call, tuning, and a warm call; runs only when named
@@ -251,6 +256,14 @@ impl Command {
             let cases = linear::cases(&self.formats, &self.shape);
             linear::run(&session, cases.get(self.start..).unwrap_or_default(), &mut table, &mut |table| {
                 self.checkpoint(report, "linear", table)
+            })?;
+        }
+        if let Some(gpu) = self.gpu_for(Suite::Grouped)? {
+            let (session, mut table) =
+                (library::Session::new(&gpu, &self.library)?, Table::new(Some(&gpu), target_of(&gpu)?));
+            let cases = self.grouped.cases(&self.shape);
+            grouped::run(&session, cases.get(self.start..).unwrap_or_default(), &mut table, &mut |table| {
+                self.checkpoint(report, "grouped", table)
             })?;
         }
         if self.includes(Suite::Pack) {
