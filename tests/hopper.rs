@@ -98,7 +98,11 @@ fn hopper() -> Options {
 
 impl Kernel {
     /// `around` opens and closes the control flow that the product is in, and defines its row of tiles, `%i`.
-    fn new([m, n]: [u32; 2], around: [&str; 2], options: Options) -> Self {
+    fn new(tile: [u32; 2], around: [&str; 2], options: Options) -> Self {
+        Self::edited(tile, around, options, |text| text)
+    }
+
+    fn edited([m, n]: [u32; 2], around: [&str; 2], options: Options, edit: impl Fn(String) -> String) -> Self {
         let (rows, columns, depth) = ((m, "%m0", "%M"), (n, "%n0", "%N"), (64, "%k0", "%K"));
         let pieces = [
             ("$16", "{tt.divisibility = 16 : i32}".into()),
@@ -110,7 +114,7 @@ impl Kernel {
             ("$m", m.to_string()),
             ("$n", n.to_string()),
         ];
-        let text = pieces.iter().fold(MATMUL.to_owned(), |text, (name, piece)| text.replace(name, piece));
+        let text = edit(pieces.iter().fold(MATMUL.to_owned(), |text, (name, piece)| text.replace(name, piece)));
         let mut ir = parse(&text, "k.ttir").unwrap();
         pipeline::run(&mut ir, &options, &mut Vec::new()).unwrap();
         let lowered = lower(verify(&ir).unwrap()).unwrap();
@@ -225,4 +229,20 @@ fn a_cluster_shares_the_operand_that_is_not_cut() {
         assert_eq!(kernel.check(call), ALL_BY_THE_ENGINE);
         assert_eq!(kernel.check(Call { strides: [336, -336, -96], ..call }), [true, true]);
     }
+}
+
+#[test]
+fn a_program_id_may_stand_in_a_tile_as_it_is() {
+    let kernel = Kernel::edited([64, 64], PLAIN, hopper(), |text| text.replace("tt.splat %m0", "tt.splat %x"));
+    assert!(kernel.lowered.ptx.contains("%nsmid"));
+    assert_eq!(kernel.check(Call { grid: [5, 2, 1], ..ORDINARY }), ALL_BY_THE_ENGINE);
+}
+
+#[test]
+fn two_dots_read_one_slot() {
+    let twice = |text: String| {
+        let first = "%half = tt.dot %left, %right, %acc : tensor<64x64xf16> * tensor<64x64xf16> -> tensor<64x64xf32>";
+        text.replace("%next = tt.dot %left, %right, %acc", &format!("{first}\n%next = tt.dot %left, %right, %half"))
+    };
+    assert_eq!(Kernel::edited([64, 64], PLAIN, hopper(), twice).check(ORDINARY), ALL_BY_THE_ENGINE);
 }

@@ -95,9 +95,10 @@ ops! {
         verify: barriers::tma_store,
         traits: [WRITES_GLOBAL, READS_LOCAL],
     }
-    /// Waits until at most `pending` stores are still reading shared memory.
+    /// Waits until at most `pending` stores are still reading shared memory, or with `written` still writing.
     TmaStoreWait = "ttng.async_tma_store_wait" {
         attrs: [pending: u32 = "pendings"],
+        options: [written / set_written: Flag = "written"],
         syntax: "{attrs}",
         traits: [OBSERVABLE],
     }

@@ -38,7 +38,11 @@ impl Lowerer<'_> {
         if !self.f.target.has_tma() {
             return Err(self.unsupported(*op, ""));
         }
-        self.lead(None, Bulk::WaitForReads { pending: op.pending(self.ir) });
+        let pending = op.pending(self.ir);
+        self.lead(
+            None,
+            if op.written(self.ir).0 { Bulk::WaitForWrites { pending } } else { Bulk::WaitForReads { pending } },
+        );
         Ok(())
     }
 

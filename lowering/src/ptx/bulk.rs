@@ -47,6 +47,9 @@ pub enum Bulk {
     WaitForReads {
         pending: u32,
     },
+    WaitForWrites {
+        pending: u32,
+    },
     /// Sets a field of a tensor map in shared memory, for one dimension if it has several.
     Replace {
         map: Address,
@@ -92,7 +95,7 @@ impl Bulk {
             Self::Replace { map, value, .. } => (Regs::from_slice(&[map.base]), Some(*value)),
             Self::Publish { dst, src } => (Regs::from_slice(&[*dst, src.base]), None),
             Self::Acquire { map } | Self::Prefetch { map } => (Regs::from_slice(&[*map]), None),
-            Self::Commit | Self::WaitForReads { .. } => return,
+            Self::Commit | Self::WaitForReads { .. } | Self::WaitForWrites { .. } => return,
         };
         registers.into_iter().for_each(|reg| visit(reg, false));
         literal.into_iter().for_each(|reg| visit(reg, true));
@@ -137,6 +140,7 @@ impl Piece for &Bulk {
             }
             Bulk::Commit => put!(p, "cp.async.bulk.commit_group"),
             Bulk::WaitForReads { pending } => put!(p, "cp.async.bulk.wait_group.read ", pending),
+            Bulk::WaitForWrites { pending } => put!(p, "cp.async.bulk.wait_group ", pending),
             Bulk::Replace { map, field, dim, value } => {
                 let ty = p.class(value).untyped();
                 put!(p, "tensormap.replace.tile.", field.name(), ".shared::cta.b1024", ty, " ", map, ", ");

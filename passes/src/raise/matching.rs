@@ -3,7 +3,7 @@
 use warploom_dialect::ops::{Load, Store};
 use warploom_dialect::{Ir, Op, Opcode, Value};
 
-use super::formula::{Bound, Reader};
+use super::formula::{Bound, Reader, TRIP};
 use super::polynomial::{Atom, Polynomial, Product};
 use super::{Extent, Side, Window};
 use crate::analysis::axis::AxisAnalysis;
@@ -40,6 +40,9 @@ impl Window {
         let address = Polynomial::of(ir, &pointer).ok_or(NOT_AFFINE)?;
         let (base, offset, stride) = split_address(ir, invariants, address, &mut extents).ok_or(NOT_AFFINE)?;
         let window = Self { is_transposed, for_op, shape, pointer, bounds, base, offset, stride, extents };
+        if window.fixed_atoms().any(|atom| atom == Atom::Position(TRIP)) {
+            return Err("it does not move forwards through one matrix as its loop goes on");
+        }
         if !window.fixed_atoms().all(|atom| is_early(ir, atom)) {
             return Err("the base, the sizes or the stride of its matrix change in a loop or a conditional");
         }
@@ -101,8 +104,8 @@ fn split_address(
     }
     if columns.size.is_none() {
         columns.start = offset.take(|product, coefficient| {
-            let is_a_tile = product.len() == 1 && coefficient <= MAX_COLUMN_STEP;
-            varies(product, coefficient) && (is_a_tile || !product.iter().all(|&atom| is_early(ir, atom)))
+            let is_a_trip = product.iter().any(|atom| atom.as_scalar().is_none());
+            varies(product, coefficient) && (is_a_trip || product.len() == 1 && coefficient <= MAX_COLUMN_STEP)
         });
     }
     Some((base, offset, stride))

@@ -49,19 +49,30 @@ pub fn registers(ir: &Ir, kernel: Op, feeds: &[Feed]) -> u32 {
         let elements = value.ty(ir).layout(ir).map_or(0, |layout| layout.registers() as u32);
         (elements * value.ty(ir).element_bits(ir)).div_ceil(32)
     };
-    let in_loop = |for_op: For| {
+    let beside_dots = |for_op: For| {
         let beside = |dot: Op| {
             let is_in_place = for_op.carried_index(ir, dot.operand(ir, 2)).is_some();
             // An operand in registers was in others before it was converted.
             2 * (words(dot.operand(ir, 0)) + words(dot.operand(ir, 1)))
                 + if is_in_place { 0 } else { words(dot.result(ir)) }
         };
-        for_op.carried(ir).iter().map(|&value| words(value)).sum::<u32>()
-            + dots(ir, for_op).map(beside).max().unwrap_or(0)
+        dots(ir, for_op).map(beside).max().unwrap_or(0)
     };
     let is_fed = |load: &Load| feeds.iter().flat_map(|feed| &feed.tiles).any(|tile| tile.load == **load);
     let loading = if kernel.find_all(ir).iter().all(is_fed) { 0 } else { LOADING_REGISTERS };
-    feeds.iter().map(|feed| in_loop(feed.for_op)).max().unwrap_or(0) + BASE_REGISTERS + loading
+    // An epilogue that needs all of a result more than once, or all of another matrix, holds two of them.
+    let holds_a_matrix = |op: &Op| match op.opcode(ir) {
+        Opcode::Store | Opcode::DescriptorStore | Opcode::AtomicRmw | Opcode::Reduce => true,
+        Opcode::Load | Opcode::DescriptorLoad => op.result(ir).shape(ir).iter().filter(|&&size| size > 1).count() > 1,
+        _ => false,
+    };
+    let is_outside = |op: &Op| feeds.iter().all(|feed| op.ancestor_in(ir, feed.for_op.body(ir)).is_none());
+    let is_plain = kernel.descendants(ir).iter().filter(|op| holds_a_matrix(op) && is_outside(op)).count() <= 1;
+    let at_most = |feed: &Feed| {
+        let carried: u32 = feed.for_op.carried(ir).iter().map(|&value| words(value)).sum();
+        carried + beside_dots(feed.for_op).max(if is_plain { 0 } else { carried })
+    };
+    feeds.iter().map(at_most).max().unwrap_or(0) + BASE_REGISTERS + loading
 }
 
 fn dots(ir: &Ir, for_op: For) -> impl Iterator<Item = Op> {

@@ -1,6 +1,6 @@
 //! Whether a warp can do a kernel's loads on its own, any distance ahead of the rest.
 
-use warploom_dialect::ops::{AtomicRmw, MemSemantic};
+use warploom_dialect::ops::{AtomicRmw, InlineAsm, MemSemantic};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
 use super::plan::{Feed, Obstacle};
@@ -13,6 +13,10 @@ pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Obstacle> {
     let (ops, writes, first) = (kernel.descendants(ir), Writes::of(ir, kernel), feeds[0].tiles[0].load);
     if ops.iter().any(|&op| fixes_an_order(ir, op)) {
         return Err((first, "the kernel synchronises, prints or asserts, and no load may overtake that"));
+    }
+    if let Some(asm) = kernel.find_all::<InlineAsm>(ir).into_iter().find(|asm| sees_the_launch(asm.text(ir).as_str(ir)))
+    {
+        return Err((*asm, "the assembly asks for the size or the number of its thread block, which would change"));
     }
     if ir.num_ctas() > 1 && (ops.iter().any(|&op| spans_blocks(ir, op)) || !roots::contended(ir, kernel).is_empty()) {
         return Err((first, "the thread blocks of the cluster wait for each other, which a producer cannot join in"));
@@ -28,6 +32,10 @@ pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Obstacle> {
         }
     }
     Ok(())
+}
+
+fn sees_the_launch(assembly: &str) -> bool {
+    ["%ntid", "%ctaid", "%clusterid"].iter().any(|register| assembly.contains(register))
 }
 
 fn fixes_an_order(ir: &Ir, op: Op) -> bool {

@@ -27,6 +27,7 @@ use warploom_dialect::ops::{
 use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Position, Target, Value, ValueMap};
 
 use crate::raise::{Raised, TripCounters, Window};
+use crate::tma::store::Order;
 use crate::{dce, pipeline_loops, tma};
 use channel::{Channel, arm};
 use plan::{Plan, Planner};
@@ -47,14 +48,13 @@ pub fn run(ir: &mut Ir, num_stages: u32, remarks: &mut Vec<Diagnostic>) -> Resul
     Ok(())
 }
 
-fn apply(ir: &mut Ir, mut body: Block, plan: &Plan, target: Target) {
+fn apply(ir: &mut Ir, body: Block, plan: &Plan, target: Target) {
     let trips = &mut TripCounters::default();
     let loads: Vec<_> = plan.tiles().map(|tile| Some(tile.window.as_ref()?.raise(ir, tile.load, trips))).collect();
     let stores: Vec<_> = plan.stores.iter().map(|(store, window)| raise_store(ir, *store, window, trips)).collect();
-    if persist::suits(ir, body, plan.feeds.iter().map(|feed| feed.for_op)) {
-        body = persist::apply(ir, body);
-    }
-    let roles = enclose(ir, body, plan.registers);
+    let persists = persist::suits(ir, body, plan.feeds.iter().map(|feed| feed.for_op));
+    let programs = persists.then(|| persist::wrap(ir, body));
+    let roles = enclose(ir, programs.as_ref().map_or(body, |programs| programs.working), plan.registers);
     let consumers = roles.consumers(ir).entry(ir);
 
     let (b, loads) = (&mut Builder::before(ir, *roles), &mut loads.into_iter());
@@ -67,6 +67,8 @@ fn apply(ir: &mut Ir, mut body: Block, plan: &Plan, target: Target) {
     for ((store, raised), (_, window)) in stores.into_iter().zip(&plan.stores) {
         expand_store(ir, store, raised, window, target);
     }
+    // Until here, windows have referred to the old coordinates.
+    programs.into_iter().for_each(|programs| programs.renumber(ir));
     separate(ir, roles, &producing);
 }
 
@@ -117,7 +119,7 @@ fn transposed(b: &mut Builder<'_>, matrix: Value) -> Value {
 }
 
 fn expand_store(ir: &mut Ir, store: DescriptorStore, raised: Raised, window: &Window, target: Target) {
-    tma::store::expand(ir, store, target, &|b, descriptor, indices, buffer, corner| {
+    tma::store::expand(ir, store, target, Order::Kept, &|b, descriptor, indices, buffer, corner| {
         let branch = If::build(b, &[], raised.guard);
         tma::store::send(&mut arm(b.ir, branch, 0), descriptor, indices, buffer, corner);
         let copy = StoreRuns::build(&mut arm(b.ir, branch, 1), buffer);

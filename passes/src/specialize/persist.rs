@@ -25,8 +25,16 @@ pub fn suits(ir: &Ir, body: Block, mut loops: impl Iterator<Item = For>) -> bool
         && kernel.find_all::<MakeDescriptor>(ir).iter().all(|op| invariants.contains(op.out(ir)))
 }
 
-/// Returns the block that only the resident thread blocks run.
-pub fn apply(ir: &mut Ir, body: Block) -> Block {
+/// The loop over programs. The ops in it still take the thread block's coordinates for their program's.
+pub struct Programs {
+    /// What only the resident thread blocks run.
+    pub working: Block,
+    ids: Vec<ProgramId>,
+    number: Value,
+    sizes: [Value; 3],
+}
+
+pub fn wrap(ir: &mut Ir, body: Block) -> Programs {
     let (invariants, end) = (Invariants::of(ir, body), body.terminator(ir));
     let (once, each): (Vec<Op>, Vec<Op>) =
         body.ops(ir).filter(|&op| op != end).partition(|&op| invariants.cover(ir, op));
@@ -50,19 +58,21 @@ pub fn apply(ir: &mut Ir, body: Block) -> Block {
     let number = ir.append_arg(program, Type::I32, end.location(ir));
     once.into_iter().for_each(|op| ir.move_op(op, Position::Before(*programs)));
     each.into_iter().for_each(|op| ir.move_op(op, Position::Before(program.terminator(ir))));
-
-    for id in ids {
-        let axis = id.axis(ir) as usize;
-        let coordinate = coordinate(&mut Builder::before(ir, *id), number, sizes, axis);
-        ir.replace_op(*id, &[coordinate]);
-    }
-    working
+    Programs { working, ids, number, sizes }
 }
 
-/// With x counting fastest.
-fn coordinate(b: &mut Builder<'_>, number: Value, sizes: [Value; 3], axis: usize) -> Value {
-    let outer = sizes[..axis].iter().fold(number, |number, &size| b.binary(Opcode::DivUI, number, size));
-    b.binary(Opcode::RemUI, outer, sizes[axis])
+impl Programs {
+    /// With x counting fastest.
+    pub fn renumber(self, ir: &mut Ir) {
+        for id in self.ids {
+            let axis = id.axis(ir) as usize;
+            let b = &mut Builder::before(ir, *id);
+            let outer =
+                self.sizes[..axis].iter().fold(self.number, |number, &size| b.binary(Opcode::DivUI, number, size));
+            let coordinate = b.binary(Opcode::RemUI, outer, self.sizes[axis]);
+            ir.replace_op(*id, &[coordinate]);
+        }
+    }
 }
 
 fn new_body(ir: &mut Ir, op: Op) -> Block {

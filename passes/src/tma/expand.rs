@@ -19,7 +19,7 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     }
     for op in ir.root().find_all::<DescriptorStore>(ir) {
         if buffer_encoding(ir, op.src(ir).ty(ir)).is_some() {
-            store::expand(ir, op, target, &store::send);
+            store::expand(ir, op, target, store::Order::Free, &store::send);
         }
     }
     boxes::fit_descriptors(ir);

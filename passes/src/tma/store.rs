@@ -3,7 +3,7 @@
 use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::{EncodingKind, Level};
 use warploom_dialect::ops::{
-    DescriptorStore, LocalDealloc, LocalStore, MakeDescriptor, Specialize, Split, TmaStore, TmaStoreWait, Trans,
+    DescriptorStore, Flag, LocalDealloc, LocalStore, MakeDescriptor, Specialize, Split, TmaStore, TmaStoreWait, Trans,
 };
 use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Target, Type, TypeKind, Value, ValueMap, Values};
 
@@ -19,12 +19,20 @@ const MIN_PIECE_BYTES: u64 = 4096;
 /// Builds the copy of one piece, given its descriptor, indices and buffer, and where in the tile it starts.
 pub type Sender<'a> = &'a dyn Fn(&mut Builder<'_>, Value, &[Value], Value, [u32; 2]);
 
+/// Between the runs of one store, which may write the same bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// None, as for Triton's descriptors.
+    Free,
+    Kept,
+}
+
 pub fn send(b: &mut Builder<'_>, descriptor: Value, indices: &[Value], buffer: Value, _corner: [u32; 2]) {
     TmaStore::build(b, descriptor, indices, buffer);
 }
 
 /// With a loop to keep the buffer through, a store overlaps with everything up to the next one.
-pub fn expand(ir: &mut Ir, store: DescriptorStore, target: Target, send: Sender<'_>) {
+pub fn expand(ir: &mut Ir, store: DescriptorStore, target: Target, order: Order, send: Sender<'_>) {
     let (tile, indices) = (store.src(ir), Values::from(store.indices(ir)));
     let is_loop = |op: &Op| matches!(op.opcode(ir), Opcode::For | Opcode::While);
     let outermost = store.ancestors(ir).filter(is_loop).last();
@@ -47,7 +55,7 @@ pub fn expand(ir: &mut Ir, store: DescriptorStore, target: Target, send: Sender<
     let b = &mut Builder::before(ir, *store);
     for (piece, corner) in pieces {
         if kept_through.is_some() || piece != first {
-            TmaStoreWait::build(b, 0);
+            TmaStoreWait::build(b, 0).set_written(b.ir, Flag(order == Order::Kept && piece == first));
         }
         LocalStore::build(b, piece, buffer);
         let mut indices = indices.clone();

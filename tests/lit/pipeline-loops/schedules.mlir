@@ -69,7 +69,7 @@
 // FULL: note: 131072 bytes: 4 buffers of 32768 for this load
 // FULL: note: 65536 bytes: 4 buffers of 16384 for this load
 
-// RUN: warploom compile %S/../../corpus/ttir/matmul_e5m2_nn.ttir --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=ACROSS
+// RUN: warploom compile %S/../../corpus/ttir/matmul_e5m2_nn.ttir --no-specialize --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=ACROSS
 // ACROSS-NOT: warning
 // ACROSS: remark: tensor cores cannot transpose this type
 // ACROSS-NOT: remark

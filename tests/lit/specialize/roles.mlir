@@ -36,6 +36,7 @@
 // RAISED: setmaxnreg.dec.sync.aligned.u32 40
 // RAISED-COUNT-2: cp.async.bulk.tensor.2d.shared::cluster.global
 // RAISED: setmaxnreg.inc.sync.aligned.u32 232
+// RAISED: cp.async.bulk.wait_group 0
 // RAISED: stmatrix
 // RAISED: cp.async.bulk.tensor.2d.global.shared::cta
 
@@ -55,3 +56,7 @@
 // RUN: sed 's/ scf.yield/ gpu.barrier\n scf.yield/' %S/../../corpus/ttir/persistent_bf16.ttir > %t.ttir
 // RUN: warploom compile %t.ttir --num-warps 8 --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=ORDERED
 // ORDERED: remark: no producer warp feeds this from the copy engine: the kernel synchronises
+
+// RUN: sed 's/tt.get_program_id x : i32/tt.elementwise_inline_asm "mov.u32 $0, %%ctaid.x;" {constraints = "=r", packed_element = 1 : i32, pure = true} -> i32/' %S/../../corpus/ttir/matmul_bf16_wide.ttir > %t.ttir
+// RUN: warploom compile %t.ttir --num-warps 8 --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=ASSEMBLY
+// ASSEMBLY: remark: no producer warp feeds this from the copy engine: the assembly asks for the size or the number
