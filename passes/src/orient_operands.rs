@@ -13,7 +13,6 @@ use crate::analysis::buffers::reads_with_tensor_cores;
 use crate::rings;
 
 pub fn run(ir: &mut Ir, diagnostics: &mut Vec<Diagnostic>) {
-    share_buffers(ir);
     for alloc in ir.root().find_all::<LocalAlloc>(ir) {
         let (Some(src), out) = (alloc.src(ir), alloc.out(ir)) else { continue };
         let feeds_only_dots = out.users(ir).all(|user| reads_with_tensor_cores(ir, user));
@@ -50,22 +49,6 @@ fn share_buffers(ir: &mut Ir) {
         let (Some(src), out) = (alloc.src(ir), alloc.out(ir)) else { continue };
         if rings::buffers_of(ir, src).any(|buffer| buffer == alloc) {
             let first = *firsts.entry((alloc.block(ir), src, out.ty(ir))).or_insert(out);
-            if first != out {
-                ir.replace_op(*alloc, &[first]);
-            }
-        }
-    }
-}
-
-/// Each dot got buffers of its own. Two that take one tensor can read one, and only then can a ring stand in for both.
-fn share_buffers(ir: &mut Ir) {
-    let mut filled = FxHashMap::default();
-    for alloc in ir.root().find_all::<LocalAlloc>(ir) {
-        let (Some(src), out) = (alloc.src(ir), alloc.out(ir)) else { continue };
-        if out.ty(ir).as_memdesc(ir).is_some_and(|ty| !ty.mutable)
-            && out.users(ir).all(|user| reads_with_tensor_cores(ir, user))
-        {
-            let first = *filled.entry((alloc.block(ir), src, out.ty(ir))).or_insert(out);
             if first != out {
                 ir.replace_op(*alloc, &[first]);
             }
