@@ -92,25 +92,6 @@ impl Kernel {
         self.results(*op, &initial)
     }
 
-    /// `while condition(carried): carried = body(carried)`.
-    pub fn while_loop<'k, C: Carried<'k>>(
-        &'k self,
-        initial: C,
-        condition: impl FnOnce(C) -> Val<'k>,
-        body: impl FnOnce(C) -> C,
-    ) -> C {
-        let inits = values(initial.clone());
-        let types = self.types(&inits);
-        let op = self.build(|b| ops::While::build(b, &types, &inits));
-        let (before, after) = self.build(|b| (op.before(b.ir), op.after(b.ir)));
-        self.fill(before, &types, |args| {
-            let goes_on = condition(refilled(&initial, args));
-            self.build(|b| ops::Condition::build(b, goes_on.value, &values(args.to_vec())));
-        });
-        self.fill(after, &types, |args| self.yield_all(body(refilled(&initial, args))));
-        self.results(*op, &initial)
-    }
-
     /// `condition` is a scalar.
     pub fn if_else<'k, C: Carried<'k>>(
         &'k self,
