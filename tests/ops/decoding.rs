@@ -176,7 +176,7 @@ fn zero_points_are_subtracted_exactly() {
 fn e2m1_decodes_exactly() {
     let packing = Packing { width: 4, word: 8, signed: false, interleaved: false };
     let bytes = (0..).map(|index| index % 257);
-    let code = |index: usize| (index / 2 % 257 >> packing.offset(index % 2)) % 16;
+    let code = |index: usize| ((index / 2 % 257) >> packing.offset(index % 2)) % 16;
     for (element, capability) in [("f16", 90), ("bf16", 90), ("bf16", 80)] {
         let kernel = Kernel::default().load("w", &format!("{ROWS}x{}", DEPTH / 2), "i8", bytes.clone()).then(&format!(
             "%y = ttg.fp4_to_fp %w {{axis = 1 : i32}} : tensor<{ROWS}x{}xi8> -> {}",
