@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time the corpus `matmul` and `persistent_matmul` in bf16 as Warploom and Triton compile them, with cuBLAS beside them.
+"""Time the corpus `matmul` and `persistent_matmul` in bf16 as Warploom and Triton compile them, beside cuBLAS.
 
     dense.py                                        # four shapes, five tiles
     dense.py --shape 4096x4096x4096 --tile 128x256x64:8:3 --variant 128x256=other.ptx

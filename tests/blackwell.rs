@@ -301,6 +301,14 @@ fn block_scales() {
 }
 
 #[test]
+fn few_scales_among_eight_warps() {
+    for n in [16, 32] {
+        let kernel = Kernel::scaled(["e4m3", "e4m3"], [128, n, 128], ("i8", 32));
+        kernel.with(|options| options.num_warps = 8).check("block_scale");
+    }
+}
+
+#[test]
 fn a_pair_of_thread_blocks_shares_each_dot() {
     for (element, shape, num_warps) in
         [("f16", [128, 32, 16], 4), ("bf16", [128, 64, 16], 8), ("f8E5M2", [256, 32, 32], 8), ("f32", [512, 32, 8], 4)]

@@ -72,6 +72,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
             give_reasons: true,
         },
         Pass::TileFma,
+        Pass::JoinCells,
         Pass::AssignLayouts,
         Pass::OrientOperands,
         Pass::HoistAccumulators,

@@ -164,7 +164,7 @@ fn functions_of_one_float_keep_their_bounds() {
 /// `libm` has neither. The interpreter finds them from its `erf` and `erfc`, by other means than the formulas.
 #[test]
 fn erfcx_and_erfinv_keep_their_bounds() {
-    let known = [("erfcx", 30.0, 0.018795888861416752), ("erfinv", 0.5, 0.4769362762044699)];
+    let known = [("erfcx", 30.0, 0.01879588886141675), ("erfinv", 0.5, 0.4769362762044699)];
     for (name, at, value) in known {
         let unexpanded = call(name, &["f64"; 2]);
         assert!(measure(name, F64, &unexpanded, &[&[f64::to_bits(at)]], |_| value, 2.0));

@@ -115,6 +115,9 @@ passes! {
     /// Lays out the dots that have no tensor cores for wide reads of their operands
     TileFma = "warploom-tile-fma", Ttgir, |ir, _| tile_fma::run(ir);
 
+    /// Has each thread store whole cells of scales to tensor memory
+    JoinCells = "warploom-join-cells", Ttgir, |ir, _| tensor_memory::whole_cells::run(ir);
+
     /// Chooses every tensor's layout by cost, and converts only where that is cheapest
     AssignLayouts = "warploom-assign-layouts", Ttgir, |ir, _| assign_layouts::run(ir);
 

@@ -7,6 +7,7 @@ use super::plan::{Feed, Obstacle};
 use crate::analysis::buffers::Footprint;
 use crate::analysis::roots;
 use crate::dce;
+use crate::legalize::descriptor_params::TRAPS;
 use crate::pipeline_loops::writes::Writes;
 
 pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Obstacle> {
@@ -41,6 +42,8 @@ fn sees_the_launch(assembly: &str) -> bool {
 fn fixes_an_order(ir: &Ir, op: Op) -> bool {
     match op.view::<AtomicRmw>(ir) {
         Some(atomic) => atomic.semantic(ir) != MemSemantic::Relaxed,
+        // It checks a parameter, not an access.
+        None if op.get(ir, TRAPS) == Some(true) => false,
         None => op.own_effects(ir).contains(Traits::OBSERVABLE) && op.opcode(ir) != Opcode::Assume,
     }
 }

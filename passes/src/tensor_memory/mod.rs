@@ -10,6 +10,7 @@ pub mod hoist;
 mod mma;
 mod overlap;
 pub mod promote;
+pub mod whole_cells;
 
 use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op, Value};
 
