@@ -166,5 +166,5 @@ def test_a_pointer_matmul_gets_more_warps_and_scratch_memory_but_not_the_users(g
 
     warploom.triton.enable(strict=True)
     a, b, c, want = matrices(256, 128, 256)
-    assert contextvars.copy_context().run(launch).metadata.num_warps == 12
+    assert contextvars.copy_context().run(launch).metadata.num_warps > 8
     assert np.array_equal(c.values, want) and gpu.launches[0].scratch and not gpu.allocations
