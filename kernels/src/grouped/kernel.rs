@@ -65,7 +65,6 @@ impl<'a> Plan<'a> {
         parameters.size("groups", problem.groups(), 1);
         parameters.size("rows", problem.rows, 1);
         parameters.size("tile_columns", self.tile_columns(), 1);
-        parameters.size("steps", problem.x.columns.div_ceil(self.tiling.tile_k), 1);
         parameters
     }
 
@@ -139,7 +138,8 @@ impl<'a> Plan<'a> {
 
         let sums = self.decoder.map_or(problem.sums(), |decoder| decoder.sums);
         let main_loop = MainLoop { tiling, sums, precision: Precision::Exact, accumulation: problem.accumulation };
-        let (steps, x) = (k.int(0)..k.param("steps"), x.reader(rows));
+        // K is part of the code. If the loop might not run, ptxas can serialize a narrow tile's `wgmma` (its C7514).
+        let (steps, x) = (k.int(0)..k.int(problem.x.columns.div_ceil(tiling.tile_k)), x.reader(rows));
         let sums = match w {
             Weights::Plain(w) => {
                 let readers = strips.map(|strip| w.reader(strip));

@@ -231,7 +231,7 @@ impl Operation for Grouped {
 
     fn code_key(&self) -> String {
         let any = Config { tiling: Tiling::new([64; 3], 4, 1), decoding: Decoding::InLoop };
-        format!("grouped {} {}", self.mode(), Plan::new(self, &any).parameters())
+        format!("grouped {} {} {}", self.x.columns, self.mode(), Plan::new(self, &any).parameters())
     }
 
     fn operands(&self) -> Vec<Operand> {
