@@ -65,11 +65,11 @@ impl Lists {
 #[expect(unsafe_code, reason = "the library runs on raw addresses")]
 impl AnyProblem for Lists {
     fn prepare(&self, library: &Library) -> Result<Choice, Error> {
-        library.prepare(self.call(Tensor::meta)?.problem())
+        library.prepare_lists(&self.call(Tensor::meta)?)
     }
 
     fn tune(&self, library: &Library) -> Result<Choice, Error> {
-        library.tune(self.call(Tensor::meta)?.problem())
+        library.tune_lists(&self.call(Tensor::meta)?)
     }
 
     unsafe fn run(

@@ -26,7 +26,9 @@ use warploom_kernels::grouped::{Lists, Operator};
 use warploom_runtime::{Span, Stream};
 
 use super::cudarc::driver::{CudaStream, DevicePtr};
-use super::{DType, Error, ErrorKind, GroupedMatmul, Input, Library, Matrix, Output, RawBuffer, Swiglu, check_context};
+use super::{
+    Choice, DType, Error, ErrorKind, GroupedMatmul, Input, Library, Matrix, Output, RawBuffer, Swiglu, check_context,
+};
 
 /// A matrix, and the memory that holds it.
 #[derive(Clone, Copy)]
@@ -76,6 +78,7 @@ impl fmt::Debug for Tensor<'_> {
 pub struct Call<'a> {
     tensors: [Vec<Option<Tensor<'a>>>; 7],
     lists: Lists,
+    /// It trusts its table of addresses, so callers must never get to run it with their own.
     problem: GroupedMatmul,
 }
 
@@ -100,14 +103,28 @@ impl<'a> Call<'a> {
     pub fn y(&self) -> Matrix {
         Matrix(self.problem.0.y)
     }
-
-    /// What [`Library::prepare`] and [`Library::tune`] take for this call. It does not depend on how the rows are divided.
-    pub fn problem(&self) -> &impl super::Problem {
-        &self.problem
-    }
 }
 
 impl Library {
+    /// [`prepare`](Self::prepare) for calls like this one. Its tensors need no memory, and how its rows are divided does
+    /// not matter.
+    ///
+    /// # Errors
+    ///
+    /// As for [`prepare`](Self::prepare).
+    pub fn prepare_lists(&self, call: &Call<'_>) -> Result<Choice, Error> {
+        self.prepare(&call.problem)
+    }
+
+    /// Likewise [`tune`](Self::tune).
+    ///
+    /// # Errors
+    ///
+    /// As for [`tune`](Self::tune).
+    pub fn tune_lists(&self, call: &Call<'_>) -> Result<Choice, Error> {
+        self.tune(&call.problem)
+    }
+
     /// Enqueues a call on `stream`: a copy of a table that says where its tensors are, and one launch.
     ///
     /// # Errors

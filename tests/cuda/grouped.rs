@@ -49,6 +49,7 @@ fn lists_run_from_their_own_buffers() {
     library.run_lists(stream, &lists::grouped_matmul(&[], &[], &[]).unwrap(), &mut y).unwrap();
 
     w[2] = Tensor::meta(floats(2, 1));
+    assert!(library.tune_lists(&lists::grouped_matmul(&x, &w, &bias).unwrap()).unwrap().is_tuned());
     let error = library.run_lists(stream, &lists::grouped_matmul(&x, &w, &bias).unwrap(), &mut y).unwrap_err();
     assert_eq!((error.kind(), error.to_string()), (ErrorKind::Argument, "`w[2]` has no memory".into()));
 }

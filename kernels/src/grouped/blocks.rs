@@ -34,7 +34,8 @@ impl Blocks {
         let (matrix, is_of_x) = (along_k(name, matrix), name.starts_with('x'));
         let height = block_size(matrix.rows, if is_of_x { problem.x.rows } else { problem.w.shape()[1] })?;
         let depth = block_size(matrix.columns, problem.x.columns)?;
-        let divides_halves = |height| problem.gating() != Some(Gating::Halves) || problem.width() % height == 0;
+        let divides_halves =
+            |height| problem.gating() != Some(Gating::Halves) || problem.width().is_multiple_of(height);
         let holds_tiles = !is_of_x && height.is_some_and(|height| height > 1 && divides_halves(height));
         Some(Self { name, dtype: matrix.dtype, height, depth, holds_tiles })
     }

@@ -23,7 +23,8 @@ fn workload(problem: &Grouped, decoding: Decoding, share: f64, device: &Device) 
     let unit = dense.unit(target);
     let is_awkward = |name: &str, matrix: Matrix| {
         let matrix = source::along_k(name, matrix);
-        let is_cut = name == "w" && problem.gating() == Some(Gating::Halves) && problem.width() % matrix.vector() != 0;
+        let is_cut =
+            name == "w" && problem.gating() == Some(Gating::Halves) && !problem.width().is_multiple_of(matrix.vector());
         // Rows that an index or a table finds need no registers, but the copy engine cannot fetch them either.
         let is_scattered = target.has_tma() && (problem.listed || name == "x" && problem.gathers);
         let is_crosswise = !matrix.is_row_major() && (is_cut || operand.bytes() != 2 && unit != Unit::Fma);
