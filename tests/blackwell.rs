@@ -291,20 +291,15 @@ fn block_scales() {
         (["e2m1", "e4m3"], [128, 32, 256], MX, 8, mixed),
         (["e2m1", "e2m1"], [128, 64, 256], MX, 4, dense),
         (["e2m1", "e2m1"], [128, 32, 128], ("f8E4M3FN", 16), 8, fine),
+        // So few scales that Triton's layout has two warpgroups share a cell.
+        (["e4m3", "e4m3"], [128, 32, 128], MX, 8, mixed),
+        (["e2m1", "e2m1"], [256, 16, 128], MX, 8, dense),
         // Too few rows, and too little of K, for the instructions with scales.
         (["e4m3", "e4m3"], [64, 32, 64], MX, 4, F16),
         (["e2m1", "e2m1"], [128, 32, 32], MX, 4, F16),
     ] {
         let kernel = Kernel { trips: 3, ..Kernel::scaled(formats, shape, scales) };
         kernel.with(|options| options.num_warps = num_warps).check(instruction);
-    }
-}
-
-#[test]
-fn few_scales_among_eight_warps() {
-    for n in [16, 32] {
-        let kernel = Kernel::scaled(["e4m3", "e4m3"], [128, n, 128], ("i8", 32));
-        kernel.with(|options| options.num_warps = 8).check("block_scale");
     }
 }
 
