@@ -75,6 +75,8 @@ pub struct Function {
     /// The word made of each pair of 16-bit values so far.
     pub(super) pairs: FxHashMap<(Reg, Reg), Reg>,
     pub(super) declarations: Declarations,
+    /// The variables into which something other than zero has been moved.
+    assigned: FxHashSet<Reg>,
     scopes: Vec<Scope>,
     labels: u32,
 }
@@ -88,6 +90,7 @@ impl Function {
             shared: FxHashMap::with_capacity_and_hasher(1024, Default::default()),
             pairs: FxHashMap::default(),
             declarations: Declarations::default(),
+            assigned: FxHashSet::default(),
             scopes: Vec::new(),
             labels: 0,
         };
@@ -122,6 +125,11 @@ impl Function {
             Def::Pure(Expr::Const(_, bits)) => Some(bits),
             _ => None,
         }
+    }
+
+    /// Whether the assembler might find `reg` to be a constant other than zero. What only loads write, it cannot.
+    pub(super) fn may_be_constant(&self, reg: Reg) -> bool {
+        self.expr(reg).is_some() || self.assigned.contains(&self.home(reg))
     }
 
     /// The one value that stands for `expr`, as it is. The methods named after operations fold it first.
@@ -205,6 +213,11 @@ impl Function {
     }
 
     fn push(&mut self, guard: Option<(Reg, bool)>, inst: Inst) {
+        if let Inst::Move { dst, src } = inst
+            && self.as_const(src) != Some(0)
+        {
+            self.assigned.insert(self.home(dst));
+        }
         self.place_inputs(&inst);
         if let Some((guard, _)) = guard {
             self.place(guard);

@@ -206,6 +206,11 @@ impl Function {
     /// Two bytes in a 16-bit register.
     pub fn pack_byte_pair(&mut self, low: Reg, high: Reg) -> Reg {
         match (self.byte_source(low), self.byte_source(high)) {
+            // ptxas 12.8 and 13.0 give an fp8 conversion a wrong operand if it takes the upper half of a constant.
+            ((word, 2), (other, 3)) if word == other && self.may_be_constant(word) => {
+                let upper = self.shift(word, -16);
+                self.resize(upper, Class::B16, false)
+            }
             ((word, 2), (other, 3)) if word == other => self.half(word, true),
             _ => {
                 let word = self.pack_bytes(&[low, high]);
