@@ -8,14 +8,12 @@ The peers need PyTorch, and for int4 and MXFP4 humming-kernels. A candidate that
 run goes on in a new process. The report is that of `warploom bench`, with a `peers` entry in each row.
 """
 
-import json
 import statistics
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from common import Shape, argument_parser
-from library import Report, run_ours
+from library import Report, parse_suite_options, run_suite
 
 PEERS = {"bf16": "PyTorch", "swiglu": "PyTorch", "e4m3": "PyTorch", "int4": "Humming", "mxfp4": "Humming"}
 HUMMING_FORMATS = {
@@ -85,27 +83,9 @@ def add_peers(rows: list[Report]) -> None:
 def main() -> bool:
     parser = argument_parser(__doc__)
     parser.add_argument("--product", choices=list(PEERS), nargs="+", default=list(PEERS))
-    parser.add_argument("--no-peers", action="store_true", help="leave PyTorch and Humming out")
-    parser.add_argument("--restarts", type=int, default=2)
-    parser.add_argument("--json", type=Path, help="also write the report here")
-    parser.add_argument("rest", nargs="*", help="further flags of `warploom bench`")
-    options = parser.parse_args()
-
-    command = [str(options.tool), "bench", "grouped", f"--product={','.join(options.product)}", *options.rest]
-    report, is_whole = run_ours(command, "grouped", options.restarts)
-    if not report:
-        return True
-    rows = report["grouped"]["rows"]
-
-    def save() -> None:
-        if options.json:
-            options.json.write_text(json.dumps(report, indent=1) + "\n")
-
-    save()
-    if not options.no_peers:
-        add_peers(rows)
-        save()
-    return not is_whole or any("failure" in row for row in rows)
+    options = parse_suite_options(parser, "PyTorch and Humming")
+    _, has_failed = run_suite(options, "grouped", f"--product={','.join(options.product)}", add_peers)
+    return has_failed
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ cuBLASLt is the one that PyTorch's packages bring. A candidate that faults or ha
 a new process. The report is that of `warploom bench`, with a `peers` entry in each row.
 """
 
+import argparse
 import importlib.util
 import json
 import os
@@ -16,6 +17,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +70,35 @@ def run_ours(command: list[str], suite: str, restarts: int) -> tuple[Report | No
     if merged:
         merged[suite]["rows"] = rows
     return merged, merged is not None and not culprit
+
+
+def parse_suite_options(parser: argparse.ArgumentParser, peers: str) -> argparse.Namespace:
+    """Adds the flags that `run_suite` reads, and parses."""
+    parser.add_argument("--no-peers", action="store_true", help=f"leave {peers} out")
+    parser.add_argument("--restarts", type=int, default=2)
+    parser.add_argument("--json", type=Path, help="also write the report here")
+    parser.add_argument("rest", nargs="*", help="further flags of `warploom bench`")
+    return parser.parse_args()
+
+
+def run_suite(options: argparse.Namespace, suite: str, selection: str,
+              time_peers: Callable[[list[Report]], None]) -> tuple[list[Report], bool]:
+    """The rows, and whether anything failed. Our times are saved first, so that a peer's crash does not lose them."""
+    command = [str(options.tool), "bench", suite, selection, *options.rest]
+    report, is_whole = run_ours(command, suite, options.restarts)
+    if not report:
+        return [], True
+    rows = report[suite]["rows"]
+
+    def save() -> None:
+        if options.json:
+            options.json.write_text(json.dumps(report, indent=1) + "\n")
+
+    save()
+    if not options.no_peers:
+        time_peers(rows)
+        save()
+    return rows, not is_whole or any("failure" in row for row in rows)
 
 
 def add_peers(rows: list[Report], names: list[str]) -> None:

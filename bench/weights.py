@@ -8,13 +8,11 @@ Humming's rows need PyTorch and humming-kernels. A candidate that faults or hang
 new process. The report is that of `warploom bench`, with a `peers` entry in each row.
 """
 
-import json
 import statistics
 import sys
-from pathlib import Path
 
 from common import Shape, argument_parser
-from library import Report, run_ours
+from library import Report, parse_suite_options, run_suite
 
 FORMATS = ["int4", "int2", "mxfp4", "nf4", "ternary", "ternary-split"]
 HUMMING_BITS = {"int4": 4, "int2": 2}
@@ -80,28 +78,10 @@ def summarize(rows: list[Report]) -> None:
 def main() -> bool:
     parser = argument_parser(__doc__)
     parser.add_argument("--format", choices=FORMATS, nargs="+", default=FORMATS)
-    parser.add_argument("--no-peers", action="store_true", help="leave Humming out")
-    parser.add_argument("--restarts", type=int, default=2)
-    parser.add_argument("--json", type=Path, help="also write the report here")
-    parser.add_argument("rest", nargs="*", help="further flags of `warploom bench`")
-    options = parser.parse_args()
-
-    command = [str(options.tool), "bench", "linear", f"--format={','.join(options.format)}", *options.rest]
-    report, is_whole = run_ours(command, "linear", options.restarts)
-    if not report:
-        return True
-    rows = report["linear"]["rows"]
-
-    def save() -> None:
-        if options.json:
-            options.json.write_text(json.dumps(report, indent=1) + "\n")
-
-    save()
-    if not options.no_peers:
-        add_humming(rows)
-        save()
+    options = parse_suite_options(parser, "Humming")
+    rows, has_failed = run_suite(options, "linear", f"--format={','.join(options.format)}", add_humming)
     summarize(rows)
-    return not is_whole or any("failure" in row for row in rows)
+    return has_failed
 
 
 if __name__ == "__main__":
