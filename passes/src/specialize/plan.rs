@@ -1,6 +1,6 @@
 //! Deciding whether a kernel gets a producer, and what that fetches, before the kernel is touched.
 
-use warploom_dialect::layout::{Encoding, EncodingKind};
+use warploom_dialect::layout::{Encoding, EncodingKind, NvmmaShared};
 use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, For, Load, LocalAlloc, Store, WarpGroupDot};
 use warploom_dialect::{Block, Diagnostic, Ir, Op, Opcode, Target, Value};
 
@@ -110,11 +110,8 @@ impl<'a> Planner<'a> {
     fn tile(&mut self, load: Op) -> Result<Tile, &'static str> {
         let (ir, loaded) = (&*self.ir, load.result(self.ir));
         let window = load.view::<Load>(ir).map(|_| Window::find(ir, &self.axis, &self.invariants, load)).transpose()?;
-        let nvmma = match window.as_ref().is_some_and(|window| window.is_transposed) {
-            true => tma::transposed_buffer_encoding(ir, loaded.ty(ir)),
-            false => tma::buffer_encoding(ir, loaded.ty(ir)),
-        };
-        let encoding = self.ir.intern_encoding(EncodingKind::NvmmaShared(nvmma.ok_or("its tile is too small")?));
+        let nvmma = buffer_for(ir, loaded, window.as_ref())?;
+        let encoding = self.ir.intern_encoding(EncodingKind::NvmmaShared(nvmma));
         let (direct, encoding) = tma::direct_buffer(self.ir, loaded, encoding);
         Ok(Tile { load, window, encoding, direct })
     }
@@ -127,14 +124,18 @@ impl<'a> Planner<'a> {
         if kernel.descendants(ir).iter().any(touches_it) {
             return Err("the kernel accesses the same memory in another place");
         }
-        let tile = stored(ir, store).ty(ir);
-        let nvmma = if window.is_transposed {
-            tma::transposed_buffer_encoding(ir, tile)
-        } else {
-            tma::buffer_encoding(ir, tile)
-        };
-        nvmma.map(|_| window).ok_or("its tile is too small")
+        buffer_for(ir, stored(ir, store), Some(&window))?;
+        Ok(window)
     }
+}
+
+/// The layout of the buffer through which the copy engine moves `tile`. A descriptor's tile has no window.
+fn buffer_for(ir: &Ir, tile: Value, window: Option<&Window>) -> Result<NvmmaShared, &'static str> {
+    let nvmma = match window.is_some_and(|window| window.is_transposed) {
+        true => tma::transposed_buffer_encoding(ir, tile.ty(ir)),
+        false => tma::buffer_encoding(ir, tile.ty(ir)),
+    };
+    nvmma.ok_or("its tile is too small")
 }
 
 /// The value of a store as it was computed: a buffer takes any layout.
