@@ -6,24 +6,30 @@
     libraries.py --device sim
 
 On a GPU, results and times are compared with Triton's. In the simulator, results are compared with the interpreter's,
-which runs the TTIR. Each case is checked in a process of its own, so that a fault or a hang ends only that one.
+which runs the TTIR. Each case is checked in a process of its own, so that a fault or a hang ends only that one. The
+timing comes last, with the GPU to itself, and reads the kernels and the tuning results from Triton's cache.
 """
 
 import argparse
+import fcntl
 import fnmatch
+import itertools
 import multiprocessing
 import os
 import random
 import signal
 import statistics
 import sys
-from collections import Counter
+import time
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 import torch
 import triton
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.errors import OutOfResources
 
 import library_cases
 import warploom.triton
@@ -33,14 +39,39 @@ TOLERANCE = 2e-2
 REPEATS = 5
 
 
+def fits(autotuner: Autotuner, config: triton.Config, arguments: dict[str, Any]) -> bool:
+    try:
+        kernel = autotuner.fn.run(*autotuner.nargs.values(), **arguments | config.all_kwargs() | {"warmup": True})
+        kernel._init_handles()
+    except OutOfResources as error:
+        compiler = "Warploom" if warploom.triton._backend.selected() else "Triton"
+        name = autotuner.base_fn.__name__
+        print(f"skip {name}: {compiler} needs {error.required} of {error.name} with {config}", flush=True)
+        return False
+    return True
+
+
 def limit_autotuning(count: int, seed: int) -> None:
+    """Both compilers go through the configurations in the same random order, and take the first ones that fit."""
     all_configs = Autotuner.prune_configs
 
     def some_configs(autotuner: Autotuner, arguments: dict[str, Any]) -> list[triton.Config]:
         configs = all_configs(autotuner, arguments)
-        return random.Random(f"{seed} {autotuner.base_fn.__name__}").sample(configs, min(count, len(configs)))
+        configs = random.Random(f"{seed} {autotuner.base_fn.__name__}").sample(configs, len(configs))
+        fitting = (config for config in configs if fits(autotuner, config, arguments))
+        # If none fits, the launch says so.
+        return list(itertools.islice(fitting, count)) or configs[:1]
 
     Autotuner.prune_configs = some_configs
+
+
+def time_config(call: Callable[[], None], quantiles: list[float]) -> list[float]:
+    """The processes take turns, or each would time the others' kernels too. Compiling needs no turn."""
+    call()
+    torch.cuda.synchronize()
+    with open(__file__) as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        return list(triton.testing.do_bench(call, warmup=1, rep=5, quantiles=quantiles))
 
 
 def record_kernel_names() -> set[str]:
@@ -85,16 +116,26 @@ def check_alone(name: str, options: argparse.Namespace) -> set[str]:
     return kernels if passed else set()
 
 
-def microseconds_by_kernel(name: str) -> Counter[str]:
+def microseconds_by_kernel(name: str) -> dict[str, float]:
+    """For each kernel, the median over the passes of the time that all its launches take."""
     library_cases.run(name, "cuda")
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(REPEATS):
             library_cases.run(name, "cuda")
         torch.cuda.synchronize()
-    return Counter({event.key: event.device_time_total / REPEATS for event in profile.key_averages()})
+    launches = defaultdict(list)
+    for event in sorted(profile.events(), key=lambda event: event.time_range.start):
+        launches[event.name].append(event.time_range.elapsed_us())
+    medians = {}
+    for kernel, times in launches.items():
+        each, rest = divmod(len(times), REPEATS)
+        if not rest:
+            medians[kernel] = statistics.median(sum(times[at:at + each]) for at in range(0, len(times), each))
+    return medians
 
 
-def compare_speed(passed: dict[str, set[str]]) -> None:
+def compare_speed(passed: dict[str, set[str]]) -> bool:
+    """Whether every kernel was timed."""
     print(f"\n{'microseconds':76} {'Warploom':>9} {'Triton':>9}  ratio")
     ratios = []
     for name, kernels in passed.items():
@@ -104,14 +145,18 @@ def compare_speed(passed: dict[str, set[str]]) -> None:
             warploom.triton.disable()
             theirs = microseconds_by_kernel(name)
         except Exception as error:
-            print(f"{name}: not timed: {last_words(error)}")
+            print(f"{name}: not timed: {last_words(error)}", flush=True)
             continue
-        for kernel in sorted(kernel for kernel in kernels if ours[kernel] and theirs[kernel]):
+        for kernel in sorted(kernels):
+            if kernel not in ours or kernel not in theirs:
+                print(f"{name}: not timed: the profile lacks launches of {kernel}", flush=True)
+                continue
             ratios.append(theirs[kernel] / ours[kernel])
             label = f"{name.rpartition('.')[2]}: {kernel}"
             print(f"{label:76.76} {ours[kernel]:9.1f} {theirs[kernel]:9.1f} {ratios[-1]:5.2f}x", flush=True)
     if ratios:
         print(f"geometric mean of {len(ratios)}: {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
+    return len(ratios) == sum(map(len, passed.values()))
 
 
 def main() -> bool:
@@ -119,22 +164,27 @@ def main() -> bool:
     parser.add_argument("patterns", nargs="*", default=["*"], metavar="CASE", help="names, with * for any text")
     parser.add_argument("--configs", type=int, help="try only so many of each autotuner's (in the simulator: 1)")
     parser.add_argument("--seed", type=int, default=0, help="picks those")
-    parser.add_argument("--jobs", type=int, default=max(1, len(os.sched_getaffinity(0)) // 2))
+    parser.add_argument("--jobs", type=int, default=max(1, len(os.sched_getaffinity(0)) * 3 // 4))
     parser.add_argument("--timeout", type=int, default=600, help="seconds for one case")
     parser.add_argument("--no-speed", action="store_true")
     options = parser.parse_args()
     if options.configs or options.device == "sim":
         limit_autotuning(options.configs or 1, options.seed)
+    if options.device == "gpu":
+        Autotuner.do_bench, triton.knobs.autotuning.cache = staticmethod(time_config), True
 
+    start = time.perf_counter()
     names = [name for name in library_cases.CASES if any(fnmatch.fnmatch(name, wanted) for wanted in options.patterns)]
+    # These compile the most, and so start first.
+    names.sort(key=lambda name: not name.startswith("fla.ops.chunk"))
     with ThreadPoolExecutor(options.jobs) as threads:
         checked = threads.map(lambda name: check_alone(name, options), names)
         passed = {name: kernels for name, kernels in zip(names, checked) if kernels}
     print(f"{len(set().union(*passed.values()))} different kernels in the cases that passed")
-    print(f"{len(passed)} passed, {len(names) - len(passed)} failed", flush=True)
-    if options.device == "gpu" and not options.no_speed:
-        compare_speed(passed)
-    return not passed or len(passed) < len(names)
+    seconds = time.perf_counter() - start
+    print(f"{len(passed)} passed, {len(names) - len(passed)} failed, in {seconds:.0f} s", flush=True)
+    timed = options.device == "sim" or options.no_speed or compare_speed(passed)
+    return not passed or len(passed) < len(names) or not timed
 
 
 if __name__ == "__main__":

@@ -51,6 +51,10 @@ class Inputs:
     def beta(self) -> torch.Tensor:
         return self.draw(self.batch, self.length, self.heads, then=torch.sigmoid)
 
+    def group_norm(self, samples: int, channels: int, dtype: torch.dtype) -> list[Any]:
+        x = self.draw(samples, channels, self.width, dtype=dtype)
+        return [x, self.draw(channels, dtype=dtype), self.draw(channels, dtype=dtype), channels, channels // 2, 1e-6]
+
     def rope(self) -> list[torch.Tensor]:
         turned = [self.draw(self.batch, 2 * self.heads, self.length, self.head) for _ in range(2)]
         return turned + [self.draw(1, self.length, self.head, gradient=False) for _ in range(2)]
@@ -58,6 +62,7 @@ class Inputs:
 
 def function_of(name: str) -> Callable[..., Any]:
     """Imported late: flash-linear-attention looks at the GPU when it is imported."""
+    name = name.partition(":")[0]
     library, _, rest = name.partition(".")
     if library == "liger":
         return getattr(importlib.import_module("liger_kernel.transformers.functional"), f"liger_{rest}")  # type: ignore[no-any-return]
@@ -69,7 +74,9 @@ CASES: dict[str, Callable[[Inputs], list[Any]]] = {
     "liger.rms_norm": lambda x: [x.matrix(), x.vector(), 1e-6],
     "liger.layer_norm": lambda x: [x.matrix(), x.vector(), x.vector(), 1e-6],
     "liger.fused_add_rms_norm": lambda x: [x.matrix(), x.matrix(), x.vector(), 1e-6],
-    "liger.group_norm": lambda x: [x.draw(x.rows // 4, 8, x.width), x.draw(8), x.draw(8), 8, 2, 1e-6],
+    # The samples' gradients are added by atomics. In bfloat16, only a sum of two is the same in any order.
+    "liger.group_norm:bfloat16": lambda x: x.group_norm(2, x.rows, torch.bfloat16),
+    "liger.group_norm:float32": lambda x: x.group_norm(x.rows // 2, 4, torch.float32),
     "liger.poly_norm": lambda x: [x.matrix(), x.draw(3), x.draw()],
     "liger.relu_squared": lambda x: [x.matrix()],
     "liger.swiglu": lambda x: [x.matrix(), x.matrix()],

@@ -4,16 +4,22 @@
     transformer.py [--dtype bfloat16 float32]
     transformer.py --device sim
 
-Warploom is in strict mode, and every matmul is one of Inductor's Triton templates. In the simulator, the model is tiny,
-and one template of each matmul is compiled and run.
+Warploom is in strict mode, and every matmul is one of Inductor's Triton templates. A template that Inductor drops is a
+failure, unless it needs too much shared memory under Triton too. In the simulator, the model is tiny, and one template
+of each matmul is compiled and run.
 """
 
 import copy
 import logging
+import os
+import re
+import runpy
 import sys
 import time
+import traceback
 
 import torch
+import triton
 from torch.nn import functional
 
 import warploom.triton
@@ -21,6 +27,13 @@ from drop_in import argument_parser, last_words, worst_error
 
 # Against float64, the compiled model may be this many times as far off as the eager one.
 SLACK = 3
+TOO_LARGE = re.compile(r"(\w+)\.ttir:\S+ error: the kernel needs (\d+) bytes of shared memory, but \w+ has (\d+)"
+                       r".*?(/\S+\.py):\d+:\d+: note", re.DOTALL)
+START = time.perf_counter()
+
+
+def progress(text: str) -> None:
+    print(f"{time.perf_counter() - START:4.0f} s  {text}: {warploom.triton.stats().compiled} kernels", flush=True)
 
 
 class Layer(torch.nn.Module):  # type: ignore[misc]
@@ -51,23 +64,69 @@ class Transformer(torch.nn.Module):  # type: ignore[misc]
         return functional.cross_entropy(logits.flatten(0, 1).float(), tokens[:, 1:].flatten())
 
 
-class Refusals(logging.Handler):
-    """Inductor logs a template that does not compile, and goes on without it."""
+class DroppedTemplates(logging.Filter):
+    """Inductor logs a template that does not compile or run, and goes on without it."""
 
     def __init__(self) -> None:
-        super().__init__(logging.ERROR)
-        self.reasons: list[str] = []
+        super().__init__()
+        self.failures: set[str] = set()
+        # For each kind of template, its bytes and the GPU's, the source of one such.
+        self.too_large: dict[tuple[str, int, int], str] = {}
 
-    def emit(self, record: logging.LogRecord) -> None:
-        text = self.format(record)
-        if "CompileError" in text:
-            self.reasons.append(" ".join(text.rpartition("CompileError")[2].split())[:300])
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING and "Exception in compiling" not in str(record.msg):
+            return False
+        text = logging.Formatter().format(record)
+        if found := TOO_LARGE.search(text):
+            self.too_large[found[1], int(found[2]), int(found[3])] = found[4]
+        elif record.levelno != logging.WARNING or "shared memory" in text:
+            self.failures.add(" ".join(text.rpartition("CompileError: ")[2].split())[:300])
+        return not found
+
+    def install(self) -> None:
+        # Templates with a fused epilogue are dropped with only a debug message.
+        torch._logging.set_logs(fusion=True)
+        for name in ["select_algorithm", "scheduler.__fusion"]:
+            logging.getLogger(f"torch._inductor.{name}").addFilter(self)
+        # This one would print the source of each template that is too large.
+        logging.getLogger("torch._inductor.runtime.triton_heuristics").addFilter(
+            lambda record: not (record.exc_info and isinstance(record.exc_info[1], triton.OutOfResources)))
+
+    def verdicts(self) -> list[tuple[bool, str]]:
+        verdicts = [(False, f"template  {reason}") for reason in sorted(self.failures)]
+        for (name, ours, limit), path in self.too_large.items():
+            theirs = shared_memory_under_triton(path)
+            verdicts.append((theirs > limit, f"template  {name} needs {ours} bytes of {limit}; with Triton {theirs}"))
+        return verdicts
 
 
-def loss_and_gradients(model: torch.nn.Module, tokens: torch.Tensor) -> list[torch.Tensor]:
+def shared_memory_under_triton(path: str) -> int:
+    sizes: list[int] = []
+    warploom.triton.disable()
+    with triton.knobs.compilation.scope():
+        triton.knobs.compilation.listener = lambda metadata, **_: sizes.append(metadata["shared"])
+        (template,) = (value for value in runpy.run_path(path).values() if hasattr(value, "precompile"))
+        template.precompile(warm_cache_only=True)
+    return min(sizes)
+
+
+def start_workers() -> None:
+    """Until they are ready, Inductor would compile in this process, one kernel at a time."""
+    # Left alone, they take PyTorch's ptxas and this process Triton's, and so each template is compiled twice.
+    os.environ.setdefault("TRITON_PTXAS_PATH", triton.knobs.nvidia.ptxas.path)
+    from torch._inductor.async_compile import AsyncCompile
+
+    AsyncCompile.use_process_pool()
+
+
+def loss_and_gradients(model: torch.nn.Module, tokens: torch.Tensor, report: bool = False) -> list[torch.Tensor]:
     model.zero_grad()
     loss = model(tokens)
+    if report:
+        progress("ran forward")
     loss.backward()
+    if report:
+        progress("ran backward")
     return [loss.detach().clone(), *(parameter.grad.clone() for parameter in model.parameters())]
 
 
@@ -81,14 +140,18 @@ def check(dtype: torch.dtype, on_gpu: bool) -> tuple[bool, str]:
     eager = worst_error(loss_and_gradients(model, tokens), exact)
 
     # Otherwise a template that fails, or is slower than cuBLAS, would go unseen.
-    options = {**torch._inductor.list_mode_options("max-autotune"), "max_autotune_gemm_backends": "TRITON"}
-    if not on_gpu:
+    options = {**torch._inductor.list_mode_options("max-autotune"), "max_autotune_gemm_backends": "TRITON",
+               "autotune_num_choices_displayed": 0}
+    if on_gpu:
+        torch._inductor.async_compile.AsyncCompile.wait_pool_ready()
+    else:
         import simulated_inductor
 
         options |= {**simulated_inductor.OPTIONS, "triton.cudagraphs": False, "coordinate_descent_tuning": False}
+    progress("ran eagerly")
     compiled, start = torch.compile(model, options=options), time.perf_counter()
     # The third step replays CUDA graphs.
-    errors = [worst_error(loss_and_gradients(compiled, tokens), exact) for _ in range(3 if on_gpu else 1)]
+    errors = [worst_error(loss_and_gradients(compiled, tokens, not step), exact) for step in range(3 if on_gpu else 1)]
     passed = all(error <= SLACK * eager for error in errors)
     return passed, f"error {max(errors):.1e}, eager's {eager:.1e}, in {time.perf_counter() - start:.0f} s"
 
@@ -104,22 +167,29 @@ def main() -> bool:
 
         SimulatedGpu().install()
         simulated_inductor.install()
+    else:
+        start_workers()
 
-    refusals, succeeded, failed = Refusals(), 0, 0
-    logging.getLogger("torch._inductor.select_algorithm").addHandler(refusals)
+    dropped, results = DroppedTemplates(), []
+
+    def report(passed: bool, detail: str) -> None:
+        results.append(passed)
+        print(f"{'ok  ' if passed else 'FAIL'} {detail}", flush=True)
+
+    dropped.install()
     for dtype in options.dtype:
         try:
             passed, detail = check(getattr(torch, dtype), options.device == "gpu")
         except Exception as error:
+            traceback.print_exc()
             passed, detail = False, last_words(error)
-        succeeded, failed = succeeded + passed, failed + (not passed)
-        print(f"{'ok  ' if passed else 'FAIL'} {dtype:9} {detail}", flush=True)
-    for reason in dict.fromkeys(refusals.reasons):
-        failed += 1
-        print(f"FAIL template {reason}")
+        report(passed, f"{dtype:9} {detail}")
+    for verdict in dropped.verdicts():
+        report(*verdict)
     compiled = warploom.triton.stats().compiled
-    print(f"Warploom compiled {compiled} kernels\n{succeeded} passed, {failed} failed")
-    return failed > 0 or compiled == 0
+    print(f"Warploom compiled {compiled} kernels")
+    print(f"{sum(results)} passed, {results.count(False)} failed", flush=True)
+    return not all(results) or compiled == 0
 
 
 if __name__ == "__main__":
