@@ -142,11 +142,12 @@ impl<'m> Builder<'m> {
     fn check_operands(&self, op: dialect::Op) -> Result<()> {
         let ir = &*self.ir;
         for (index, operand) in op.operands(ir).iter().enumerate() {
-            let owner = operand.block(ir).and_then(|block| block.parent(ir));
+            let region = operand.block(ir).map(|block| block.region(ir));
+            let owner = region.and_then(|region| region.parent(ir));
             let fault = if operand.op(ir).or(owner).is_none_or(|def| def.is_erased(ir)) {
                 "comes from an op that has been erased"
-            } else if !op.ancestors(ir).skip(1).any(|around| Some(around) == owner) {
-                "was made inside a loop or another region that this op is not in; carry it out as a result"
+            } else if !op.ancestors(ir).any(|around| around.block(ir).map(|block| block.region(ir)) == region) {
+                "was made inside a loop, a branch or another region that this op is not in; carry it out as a result"
             } else {
                 continue;
             };

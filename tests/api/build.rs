@@ -167,6 +167,91 @@ fn a_masked_store_and_the_grid() {
 }
 
 #[test]
+fn only_one_branch_runs() {
+    let module = Module::build("k", |b| {
+        let (data, out) = (b.pointer_param("data", Element::F32, 4)?, b.pointer_param("out", Element::F32, 4)?);
+        let (count, program) = (b.scalar_param("count", Element::I32, 1)?, b.program_id(0)?);
+        let (range, eight) = (b.range(0, 8)?, b.int(Element::I32, 8)?);
+        let first = b.binary(Binary::Mul, program, eight)?;
+        let indices = b.binary(Binary::Add, first, range)?;
+        let (data, out) = (b.offset(data, indices)?, b.offset(out, indices)?);
+        let inside = b.compare(Comparison::Lt, program, count)?;
+        // The simulator refuses the load of a program that is not inside.
+        let chosen = b.if_else(
+            inside,
+            |b| b.load(data).and_then(|x| Ok(vec![x, b.reduce(Binary::Max, x, 0)?])),
+            |b| Ok(vec![b.cast(indices, Element::F32)?, b.float(Element::F32, 0.5)?]),
+        )?;
+        let (product, one) = (b.binary(Binary::Mul, chosen[0], chosen[1])?, b.int(Element::I32, 1)?);
+        let is_written = b.compare(Comparison::Ne, program, one)?;
+        b.if_else(is_written, |b| b.store(out, product).map(|()| vec![]), |_| Ok(vec![])).map(drop)
+    });
+    let mut buffers = [bytes(X), bytes([-1.0; 24])];
+    simulate(&module.unwrap().compile(&Options::new(Target::Sm90)).unwrap(), 3, &mut buffers, &[1]);
+    let outside = std::array::from_fn(|index| (16 + index) as f32 * 0.5);
+    assert_eq!(floats(&buffers[1]), [X.map(|x| x * 96.0), [-1.0; 8], outside].concat());
+}
+
+#[test]
+fn a_while_loop_with_a_branch_follows_collatz() {
+    fn collatz(mut number: i32) -> (i32, i32) {
+        let (mut steps, mut peak) = (0, number);
+        while number > 1 {
+            number = if number % 2 == 1 { 3 * number + 1 } else { number / 2 };
+            (steps, peak) = (steps + 1, peak.max(number));
+        }
+        (steps, peak)
+    }
+    let module = Module::build("k", |b| {
+        let (out, program) = (b.pointer_param("out", Element::F32, 4)?, b.program_id(0)?);
+        let [zero, one, two, three] = [0, 1, 2, 3].map(|number| b.int(Element::I32, number).unwrap());
+        let last = b.while_loop(
+            &[program, zero, program],
+            |b, now| b.compare(Comparison::Gt, now[0], one),
+            |b, now| {
+                let is_odd = b.binary(Binary::Rem, now[0], two).and_then(|rest| b.cast(rest, Element::Bool))?;
+                let next = b.if_else(
+                    is_odd,
+                    |b| b.binary(Binary::Mul, now[0], three).and_then(|x| Ok(vec![b.binary(Binary::Add, x, one)?])),
+                    |b| Ok(vec![b.binary(Binary::Div, now[0], two)?]),
+                )?[0];
+                Ok(vec![next, b.binary(Binary::Add, now[1], one)?, b.binary(Binary::Max, now[2], next)?])
+            },
+        )?;
+        let mut out = b.binary(Binary::Mul, program, two).and_then(|first| b.offset(out, first))?;
+        for &result in &last[1..] {
+            b.cast(result, Element::F32).and_then(|result| b.store(out, result))?;
+            out = b.offset(out, one)?;
+        }
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(Module::parse(&module.to_string(), "k.ttir").unwrap().to_string(), module.to_string());
+    assert!(!module.to_string().contains("false"), "the condition's stand-in is left");
+    let mut buffers = [bytes([-1.0; 56])];
+    simulate(&module.compile(&Options::new(Target::Sm80)).unwrap(), 28, &mut buffers, &[]);
+    let expected: Vec<f32> = (0..28).map(collatz).flat_map(|(steps, peak)| [steps as f32, peak as f32]).collect();
+    assert_eq!(floats(&buffers[0]), expected);
+}
+
+#[test]
+fn a_while_loop_carries_tensors() {
+    let results = evaluate(Element::F32, X, |b, x, y| {
+        let limit = b.float(Element::F32, 1000.0)?;
+        b.while_loop(
+            &[x, y],
+            |b, now| b.reduce(Binary::Max, now[0], 0).and_then(|most| b.compare(Comparison::Lt, most, limit)),
+            |b, now| Ok(vec![now[1], b.binary(Binary::Add, now[0], now[1])?]),
+        )
+    });
+    let (mut x, mut y) = (X, Y);
+    while x.iter().all(|&x| x < 1000.0) {
+        (x, y) = (y, std::array::from_fn(|index| x[index] + y[index]));
+    }
+    assert_eq!(results, [x, y]);
+}
+
+#[test]
 fn a_built_matmul_gets_tensor_cores_and_a_pipeline() {
     for (target, instruction) in [(Target::Sm80, "mma.sync"), (Target::Sm90, "wgmma"), (Target::Sm100, "tcgen05")] {
         let kernel = matmul().compile(&Options::new(target)).unwrap();

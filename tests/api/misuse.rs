@@ -1,5 +1,7 @@
 //! Misuse is an error that names the cause, and leaves the module as it was.
 
+use std::cell::{Cell, RefCell};
+
 use warploom::ir::{Binary, Builder, Comparison, Element, Op, Unary, Value};
 use warploom::{Error, Module, Options, Pass, Target};
 
@@ -12,6 +14,7 @@ struct Values<'m> {
     pointer: Value<'m>,
     int: Value<'m>,
     float: Value<'m>,
+    flag: Value<'m>,
     vector: Value<'m>,
     dot: Op<'m>,
     last: Op<'m>,
@@ -21,7 +24,8 @@ fn values<'m>(b: &mut Builder<'m>) -> Result<Values<'m>, Error> {
     let (params, ops) = (b.params(), b.ops());
     let dot = ops.iter().copied().find(|&op| b.name(op) == "tt.dot").unwrap();
     let (float, vector) = (b.float(Element::F32, 1.0)?, b.range(0, 16)?);
-    Ok(Values { pointer: params[0], int: params[3], float, vector, dot, last: *ops.last().unwrap() })
+    let flag = b.compare(Comparison::Lt, float, float)?;
+    Ok(Values { pointer: params[0], int: params[3], float, flag, vector, dot, last: *ops.last().unwrap() })
 }
 
 #[test]
@@ -58,11 +62,37 @@ fn each_misuse_is_named() {
         ("type i32 here, not f32", |b, v| {
             b.for_loop(v.int, v.int, v.int, &[v.int], |_, _, _| Ok(vec![v.float])).map(drop)
         }),
+        ("scalar Bool, not i32", |b, v| b.if_else(v.int, |_| Ok(vec![]), |_| Ok(vec![])).map(drop)),
+        ("scalar Bool, not tensor<16xi1>", |b, v| {
+            b.while_loop(&[], |b, _| b.compare(Comparison::Lt, v.vector, v.int), |_, _| Ok(vec![])).map(drop)
+        }),
+        ("returns (i32), but the other ()", |b, v| b.if_else(v.flag, |_| Ok(vec![v.int]), |_| Ok(vec![])).map(drop)),
+        ("returns (i32), but the other (f32)", |b, v| {
+            b.if_else(v.flag, |_| Ok(vec![v.int]), |_| Ok(vec![v.float])).map(drop)
+        }),
+        ("carries 1 values", |b, v| b.while_loop(&[v.int], |_, _| Ok(v.flag), |_, _| Ok(vec![])).map(drop)),
+        ("'scf.yield' was made inside a loop, a branch", |b, v| {
+            let leaked = Cell::new(v.int);
+            let then = |b: &mut _| Builder::program_id(b, 0).inspect(|&made| leaked.set(made)).map(|made| vec![made]);
+            b.if_else(v.flag, then, |_| Ok(vec![leaked.get()])).map(drop)
+        }),
+        ("'arith.negf' was made inside a loop", |b, v| {
+            let leaked = Cell::new(v.float);
+            let condition = |_: &mut _, carried: &[_]| {
+                leaked.set(carried[0]);
+                Ok(v.flag)
+            };
+            b.while_loop(&[v.float], condition, |b, _| Ok(vec![b.unary(Unary::Neg, leaked.get())?])).map(drop)
+        }),
+        ("'scf.if' was erased while", |b, v| {
+            let erase = |b: &mut _| Builder::erase(b, Builder::users(b, v.flag)[0]).map(|()| vec![]);
+            b.if_else(v.flag, erase, |_| Ok(vec![])).map(drop)
+        }),
         ("made inside a loop", |b, v| b.unary(Unary::Neg, b.results(v.dot)[0]).map(drop)),
         ("does not dominate", |b, v| b.move_before(v.dot).and_then(|()| b.unary(Unary::Neg, v.float).map(drop))),
         ("has been erased", |b, v| {
-            b.erase(b.producer(v.float).unwrap())?;
-            b.unary(Unary::Neg, v.float).map(drop)
+            b.erase(b.producer(v.vector).unwrap())?;
+            b.unary(Unary::Neg, v.vector).map(drop)
         }),
         ("still used by 'scf.yield'", |b, v| b.erase(v.dot)),
         ("must stay at the end", |b, v| b.erase(v.last)),
@@ -112,7 +142,7 @@ fn random_call<'m>(
     let (op, axis) = (ops[rng.usize(..ops.len())], rng.usize(..3));
     let element = rng.choice([Bool, I8, I32, I64, F8E5M2, F16, F32, F64]).unwrap();
     let operation = rng.choice([Binary::Add, Binary::Max, Binary::Xor, Binary::Div]).unwrap();
-    let made = match rng.u8(..21) {
+    let made = match rng.u8(..23) {
         0 => b.binary(operation, x, y)?,
         1 => b.unary(rng.choice([Unary::Neg, Unary::Exp]).unwrap(), x)?,
         2 => b.compare(Comparison::Le, x, y)?,
@@ -138,6 +168,20 @@ fn random_call<'m>(
         17 => return b.set_operand(op, axis, x),
         18 => return b.move_before(op),
         19 => return b.move_after(op),
+        choice @ (20 | 21) => {
+            let (flag, state) = (b.compare(Comparison::Le, x, x)?, RefCell::new((&mut *rng, &mut *values, &mut *ops)));
+            let region = |b: &mut Builder<'m>, args: &[Value<'m>]| {
+                let (rng, values, ops) = &mut *state.borrow_mut();
+                values.extend(args);
+                ops.extend(b.ops());
+                (0..3).for_each(|_| _ = random_call(b, rng, values, ops));
+                Ok(vec![if rng.bool() { y } else { values[values.len() - 1] }])
+            };
+            match choice {
+                20 => b.if_else(flag, |b| region(b, &[]), |b| region(b, &[]))?[0],
+                _ => b.while_loop(&[y], |b, args| region(b, args).map(|_| flag), region)?[0],
+            }
+        }
         _ => return b.set_attribute(op, ["value", "axis", "start"][axis], "1 : i32"),
     };
     let _ = (b.constant_int(x), b.constant_float(x), b.users(x), b.parent(op), b.operands(op));
