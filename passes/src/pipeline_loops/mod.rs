@@ -36,7 +36,7 @@ pub const STAGES: &str = "warploom.stages";
 /// No GPU has the shared memory for more.
 pub(crate) const MAX_STAGES: u32 = 64;
 /// On a loop: a stage count of its own, which also asks for pipelining where there is no dot.
-const LOOP_STAGES: &str = "tt.num_stages";
+pub(crate) const LOOP_STAGES: &str = "tt.num_stages";
 
 pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let target = ir.target()?;

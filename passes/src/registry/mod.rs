@@ -78,7 +78,8 @@ passes! {
         |ir, _| expand_math::conversions::run(ir, target);
 
     /// Transposes the dots whose second operand suits wgmma better as the first
-    SwapOperands { num_warps: u32 = "4" } = "warploom-swap-operands", Any, |ir, _| swap_operands::run(ir, num_warps);
+    SwapOperands { num_warps: u32 = "4", num_stages: u32 = "3" } = "warploom-swap-operands", Any,
+        |ir, _| swap_operands::run(ir, num_warps, num_stages);
 
     /// Records the launch on the module, and gives every tensor a blocked layout
     ToGpu {

@@ -10,6 +10,9 @@ use super::plan::{Feed, Plan};
 const BASE_REGISTERS: u32 = 32;
 /// More, if the consumers have addresses of their own to load from.
 const LOADING_REGISTERS: u32 = 16;
+/// A dot this narrow waits for memory alone. With this many thread blocks beside it, making tensor maps is a loss.
+const THIN_COLUMNS: u32 = 32;
+const MANY_BLOCKS: u32 = 8;
 
 /// Whether the loop is one that a producer could speed up. `mma.sync` and FMA are not short of issue slots for copies.
 pub fn is_of_interest(ir: &Ir, for_op: For) -> bool {
@@ -33,6 +36,12 @@ pub fn check(ir: &Ir, plan: &Plan, shared_bytes: u64, target: Target) -> Result<
     }
     if plan.feeds.iter().any(|feed| dots(ir, feed.for_op).count() > feed.overlapped.len()) {
         return Err("the loop waits for its dots, and cp.async does its work in that time");
+    }
+    let is_thin = |dot: Op| dot.result(ir).shape(ir)[1] <= THIN_COLUMNS && !dot.operand(ir, 0).ty(ir).is_tensor(ir);
+    if target.blocks_fitting(shared_bytes) >= MANY_BLOCKS
+        && plan.feeds.iter().all(|feed| dots(ir, feed.for_op).all(is_thin))
+    {
+        return Err("its tiles are so small that other thread blocks hide their loads");
     }
     let more = budget.blocks + 1;
     if more <= target.blocks_fitting(shared_bytes).min(Budget::MAX_BLOCKS)

@@ -15,20 +15,35 @@ use crate::accelerate_matmul::transpose::{transpose_matrices, transposed_scaled_
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::origin::{Origin, is_multiplied_again, unmoved};
 use crate::canonicalize;
+use crate::pipeline_loops::{LOOP_STAGES, stages_of};
 use policy::Product;
 
 /// `wgmma` adds at least this many fp8 products in less than f32.
 const IMPRECISE_PRODUCTS: u32 = 32;
 
-pub fn run(ir: &mut Ir, num_warps: u32) {
+pub fn run(ir: &mut Ir, num_warps: u32, num_stages: u32) {
     let swapped = chosen(ir, num_warps);
     if swapped.is_empty() {
         return;
     }
+    keep_ring_sizes(ir, &swapped, num_stages);
     swapped.into_iter().for_each(|dot| swap(ir, dot));
     canonicalize::run(ir);
     while carry_transposed(ir) {
         canonicalize::run(ir);
+    }
+}
+
+/// A ring for `wgmma` has one slot more than one for `mma.sync`, which a dot with few rows would have been. Such a dot
+/// waits for memory, and the slot would cost it thread blocks, unless its operands are packed.
+fn keep_ring_sizes(ir: &mut Ir, swapped: &[Op], num_stages: u32) {
+    let is_plain =
+        |&&dot: &&Op| dot.opcode(ir) == Opcode::Dot && Origin::of(ir, dot, dot.operand(ir, 1)) == Origin::Loaded;
+    let loops = swapped.iter().filter(is_plain).filter_map(|dot| dot.parent(ir)?.view::<For>(ir));
+    for (for_op, stages) in loops.map(|op| (op, stages_of(ir, op, num_stages))).collect::<Vec<_>>() {
+        if stages > 2 {
+            ir.set_attr(*for_op, LOOP_STAGES, stages - 1);
+        }
     }
 }
 

@@ -30,7 +30,7 @@ fn check(body: &str) {
     );
     let source = source.replace("TYPES", "tensor<16x16xf16> * tensor<16x64xf16> -> SUMS");
     let before = parse(&source.replace("SUMS", "tensor<16x64xf32>"));
-    let after = transformed(&before, &[Pass::SwapOperands { num_warps: 4 }]);
+    let after = transformed(&before, &[Pass::SwapOperands { num_warps: 4, num_stages: 3 }]);
     assert!(text(&after).contains("tensor<64x16xf16> * tensor<16x16xf16>"));
     let mut rng = fastrand::Rng::with_seed(1);
     for trips in [0, 2] {
