@@ -110,7 +110,7 @@ impl<'a> Placer<'a> {
     fn new(ir: &'a mut Ir, function: Op) -> Result<Self, Diagnostic> {
         let mut ranges = FxHashMap::<Op, (Range, bool)>::default();
         for op in function.descendants(ir) {
-            if let Some(footprint) = Footprint::of(ir, op) {
+            if let Some(footprint) = Footprint::of(ir, op).filter(|_| op.opcode(ir) != Opcode::Lookup) {
                 let missing =
                     || op.error(ir, "this op has no place in shared memory; run --warploom-allocate-shared first");
                 let offset = u64::from(op.get::<u32>(ir, OFFSET).ok_or_else(missing)?);

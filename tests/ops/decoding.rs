@@ -214,6 +214,25 @@ fn small_tables_stay_in_registers() {
     }
 }
 
+#[test]
+fn a_constant_table_goes_to_shared_memory_on_request() {
+    let entry = |code: u64| f64::from((code * 91 + 130) as i8) / 64.0;
+    let entries: Vec<String> = (0..16).map(|code| format!("{:?}", entry(code))).collect();
+    for (packing, target) in
+        Packing::all().filter(|it| !it.signed && it.width < 8).zip([90, 80, 75].into_iter().cycle())
+    {
+        let kernel = packing.unpack().then(&format!(
+            "%t = arith.constant dense<[[{}]]> : tensor<1x16xbf16>
+             %table = tt.broadcast %t : tensor<1x16xbf16> -> tensor<{ROWS}x16xbf16>
+             %y = tt.gather %table[%codes] {{axis = 1 : i32, wl.shared}} : (tensor<{ROWS}x16xbf16>, {}) -> {}",
+            entries.join(", "),
+            packing.ty(),
+            tile("bf16")
+        ));
+        assert!(check(kernel, "bf16", target, |index| entry(packing.code(index))).contains("dp4a"), "{packing:?}");
+    }
+}
+
 /// What the decoder sees through, and near misses of that.
 #[test]
 fn chains_of_bit_operations_agree_with_the_interpreter() {

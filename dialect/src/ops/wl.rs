@@ -5,10 +5,12 @@ use super::*;
 ops! {
     $ wl_ops;
 
-    /// The scalar of `entries` at each index, modulo their number: 2, 4, 8 or 16.
+    /// The scalar of `entries` at each index, modulo their number: 2, 4, 8 or 16. With `shared`, it asks for
+    /// [a table in shared memory](Lookup::shared_entries).
     Lookup = "wl.lookup" {
         operands: [indices: One, entries: Many],
         results: [out: One],
+        options: [shared / set_shared: Flag = "shared"],
         types: [indices: Ints, out: Numbers, out: ShapedLike(indices), entries: ElementOf(out)],
         syntax: "{indices} in {entries} {attrs} : {indices.ty} -> {out.ty}",
         verify: elementwise::lookup,
@@ -70,4 +72,15 @@ impl Lookup {
     pub const MAX_ENTRIES: u32 = 16;
     /// The widths of the entries and of the indices.
     pub const BITS: std::ops::RangeInclusive<u32> = 8..=32;
+    /// On a `tt.gather` that becomes a lookup, this sets `shared`.
+    pub const SHARED_HINT: &str = "wl.shared";
+    /// A word for each pair of entries, in each of the 32 banks.
+    pub const SHARED_BYTES: u32 = 256 * 32 * 4;
+
+    /// The entries, if they are kept in shared memory throughout the kernel. Only 16 constants of 16 bits can be.
+    pub fn shared_entries(self, ir: &Ir) -> Option<Vec<u64>> {
+        let entries = self.entries(ir);
+        let suits = self.shared(ir).0 && entries.len() == 16 && self.out(ir).ty(ir).element_bits(ir) == 16;
+        suits.then(|| entries.iter().map(|entry| entry.constant_bits(ir)).collect())?
+    }
 }

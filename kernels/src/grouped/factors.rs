@@ -41,7 +41,7 @@ impl Grouped {
         match decoding {
             Decoding::InLoop => Some(plain),
             Decoding::ScaledSums => plain.scaling_steps().filter(|_| plain.scales_at == ScalesAt::Weights),
-            Decoding::Ahead => None,
+            Decoding::SharedTable | Decoding::Ahead => None,
         }
     }
 

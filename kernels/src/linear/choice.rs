@@ -24,6 +24,8 @@ pub enum Decoding {
     InLoop,
     /// In the loop, but with the scales on each step's sums.
     ScaledSums,
+    /// In the loop, by a table in shared memory.
+    SharedTable,
     /// By a kernel of its own, into the workspace.
     Ahead,
 }
@@ -39,6 +41,7 @@ impl fmt::Display for Config {
         let suffix = match self.decoding {
             Decoding::InLoop => "",
             Decoding::ScaledSums => "/scaled-sums",
+            Decoding::SharedTable => "/shared-table",
             Decoding::Ahead => "/ahead",
         };
         write!(f, "{}{suffix}", self.tiling)
@@ -51,6 +54,7 @@ pub fn decoder(problem: &Linear, decoding: Decoding) -> Option<Decoder<'_>> {
     match decoding {
         Decoding::InLoop => Some(plain),
         Decoding::ScaledSums => plain.scaling_steps().filter(|_| plain.scales_at == ScalesAt::Weights),
+        Decoding::SharedTable => plain.sharing_table(),
         Decoding::Ahead => Some(plain).filter(|_| plain.scales_at != ScalesAt::Steps && plain.operand.bytes() > 1),
     }
 }
@@ -98,12 +102,12 @@ pub fn candidates(problem: &Linear, device: &Device) -> Vec<Config> {
     let with = |decoding| move |tiling| Config { tiling, decoding };
     let typical = |decoding| workload(problem, &with(decoding)(Tiling::new([SIDE; 3], 4, 1)));
     let mut costed = Vec::new();
-    for decoding in [Decoding::InLoop, Decoding::ScaledSums, Decoding::Ahead] {
+    for decoding in [Decoding::InLoop, Decoding::ScaledSums, Decoding::SharedTable, Decoding::Ahead] {
         let (Some(decoder), typical) = (decoder(problem, decoding), typical(decoding)) else { continue };
         let is_fma = typical.unit(device.target) == Unit::Fma;
         let tilings = match decoding {
             Decoding::Ahead if typical.m < MIN_TOKENS_AHEAD || expanded_bytes(&typical) > MAX_BYTES_AHEAD => continue,
-            Decoding::ScaledSums if is_fma => continue,
+            Decoding::ScaledSums | Decoding::SharedTable if is_fma => continue,
             Decoding::Ahead => gemm::tilings(&typical, device),
             _ if is_fma && problem.x_layout == Propagation::None => gemm::tilings(&typical, device),
             _ => decoder.tilings(&typical, device),

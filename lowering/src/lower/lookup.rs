@@ -1,14 +1,16 @@
 //! Gathers and histograms: the ops whose data says which element to touch. Both keep a table in their scratch space.
-//! A lookup has its table in registers.
+//! A lookup has its table in registers, or in shared memory from the kernel's start.
 
-use warploom_dialect::Op;
-use warploom_dialect::layout::{Bases, Layout, SharedLayout, Transfer};
+use warploom_dialect::layout::{Bases, Layout, SharedLayout, Transfer, WARP_SIZE};
 use warploom_dialect::ops::{Gather, Histogram, Lookup, MemScope, MemSemantic};
+use warploom_dialect::{Block, Op, Opcode};
 
 use super::integer::resize;
 use super::shared::{Buffer, Movement};
 use super::{Lowerer, Result};
-use crate::ptx::{Atomic, AtomicOp, BinaryOp, Comparison, Inst, Reg, Regs, Space, Ty};
+use crate::ptx::{Atomic, AtomicOp, BinaryOp, Class, Comparison, Inst, PAIR_PITCH, Reg, Regs, Space, Ty};
+
+const VECTOR_BYTES: u32 = 16;
 
 impl Lowerer<'_> {
     /// An index that is out of range wraps, so that it never reads outside the table.
@@ -40,10 +42,52 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn lookup(&mut self, op: Lookup) {
-        let entries: Vec<Reg> = op.entries(self.ir).iter().map(|&entry| self.scalar(entry)).collect();
         let (indices, out) = (self.regs(op.indices(self.ir)), op.out(self.ir));
-        let found = self.f.look_up(&entries, self.bits(out), &indices);
+        let found = match self.pair_tables.get(&op) {
+            Some(&table) => {
+                let bank = self.f.linear_map(self.thread, &[4, 8, 16, 32, 64]);
+                let column = self.f.add(table, bank);
+                self.f.look_up_pairs(column, &indices)
+            }
+            None => {
+                let entries: Vec<Reg> = op.entries(self.ir).iter().map(|&entry| self.scalar(entry)).collect();
+                self.f.look_up(&entries, self.bits(out), &indices)
+            }
+        };
         self.define(out, found);
+    }
+
+    /// Writes the tables of the lookups in `body` that keep them in shared memory, unless a role in it will.
+    pub(super) fn fill_pair_tables(&mut self, body: Block) -> Result {
+        let ir = self.ir;
+        let ops = body.ops(ir).filter(|op| op.opcode(ir) != Opcode::Specialize);
+        let lookups = ops.flat_map(|op| op.descendants(ir).into_iter().chain([op])).filter_map(|op| op.view(ir));
+        for lookup in lookups {
+            let Some(entries) = Lookup::shared_entries(lookup, ir) else { continue };
+            let table = self.allocation(*lookup)?;
+            self.fill_pair_table(table, &entries);
+            self.f.barrier();
+            // What is made from a variable cannot be placed in front of it, and so not in front of the barrier.
+            let filled = self.f.copy(table);
+            self.pair_tables.insert(*lookup, filled);
+        }
+        Ok(())
+    }
+
+    /// Each thread writes one vector in each round, and a round is some whole rows.
+    fn fill_pair_table(&mut self, table: Reg, entries: &[u64]) {
+        let (f, round_bytes) = (&mut self.f, self.num_warps * WARP_SIZE * VECTOR_BYTES);
+        let entries: Vec<Reg> = entries.iter().map(|&bits| f.constant(Class::B16, bits)).collect();
+        let offset = f.mul_const(self.thread, VECTOR_BYTES.into());
+        let (first, first_row) = (f.add(table, offset), f.shift(offset, -(PAIR_PITCH.ilog2() as i32)));
+        for done in (0..Lookup::SHARED_BYTES).step_by(round_bytes as usize) {
+            let row = f.add_const(first_row, (done / PAIR_PITCH).into());
+            let codes = [row, f.shift(row, -4)];
+            let pair = f.look_up(&entries, 16, &codes);
+            let (chunk, place) = (f.pack_chunk(&pair.repeat(4), 16), f.add_const(first, done.into()));
+            let address = f.address(place);
+            f.emit(Inst::Store { space: Space::Shared, chunk, address });
+        }
     }
 
     pub(super) fn histogram(&mut self, op: Histogram) -> Result {

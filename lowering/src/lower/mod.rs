@@ -66,6 +66,8 @@ pub struct Lowerer<'a> {
     /// Those that the launcher makes.
     tensor_maps: Vec<TensorMap>,
     columns: Option<tensor_memory::Columns>,
+    /// The address of each lookup's table in shared memory.
+    pair_tables: FxHashMap<Op, Reg>,
 }
 
 /// What lowering a kernel gives.
@@ -99,6 +101,7 @@ impl<'a> Lowerer<'a> {
             descriptors,
             tensor_maps: Vec::new(),
             columns: None,
+            pair_tables: FxHashMap::default(),
         }
     }
 
@@ -115,6 +118,7 @@ impl<'a> Lowerer<'a> {
             self.define(arg, [value]);
         }
         self.acquire_tensor_memory()?;
+        self.fill_pair_tables(body)?;
         self.block(body)?;
         self.release_tensor_memory();
         self.f.emit(Inst::Return);

@@ -52,6 +52,7 @@ impl Lowerer<'_> {
         // That of a scalar counts the warps.
         self.layouts.clear();
         self.f.open_scope(ScopeKind::Other);
+        self.fill_pair_tables(body)?;
         self.block(body)?;
         self.f.close_scope();
         (self.thread, self.num_warps, self.f.team) = outside;

@@ -58,6 +58,8 @@ pub enum Expr {
         address: Reg,
         rank: Reg,
     },
+    /// The word at an address in shared memory that never changes.
+    TableWord(Reg),
     /// True in one lane of the warp, the same each time.
     Elect,
 }
@@ -115,6 +117,8 @@ spelled! {
         Permute = "prmt",
         /// `(a & b) ^ c`.
         AndXor = "lop3",
+        /// The third operand, plus the products of the unsigned bytes of the first two.
+        DotOfBytes = "dp4a.u32",
     }
     /// Those that end in `u`, and `Nan`, are true when an operand is NaN.
     Comparison {
@@ -138,6 +142,7 @@ impl Expr {
     pub fn class(&self) -> Class {
         match *self {
             Self::Special(_) | Self::SharedBase | Self::Uniform(_) | Self::InBlock { .. } => Class::B32,
+            Self::TableWord(_) => Class::B32,
             Self::Compare(..) | Self::Elect => Class::Pred,
             Self::Ternary(TernaryOp::MadWide, ..) | Self::LocalBase | Self::String(_) | Self::TensorMap(_) => {
                 Class::B64
@@ -157,7 +162,7 @@ impl Expr {
             Self::Unary(_, _, src) | Self::Convert { src, .. } | Self::Uniform(src) => smallvec![(src, None)],
             Self::InBlock { address, rank } => smallvec![(address, None), typed(rank, Ty::U32)],
             Self::LocalBase | Self::String(_) | Self::TensorMap(_) => smallvec![],
-            Self::Half { whole, .. } => smallvec![(whole, None)],
+            Self::Half { whole: src, .. } | Self::TableWord(src) => smallvec![(src, None)],
             Self::Binary(_, ty, a, b) | Self::Compare(_, ty, a, b) => smallvec![typed(a, ty), typed(b, ty)],
             Self::Ternary(_, ty, operands) => operands.iter().map(|&reg| typed(reg, ty)).collect(),
             Self::Select { condition, if_true, if_false, class } => {

@@ -29,5 +29,6 @@ pub use inst::{
     Address, Chunk, CopyWidth, GlobalHints, Inst, Matrix, Mma, MmaTypes, ShuffleMode, Space, Team, Wgmma, WgmmaA,
 };
 pub use print::Header;
+pub use table::PAIR_PITCH;
 pub use tcgen05::{CtaGroup, MmaKind, Tcgen05, TensorMma, TensorMmaA, TensorMove};
 pub use types::{Class, Ty};

@@ -187,6 +187,7 @@ impl Printer<'_> {
                 return put!(self, "mov", self.class(whole).untyped(), before, dst, after, whole);
             }
             Expr::Uniform(src) => return put!(self, "shfl.sync.idx.b32 ", dst, ", ", src, ", 0, 31, -1"),
+            Expr::TableWord(address) => return put!(self, "ld.shared.b32 ", dst, ", [", address, "]"),
             Expr::Elect => return put!(self, "elect.sync _|", dst, ", -1"),
             Expr::InBlock { .. } => put!(self, "mapa.shared::cluster.u32"),
             Expr::Unary(op, ty, _) => put!(self, op.name(), ty),

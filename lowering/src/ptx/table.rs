@@ -1,16 +1,20 @@
-//! Tables of up to 16 entries in registers.
+//! Tables of up to 16 entries.
 //!
 //! `prmt` reads four nibbles as indices into eight bytes. So a table is cut into planes, one for each byte of its
 //! entries, and each plane is looked up for four codes at once. The fourth bit of a code says whether the difference
 //! between the table's halves is applied, which is a constant where that bit is a sign.
+//!
+//! A table in shared memory has a word for each pair of codes instead, which each lane reads from a bank of its own.
 
 use rustc_hash::FxHashMap;
 
 use super::field::Field;
-use super::{BinaryOp, Class, Expr, Function, Reg, Regs, Special};
+use super::{BinaryOp, Class, Expr, Function, Reg, Regs, Special, TernaryOp, Ty};
 
 /// The entries that one `prmt` chooses from.
 const REACH: usize = 8;
+/// The bytes from one pair's row to the next in shared memory.
+pub const PAIR_PITCH: u32 = 128;
 
 /// One byte of each entry.
 struct Plane {
@@ -48,6 +52,20 @@ impl Function {
             if bits == 16 { self.half(word, false) } else { word }
         };
         nibbles.iter().map(element).collect()
+    }
+
+    /// The 16-bit entry for each of `indices`. `column` is the address of the lane's word in the first of 256 rows.
+    pub fn look_up_pairs(&mut self, column: Reg, indices: &[Reg]) -> Vec<Reg> {
+        let element = |&index: &Reg| {
+            let field = Some(self.index_field(index, 4)).filter(|field| field.width == 4);
+            let (byte, nibble) = self.nibble(field.unwrap_or(Field { word: index, offset: 0, width: 4 }));
+            let (word, position) = self.byte_source(byte);
+            let pitch = self.word(PAIR_PITCH << (8 * position));
+            let address = self.ternary(TernaryOp::DotOfBytes, Ty::U32, [word, pitch, column]);
+            let pair = self.intern(Expr::TableWord(address));
+            self.half(pair, nibble == 1)
+        };
+        indices.iter().map(element).collect()
     }
 
     /// The bits that choose the entry: the low `width` of `index`, or fewer if the others are zero.

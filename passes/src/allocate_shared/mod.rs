@@ -7,7 +7,7 @@ mod overflow;
 
 use cranelift_entity::SecondaryMap;
 use warploom_dialect::ops::Specialize;
-use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op};
+use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op, Opcode};
 
 use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
 use crate::tensor_memory;
@@ -78,9 +78,10 @@ pub(crate) fn live_intervals(
     for (position, &op) in (0..).zip(&ops) {
         if let Some(footprint) = footprint_of(ir, op) {
             interval_of[op] = Some(intervals.len());
-            // The producer runs beside everything that the consumers do.
+            // The producer runs beside everything that the consumers do, and a lookup's table is there from the start.
             let is_producing = |roles: &Specialize| op.ancestor_in(ir, roles.producer(ir).entry(ir)).is_some();
-            let (start, end) = roles.filter(is_producing).map_or((position, position), |roles| (0, ends[*roles]));
+            let lasts = op.opcode(ir) == Opcode::Lookup || roles.as_ref().is_some_and(is_producing);
+            let (start, end) = if lasts { (0, ops.len() as u32 - 1) } else { (position, position) };
             intervals.push(Interval { op, footprint, start, end });
         }
         let is_in_space = |operand: &warploom_dialect::Value| {

@@ -1,7 +1,7 @@
 //! Which allocation a memdesc is a view of, and how much shared memory each op needs.
 
 use warploom_dialect::layout::{Conversion, EncodingKind, Exchange, Layout, Level};
-use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Reduce, Scan};
+use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Lookup, Reduce, Scan};
 use warploom_dialect::{Ir, MemorySpace, Op, OpView, Opcode, Traits, Value, ValueDef};
 
 use crate::allocate_shared::{live_intervals, pack};
@@ -26,7 +26,8 @@ pub struct Footprint {
 impl Footprint {
     /// The buffer that `op` makes, or the scratch space that it uses while it runs.
     ///
-    /// An op with scratch space writes it, meets the other threads at a barrier, and reads it.
+    /// An op with scratch space writes it, meets the other threads at a barrier, and reads it. A lookup's table is
+    /// the exception: it is written when the kernel starts, and never again.
     pub fn of(ir: &Ir, op: Op) -> Option<Self> {
         match op.opcode(ir) {
             Opcode::LocalAlloc => Self::of_buffer(ir, LocalAlloc::wrap(op)),
@@ -37,6 +38,7 @@ impl Footprint {
                 broadcast_scratch(ir, op.result(ir)).map(Self::scratch)
             }
             Opcode::Gather => Self::table(ir, op.operand(ir, 0), op.operand(ir, 0).ty(ir).element_bytes(ir)),
+            Opcode::Lookup => Lookup::wrap(op).shared_entries(ir).map(|_| Self::scratch(Lookup::SHARED_BYTES)),
             Opcode::Histogram => Self::table(ir, op.result(ir), u32::BITS / 8),
             Opcode::MakeDescriptor if !is_on_host(ir, op) => Some(Self::scratch(TENSOR_MAP_BYTES)),
             _ => None,

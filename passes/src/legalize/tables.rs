@@ -1,6 +1,6 @@
 //! A gather from one small table becomes a lookup among scalars, which stay in registers and suit any layout.
 
-use warploom_dialect::ops::{Constant, Gather, Lookup, Reshape, Split};
+use warploom_dialect::ops::{Constant, Flag, Gather, Lookup, Reshape, Split};
 use warploom_dialect::{AttrKind, Builder, Dims, Ir, Op, Opcode, Value};
 
 use super::tensors::reshape;
@@ -11,8 +11,9 @@ pub fn run(ir: &mut Ir) {
         let (indices, ty) = (gather.indices(ir), gather.out(ir).ty(ir));
         let b = &mut Builder::before(ir, *gather);
         let entries = entries(b, table);
-        let found = Lookup::build(b, ty, indices, &entries).out(ir);
-        ir.replace_op(*gather, &[found]);
+        let lookup = Lookup::build(b, ty, indices, &entries);
+        lookup.set_shared(ir, Flag(gather.attr(ir, Lookup::SHARED_HINT).is_some()));
+        ir.replace_op(*gather, &[lookup.out(ir)]);
     }
 }
 

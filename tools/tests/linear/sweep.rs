@@ -145,6 +145,8 @@ fn large_tiles_and_each_way_to_decode_are_right() {
         (int4.clone(), [16, 64, 256], 4, Decoding::InLoop, 90),
         (int4, [64, 128, 64], 4, Decoding::InLoop, 80),
         (Format::nf4(), [64, 64, 64], 4, Decoding::Ahead, 90),
+        (Format::nf4(), [128, 256, 64], 8, Decoding::SharedTable, 90),
+        (Format::nf4(), [16, 64, 128], 4, Decoding::SharedTable, 80),
     ];
     check_all(&cases, |_, (format, tile, warps, decoding, target)| {
         let tiling = Tiling { swapped: true, ..Tiling::new(*tile, *warps, 3) };

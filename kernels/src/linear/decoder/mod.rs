@@ -50,6 +50,8 @@ pub struct Decoder<'a> {
     /// The type of the main loop's sums.
     pub sums: DType,
     pub scales_at: ScalesAt,
+    /// Whether codes are looked up in shared memory, two at a time.
+    pub shares_table: bool,
 }
 
 impl<'a> Decoder<'a> {
@@ -68,12 +70,12 @@ impl<'a> Decoder<'a> {
             _ => ScalesAt::Weights,
         };
         let sums = if operand == DType::I8 && scales_at == ScalesAt::End { DType::I32 } else { DType::F32 };
-        Self { weights, operand, sums, scales_at }
+        Self { weights, operand, sums, scales_at, shares_table: false }
     }
 
     /// With sums in f16. Unscaled codes would overflow them, so every scale goes on the weights.
     pub fn with_f16_sums(weights: &'a WeightType) -> Self {
-        Self { weights, operand: DType::F16, sums: DType::F16, scales_at: ScalesAt::Weights }
+        Self { weights, operand: DType::F16, sums: DType::F16, scales_at: ScalesAt::Weights, shares_table: false }
     }
 
     /// With the scales on each step's sums, where the format allows. A narrow tile has far fewer sums than weights.
@@ -81,6 +83,11 @@ impl<'a> Decoder<'a> {
         let format = &self.weights.format;
         let fits = format.group().is_none_or(|group| group.is_multiple_of(UNIT)) && format.zeros() != Zeros::Rescale;
         (fits && self.sums == DType::F32).then_some(Self { scales_at: ScalesAt::Steps, ..self })
+    }
+
+    /// With a table in shared memory, where the format has one. That takes a third of the instructions.
+    pub fn sharing_table(self) -> Option<Self> {
+        values::has_pair_table(&self.weights.format.code, self.operand).then_some(Self { shares_table: true, ..self })
     }
 
     pub fn allows_tile_k(&self, tile_k: u32) -> bool {
@@ -278,7 +285,11 @@ impl<'a, 'k> BoundDecoder<'a, 'k> {
             }
             None => {
                 let fields = self.codes.fields(values::of_words(&format.code, words), at);
-                values::of_fields(&format.code, fields, zeros(Zeros::Quantized).map(|zeros| zeros.spread(at)), operand)
+                let zeros = zeros(Zeros::Quantized).map(|zeros| zeros.spread(at));
+                match decoder.shares_table {
+                    true => values::of_pairs(&format.code, fields, operand),
+                    false => values::of_fields(&format.code, fields, zeros, operand),
+                }
             }
         };
         if let Some(zeros) = zeros(Zeros::Original) {

@@ -1,5 +1,7 @@
 //! What decoding adds to the resources and the time of a tiling, and the tilings that suit it.
 
+use warploom_dialect::ops::Lookup;
+
 use super::scales::run_length;
 use super::{Decoder, ScalesAt};
 use crate::gemm::{self, Schedule, Tiling, Unit, Workload};
@@ -60,14 +62,16 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// With the rings of scales and zeros, and a decoded tile where that must go through shared memory.
+    /// With the rings of scales and zeros, any table, and a decoded tile where that must go through shared memory.
     fn shared_bytes(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
         let from_registers = match workload.unit(device.target) {
             Unit::Wgmma => tiling.swapped,
             unit => unit == Unit::MmaSync,
         };
         let decoded = if from_registers { 0 } else { tiling.tile_n * tiling.tile_k * self.operand.bytes() };
-        tiling.shared_bytes(workload, device) + tiling.stages * self.group_bytes(tiling).iter().sum::<u32>() + decoded
+        let table = if self.shares_table { Lookup::SHARED_BYTES } else { 0 };
+        let groups = tiling.stages * self.group_bytes(tiling).iter().sum::<u32>();
+        tiling.shared_bytes(workload, device) + groups + decoded + table
     }
 
     /// Of a tile's scales, and of its zeros.
@@ -144,6 +148,7 @@ impl Decoder<'_> {
         let format = &self.weights.format;
         let value = match (&format.code, self.operand.bytes()) {
             (_, 4) => 60.0,
+            _ if self.shares_table => 2.5,
             (Code::Unsigned(_) | Code::Signed(_) | Code::Ternary, 1) => 1.5,
             (Code::Unsigned(8) | Code::Signed(8), _) if self.operand == DType::BF16 => 4.0,
             (Code::Unsigned(bits) | Code::Signed(bits), _) => 2.0 + f64::from(*bits).min(4.0) / 6.0,

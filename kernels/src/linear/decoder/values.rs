@@ -1,7 +1,7 @@
 //! From codes to the numbers that they stand for, in the forms that the compiler makes cheap: see docs/decoding.md.
 
-use warploom_dialect::ops::{Constant, Gather};
-use warploom_dialect::{AttrKind, Opcode};
+use warploom_dialect::ops::{Constant, Flag, Gather, Lookup};
+use warploom_dialect::{AttrKind, Builder, Opcode};
 
 use crate::DType;
 use crate::dsl::Val;
@@ -27,6 +27,19 @@ pub fn of_words<'k>(code: &Code, words: Val<'k>) -> Val<'k> {
     if *code == Code::Ternary { words & !(words << 1 & 0xaaaa_aaaa_u32.cast_signed()) } else { words }
 }
 
+/// Whether the codes are nibbles that index a table, and are packed in pairs for that.
+pub fn has_pair_table(code: &Code, operand: DType) -> bool {
+    matches!(code, Code::Nf4 | Code::BitBlasFp4 | Code::Table(_)) && code.bits() == 4 && operand.bytes() == 2
+}
+
+/// Like [`of_fields`] for a code that [`has_pair_table`], with that table in shared memory.
+pub fn of_pairs<'k>(code: &Code, fields: Val<'k>, operand: DType) -> Val<'k> {
+    let found = gather(&entries(code, operand), fields, operand);
+    let hint = |b: &mut Builder<'_>| found.value.op(b.ir).map(|op| b.ir.set_attr(op, Lookup::SHARED_HINT, Flag(true)));
+    fields.kernel.build(hint);
+    found.bitcast(operand)
+}
+
 /// The values of a matrix of `i32` codes, less any quantized zeros, to be multiplied with `operand`.
 pub fn of_fields<'k>(code: &Code, fields: Val<'k>, zeros: Option<Val<'k>>, operand: DType) -> Val<'k> {
     // A conversion from 32 bits would have to round.
@@ -50,28 +63,33 @@ pub fn of_fields<'k>(code: &Code, fields: Val<'k>, zeros: Option<Val<'k>>, opera
     }
 }
 
-/// The entries are rounded to `operand`.
+/// The bits of each code's value, rounded to `operand`.
+fn entries(code: &Code, operand: DType) -> Vec<u64> {
+    code.values().into_iter().map(|value| operand.encode(value.into())).collect()
+}
+
+/// Gives integers that are as wide as `operand`.
+fn gather<'k>(entries: &[u64], indices: Val<'k>, operand: DType) -> Val<'k> {
+    let (k, stored) = (indices.kernel, [DType::I8, DType::I16, DType::I32][operand.bytes().ilog2() as usize]);
+    let table = k.emit(|b| {
+        let ty = b.ir.tensor_type([entries.len() as u32].as_slice().into(), stored.ir(), None);
+        let value = b.ir.intern_attr(AttrKind::Dense { elements: entries.into(), ty });
+        Constant::build(b, ty, value).result(b.ir)
+    });
+    let table = table.broadcast(&[indices.shape()[0], entries.len() as u32]);
+    k.emit(|b| {
+        let ty = indices.value.ty(b.ir).with_element(b.ir, stored.ir());
+        Gather::build(b, ty, table.value, indices.value, 1).result(b.ir)
+    })
+}
+
 fn look_up<'k>(code: &Code, fields: Val<'k>, operand: DType) -> Val<'k> {
-    let (k, shape) = (fields.kernel, fields.shape());
-    let entries: Vec<u64> = code.values().into_iter().map(|value| operand.encode(value.into())).collect();
-    let stored = [DType::I8, DType::I16, DType::I32][operand.bytes().ilog2() as usize];
-    let gather = |entries: &[u64], indices: Val<'k>| {
-        let table = k.emit(|b| {
-            let ty = b.ir.tensor_type([entries.len() as u32].as_slice().into(), stored.ir(), None);
-            let value = b.ir.intern_attr(AttrKind::Dense { elements: entries.into(), ty });
-            Constant::build(b, ty, value).result(b.ir)
-        });
-        let table = table.broadcast(&[shape[0], entries.len() as u32]);
-        k.emit(|b| {
-            let ty = indices.value.ty(b.ir).with_element(b.ir, stored.ir());
-            Gather::build(b, ty, table.value, indices.value, 1).result(b.ir)
-        })
-    };
+    let entries = entries(code, operand);
     if entries.len() <= 16 {
-        return gather(&entries, fields).bitcast(operand);
+        return gather(&entries, fields, operand).bitcast(operand);
     }
     // Registers hold 16 entries at a time: the low nibble picks one of each 16, and the high nibble one of those.
-    let mut found: Vec<Val<'k>> = entries.chunks(16).map(|part| gather(part, fields & 15)).collect();
+    let mut found: Vec<Val<'k>> = entries.chunks(16).map(|part| gather(part, fields & 15, operand)).collect();
     for bit in [16, 32, 64, 128] {
         found = found.chunks(2).map(|pair| (fields & bit).equals(0).select(pair[0], pair[1])).collect();
     }
