@@ -246,3 +246,17 @@ fn two_dots_read_one_slot() {
     };
     assert_eq!(Kernel::edited([64, 64], PLAIN, hopper(), twice).check(ORDINARY), ALL_BY_THE_ENGINE);
 }
+
+#[test]
+fn an_atomic_behind_all_loads_keeps_the_producer_and_takes_stores_from_the_copy_engine() {
+    let count = "%old = tt.atomic_rmw add, acq_rel, gpu, %flags, %one : (!tt.ptr<i32>, i32) -> i32";
+    let counting = |text: String| text.replace("%top: i32", "%top: i32, %flags: !tt.ptr<i32>");
+    let behind = Kernel::edited([64, 64], [PLAIN[0], count], hopper(), counting);
+    assert!(!behind.lowered.ptx.contains("cp.async.bulk.tensor.2d.global"));
+    assert!(Kernel::new([64, 64], PLAIN, hopper()).lowered.ptx.contains("cp.async.bulk.tensor.2d.global"));
+
+    let in_front = behind.text.replace(count, "").replace(PLAIN[0], &format!("{}\n{count}", PLAIN[0]));
+    let (mut ir, mut remarks) = (parse(&in_front, "k.ttir").unwrap(), Vec::new());
+    pipeline::run(&mut ir, &hopper(), &mut remarks).unwrap();
+    assert!(remarks.iter().any(|remark| remark.message.contains("no load may overtake that")));
+}

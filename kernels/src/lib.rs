@@ -20,5 +20,7 @@ pub use device::Device;
 pub use dtype::DType;
 pub use error::Error;
 pub use matrix::{MAX_SIZE, Matrix, Order, VECTOR_BYTES};
-pub use operation::{Access, Argument, Contents, Launch, Operand, Operation, Program, WORKSPACE_ALIGNMENT};
+pub use operation::{
+    Access, Argument, COUNTERS, Contents, Launch, Operand, Operation, Program, Scratch, WORKSPACE_ALIGNMENT,
+};
 pub use parameters::{Name, Parameters, alignment_of};

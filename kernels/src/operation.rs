@@ -12,6 +12,8 @@ use crate::{DType, Device, Error};
 
 /// The workspace starts at a multiple of this many bytes.
 pub const WORKSPACE_ALIGNMENT: u32 = 256;
+/// How many `i32` there are at [`Argument::Counters`].
+pub const COUNTERS: u32 = 4096;
 
 /// A problem with all its sizes, types and options, and without its data.
 ///
@@ -131,6 +133,15 @@ pub struct Launch {
     pub grid: [u32; 3],
     /// One for each parameter of the kernel.
     pub arguments: Vec<Argument>,
+    /// Whether only a call that has no counters needs it.
+    pub replaces_counters: bool,
+}
+
+/// The addresses of a call's memory beside its operands.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scratch {
+    pub workspace: u64,
+    pub counters: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -144,6 +155,10 @@ pub enum Argument {
     Workspace {
         offset: u64,
     },
+    /// The address of words that are zero when a launch starts, and again when it ends. A call may have none.
+    Counters,
+    /// The `i32` 1 if it has them, and else 0.
+    HasCounters,
     I32(i32),
     I64(i64),
     F32(f32),
@@ -157,10 +172,12 @@ impl Argument {
     }
 
     /// The value in the low bytes of a word, and the number of those bytes.
-    pub fn bits(self, operands: &[u64], workspace: u64) -> (u64, usize) {
+    pub fn bits(self, operands: &[u64], scratch: Scratch) -> (u64, usize) {
         match self {
             Self::Operand { index, offset } => (operands[index].wrapping_add(offset), 8),
-            Self::Workspace { offset } => (workspace.wrapping_add(offset), 8),
+            Self::Workspace { offset } => (scratch.workspace.wrapping_add(offset), 8),
+            Self::Counters => (scratch.counters.unwrap_or(0), 8),
+            Self::HasCounters => (scratch.counters.is_some().into(), 4),
             Self::I32(value) => (value.cast_unsigned().into(), 4),
             Self::I64(value) => (value.cast_unsigned(), 8),
             Self::F32(value) => (value.to_bits().into(), 4),

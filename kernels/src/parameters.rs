@@ -83,12 +83,18 @@ impl Parameters {
         }
     }
 
+    /// An `i32` that is 0 or 1.
+    pub fn flag(&mut self, name: impl Into<Name>, value: Argument) {
+        self.scalar(name.into(), DType::I32, 1, value);
+    }
+
     fn scalar(&mut self, name: Name, dtype: DType, divisibility: u32, argument: Argument) {
         self.0.push(Parameter { name, dtype, is_pointer: false, divisibility, argument });
     }
 
     pub fn launch(&self, program: usize, grid: [u32; 3]) -> Launch {
-        Launch { program, grid, arguments: self.0.iter().map(|parameter| parameter.argument).collect() }
+        let arguments = self.0.iter().map(|parameter| parameter.argument).collect();
+        Launch { program, grid, arguments, replaces_counters: false }
     }
 }
 

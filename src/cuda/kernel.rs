@@ -115,7 +115,7 @@ impl LoadedKernel {
         let words: SmallVec<[u64; 32]> = values.iter().map(|&(word, _)| word).collect();
         self.workspaces.lend(stream.into(), function.scratch_bytes(blocks), |scratch| {
             // SAFETY: the context is current and the arguments are checked. The rest is passed on to the caller.
-            unsafe { function.enqueue(stream.into(), blocks, &words, scratch) }
+            unsafe { function.enqueue(stream.into(), blocks, &words, scratch.workspace) }
         })
     }
 }

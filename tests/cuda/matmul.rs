@@ -34,6 +34,10 @@ impl Turn {
         self.stream.clone_htod(&Vec::from_iter(values.iter().map(|value| (value.to_bits() >> 16) as u16))).unwrap()
     }
 
+    fn raw<T>(&self, slice: &CudaSlice<T>) -> RawBuffer {
+        RawBuffer::new(slice.device_ptr(&self.stream).0, slice.num_bytes() as u64)
+    }
+
     #[track_caller]
     fn check_layer(&self, library: &Library, m: usize, n: usize, k: usize) {
         let (a, w, mut y) = (numbers(m * k, 1), numbers(n * k, 2), self.stream.alloc_zeros::<f32>(m * n).unwrap());
@@ -62,6 +66,24 @@ fn calls_for_one_problem_follow_their_buffers() {
         library.mm(&gpu.stream, &layer(m, n, k), &on_gpu[from], &weights, &mut outputs[to]).unwrap();
         assert_eq!(gpu.stream.clone_dtoh(&outputs[to]).unwrap(), product(&inputs[from], &w, k));
     }
+}
+
+#[test]
+fn a_split_sum_is_the_same_in_the_librarys_workspace_and_in_the_callers() {
+    let Some(gpu) = turn("a_split_sum_is_the_same_in_the_librarys_workspace_and_in_the_callers") else { return };
+    let (library, (m, n, k)) = (gpu.builder().build().unwrap(), (9, 72, 8192));
+    let choice = library.prepare(&layer(m, n, k)).unwrap();
+    assert!(choice.to_string().contains("/k"), "{choice}");
+    // The second call finds the counters as the first left them.
+    (0..2).for_each(|_| gpu.check_layer(&library, m, n, k));
+
+    let (a, w) = (numbers(m * k, 1), numbers(n * k, 2));
+    let (inputs, y) = ([&a, &w].map(|values| gpu.bf16s(values)), gpu.stream.alloc_zeros::<f32>(m * n).unwrap());
+    let workspace = gpu.stream.clone_htod(&vec![0xff_u8; choice.workspace_bytes() as usize]).unwrap();
+    let (inputs, outputs) = (inputs.each_ref().map(|slice| gpu.raw(slice)), [gpu.raw(&y)]);
+    let stream = gpu.stream.cu_stream() as usize;
+    unsafe { library.run_raw(stream, &layer(m, n, k), &inputs, &outputs, Some(gpu.raw(&workspace))) }.unwrap();
+    assert_eq!(gpu.stream.clone_dtoh(&y).unwrap(), product(&a, &w, k));
 }
 
 #[test]

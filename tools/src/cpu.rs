@@ -3,7 +3,7 @@
 use warploom_dialect::{Diagnostic, Target, verify};
 use warploom_emulator::interp;
 use warploom_emulator::sim::{self, SimOptions};
-use warploom_kernels::{Access, Argument, Device, Launch, Operand, Operation, Program};
+use warploom_kernels::{Access, Argument, COUNTERS, Device, Launch, Operand, Operation, Program, Scratch};
 use warploom_lowering::{Lowered, launch};
 
 use crate::failure::{Failure, Result};
@@ -46,8 +46,8 @@ pub fn run<O: Operation>(
     }
     let programs = operation.programs(config, device);
     let workspace = filled("the workspace", operation.workspace_bytes(config, device), POISON)?;
-    let mut memory = Memory { operands, buffers, workspace };
-    for launch in &launches {
+    let mut memory = Memory { operands, buffers, workspace, counters: vec![0; 4 * COUNTERS as usize] };
+    for launch in launches.iter().filter(|launch| !launch.replaces_counters) {
         let program = &programs[launch.program];
         memory.launch(launch, |arguments| match emulator {
             Emulator::Interpreter => {
@@ -57,6 +57,9 @@ pub fn run<O: Operation>(
                 simulate(&compile(program, device.target)?, launch.grid, arguments, options)
             }
         })?;
+    }
+    if memory.counters.iter().any(|&byte| byte != 0) {
+        return Err(Failure::new("a kernel of the library left a counter set"));
     }
     Ok(())
 }
@@ -86,6 +89,7 @@ struct Memory<'a> {
     operands: Vec<Operand>,
     buffers: &'a mut [Vec<u8>],
     workspace: Vec<u8>,
+    counters: Vec<u8>,
 }
 
 impl Memory<'_> {
@@ -96,6 +100,7 @@ impl Memory<'_> {
                 (&mut self.buffers[index], offset, self.operands[index].access == Access::Write)
             }
             Argument::Workspace { offset } => (&mut self.workspace, offset, true),
+            Argument::Counters => (&mut self.counters, 0, true),
             _ => return None,
         };
         Some((buffer.get_mut(offset as usize..).unwrap_or_default(), is_writable))
@@ -107,7 +112,7 @@ impl Memory<'_> {
         let copy = |&argument: &Argument| match self.behind(argument) {
             Some((bytes, _)) => (bytes.to_vec(), true),
             None => {
-                let (bits, width) = argument.bits(&[], 0);
+                let (bits, width) = argument.bits(&[], Scratch { workspace: 0, counters: Some(0) });
                 (bits.to_le_bytes()[..width].to_vec(), false)
             }
         };

@@ -68,9 +68,9 @@ impl<'a> Plan<'a> {
             (operands[side], end) = (repack.copy, advance(end, repack.copy.bytes()));
             Some(repack)
         });
-        let partials = (tiling.splits > 1).then(|| Partials::new(&epilogue, tiling.splits, end));
-        let workspace_bytes = advance(end, partials.map_or(0, |partials| partials.bytes()));
         let workload = choice::workload(problem, config.repack, target);
+        let partials = Partials::new(&epilogue, &Schedule::new(&workload, &tiling), end);
+        let workspace_bytes = advance(end, partials.map_or(0, |partials| partials.bytes()));
         Self {
             problem,
             tiling,
@@ -98,10 +98,8 @@ impl<'a> Plan<'a> {
                 scale.declare(SCALES[side], problem.address(SCALES[side]), &mut parameters);
             }
         }
-        match self.partials {
-            Some(partials) => partials.declare(&mut parameters),
-            None => self.epilogue.declare(|name| problem.address(name), &mut parameters),
-        }
+        self.partials.inspect(|partials| partials.declare(&mut parameters));
+        self.epilogue.declare(|name| problem.address(name), &mut parameters);
         if self.tiling.part_count() > 1 {
             problem.y.declare(OUTPUTS[1], problem.address(OUTPUTS[0]), &mut parameters);
         }
@@ -149,7 +147,7 @@ impl<'a> Plan<'a> {
     fn write_product(&self, k: &Kernel) {
         let strips = self.readers(k);
         if let Some(partials) = self.partials {
-            let store = partials.writer(k, self.tiling.shape());
+            let store = partials.writer(k);
             return self.schedule().for_each(k, |item| store(&item, self.multiply(&strips, &item)[0]));
         }
         let (epilogue, parts) = (self.epilogue.bind(k), Vec::from_iter(self.tiling.parts()));

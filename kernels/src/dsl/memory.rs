@@ -43,6 +43,14 @@ impl<'k> Val<'k> {
             .build(|b| ops::AtomicRmw::build(b, addend.ty(b.ir), pointer, addend, Some(mask), kind, semantic, scope));
     }
 
+    /// Adds 1 to one `i32`, and gives what it was. The program then sees all that those who counted before it had stored.
+    pub fn count(self) -> Self {
+        let (kind, semantic, scope) = (ops::RmwKind::Add, ops::MemSemantic::AcqRel, ops::MemScope::Gpu);
+        let one = self.kernel.int(1).value;
+        self.kernel
+            .emit(|b| ops::AtomicRmw::build(b, Type::I32, self.value, one, None, kind, semantic, scope).result(b.ir))
+    }
+
     /// A tensor that starts at this pointer and is accessed in blocks. `strides` leaves out the last, which is 1.
     ///
     /// The address and the strides are multiples of 16 bytes, and no size is zero. Make it outside all loops, and from

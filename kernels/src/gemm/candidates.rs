@@ -14,7 +14,7 @@ const HOPELESS: f64 = 1.75;
 
 /// An M above this gains nothing from being the dot's right side.
 const MAX_SWAPPED_M: u32 = 256;
-const SPLITS: [u32; 11] = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32];
+const SPLITS: [u32; 10] = [2, 3, 4, 5, 6, 7, 8, 12, 16, 32];
 /// A part of K must be long enough to fill the pipeline.
 const MIN_SPLIT_STEPS: u32 = 4;
 
@@ -133,13 +133,16 @@ fn suits(tiling: &Tiling, workload: &Workload, device: &Device) -> bool {
     is_used && (tiling.ctas <= 2 || is_one_wave)
 }
 
-/// K is split only to give idle SMs work.
+/// K is split only to give idle SMs work, and only so that the parts can be added up in the same launch.
 fn splits(whole: Tiling, workload: &Workload, device: &Device) -> impl Iterator<Item = Tiling> {
     let (schedule, resident) = (Schedule::new(workload, &whole), u64::from(whole.resident_programs(workload, device)));
     let helps = move |splits: u32| {
-        schedule.items() * u64::from(splits) <= 4 * resident && schedule.steps_per_item() >= splits * MIN_SPLIT_STEPS
+        whole.ctas == 1
+            && schedule.items() * u64::from(splits) <= 4 * resident
+            && schedule.steps_per_item() >= splits * MIN_SPLIT_STEPS
     };
-    SPLITS.into_iter().filter(move |&splits| splits == 1 || helps(splits)).map(move |splits| Tiling { splits, ..whole })
+    let split = SPLITS.into_iter().filter(move |&splits| helps(splits));
+    [whole].into_iter().chain(split.map(move |splits| Tiling { splits, persistent: false, ..whole }))
 }
 
 /// The tiles that run together read the least if they make a square.

@@ -31,6 +31,8 @@ fn in_bands<'k>(
 /// One tile, or with split-K one part of its sum.
 pub struct Item<'k> {
     pub at: Tile<'k>,
+    /// The number of the tile among those of all batches.
+    pub tile: Val<'k>,
     pub split: Val<'k>,
     pub steps: Range<Val<'k>>,
 }
@@ -38,7 +40,7 @@ pub struct Item<'k> {
 /// The items of a problem whose sizes the host knows. Program `p` of `n` takes items `p`, `p + n`, and so on.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
-    tiling: Tiling,
+    pub tiling: Tiling,
     batches: u32,
     tiles: [u32; 2],
     steps: u32,
@@ -111,7 +113,8 @@ impl Schedule {
             let [row, column] = in_bands(index, columns, band.value, area, height);
             let share = steps.div_ceil(splits);
             let steps = if splits > 1 { split * share..((split + 1) * share).min(steps) } else { k.int(0)..steps };
-            body(Item { at: Tile { batch, row: row * tile_m, column: column * tile_n }, split, steps });
+            let at = Tile { batch, row: row * tile_m, column: column * tile_n };
+            body(Item { at, tile: batch * rows * columns + index, split, steps });
         };
         if persistent {
             k.for_range(k.program_id(0), k.param("items"), k.num_programs(0), (), |index, ()| run(index));

@@ -1,72 +1,123 @@
-//! Deterministic split-K: each part of a sum goes to the workspace, and a second kernel adds them up in a fixed order.
+//! Deterministic split-K: each part of a sum goes to the workspace, and the parts are added up in a fixed order.
+//!
+//! The program that finishes a tile's last part does that, and learns that it is the last from a counter. A call that has
+//! no counters leaves it to a second kernel, which gives the same bits.
 
-use super::{Epilogue, Item, Tile, TileAccess};
+use super::{BoundEpilogue, BoundMatrix, Epilogue, Item, Schedule, Tile, Tiling};
 use crate::dsl::{Kernel, Val};
 use crate::matrix::VECTOR_BYTES;
-use crate::{Argument, Launch, Matrix, Parameters, Program};
+use crate::{Argument, COUNTERS, DType, Launch, Matrix, Parameters, Program};
 
 const NAME: &str = "partials";
 
 /// What one program of the second kernel adds up: a vector for each thread, so that all loads are in flight at once.
 const SHAPE: [u32; 2] = [4, 128];
 const WARPS: u32 = 4;
+/// The most that a thread of the last program loads at once.
+const LOADED_BYTES: u32 = 256;
 
 /// The parts of every sum: for each batch, a matrix for each split.
 #[derive(Clone, Copy, Debug)]
 pub struct Partials {
     epilogue: Epilogue,
-    splits: u32,
+    tiling: Tiling,
+    /// Whether there is a counter for each tile.
+    has_few_tiles: bool,
     /// In the workspace.
     offset: u64,
 }
 
 impl Partials {
-    pub fn new(epilogue: &Epilogue, splits: u32, offset: u64) -> Self {
-        Self { epilogue: *epilogue, splits, offset }
+    /// `None` if K is not split.
+    pub fn new(epilogue: &Epilogue, schedule: &Schedule, offset: u64) -> Option<Self> {
+        let tiling = schedule.tiling;
+        let has_few_tiles = schedule.items() <= u64::from(COUNTERS * tiling.splits);
+        (tiling.splits > 1).then_some(Self { epilogue: *epilogue, tiling, has_few_tiles, offset })
     }
 
     fn matrix(&self) -> Matrix {
         let Epilogue { sums, y, .. } = self.epilogue;
         let columns = y.columns.next_multiple_of(VECTOR_BYTES / sums.bytes());
-        Matrix::new(sums, y.rows, columns).batched(y.batches.saturating_mul(self.splits))
+        Matrix::new(sums, y.rows, columns).batched(y.batches.saturating_mul(self.tiling.splits))
     }
 
     pub fn bytes(&self) -> u64 {
         self.matrix().bytes()
     }
 
-    /// For the first kernel, in place of the epilogue's.
+    /// A producer warp can neither run ahead of a count, nor join a cluster in one.
+    fn can_count(&self) -> bool {
+        !self.tiling.persistent && self.tiling.ctas == 1
+    }
+
+    /// For the first kernel, beside the epilogue's.
     pub fn declare(&self, parameters: &mut Parameters) {
+        self.declare_matrix(parameters);
+        if self.can_count() {
+            parameters.pointer("counters", DType::I32, 4, Argument::Counters);
+            parameters.flag("counts", if self.has_few_tiles { Argument::HasCounters } else { Argument::I32(0) });
+        }
+    }
+
+    fn declare_matrix(&self, parameters: &mut Parameters) {
         self.matrix().declare(NAME, Argument::Workspace { offset: self.offset }, parameters);
     }
 
-    /// What stores an item's sums in the first kernel. Call it outside all loops.
-    pub fn writer<'k>(&self, k: &'k Kernel, shape: [u32; 2]) -> impl Fn(&Item<'k>, Val<'k>) + use<'k> {
-        let (writer, splits): (TileAccess<'k>, _) = (self.matrix().bind(k, NAME).writer(shape), self.splits);
-        move |item, sums| writer.store(Tile { batch: item.at.batch * splits + item.split, ..item.at }, sums)
+    /// What takes an item's sums in the first kernel. Call it outside all loops.
+    pub fn writer<'k>(self, k: &'k Kernel) -> impl Fn(&Item<'k>, Val<'k>) + use<'k> {
+        let partials = self.matrix().bind(k, NAME);
+        // A count would not wait for the copy engine.
+        let copied = (!self.can_count()).then(|| partials.writer(self.tiling.shape()));
+        move |item, sums| {
+            let at = Tile { batch: item.at.batch * self.tiling.splits + item.split, ..item.at };
+            if let Some(writer) = &copied {
+                return writer.store(at, sums);
+            }
+            partials.store(at, sums);
+            k.when(k.param("counts").ge(1), || {
+                let counter = k.param("counters") + item.tile;
+                k.when(counter.count().equals(self.tiling.splits - 1), || {
+                    counter.store(k.int(0));
+                    self.finish_tile(k, &partials, item.at);
+                });
+            });
+        }
+    }
+
+    fn finish_tile<'k>(&self, k: &'k Kernel, partials: &BoundMatrix<'k>, at: Tile<'k>) {
+        let (Tiling { tile_m, tile_n, warps, splits, .. }, epilogue) = (self.tiling, self.epilogue.bind(k));
+        let fitting = 32 * warps * LOADED_BYTES / (splits * tile_n * self.epilogue.sums.bytes());
+        let rows = 1 << fitting.clamp(1, tile_m).ilog2();
+        k.for_range(at.row, (at.row + tile_m).min(partials.rows), rows, (), |row, ()| {
+            self.finish(partials, &epilogue, Tile { row, ..at }, [rows, tile_n]);
+        });
+    }
+
+    fn finish<'k>(&self, partials: &BoundMatrix<'k>, epilogue: &BoundEpilogue<'k>, at: Tile<'k>, shape: [u32; 2]) {
+        let splits = self.tiling.splits;
+        let parts = (0..splits).map(|split| partials.load(Tile { batch: at.batch * splits + split, ..at }, shape));
+        let sums = parts.collect::<Vec<_>>().into_iter().reduce(|sum, part| sum + part).expect("there is a split");
+        epilogue.y.store(at, epilogue.apply(at, sums));
     }
 
     fn parameters(&self, address: impl Fn(&str) -> Argument) -> Parameters {
         let mut parameters = Parameters::default();
-        self.declare(&mut parameters);
+        self.declare_matrix(&mut parameters);
         self.epilogue.declare(address, &mut parameters);
         parameters
     }
 
-    /// The second kernel, which also applies the epilogue.
+    /// The second kernel.
     pub fn program(&self) -> Program {
         let k = Kernel::new("sum_splits", &self.parameters(|_| Argument::operand(0)));
         let (partials, epilogue) = (self.matrix().bind(&k, NAME), self.epilogue.bind(&k));
-        let at = epilogue.y.tile_of_program(SHAPE);
-        let parts =
-            (0..self.splits).map(|split| partials.load(Tile { batch: at.batch * self.splits + split, ..at }, SHAPE));
-        let sums = parts.collect::<Vec<_>>().into_iter().reduce(|sum, part| sum + part).expect("there is a split");
-        epilogue.y.store(at, epilogue.apply(at, sums));
+        self.finish(&partials, &epilogue, epilogue.y.tile_of_program(SHAPE), SHAPE);
         Program { ir: k.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }
     }
 
     /// `address` gives that of an operand by its name.
     pub fn launch(&self, program: usize, address: impl Fn(&str) -> Argument) -> Launch {
-        self.parameters(address).launch(program, self.epilogue.y.grid_of_tiles(SHAPE))
+        let launch = self.parameters(address).launch(program, self.epilogue.y.grid_of_tiles(SHAPE));
+        Launch { replaces_counters: self.can_count() && self.has_few_tiles, ..launch }
     }
 }

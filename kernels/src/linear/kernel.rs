@@ -33,9 +33,9 @@ impl<'a> Plan<'a> {
         let offset = advance(0, if staging.is_needed() { staging.copy().bytes() } else { 0 });
         let expansion = (config.decoding == choice::Decoding::Ahead).then_some(Expansion { decoder, offset });
         let offset = advance(offset, expansion.map_or(0, |expansion| expansion.copy().bytes()));
-        let partials = (tiling.splits > 1).then(|| Partials::new(&epilogue, tiling.splits, offset));
-        let workspace_bytes = advance(offset, partials.map_or(0, |partials| partials.bytes()));
         let workload = choice::workload(problem, config);
+        let partials = Partials::new(&epilogue, &Schedule::new(&workload, &tiling), offset);
+        let workspace_bytes = advance(offset, partials.map_or(0, |partials| partials.bytes()));
         Self { problem, tiling, workload, decoder, epilogue, staging, expansion, partials, workspace_bytes }
     }
 
@@ -51,10 +51,8 @@ impl<'a> Plan<'a> {
         if let Some(expansion) = self.expansion {
             expansion.declare(&mut parameters);
         }
-        match self.partials {
-            Some(partials) => partials.declare(&mut parameters),
-            None => self.epilogue.declare(&address, &mut parameters),
-        }
+        self.partials.inspect(|partials| partials.declare(&mut parameters));
+        self.epilogue.declare(&address, &mut parameters);
         self.schedule().declare(&mut parameters);
         parameters
     }
@@ -88,7 +86,7 @@ impl<'a> Plan<'a> {
         };
 
         if let Some(partials) = self.partials {
-            let store = partials.writer(k, tiling.shape());
+            let store = partials.writer(k);
             return self.schedule().for_each(k, |item| store(&item, multiply(&item)));
         }
         let epilogue = self.epilogue.bind(k);

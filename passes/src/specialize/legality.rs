@@ -1,6 +1,6 @@
 //! Whether a warp can do a kernel's loads on its own, any distance ahead of the rest.
 
-use warploom_dialect::ops::{AtomicRmw, InlineAsm, MemSemantic};
+use warploom_dialect::ops::InlineAsm;
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
 use super::plan::{Feed, Obstacle};
@@ -8,11 +8,15 @@ use crate::analysis::buffers::Footprint;
 use crate::analysis::roots;
 use crate::dce;
 use crate::legalize::descriptor_params::TRAPS;
-use crate::pipeline_loops::writes::Writes;
+use crate::pipeline_loops::writes::{Writes, is_ordering_update};
 
 pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Obstacle> {
-    let (ops, writes, first) = (kernel.descendants(ir), Writes::of(ir, kernel), feeds[0].tiles[0].load);
-    if ops.iter().any(|&op| fixes_an_order(ir, op)) {
+    let (ops, first) = (kernel.descendants(ir), feeds[0].tiles[0].load);
+    // Without a loop to spin in, an update that all loads are done before waits for no one, and holds nothing back.
+    let can_spin = ops.iter().any(|op| op.opcode(ir) == Opcode::While);
+    let is_last = |op: Op| !can_spin && feeds.iter().all(|feed| follows(ir, kernel, op, *feed.for_op));
+    let writes = Writes::of_ops(ir, ops.iter().copied(), is_last);
+    if ops.iter().any(|&op| if is_ordering_update(ir, op) { !is_last(op) } else { fixes_an_order(ir, op) }) {
         return Err((first, "the kernel synchronises, prints or asserts, and no load may overtake that"));
     }
     if let Some(asm) = kernel.find_all::<InlineAsm>(ir).into_iter().find(|asm| sees_the_launch(asm.text(ir).as_str(ir)))
@@ -40,19 +44,22 @@ fn sees_the_launch(assembly: &str) -> bool {
 }
 
 fn fixes_an_order(ir: &Ir, op: Op) -> bool {
-    match op.view::<AtomicRmw>(ir) {
-        Some(atomic) => atomic.semantic(ir) != MemSemantic::Relaxed,
-        // It checks a parameter, not an access.
-        None if op.get(ir, TRAPS) == Some(true) => false,
-        None => op.own_effects(ir).contains(Traits::OBSERVABLE) && op.opcode(ir) != Opcode::Assume,
-    }
+    // One that traps checks a parameter, not an access.
+    let is_harmless = matches!(op.opcode(ir), Opcode::AtomicRmw | Opcode::Assume) || op.get(ir, TRAPS) == Some(true);
+    op.own_effects(ir).contains(Traits::OBSERVABLE) && !is_harmless
+}
+
+/// Whether `op` is in a later op of the kernel's own block than `other` is.
+fn follows(ir: &Ir, kernel: Op, op: Op, other: Op) -> bool {
+    let outermost = |op: Op| op.ancestor_in(ir, kernel.regions(ir)[0].entry(ir));
+    outermost(other).zip(outermost(op)).is_some_and(|(earlier, later)| earlier.is_before(ir, later))
 }
 
 /// Whether `op` may pass data between thread blocks.
 fn spans_blocks(ir: &Ir, op: Op) -> bool {
     let cut = |value: Value| value.ty(ir).layout(ir).map(|layout| layout.block);
     match op.opcode(ir) {
-        Opcode::LocalAlloc | Opcode::MakeDescriptor => false,
+        Opcode::LocalAlloc | Opcode::MakeDescriptor | Opcode::Lookup => false,
         Opcode::ConvertLayout if cut(op.operand(ir, 0)) == cut(op.result(ir)) => false,
         _ => Footprint::of(ir, op).is_some(),
     }

@@ -9,6 +9,7 @@ use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::bytes_at_peak;
 use crate::analysis::invariants::Invariants;
 use crate::analysis::roots::Root;
+use crate::pipeline_loops::writes::is_ordering_update;
 use crate::pipeline_loops::{self, may_stage, overlap};
 use crate::raise::Window;
 use crate::tma;
@@ -123,6 +124,9 @@ impl<'a> Planner<'a> {
             |&op: &Op| op != *store && Root::accessed_by(ir, op).is_some_and(|other| other.may_overlap(root));
         if kernel.descendants(ir).iter().any(touches_it) {
             return Err("the kernel accesses the same memory in another place");
+        }
+        if kernel.descendants(ir).iter().any(|&op| is_ordering_update(ir, op)) {
+            return Err("an atomic hands the kernel's stores on, and would not wait for it");
         }
         buffer_for(ir, stored(ir, store), Some(&window))?;
         Ok(window)

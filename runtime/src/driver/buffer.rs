@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cudarc::driver::result::stream::StreamKind;
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaContext, DriverError, result};
 
@@ -28,6 +29,18 @@ impl Allocation {
             Ok(address) => Ok(Self { context: context.clone(), address, size }),
             Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Err(Error::OutOfMemory { bytes: size, purpose }),
             Err(error) => Err(error).during(format_args!("allocate {size} bytes on the GPU for {purpose}")),
+        }
+    }
+
+    /// Sets the first `bytes` to zero, at once, even while a stream is captured.
+    pub fn clear_start(&self, bytes: u64) -> Result<(), Error> {
+        let _beside = BesideCapture::enter()?;
+        let stream = result::stream::create(StreamKind::NonBlocking).during("make a stream")?;
+        // SAFETY: the range is inside the allocation, and the stream is ours until it is destroyed.
+        unsafe {
+            let cleared = result::memset_d8_async(self.address, 0, bytes.min(self.size) as usize, stream);
+            let done = cleared.and_then(|()| result::stream::synchronize(stream));
+            done.and(result::stream::destroy(stream)).during("clear memory on the GPU")
         }
     }
 }

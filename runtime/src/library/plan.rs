@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warploom_kernels::{Argument, Operand, Operation, WORKSPACE_ALIGNMENT};
+use warploom_kernels::{Argument, Launch, Operand, Operation, Scratch, WORKSPACE_ALIGNMENT};
 use warploom_lowering::launch::thread_blocks;
 
 use super::workspace::Workspaces;
@@ -53,6 +53,7 @@ struct Step {
     arguments: Vec<Argument>,
     /// Where in the workspace the kernel's global scratch memory is.
     scratch: u64,
+    replaces_counters: bool,
     last_maps: LastMaps,
 }
 
@@ -65,13 +66,21 @@ impl Executor {
         // Addresses that are as aligned as a call's must be, and no more.
         let addresses: Vec<u64> = operands.iter().map(|o| if o.bytes == 0 { 0 } else { o.alignment.into() }).collect();
         let mut steps = Vec::with_capacity(launches.len());
-        for launch in launches {
-            let function = functions[launch.program].clone();
-            let blocks = thread_blocks(launch.grid, function.description().num_ctas)?;
-            function.check(launch.arguments.iter().map(|value| value.bits(&addresses, WORKSPACE_ALIGNMENT.into())))?;
+        let aligned = Scratch { workspace: WORKSPACE_ALIGNMENT.into(), counters: None };
+        for Launch { program, grid, arguments, replaces_counters } in launches {
+            let function = functions[program].clone();
+            let blocks = thread_blocks(grid, function.description().num_ctas)?;
+            function.check(arguments.iter().map(|value| value.bits(&addresses, aligned)))?;
             let scratch = workspace_bytes;
             workspace_bytes = workspace_bytes.saturating_add(function.scratch_bytes(blocks));
-            steps.push(Step { function, blocks, arguments: launch.arguments, scratch, last_maps: LastMaps::default() });
+            steps.push(Step {
+                function,
+                blocks,
+                arguments,
+                scratch,
+                replaces_counters,
+                last_maps: LastMaps::default(),
+            });
         }
         let (work, workspaces) = (Work::Kernels(steps), self.workspaces.clone());
         Ok(Plan { name: config.to_string(), origin, operands, work, workspace_bytes, workspaces })
@@ -142,25 +151,31 @@ impl Plan {
     /// The stream must be alive and of the executor's context. The spans must be memory that the device can reach, and
     /// that nothing else frees or races with until the work has run.
     pub unsafe fn enqueue(&self, stream: Stream, buffers: &[Span], workspace: Option<Span>) -> Result<(), Error> {
-        if buffers.len() != self.operands.len() {
-            return Err(Error::OperandCount { expected: self.operands.len(), given: buffers.len() });
-        }
-        let mut addresses = SmallVec::<[u64; 16]>::new();
-        for (operand, buffer) in self.operands.iter().zip(buffers) {
-            operand.check(buffer.address, buffer.bytes)?;
-            addresses.push(if operand.bytes == 0 { 0 } else { buffer.address });
-        }
+        let addresses = self.addresses(buffers)?;
         // SAFETY: the context is current, and the rest is passed on to the caller.
-        let enqueue = |workspace| unsafe { self.enqueue_checked(stream, &addresses, workspace) };
+        let enqueue = |scratch| unsafe { self.enqueue_checked(stream, &addresses, scratch) };
         let Some(span) = workspace.filter(|_| self.workspace_bytes > 0) else {
             return self.workspaces.lend(stream, self.workspace_bytes, enqueue);
         };
         self.check_workspace(span)?;
         self.workspaces.bind()?;
-        enqueue(span.address)
+        enqueue(Scratch { workspace: span.address, counters: None })
     }
 
-    fn check_workspace(&self, Span { address, bytes }: Span) -> Result<(), Error> {
+    /// Those of the operands, if the buffers suit them.
+    pub(crate) fn addresses(&self, buffers: &[Span]) -> Result<SmallVec<[u64; 16]>, Error> {
+        if buffers.len() != self.operands.len() {
+            return Err(Error::OperandCount { expected: self.operands.len(), given: buffers.len() });
+        }
+        let mut addresses = SmallVec::new();
+        for (operand, buffer) in self.operands.iter().zip(buffers) {
+            operand.check(buffer.address, buffer.bytes)?;
+            addresses.push(if operand.bytes == 0 { 0 } else { buffer.address });
+        }
+        Ok(addresses)
+    }
+
+    pub(crate) fn check_workspace(&self, Span { address, bytes }: Span) -> Result<(), Error> {
         use warploom_kernels::Error::{BufferTooSmall, Misaligned};
         if bytes < self.workspace_bytes {
             return Err(
@@ -173,18 +188,22 @@ impl Plan {
         Ok(())
     }
 
-    unsafe fn enqueue_checked(&self, stream: Stream, addresses: &[u64], workspace: u64) -> Result<(), Error> {
-        match &self.work {
+    pub(crate) unsafe fn enqueue_checked(
+        &self,
+        stream: Stream,
+        addresses: &[u64],
+        memory: Scratch,
+    ) -> Result<(), Error> {
+        let steps = match &self.work {
             // SAFETY: passed on to the caller.
-            Work::External(work) => unsafe { work.enqueue(stream, addresses, workspace) },
-            Work::Kernels(steps) => {
-                steps.iter().try_for_each(|Step { function, blocks, arguments, scratch, last_maps }| {
-                    let words: SmallVec<[u64; 64]> =
-                        arguments.iter().map(|value| value.bits(addresses, workspace).0).collect();
-                    // SAFETY: the arguments were checked with the plan, and the kernels keep within their operands.
-                    unsafe { function.enqueue_after(last_maps, stream, *blocks, &words, workspace + scratch) }
-                })
-            }
+            Work::External(work) => return unsafe { work.enqueue(stream, addresses, memory.workspace) },
+            Work::Kernels(steps) => steps.iter().filter(|step| !step.replaces_counters || memory.counters.is_none()),
+        };
+        for Step { function, blocks, arguments, scratch, last_maps, .. } in steps {
+            let words: SmallVec<[u64; 64]> = arguments.iter().map(|value| value.bits(addresses, memory).0).collect();
+            // SAFETY: the arguments were checked with the plan, and the kernels keep within their operands.
+            unsafe { function.enqueue_after(last_maps, stream, *blocks, &words, memory.workspace + scratch) }?;
         }
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::thread::{self, ThreadId};
 
 use cudarc::driver::CudaContext;
 use rustc_hash::FxHashMap;
+use warploom_kernels::{COUNTERS, Scratch};
 
 use super::lock;
 use crate::driver::Allocation;
@@ -12,6 +13,9 @@ use crate::error::During;
 use crate::{Error, Stream};
 
 const MIN_BYTES: u64 = 1 << 20;
+
+/// In front of each workspace.
+const COUNTER_BYTES: u64 = 4 * COUNTERS as u64;
 
 /// Those that were outgrown stay, since a graph may hold their addresses. The last is the largest.
 type Workspace = Arc<Mutex<Vec<Allocation>>>;
@@ -31,29 +35,29 @@ impl Workspaces {
         self.context.bind_to_thread().during("use the CUDA context")
     }
 
-    /// Makes the context current, and gives `enqueue` the address of at least `bytes`. Other threads wait for it, so that
+    /// Makes the context current, and gives `enqueue` counters and at least `bytes`. Other threads wait for it, so that
     /// their launches do not come between its own.
     pub fn lend(
         &self,
         stream: Stream,
         bytes: u64,
-        enqueue: impl FnOnce(u64) -> Result<(), Error>,
+        enqueue: impl FnOnce(Scratch) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.bind()?;
         if bytes == 0 {
-            return enqueue(0);
+            return enqueue(Scratch::default());
         }
         let thread = (stream == Stream::PER_THREAD).then(|| thread::current().id());
         let workspace = lock(&self.by_stream).entry((stream, thread)).or_default().clone();
         let mut allocations = lock(&workspace);
-        let (address, size) = allocations.last().map_or((0, 0), |memory| (memory.address, memory.size));
-        if size >= bytes {
-            return enqueue(address);
+        let (size, needed) = (allocations.last().map_or(0, |memory| memory.size), bytes.saturating_add(COUNTER_BYTES));
+        if size < needed {
+            // Doubling keeps the sum of all under twice the last.
+            let memory = Allocation::new(&self.context, needed.max(2 * size).max(MIN_BYTES), "a workspace")?;
+            memory.clear_start(COUNTER_BYTES)?;
+            allocations.push(memory);
         }
-        // Doubling keeps the sum of all under twice the last.
-        let memory = Allocation::new(&self.context, bytes.max(2 * size).max(MIN_BYTES), "a workspace")?;
-        let address = memory.address;
-        allocations.push(memory);
-        enqueue(address)
+        let counters = allocations.last().map(|memory| memory.address);
+        enqueue(Scratch { workspace: counters.unwrap_or(0) + COUNTER_BYTES, counters })
     }
 }

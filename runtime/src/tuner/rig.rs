@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use warploom_kernels::{Access, Operand};
+use warploom_kernels::{Access, COUNTERS, Operand, Scratch};
 
 use super::compare::{Comparer, REPORT_BYTES, tolerance};
 use super::stand_in::{StandIn, pattern};
@@ -23,6 +23,7 @@ pub struct Rig<'a> {
     stand_ins: Vec<StandIn<'a>>,
     sets: usize,
     workspace: Buffer<'a>,
+    counters: Buffer<'a>,
     /// One for each output.
     comparers: Vec<Comparer>,
     report: Buffer<'a>,
@@ -86,6 +87,7 @@ impl<'a> Rig<'a> {
             stand_ins: operands.iter().zip(patterns).map(stand_in).collect::<Result<_, _>>()?,
             sets,
             workspace: gpu.allocate_for(workspace_bytes, "the tuner's workspace")?,
+            counters: gpu.upload(&[0; 4 * COUNTERS as usize])?,
             comparers: outputs(&operands).map(|out| Comparer::new(executor, out.dtype)).collect::<Result<_, _>>()?,
             report: gpu.allocate_for(REPORT_BYTES, "the tuner's comparisons")?,
             spare: RefCell::new(None),
@@ -145,7 +147,11 @@ impl<'a> Rig<'a> {
     }
 
     fn enqueue(&self, plan: &Plan, spans: &[Span]) -> Result<(), Error> {
+        let addresses = plan.addresses(spans)?;
+        plan.check_workspace(Span::from(&self.workspace))?;
+        let scratch = Scratch { workspace: self.workspace.address(), counters: Some(self.counters.address()) };
+        self.gpu.bind()?;
         // SAFETY: the memory is ours, is used on this stream alone, and waits for the context before it is freed.
-        unsafe { plan.enqueue(self.gpu.stream(), spans, Some(Span::from(&self.workspace))) }
+        unsafe { plan.enqueue_checked(self.gpu.stream(), &addresses, scratch) }
     }
 }

@@ -158,6 +158,8 @@ fn each_way_of_cutting_a_product_is_right() {
         Tiling { tile_n: 256, ctas: 4, swapped: true, ..base },
         // The last part is empty.
         Tiling { splits: 4, ..base },
+        Tiling { splits: 4, persistent: false, ..base },
+        Tiling { splits: 2, persistent: false, ..Tiling::new([128, 128, 64], 8, 3) },
         Tiling::new([128, 256, 64], 8, 4),
         Tiling { ctas: 2, ..Tiling::new([256, 96, 64], 8, 4) },
         Tiling { swapped: true, ..Tiling::new([48, 64, 64], 4, 3) },
