@@ -43,16 +43,14 @@ impl Lowerer<'_> {
 
     pub(super) fn lookup(&mut self, op: Lookup) {
         let (indices, out) = (self.regs(op.indices(self.ir)), op.out(self.ir));
+        let entries: Vec<Reg> = op.entries(self.ir).iter().map(|&entry| self.scalar(entry)).collect();
         let found = match self.pair_tables.get(&op) {
             Some(&table) => {
                 let bank = self.f.linear_map(self.thread, &[4, 8, 16, 32, 64]);
                 let column = self.f.add(table, bank);
-                self.f.look_up_pairs(column, &indices)
+                self.f.look_up_pairs(&entries, column, &indices)
             }
-            None => {
-                let entries: Vec<Reg> = op.entries(self.ir).iter().map(|&entry| self.scalar(entry)).collect();
-                self.f.look_up(&entries, self.bits(out), &indices)
-            }
+            None => self.f.look_up(&entries, self.bits(out), &indices),
         };
         self.define(out, found);
     }

@@ -54,18 +54,29 @@ impl Function {
         nibbles.iter().map(element).collect()
     }
 
-    /// The 16-bit entry for each of `indices`. `column` is the address of the lane's word in the first of 256 rows.
-    pub fn look_up_pairs(&mut self, column: Reg, indices: &[Reg]) -> Vec<Reg> {
+    /// Like [`look_up`](Self::look_up) for 16 entries of 16 bits that are in shared memory too. `column` is the address
+    /// of the lane's word in the first of 256 rows.
+    ///
+    /// Every second word of codes is still looked up in registers. Alone, either way is bound by its own pipe.
+    pub fn look_up_pairs(&mut self, entries: &[Reg], column: Reg, indices: &[Reg]) -> Vec<Reg> {
+        let (mut words, mut by_registers) = (FxHashMap::default(), Vec::new());
         let element = |&index: &Reg| {
             let field = Some(self.index_field(index, 4)).filter(|field| field.width == 4);
             let (byte, nibble) = self.nibble(field.unwrap_or(Field { word: index, offset: 0, width: 4 }));
-            let (word, position) = self.byte_source(byte);
+            let ((word, position), count) = (self.byte_source(byte), words.len());
+            if *words.entry(word).or_insert(count) % 2 == 1 {
+                by_registers.push(index);
+                return None;
+            }
             let pitch = self.word(PAIR_PITCH << (8 * position));
             let address = self.ternary(TernaryOp::DotOfBytes, Ty::U32, [word, pitch, column]);
             let pair = self.intern(Expr::TableWord(address));
-            self.half(pair, nibble == 1)
+            Some(self.half(pair, nibble == 1))
         };
-        indices.iter().map(element).collect()
+        let loaded: Vec<Option<Reg>> = indices.iter().map(element).collect();
+        let mut rest =
+            if by_registers.is_empty() { Vec::new() } else { self.look_up(entries, 16, &by_registers) }.into_iter();
+        loaded.into_iter().filter_map(|entry| entry.or_else(|| rest.next())).collect()
     }
 
     /// The bits that choose the entry: the low `width` of `index`, or fewer if the others are zero.

@@ -85,7 +85,7 @@ impl<'a> Decoder<'a> {
         (fits && self.sums == DType::F32).then_some(Self { scales_at: ScalesAt::Steps, ..self })
     }
 
-    /// With a table in shared memory, where the format has one. That takes a third of the instructions.
+    /// With a table in shared memory, where the format has one. That spares the integer pipe half of its work.
     pub fn sharing_table(self) -> Option<Self> {
         values::has_pair_table(&self.weights.format.code, self.operand).then_some(Self { shares_table: true, ..self })
     }

@@ -148,7 +148,7 @@ impl Decoder<'_> {
         let format = &self.weights.format;
         let value = match (&format.code, self.operand.bytes()) {
             (_, 4) => 60.0,
-            _ if self.shares_table => 2.5,
+            _ if self.shares_table => 4.2,
             (Code::Unsigned(_) | Code::Signed(_) | Code::Ternary, 1) => 1.5,
             (Code::Unsigned(8) | Code::Signed(8), _) if self.operand == DType::BF16 => 4.0,
             (Code::Unsigned(bits) | Code::Signed(bits), _) => 2.0 + f64::from(*bits).min(4.0) / 6.0,
