@@ -150,8 +150,9 @@ fn with_band(tiling: Tiling, workload: &Workload, device: &Device) -> Tiling {
     let [a_bits, b_bits] = workload.bits.map(f64::from);
     let aspect = f64::from(tiling.tile_n) * b_bits / (f64::from(tiling.tile_m) * a_bits);
     let side = (f64::from(tiling.resident_programs(workload, device)) * aspect).sqrt();
-    let rows = workload.m.div_ceil(tiling.tile_m).next_power_of_two();
-    Tiling { band: (1 << side.log2().round() as u32).min(rows), ..tiling }
+    let (band, rows) = (1 << side.log2().round() as u32, workload.m.div_ceil(tiling.tile_m));
+    // A low second band would read all of B again for little work.
+    Tiling { band: if 2 * rows <= 3 * band { rows.next_power_of_two() } else { band }, ..tiling }
 }
 
 /// A short list that starts with the cheapest, and is varied wherever a tuner cuts it off. `tiling` finds the tiling in

@@ -106,7 +106,7 @@ impl<'a> Run<'a> {
             self.requests().into_iter().zip(copies).map(|((bytes, inside), copies)| copies * bytes * (1.0 - inside));
         let padding =
             if self.device.target.has_tma() { outside.sum::<f64>() / self.machine.padding_bytes } else { 0.0 };
-        self.share * self.steps * self.transfer() + padding
+        self.share * self.steps * (self.transfer() + self.machine.step_copies) + padding
     }
 
     /// For A and for B, the bytes that all programs ask for, and the part of those that lies inside the matrix.
@@ -121,9 +121,22 @@ impl<'a> Run<'a> {
 
     fn l2(&self) -> f64 {
         let waste = |alignment: u32| f64::from(CACHE_LINE_BYTES / alignment.max(16)).powf(self.machine.misalignment);
-        let traffic = self.requests().into_iter().zip(self.workload.line_alignment);
-        traffic.map(|((bytes, inside), alignment)| bytes * inside * waste(alignment)).sum::<f64>()
-            / self.machine.l2_bytes
+        // Programs with neighbouring numbers have the same columns, or in a band of one row the same rows.
+        let (is_one_row, is_alone) = (self.schedule.band() == 1, self.tiling.ctas == 1);
+        let is_shared = [is_one_row && self.schedule.tiles()[1] > 1, !is_one_row].map(|same| same && is_alone);
+        let traffic = |side: usize| {
+            let (bytes, inside) = self.requests()[side];
+            bytes
+                * inside
+                * waste(self.workload.line_alignment[side])
+                * if is_shared[side] { self.machine.neighbours } else { 1.0 }
+        };
+        (traffic(0) + traffic(1)) / self.machine.l2_bytes / self.used().min(1.0).powf(self.machine.idle_paths)
+    }
+
+    /// The thread blocks of a wave, for each SM.
+    fn used(&self) -> f64 {
+        (self.items / self.waves).ceil() * f64::from(self.tiling.ctas) / f64::from(self.device.sms)
     }
 
     /// Only so many steps are in flight.
@@ -145,7 +158,7 @@ impl<'a> Run<'a> {
         let b_reads = if stays(b) { 1.0 } else { (rows / band.max(wave / columns)).ceil() };
         let by = |programs: f64| 1.0 + if programs > 1.0 { machine.shared_fetch } else { 0.0 };
         let bytes = a * a_reads * by(columns) + b * b_reads * by(rows) + m * n * f64::from(workload.output_bytes);
-        let used = (self.items / self.waves).ceil() * f64::from(self.tiling.ctas) / f64::from(self.device.sms);
+        let used = self.used();
         let is_uneven = used > 0.5 && self.tiling.blocks_per_sm(workload, self.device) == 1;
         let spread = 1.0 + if is_uneven { machine.uneven_spread * 2.0 * (1.0 - used).max(0.0) } else { 0.0 };
         let again = if rows <= FEW_ROWS { machine.further_fetch * b * (rows - 2.0).max(0.0) } else { 0.0 };
@@ -153,8 +166,9 @@ impl<'a> Run<'a> {
     }
 
     fn start(&self) -> f64 {
-        let Machine { launch, cluster_launch, exposed_fill, .. } = self.machine;
-        launch + cluster_launch * f64::from(self.tiling.ctas).log2() + exposed_fill * self.transfer()
+        let Machine { launch, cluster_launch, stage, exposed_fill, .. } = self.machine;
+        let setting_up = cluster_launch * f64::from(self.tiling.ctas).log2() + stage * f64::from(self.tiling.stages);
+        launch + setting_up + exposed_fill * self.transfer()
     }
 
     fn epilogues(&self) -> f64 {
@@ -165,12 +179,11 @@ impl<'a> Run<'a> {
         self.waves * (fixed + bytes / machine.output_bytes) / machine.clocks
     }
 
-    /// The second kernel of split-K.
+    /// Adding up the parts of one tile.
     fn summing(&self) -> f64 {
         let Self { workload, tiling, machine, .. } = self;
-        let factors = [workload.batches, workload.m, workload.n, tiling.splits, workload.sum_bytes()];
-        let bytes: f64 = factors.into_iter().map(f64::from).product();
-        let fixed = machine.dependent_launch + machine.split * f64::from(tiling.splits - 1);
-        if tiling.splits > 1 { fixed + 2.0 * bytes / machine.partial_bytes } else { 0.0 }
+        let bytes = tiling.tile_m.min(workload.m) * tiling.tile_n * tiling.splits * workload.sum_bytes();
+        let fixed = machine.counting + machine.split * f64::from(tiling.splits - 1);
+        if tiling.splits > 1 { fixed + f64::from(bytes) / machine.partial_bytes / machine.clocks } else { 0.0 }
     }
 }

@@ -11,7 +11,7 @@ pub struct Machine {
     pub fma_flops: f64,
     pub f64_flops: f64,
     pub dram_bytes: f64,
-    /// From L2 to all SMs together. It is above the data sheet's, since neighbouring SMs share their requests.
+    /// From L2 to all SMs together.
     pub l2_bytes: f64,
     /// Into one SM, in one clock.
     pub sm_bytes: f64,
@@ -21,7 +21,7 @@ pub struct Machine {
     pub output_bytes: f64,
     /// Of an operand that an SM moves through registers, in one clock.
     pub register_bytes: f64,
-    /// Of partial sums, written or read.
+    /// Of partial sums that an SM reads back, in one clock.
     pub partial_bytes: f64,
     /// Of the zeros that all copy engines put in place of lines outside a matrix: far slower than real lines.
     pub padding_bytes: f64,
@@ -32,10 +32,14 @@ pub struct Machine {
     pub launch: f64,
     /// What a cluster adds to that, for each doubling.
     pub cluster_launch: f64,
-    /// A small kernel behind another.
-    pub dependent_launch: f64,
-    /// What each further part of a sum adds to the kernel that adds them up.
+    /// Handing on a part of a sum, and finding that it was the last.
+    pub counting: f64,
+    /// What each further part adds to that.
     pub split: f64,
+    /// Setting up one slot of a ring.
+    pub stage: f64,
+    /// Starting one step's copies.
+    pub step_copies: f64,
     /// Waiting and signalling, in clocks for each step.
     pub step_clocks: f64,
     /// Draining the tensor cores and starting again, in clocks for each tile.
@@ -63,10 +67,14 @@ pub struct Machine {
     pub further_fetch: f64,
     /// What writing a byte to shared memory costs, beside reading one.
     pub shared_write: f64,
-    /// What a step grows by if the tile has two parts. This and `part_clocks` are estimates.
+    /// What a step grows by if the tile has two parts.
     pub part_step: f64,
     /// Traffic from L2 grows by this power of how far lines fall short of starting at a cache line.
     pub misalignment: f64,
+    /// The part of a tile that each of two neighbouring SMs gets from L2 if both ask for it.
+    pub neighbours: f64,
+    /// L2 delivers this power of the part of the SMs that have work.
+    pub idle_paths: f64,
     /// The part of L2 that keeps an operand from one wave to the next.
     pub l2_share: f64,
     /// Limits that are close together overlap imperfectly: they combine as this norm.
@@ -76,41 +84,46 @@ pub struct Machine {
 /// Its peak, in GB/s. Other GPUs are taken to reach the same part of theirs.
 const H200_MEMORY_RATE: f64 = 4814.0;
 
-/// A least-squares fit to the candidates that `warploom bench mm --json` timed on an H200.
+/// A fit to the candidates that `warploom bench --json` timed for 90 products on an H100, and for 24 on an H200. It weighs
+/// the time of each product's pick beside the error of each prediction. The layers of `warploom bench models` were left out.
 const HOPPER: Machine = Machine {
-    clocks: 1690.0,
+    clocks: 1980.0,
     tensor_flops: 4096.0,
-    fma_flops: 226.0,
+    fma_flops: 193.0,
     f64_flops: 256.0,
-    dram_bytes: 4.03e6,
-    l2_bytes: 26.50e6,
+    dram_bytes: 4.13e6,
+    l2_bytes: 10.56e6,
     sm_bytes: 103.0,
     shared_bytes: 171.0,
-    output_bytes: 47.0,
+    output_bytes: 15.1,
     register_bytes: 8.0,
-    partial_bytes: 4.90e6,
-    padding_bytes: 2.96e6,
-    latency: 0.64,
-    launch: 2.05,
-    cluster_launch: 0.11,
-    dependent_launch: 0.34,
-    split: 0.11,
+    partial_bytes: 28.0,
+    padding_bytes: 2.90e6,
+    latency: 0.80,
+    launch: 1.23,
+    cluster_launch: 0.23,
+    counting: 1.18,
+    split: 0.064,
+    stage: 0.0136,
+    step_copies: 0.033,
     step_clocks: 4.0,
-    tile_clocks: 106.0,
-    part_clocks: 500.0,
-    exposed_fill: 0.28,
-    late_release: 0.3,
+    tile_clocks: 108.0,
+    part_clocks: 326.0,
+    exposed_fill: 0.29,
+    late_release: 0.23,
     crowding: 0.48,
-    uneven_spread: 0.11,
+    uneven_spread: 0.067,
     cluster_step: 0.016,
     few_fma_warps: 0.089,
-    shared_fetch: 0.26,
-    further_fetch: 0.12,
+    shared_fetch: 0.157,
+    further_fetch: 0.083,
     shared_write: 0.84,
-    part_step: 0.03,
-    misalignment: 0.74,
+    part_step: 0.018,
+    misalignment: 0.37,
+    neighbours: 0.54,
+    idle_paths: 0.31,
     l2_share: 0.4,
-    overlap: 4.59,
+    overlap: 4.26,
 };
 
 impl Machine {
@@ -124,17 +137,10 @@ impl Machine {
             89 => (1024.0, 224.0, 4.0, 5.0e6),
             90 => return Self { dram_bytes, ..HOPPER },
             120 => (1024.0, 224.0, 4.0, 7.0e6),
-            _ => (8192.0, 224.0, 128.0, 25.0e6),
+            _ => (8192.0, 224.0, 128.0, 16.0e6),
         };
-        Self {
-            tensor_flops,
-            fma_flops,
-            f64_flops,
-            dram_bytes,
-            l2_bytes,
-            partial_bytes: HOPPER.partial_bytes.min(l2_bytes),
-            ..HOPPER
-        }
+        let neighbours = if device.target.has_tma() { HOPPER.neighbours } else { 1.0 };
+        Self { tensor_flops, fma_flops, f64_flops, dram_bytes, l2_bytes, neighbours, ..HOPPER }
     }
 
     pub fn combine<const N: usize>(&self, limits: [f64; N]) -> f64 {
