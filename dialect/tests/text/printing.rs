@@ -68,6 +68,37 @@ fn later_spellings_become_those_of_3_5() {
 }
 
 #[test]
+fn the_steps_of_a_cluster_become_counts() {
+    for (steps, ctas, split, order) in [
+        ("[0, 1]", [1, 2], [1, 2], [1, 0]),
+        ("[1, 0], [2, 0]", [4, 1], [4, 1], [1, 0]),
+        ("[0, 0]", [2, 1], [1, 1], [1, 0]),
+        ("[1, 0], [0, 1]", [2, 2], [2, 2], [0, 1]),
+        ("[0, 0], [1, 0]", [2, 2], [2, 1], [1, 0]),
+        ("[0, 1], [0, 0], [1, 0]", [2, 4], [2, 2], [1, 0]),
+    ] {
+        let shared = "#ttg.nvmma_shared<{swizzlingByteWidth = 0, transposed = false, elementBitWidth = 8";
+        let text = format!("module attributes {{a.b = {shared}, CGALayout = [{steps}]}}>}} {{}}");
+        let printed = reprint(&text, PrintOptions::default()).unwrap();
+        let counts = format!("CTAsPerCGA = {ctas:?}, CTASplitNum = {split:?}, CTAOrder = {order:?}");
+        assert!(printed.contains(&counts), "{steps}: {printed}");
+    }
+}
+
+#[test]
+fn a_column_stride_says_whether_each_element_has_a_column() {
+    for (element, stride, unpacked) in [("f32", 1, true), ("f16", 2, true), ("f16", 1, false), ("i8", 4, true)] {
+        let encoding = format!("#ttng.tensor_memory_encoding<blockM = 128, blockN = 64, colStride = {stride}>");
+        let text = format!(
+            r#"module attributes {{"ttg.num-warps" = 4 : i32}} {{
+                 tt.func @f(%m: !ttg.memdesc<128x64x{element}, {encoding}, #ttng.tensor_memory>) {{ tt.return }} }}"#
+        );
+        let printed = reprint(&text, PrintOptions::default()).unwrap();
+        assert!(printed.contains(&format!("blockN = 64, unpacked = {unpacked}>")), "{printed}");
+    }
+}
+
+#[test]
 fn a_single_thread_block_has_no_order() {
     let shared = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]";
     let text = format!(

@@ -8,6 +8,7 @@ use crate::layout::{
     Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, Layout, NvidiaMma, NvmmaShared, SwizzledShared,
     TensorMemory,
 };
+use crate::text::releases::{self, WAY_OUT};
 use crate::verify::{check_cta, check_encoding};
 
 const MAX_FIELDS: usize = 12;
@@ -39,7 +40,10 @@ impl Parser<'_> {
             "#ttng.tensor_memory_scales_encoding" => tensor_memory_scales,
             _ => {
                 let known = "blocked, slice, dot_op, nvidia_mma, linear, swizzled_shared and nvmma_shared";
-                return error(offset, format!("unknown attribute '{name}'; the `#ttg` encodings are {known}"));
+                return error(
+                    offset,
+                    format!("unknown attribute '{name}'; the `#ttg` encodings are {known}; {WAY_OUT}"),
+                );
             }
         };
         let (open, close) = if name.starts_with("#ttg.") { ("{", "}") } else { ("<", ">") };
@@ -82,7 +86,7 @@ impl Fields<'_> {
             return Err("there are too many fields".into());
         }
         let kind = read(self)?;
-        self.0.first().map_or(Ok(kind), |(name, _)| Err(format!("unexpected key: {name}")))
+        self.0.first().map_or(Ok(kind), |(name, _)| Err(format!("unexpected key: {name}; {WAY_OUT}")))
     }
 
     fn has(&self, name: &str) -> bool {
@@ -131,6 +135,9 @@ impl Fields<'_> {
     }
 
     fn cta(&mut self, rank: usize) -> Read<CtaLayout> {
+        if self.has("CGALayout") {
+            return releases::cta_layout(&self.lists("CGALayout")?, rank);
+        }
         if !["CTAsPerCGA", "CTASplitNum", "CTAOrder"].iter().any(|name| self.has(name)) {
             return Ok(CtaLayout::single(rank));
         }
@@ -205,10 +212,14 @@ fn nvmma_shared(fields: &mut Fields) -> Read<EncodingKind> {
 }
 
 fn tensor_memory(fields: &mut Fields) -> Read<EncodingKind> {
+    let unpacked = match fields.has("colStride") {
+        true => releases::is_unpacked(fields.number("colStride")?)?,
+        false => fields.flag("unpacked")?,
+    };
     Ok(EncodingKind::TensorMemory(TensorMemory {
         block_m: fields.number("blockM")?,
         block_n: fields.number("blockN")?,
-        unpacked: fields.flag("unpacked")?,
+        unpacked,
         split_m: fields.number_or("CTASplitM", 1)?,
         split_n: fields.number_or("CTASplitN", 1)?,
         two_ctas: fields.flag("twoCTAs")?,

@@ -157,6 +157,9 @@ pub(super) fn unknown_op(name: &str) -> String {
     let nearest = Opcode::ALL.iter().map(|opcode| opcode.name()).rev().max_by_key(shared_prefix);
     match nearest.filter(|known| shared_prefix(known) + 2 >= known.len().max(name.len())) {
         Some(known) => format!("custom op '{name}' is unknown; did you mean '{known}'?"),
+        None if name.starts_with("ttg.") || name.starts_with("ttng.") => {
+            format!("custom op '{name}' is unknown; {}", releases::WAY_OUT)
+        }
         None => format!("custom op '{name}' is unknown; docs/ir.md lists the ops that Warploom reads"),
     }
 }

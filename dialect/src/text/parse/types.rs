@@ -150,6 +150,7 @@ impl Parser<'_> {
         let (shape, element) = (self.shape()?, self.ty()?);
         self.expect(",")?;
         let encoding = self.encoding()?;
+        let encoding = releases::buffer_encoding(&mut self.ir, encoding, element);
         self.expect(",")?;
         let offset = self.offset();
         let &AttrKind::MemorySpace(space) = self.attr()?.kind(&self.ir) else {
