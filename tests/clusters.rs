@@ -6,8 +6,8 @@ use warploom_emulator::{interp, sim};
 use warploom_lowering::launch::Argument;
 use warploom_lowering::lower;
 use warploom_passes::manager::PassManager;
-use warploom_passes::pipeline;
 use warploom_passes::registry::{Capability, Pass};
+use warploom_passes::{accelerate_matmul, pipeline, to_gpu};
 
 const GRID: [u32; 3] = [2, 1, 1];
 const SUM: &str = "({ ^bb0(%p: i32, %q: i32): %r = arith.addi %p, %q : i32 \n tt.reduce.return %r : i32 })";
@@ -178,6 +178,24 @@ fn a_dot_is_cut_along_m_or_n_and_keeps_its_instruction() {
     for (side, num_ctas, instruction) in [(128, 2, "m64n128k16"), (64, 4, "m64n16k16"), (32, 2, "m16n8k16")] {
         let ptx = Kernel::new(side, body).planned(num_ctas);
         assert!(ptx.contains(instruction) && !ptx.contains("mapa"), "{side} in {num_ctas}");
+    }
+}
+
+/// Without the planner, B and its buffer are cut along K, as in Triton's own TTGIR.
+#[test]
+fn a_buffer_that_is_filled_once_takes_the_cut_of_its_dot() {
+    let body = "%a = arith.sitofp %x : $tile to tensor<$nx$nxf16>
+                %zero = arith.constant dense<0.0> : tensor<$nx$nxf32>
+                %d = tt.dot %a, %a, %zero : tensor<$nx$nxf16> * tensor<$nx$nxf16> -> tensor<$nx$nxf32>
+                %y = arith.fptosi %d : tensor<$nx$nxf32> to $tile";
+    for (capability, instruction) in [(90, "wgmma"), (100, "tcgen05.mma")] {
+        let ptx = Kernel::new(128, body).check(|ir| {
+            to_gpu::run(ir, &to_gpu::Options { capability, num_warps: 4, threads_per_warp: 32, num_ctas: 2 }).unwrap();
+            accelerate_matmul::run(ir, Default::default(), &mut Vec::new()).unwrap();
+            let options = pipeline::Options::new(Target::from_capability(capability).unwrap());
+            pipeline::run(ir, &options, &mut Vec::new()).unwrap();
+        });
+        assert!(ptx.contains(instruction));
     }
 }
 

@@ -112,7 +112,11 @@ impl Lowerer<'_> {
             _ => true,
         };
         let name = op.name(ir);
-        let message = || format!("'{name}' cannot run in a cluster with its operands cut like this; use --num-ctas 1");
+        let message = || {
+            format!(
+                "'{name}' cannot run in a cluster with its operands cut like this; start from TTIR, or use --num-ctas 1"
+            )
+        };
         if is_local { Ok(()) } else { Err(op.error(ir, message())) }
     }
 

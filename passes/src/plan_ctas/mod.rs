@@ -5,6 +5,7 @@
 //! choice is written on accesses and dots, from which layout assignment takes it further.
 
 mod axes;
+mod buffers;
 pub mod ordering;
 
 use warploom_dialect::layout::{Blocked, CtaLayout, DotOperand, Encoding, EncodingKind};
@@ -23,7 +24,7 @@ const MIN_SIDE: u32 = 16;
 pub fn run(ir: &mut Ir) {
     let (Some(num_warps), num_ctas @ 2..) = (ir.num_warps(), ir.num_ctas()) else { return };
     if is_past_planning(ir) {
-        return;
+        return buffers::recut(ir);
     }
     let (axes, anchors) = Axes::find(ir, MIN_SIDE);
     let mut cuts = Cuts::new(axes, num_ctas);

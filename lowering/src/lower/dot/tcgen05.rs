@@ -71,7 +71,7 @@ impl Lowerer<'_> {
         let (types, acc) = (self.mma_types(op)?, self.cells(*op, op.acc(ir))?);
         let blocks = if group == CtaGroup::Pair { 2 } else { 1 };
         let [a_shape, b_shape, shape] = [op.a(ir), op.b(ir), op.acc(ir)].map(|buffer| self.shape_per_cta(buffer));
-        let refusal = self.unsupported(*op, " in this shape and layout");
+        let refusal = self.unsupported(*op, " in this shape and layout").note("start from the kernel's TTIR");
         let Some(&EncodingKind::TensorMemory(memory)) = op.acc(ir).encoding(ir).map(|kind| kind.kind(ir)) else {
             return Err(refusal);
         };
