@@ -128,11 +128,14 @@ impl Kernel {
 struct Operand {
     format: &'static str,
     scales: Option<RangeInclusive<u8>>,
+    scale_type: &'static str,
+    /// The elements that share a scale.
+    group: usize,
     along_k: bool,
 }
 
 fn plain(format: &'static str) -> Operand {
-    Operand { format, scales: None, along_k: true }
+    Operand { format, scales: None, scale_type: "i8", group: 32, along_k: true }
 }
 
 fn scaled(format: &'static str) -> Operand {
@@ -163,7 +166,8 @@ impl Operand {
         }
         let data = kernel.load(name, &[batch, &shape].concat(), element, 0..=255);
         let Some(bytes) = self.scales else { return (format!("%{name}"), data) };
-        let scales = kernel.load(&format!("{name}_scale"), &[batch, &[outer, 2]].concat(), "i8", bytes);
+        let scales =
+            kernel.load(&format!("{name}_scale"), &[batch, &[outer, 64 / self.group]].concat(), self.scale_type, bytes);
         (format!("%{name} scale %{name}_scale"), format!("{data}, {scales}"))
     }
 }
@@ -213,6 +217,24 @@ fn scaled_dots_keep_their_results() {
         assert!(kernel.keeps_result((100, 1), Options { tcgen05: false, ..EXACT }, Dot), "{}", kernel.text);
     }
     assert!(Kernel::scaled_dot(&[2], plain("bf16"), scaled("e2m1")).keeps_result((80, 1), PARITY, Dot));
+}
+
+#[test]
+fn scales_may_be_e4m3_and_groups_may_be_16() {
+    let by = |format, scale_type, group| Operand { scale_type, group, ..scaled(format) };
+    let nvfp4 = || by("e2m1", "f8E4M3FN", 16);
+    for (a, b) in [
+        (nvfp4(), nvfp4()),
+        (plain("fp16"), nvfp4()),
+        (by("e2m1", "i8", 16), by("e4m3", "f8E4M3FN", 32)),
+        (Operand { along_k: false, ..nvfp4() }, scaled("e5m2")),
+    ] {
+        let mut kernel = Kernel::scaled_dot(&[], a, b);
+        // NaN in e4m3, for the first of B's scales.
+        kernel.buffers.iter_mut().nth_back(1).unwrap()[0] = 0x7F;
+        assert!(kernel.keeps_result((80, 1), EXACT, Opcode::Dot), "{}", kernel.text);
+        assert!(kernel.keeps_result((90, 2), EXACT, Opcode::WarpGroupDot), "{}", kernel.text);
+    }
 }
 
 #[test]

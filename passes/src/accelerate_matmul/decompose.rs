@@ -10,8 +10,6 @@ use super::problem::{Problem, ScaledOperand, Side};
 use super::register_mma::{convert, to_operand};
 use super::transpose::{transpose, transpose_matrices};
 
-/// The elements along K that share a scale.
-const GROUP: u32 = 32;
 /// The E8M0 code of NaN.
 const NAN_SCALE: u64 = 0xFF;
 
@@ -26,7 +24,10 @@ pub fn scaled_dot(
     if triton_leaves_it && !options.exact_numerics {
         return Ok(None);
     }
-    operands.iter().try_for_each(|&operand| check(ir, operand).map_err(|message| dot.error(ir, message)))?;
+    if let Some(operand) = operands.iter().find(|operand| storage(operand.format).is_none()) {
+        let format = operand.format.keyword();
+        return Err(dot.error(ir, format!("{format} cannot be decoded; use e2m1, e4m3, e5m2, bf16 or fp16")));
+    }
     let element =
         if operands.iter().any(|operand| operand.format == ScaledFormat::Fp16) { Type::F16 } else { Type::BF16 };
     let (acc, ty, location, fast_math) = (dot.acc(ir), dot.out(ir).ty(ir), dot.location(ir), dot.fast_math(ir));
@@ -65,31 +66,6 @@ fn packed_dim(operand: ScaledOperand, rank: usize) -> Option<usize> {
     operand.is_fp4().then_some(dim)
 }
 
-/// Says why an operand cannot be decoded.
-fn check(ir: &Ir, operand: ScaledOperand) -> Result<(), String> {
-    let (side, format) = (operand.side, operand.format.keyword());
-    let bits = storage(operand.format).map(|storage| storage.element_bits(ir));
-    let bits = bits.ok_or_else(|| format!("{format} cannot be decoded; use e2m1, e4m3, e5m2, bf16 or fp16"))?;
-    if operand.data.ty(ir).element_bits(ir) != bits {
-        return Err(format!("operand {side:?} is in {format}, so its elements must have {bits} bits"));
-    }
-    let Some(scale) = operand.scale else { return Ok(()) };
-    let mut shape = Dims::from(operand.data.shape(ir));
-    let rank = shape.len();
-    if let Some(dim) = packed_dim(operand, rank) {
-        shape[dim] *= 2;
-    }
-    let k = shape.remove(side.k_dim(rank));
-    shape.push(k / GROUP);
-    if scale.element(ir) != Type::I8 || scale.shape(ir) != &shape[..] {
-        return Err(format!(
-            "without block-scaling tensor cores, the scale of operand {side:?} must be one E8M0 byte (i8) for each \
-             {GROUP} elements along K, in the shape {shape:?}"
-        ));
-    }
-    Ok(())
-}
-
 struct Decoder<'a> {
     builder: Builder<'a>,
     /// The element type of the new dot's operands.
@@ -106,14 +82,18 @@ impl Decoder<'_> {
         let Some(scale) = operand.scale else { return values };
         let scale = if operand.side == Side::B { transpose_matrices(&mut self.builder, scale) } else { scale };
         let k_dim = operand.side.k_dim(values.shape(self.builder.ir).len());
-        let mut factors = self.factors(scale);
-        if self.exact && !self.fast_math {
-            // A factor that is NaN makes its whole group NaN, for one select in place of 32.
+        let is_e8m0 = scale.element(self.builder.ir) == Type::I8;
+        // A scale that is a float brings its NaN along.
+        let masks_nans = is_e8m0 && !self.fast_math;
+        let mut factors =
+            if is_e8m0 { self.powers_of_two(scale) } else { self.builder.cast(Opcode::FpToFp, scale, self.element) };
+        if masks_nans && self.exact {
+            // A factor that is NaN makes its whole group NaN, for one select in place of one for each element.
             factors = self.mask_nans(factors, scale, None);
         }
         let factors = self.repeat(factors, k_dim, values);
         let scaled = self.multiply(values, factors);
-        if self.fast_math || self.exact { scaled } else { self.mask_nans(scaled, scale, Some(k_dim)) }
+        if masks_nans && !self.exact { self.mask_nans(scaled, scale, Some(k_dim)) } else { scaled }
     }
 
     fn widen(&mut self, operand: ScaledOperand) -> Value {
@@ -136,7 +116,7 @@ impl Decoder<'_> {
     }
 
     /// An E8M0 byte is the exponent field of a bf16 or an f32, except that 0 stands for the subnormal 2^-127.
-    fn factors(&mut self, scale: Value) -> Value {
+    fn powers_of_two(&mut self, scale: Value) -> Value {
         let builder = &mut self.builder;
         let (int, float, mantissa_bits) = match self.element {
             Type::F16 => (Type::I32, Type::F32, 23),
@@ -192,7 +172,7 @@ impl Decoder<'_> {
         let ty = builder.ir.tensor_type(shape.clone(), element, Some(parent));
         let expanded = ExpandDims::build(builder, ty, sliced, rank as u32).out(builder.ir);
 
-        shape[rank] = GROUP;
+        shape[rank] = like.shape(builder.ir)[k_dim] / shape[k_dim];
         let ty = builder.ir.tensor_type(shape, element, Some(parent));
         let repeated = builder.simple(Opcode::Broadcast, ty, &[expanded]);
         let mut order: Dims = (0..rank as u32).collect();

@@ -35,16 +35,3 @@ module attributes {ttg.target = "cuda:80", "ttg.num-warps" = 4 : i32} {
     tt.return %d : tensor<128x128xf32, #rows>
   }
 }
-
-// -----
-
-#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
-#columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
-#plain = #ttg.blocked<{sizePerThread = [1, 1], threadsPerWarp = [8, 4], warpsPerCTA = [4, 1], order = [1, 0]}>
-module attributes {ttg.target = "cuda:80", "ttg.num-warps" = 4 : i32} {
-  tt.func @nvfp4(%a: tensor<128x64xi8, #rows>, %b: tensor<64x128xi8, #columns>, %a_scale: tensor<128x8xf8E4M3FN, #plain>, %b_scale: tensor<128x8xf8E4M3FN, #plain>, %c: tensor<128x128xf32, #rows>) -> tensor<128x128xf32, #rows> {
-    // expected-error @+1 {{the scale of operand A must be one E8M0 byte (i8) for each 32 elements along K, in the shape [128, 4]}}
-    %d = tt.dot_scaled %a scale %a_scale, %b scale %b_scale, %c lhs = e2m1 rhs = e2m1 {fastMath = false} : tensor<128x64xi8, #rows>, tensor<128x8xf8E4M3FN, #plain> * tensor<64x128xi8, #columns>, tensor<128x8xf8E4M3FN, #plain> -> tensor<128x128xf32, #rows>
-    tt.return %d : tensor<128x128xf32, #rows>
-  }
-}
