@@ -58,7 +58,6 @@ pub fn runs_scaled(ir: &Ir, dot: DotScaled, problem: &Problem) -> bool {
         && problem.n() >= 16
         && k >= if is_all_fp4 { 64 } else { 32 }
         && accumulator_columns(problem) + scale_columns[0] + scale_columns[1] <= TENSOR_MEMORY_COLUMNS
-        && ir.num_ctas() == 1
 }
 
 /// Whether each dot that gets version 5 can run on a pair of thread blocks. A kernel cannot mix the two ways.

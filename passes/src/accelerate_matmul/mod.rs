@@ -160,6 +160,11 @@ impl Accelerator<'_> {
             Some(obstacles) if self.options.give_reasons => {
                 self.give_reasons(ir, *dot, &problem, "block scaling in tcgen05.mma", obstacles);
             }
+            None if self.options.give_reasons => {
+                let obstacles =
+                    version::v2_scale_obstacle(ir, dot, self.capability, self.options).into_iter().collect();
+                self.give_reasons(ir, *dot, &problem, "block scaling in mma.sync", obstacles);
+            }
             _ => {}
         }
         decompose::scaled_dot(ir, dot, &problem, self.options)

@@ -25,6 +25,8 @@ pub enum Obstacle {
     OldGpu,
     Unscaled,
     ScaledForm,
+    Cluster,
+    NotEmitted,
 }
 
 pub type Obstacles = SmallVec<[Obstacle; 4]>;
@@ -82,6 +84,8 @@ impl Obstacle {
             Self::OldGpu => ("Warploom has tensor cores from sm_80 on".into(), None),
             Self::Unscaled => ("it needs two matrices of fp8 or fp4 that both have scales".into(), None),
             Self::ScaledForm => ("it has no form for these formats, scales and sizes".into(), None),
+            Self::Cluster => ("Warploom has it only outside clusters".into(), Some("use --num-ctas 1".into())),
+            Self::NotEmitted => ("Warploom does not emit it, and decodes both operands to 16 bits".into(), None),
         };
         let remark = dot.remark(ir, format!("{what} is not used: {cause}"));
         way_out.into_iter().fold(remark, Diagnostic::note)

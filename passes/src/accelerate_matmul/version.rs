@@ -136,10 +136,6 @@ pub fn scale_obstacles(
     capability: u32,
     options: Options,
 ) -> Option<Obstacles> {
-    let is_taken = |operand: &ScaledOperand| {
-        let is_half = matches!(operand.format, ScaledFormat::Bf16 | ScaledFormat::Fp16);
-        operand.scale.is_some_and(|scale| scale.shape(ir).len() == 2) && !(is_half && options.exact_numerics)
-    };
     (options.tcgen05 && (100..110).contains(&capability) && !problem.is_tiled).then(|| {
         let found = among([
             (problem.rank() != 2, Obstacle::Batch),
@@ -147,9 +143,23 @@ pub fn scale_obstacles(
             (problem.n() < 8, Obstacle::Columns(8)),
             (problem.num_warps < 4, Obstacle::FewWarps),
             (problem.num_warps > 8, Obstacle::ManyWarps),
-            (!ScaledOperand::both(ir, dot).iter().all(is_taken), Obstacle::Unscaled),
+            (!has_two_scales(ir, dot, options), Obstacle::Unscaled),
+            (options.fit_tcgen05 && ir.num_ctas() > 1, Obstacle::Cluster),
         ]);
         let has_no_form = found.is_empty() && options.fit_tcgen05 && !fit::runs_scaled(ir, dot, problem);
         if has_no_form { [Obstacle::ScaledForm][..].into() } else { found }
+    })
+}
+
+/// What keeps `mma.sync` from applying the scales by itself, on a GPU where it can.
+pub fn v2_scale_obstacle(ir: &Ir, dot: DotScaled, capability: u32, options: Options) -> Option<Obstacle> {
+    (capability >= 120)
+        .then(|| if has_two_scales(ir, dot, options) { Obstacle::NotEmitted } else { Obstacle::Unscaled })
+}
+
+fn has_two_scales(ir: &Ir, dot: DotScaled, options: Options) -> bool {
+    ScaledOperand::both(ir, dot).iter().all(|operand| {
+        let is_half = matches!(operand.format, ScaledFormat::Bf16 | ScaledFormat::Fp16);
+        operand.scale.is_some_and(|scale| scale.shape(ir).len() == 2) && !(is_half && options.exact_numerics)
     })
 }

@@ -113,6 +113,12 @@ fn a_slower_instruction_has_its_reason() {
             "--target sm_100",
             &["block scaling in tcgen05.mma is not used", "convert the operands to bf16"],
         ),
+        ("scaled_mxfp4_mxfp4", "--target sm_100 --num-ctas 2", &["only outside clusters", "use --num-ctas 1"]),
+        (
+            "scaled_mxfp4_mxfp4",
+            "--target sm_120 --num-stages 2",
+            &["block scaling in mma.sync is not used: Warploom does not emit it"],
+        ),
         ("int4_decode", "", &["wgmma", "computed transposed"]),
     ] {
         assert_contains(&with_corpus(name).succeeds(&format!("explain k.ttir {flags}")).0, phrases);
