@@ -86,8 +86,24 @@ fn mma_needs_its_fences_and_waits() {
     dense(1, 128, N).assert_each_safeguard_is_needed(12);
     dense(2, 256, N).assert_each_safeguard_is_needed(12);
     dense(1, 128, N).edited(", [%r51];", ", [%r50];").assert_fails(OutOfBounds, "tcgen05.ld");
-    dense(1, 128, N).edited(", [%r51];", ", [%r51+32];").assert_fails(Uninitialised, "tcgen05.ld");
     dense(1, 128, N).edited(", [%r51];", ", [%r51+48];").assert_fails(OutOfBounds, "tcgen05.ld");
+}
+
+#[test]
+fn unwritten_cells_are_a_fault_only_where_they_are_used() {
+    // Columns 32 to 63 are allocated, and nothing writes them.
+    let after_loading = |using: &str| {
+        let load = format!("tcgen05.ld.sync.aligned.32x32b.x1.b32 {{%r44}}, [%r51+32]; {using} tcgen05.wait::ld");
+        dense(1, 128, N).edited("tcgen05.wait::ld", &load)
+    };
+    for dropped in ["", "selp.b32 %r0, %r0, %r44, %p3;"] {
+        assert_adds(&after_loading(dropped), N, |lane, column| product(lane, column, 16));
+    }
+    after_loading("add.f32 %r0, %r0, %r44;").assert_fails(Uninitialised, "st.global");
+
+    let elsewhere = dense(1, 128, N).edited("f16 [%r50]", "f16 [%r50+32]").edited(", [%r51];", ", [%r51+32];");
+    elsewhere.assert_fails(Uninitialised, "st.global");
+    assert_adds(&elsewhere.edited("%r52, 1;", "%r52, 0;"), N, |lane, column| product(lane, column, 16) - 1.0);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::descriptor::CHUNK;
 use super::tensor_map::{Piece, TensorMap};
 use crate::sim::decoder::{Address, Decoder, Fit, no_effect, simple_effect};
 use crate::sim::machine::{
-    Access, Context, IN_FLIGHT, Kind, MbarrierId, Place, Reg, Role, Signal, Stamp, Unit, Version, lanes,
+    Access, Context, IN_FLIGHT, Kind, MbarrierId, Place, Reg, Role, Signal, Stamp, UNWRITTEN, Unit, Version, lanes,
 };
 use crate::sim::program::Action;
 use crate::sim::syntax::Operand;
@@ -301,11 +301,7 @@ fn store(cx: &mut Context, lane: usize, mut pieces: Vec<Piece>, reduction: Optio
             let mut twin = [0; CHUNK];
             cx.block().shared.load(piece.shared, &mut bytes[..piece.valid], Version::Actual);
             cx.block().shared.load(piece.shared, &mut twin[..piece.valid], Version::Twin);
-            ensure!(
-                *bytes == twin,
-                Uninitialised,
-                "this stores values that depend on a register that was never written"
-            );
+            ensure!(*bytes == twin, Uninitialised, "this stores values that depend on {UNWRITTEN}");
         }
         cx.defer(Some((cx.warp().agent(Role::BulkWrites), time)), move |cx| {
             pieces

@@ -240,7 +240,11 @@ impl Transfer {
         let (rank, is_store) = (cx.rank(), self.kind == Kind::Write);
         let access = Access { unit: Unit::TensorMove, time: IN_FLIGHT, ..cx.access(self.kind, COLLECTIVE) };
         let sources = if is_store { &self.registers[..] } else { &[] };
-        for &version in cx.versions(sources, !is_store && cx.block().tensor.cells.has_twins()) {
+        for version in [Version::Actual, Version::Twin] {
+            // Asked anew, since it is the actual run that finds cells unwritten.
+            if !cx.versions(sources, !is_store && cx.block().tensor.cells.has_twins()).contains(&version) {
+                break;
+            }
             let mut data = vec![0; spans * span_bytes];
             for (index, &reg) in sources.iter().enumerate() {
                 for (thread, value) in cx.warp().registers.version(reg, version).into_iter().enumerate() {

@@ -2,7 +2,7 @@
 
 use super::clocks::{Agent, Clocks, Role, Stamp};
 use super::cluster::{Block, Cluster, Device, Pending, Timing};
-use super::registers::{Loan, Reg, Row, Version};
+use super::registers::{Loan, Reg, Row, UNWRITTEN, Version};
 use super::warp::{LANES, Warp, lanes, mask_of};
 use super::watched::{Access, Kind, Observer, Unit};
 use crate::sim::decoder::Address;
@@ -115,7 +115,7 @@ impl Context<'_, '_> {
             None => Ok(registers.row(reg)),
             Some(lane) => Err(fault!(
                 Uninitialised,
-                "in lane {lane}, `{}` depends on a register that was never written, and it reaches {purpose}",
+                "in lane {lane}, `{}` depends on {UNWRITTEN}, and it reaches {purpose}",
                 self.register_name(reg)
             )),
         }
@@ -315,7 +315,7 @@ impl Context<'_, '_> {
             (Place::Global(address), Version::Twin) => ensure!(
                 self.device.global.read(address, data.len())? == data,
                 Uninitialised,
-                "lane {lane} stores to global memory a value that depends on a register that was never written"
+                "lane {lane} stores to global memory a value that depends on {UNWRITTEN}"
             ),
             (Place::Param(_), _) => return Err(fault!(Undefined, "a kernel's parameters cannot be written")),
             (Place::Local(offset), Version::Actual) => self.local(lane)[offset..][..data.len()].copy_from_slice(data),

@@ -20,7 +20,7 @@ pub use context::{Context, LOCAL_WINDOW, PARAM_WINDOW, Place, RANK_SHIFT, SHARED
 pub use global::variable_address;
 pub use launch::{allocation_address, launch, launch_raw};
 pub use mbarrier::{MbarrierId, Signal};
-pub use registers::{Loan, Reg, Row, Version};
+pub use registers::{Loan, Reg, Row, UNWRITTEN, Version};
 pub use special::Special;
 pub use tensor_memory::{COLUMN_BYTES, Cell, TENSOR_LANES};
 pub use warp::{ALL_LANES, AsyncCopy, LANES, lanes, mask_of};

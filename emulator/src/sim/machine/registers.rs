@@ -11,7 +11,10 @@ use crate::sim::program::Register;
 use crate::sim::types::low_bits;
 
 /// A NaN in every float format, and far from zero as an integer.
-const GARBAGE: u64 = 0x7fff_7fff_7fff_7fff;
+pub const GARBAGE: u64 = 0x7fff_7fff_7fff_7fff;
+
+/// What a value in doubt depends on, in messages.
+pub const UNWRITTEN: &str = "a register or tensor memory that was never written";
 
 /// A register's value in each lane, zero-extended.
 pub type Row = [u64; LANES];

@@ -7,9 +7,9 @@
 use rustc_hash::FxHashMap;
 
 use super::clocks::{Agent, Clocks, IN_FLIGHT, Stamp};
-use super::registers::Version;
+use super::registers::{GARBAGE, Version};
 use super::tensor_memory;
-use crate::sim::{Result, SimError, fault};
+use crate::sim::{Result, SimError, ensure, fault};
 
 const GRANULE: usize = 16;
 
@@ -87,13 +87,28 @@ struct Granule {
     history: Vec<(Access, u16)>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Memory {
+    Shared,
+    /// It is moved in fixed shapes, which may cover cells that nothing wrote. Those are in doubt, like a register.
+    Tensor,
+}
+
+impl Memory {
+    fn describe(self, offset: usize) -> String {
+        match self {
+            Self::Shared => format!("shared memory at {offset:#x}"),
+            Self::Tensor => tensor_memory::describe(offset),
+        }
+    }
+}
+
 pub struct Watched {
-    /// Puts an offset into words.
-    describe: fn(usize) -> String,
+    memory: Memory,
     bytes: Vec<u8>,
     /// What `bytes` will hold when every write that was issued has landed.
     promised: Vec<u8>,
-    /// The bytes that came from registers in doubt.
+    /// The bytes that are in doubt.
     twins: FxHashMap<usize, u8>,
     granules: Vec<Granule>,
 }
@@ -110,16 +125,16 @@ fn pieces(offset: usize, size: usize) -> impl Iterator<Item = (usize, std::ops::
 
 impl Watched {
     pub fn shared(size: usize) -> Self {
-        Self::new(|offset| format!("shared memory at {offset:#x}"), size)
+        Self::new(Memory::Shared, size)
     }
 
     pub fn tensor(size: usize) -> Self {
-        Self::new(tensor_memory::describe, size)
+        Self::new(Memory::Tensor, size)
     }
 
-    fn new(describe: fn(usize) -> String, size: usize) -> Self {
+    fn new(memory: Memory, size: usize) -> Self {
         let granules = vec![Granule::default(); size.div_ceil(GRANULE)];
-        Self { describe, bytes: vec![0; size], promised: vec![0; size], twins: FxHashMap::default(), granules }
+        Self { memory, bytes: vec![0; size], promised: vec![0; size], twins: FxHashMap::default(), granules }
     }
 
     pub fn size(&self) -> usize {
@@ -185,13 +200,17 @@ impl Watched {
                     && (access.kind == Kind::Atomic || earlier.unit.promises() && data.is_some_and(agree));
                 let both_strong = earlier.is_strong && access.is_strong;
                 if !benign && !both_strong {
-                    return Err(conflict(&(self.describe)(part.start), &access, earlier));
+                    return Err(conflict(&self.memory.describe(part.start), &access, earlier));
                 }
                 concurrent = true;
             }
             if access.kind != Kind::Write && granule.written & mask != mask {
-                let first = index * GRANULE + (mask & !granule.written).trailing_zeros() as usize;
-                return Err(fault!(Uninitialised, "read of uninitialised {}", (self.describe)(first)));
+                for at in part.clone().filter(|at| granule.written >> (at % GRANULE) & 1 == 0) {
+                    let is_tolerated = self.memory == Memory::Tensor;
+                    ensure!(is_tolerated, Uninitialised, "read of uninitialised {}", self.memory.describe(at));
+                    self.bytes[at] = 0;
+                    self.twins.insert(at, GARBAGE.to_le_bytes()[at % size_of_val(&GARBAGE)]);
+                }
             }
             if access.kind == Kind::Write {
                 granule.written |= mask;
