@@ -111,3 +111,16 @@ fn approximate_division_is_exact_by_powers_of_two() {
     let kernel = kernel.then("%q = tt.approx_divf %a, %b : tensor<64xf32>").store("q", "64", "f32");
     assert!(kernel.check(90, 1).ptx.contains("div.approx.f32"));
 }
+
+#[test]
+fn a_program_id_is_known_not_to_be_negative() {
+    let kernel = Kernel::default().then(
+        "%id = tt.get_program_id x : i32
+         %wide = arith.extsi %id : i32 to i64
+         %eight = arith.constant 8 : i64
+         %group = arith.divsi %wide, %eight : i64
+         %x = tt.splat %group : i64 -> tensor<128xi64>",
+    );
+    let ptx = kernel.store("x", "128", "i64").check(80, 4).ptx;
+    assert!(ptx.contains("shr.u64") && !ptx.contains("shr.s64"), "{ptx}");
+}

@@ -3,7 +3,7 @@
 //! The elements that one thread holds differ by constants. Sums are kept as `value + constant`, so that those elements
 //! share one `value` and the constant ends up in an instruction's address field.
 
-use super::{Address, BinaryOp, Class, Comparison, Expr, Function, Reg, Round, TernaryOp, Ty, UnaryOp};
+use super::{Address, BinaryOp, Class, Comparison, Expr, Function, Reg, Round, Special, TernaryOp, Ty, UnaryOp};
 
 impl Function {
     pub fn constant(&mut self, class: Class, bits: u64) -> Reg {
@@ -153,6 +153,8 @@ impl Function {
             _ => {}
         }
         let (value, constant) = self.split_without_carry(src);
+        // With no sign to extend, the assembler knows the upper word too.
+        let signed = signed && !(to == Class::B64 && from == Class::B32 && self.nodes[value].zeros >> 31 & 1 == 1);
         let resized = self.convert(to.int(signed), from.int(signed), Round::Exact, value);
         self.add_const(resized, constant)
     }
@@ -323,6 +325,9 @@ impl Function {
         ones & match expr {
             Expr::Const(_, bits) => !bits,
             Expr::Uniform(src) => zeros(src),
+            Expr::Special(Special::BlockX) => !low(31),
+            Expr::Special(Special::BlockY | Special::BlockZ) => !low(16),
+            Expr::Convert { to, from, src, .. } if to.is_integral() && from == Ty::U32 => zeros(src) | !low(32),
             Expr::Select { if_true, if_false, .. } => zeros(if_true) & zeros(if_false),
             Expr::Ternary(TernaryOp::AndXor, _, [a, mask, flips]) => (zeros(a) | zeros(mask)) & zeros(flips),
             Expr::Binary(op, ty, a, b) if ty.is_integral() => match (op, self.as_const(b)) {
