@@ -11,6 +11,8 @@ pub const MIN_COPY_BYTES: u32 = 4;
 /// On an asynchronous copy: how many of a thread's first registers are proven to be one aligned, equally masked run.
 pub const COPY_WIDTH: &str = "warploom.copy_width";
 const CACHE_LINE_BYTES: u32 = 128;
+/// What L2 reads or writes at once.
+const SECTOR_BYTES: u32 = 32;
 
 /// The register bases of the longest run of elements that a thread can access at once.
 pub fn vector(ir: &Ir, axis: &AxisAnalysis, ptr: Value, mask: Option<Value>, layout: &Layout) -> Bases {
@@ -39,7 +41,7 @@ pub fn copy_run(ir: &Ir, axis: &AxisAnalysis, copy: AsyncCopy, layout: &Layout, 
 
 /// Cycles for each warp: one for each cache line that each instruction touches.
 pub fn cost(ir: &Ir, axis: &AxisAnalysis, ptr: Value, mask: Option<Value>, layout: &Layout) -> u32 {
-    let per_line = CACHE_LINE_BYTES / ptr.element(ir).pointee(ir).map_or(1, |pointee| pointee.element_bytes(ir).max(1));
+    let per_line = CACHE_LINE_BYTES / pointee_bytes(ir, ptr);
     let leaves_the_line = |&&basis: &&u32| {
         layout.space.dim_of(basis).is_some_and(|dim| {
             let together = axis.of(ptr).contiguity(dim).min(per_line).max(axis.of(ptr).constancy(dim));
@@ -48,6 +50,20 @@ pub fn cost(ir: &Ir, axis: &AxisAnalysis, ptr: Value, mask: Option<Value>, layou
     };
     let instructions = layout.registers() as u32 >> vector(ir, axis, ptr, mask, layout).len();
     instructions << layout.lane.iter().filter(leaves_the_line).count()
+}
+
+/// Whether each instruction covers only a part of sectors that the tensor covers whole.
+pub fn splits_sectors(ir: &Ir, axis: &AxisAnalysis, ptr: Value, mask: Option<Value>, layout: &Layout) -> bool {
+    let (per_sector, vector) = (SECTOR_BYTES / pointee_bytes(ir, ptr), vector(ir, axis, ptr, mask, layout));
+    let is_split = |dim: usize| {
+        let mut in_sector = layout.space.steps(dim).take(per_sector.ilog2() as usize);
+        in_sector.any(|step| !vector.contains(&step) && !layout.lane.contains(&step))
+    };
+    (0..layout.space.rank()).any(|dim| axis.of(ptr).contiguity(dim) >= per_sector && is_split(dim))
+}
+
+fn pointee_bytes(ir: &Ir, ptr: Value) -> u32 {
+    ptr.element(ir).pointee(ir).map_or(1, |pointee| pointee.element_bytes(ir).max(1))
 }
 
 /// The run that an asynchronous copy would move in place of `load`, or why none can.

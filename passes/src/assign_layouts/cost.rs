@@ -11,6 +11,8 @@ use crate::analysis::access;
 pub const CLUSTER_LATENCY: f32 = 1000.0;
 /// The wait for a load that the pipeliner would otherwise have hidden.
 const EXPOSED_LOAD: f32 = 400.0;
+/// The factor for a store that writes sectors in pieces. Each goes to L2 on its own, while a load finds the rest in L1.
+const PIECEMEAL_STORE: f32 = 1.5;
 /// An exchange that shared memory has no room for.
 const OVERFLOW: f32 = 1e15;
 /// Every GPU has this many bytes of it.
@@ -73,22 +75,28 @@ impl Solver<'_> {
         let operand_encoding =
             self.backward(op, wanted).filter(|_| self.cut_like_buffer(op, value, wanted) == wanted)?;
         let mut work = self.work(op, wanted);
-        if op.results(self.ir).len() == 1 && self.sharers(value) == value.uses(self.ir).len() as f32 {
+        if op.results(self.ir).len() == 1 && self.sharers(value, wanted) == value.uses(self.ir).len() as f32 {
             work = (work - self.work(op, natural)).max(0.0);
         }
         let penalty = if self.stageable[value] { EXPOSED_LOAD } else { 0.0 };
         let mut cost = (work + penalty) * self.frequency(value);
         for operand in self.tensors(op.operands(self.ir)) {
-            cost += self.choose_within(operand, operand_encoding, depth).cost / self.sharers(operand);
+            cost += self.choose_within(operand, operand_encoding, depth).cost / self.sharers(operand, operand_encoding);
         }
         Some(cost)
     }
 
     /// How many users are likely to want a value in the same new layout, and so to share what that costs.
-    fn sharers(&self, value: Value) -> f32 {
+    fn sharers(&self, value: Value, wanted: Encoding) -> f32 {
         let ir = &*self.ir;
         let uses = value.uses(ir);
-        let all_move = uses.len() <= 4 && uses.iter().all(|slot| Role::of(ir, slot.op) == Role::Movable);
+        // A reduction takes its operand as it comes, and so keeps the op that makes it in its natural layout.
+        let stays_behind = |&result: &Value| {
+            self.natural[result].is_some_and(|natural| natural != wanted)
+                && result.users(ir).any(|user| user.opcode(ir) == Opcode::Reduce)
+        };
+        let moves = |op: Op| Role::of(ir, op) == Role::Movable && !op.results(ir).iter().any(stays_behind);
+        let all_move = uses.len() <= 4 && uses.iter().all(|slot| moves(slot.op));
         if all_move { uses.len() as f32 } else { 1.0 }
     }
 
@@ -103,7 +111,9 @@ impl Solver<'_> {
             _ => return 0.0,
         };
         let layout = self.layout(ptr, encoding);
-        access::cost(self.ir, &self.axis, ptr, mask, &layout) as f32
+        let (ir, axis) = (&*self.ir, &self.axis);
+        let is_piecemeal = op.opcode(ir) == Opcode::Store && access::splits_sectors(ir, axis, ptr, mask, &layout);
+        access::cost(ir, axis, ptr, mask, &layout) as f32 * if is_piecemeal { PIECEMEAL_STORE } else { 1.0 }
     }
 
     /// How many different elements of `value` a thread has. Lowering computes equal ones once.

@@ -21,11 +21,12 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warploom_dialect::layout::{Blocked, CtaLayout, Encoding, EncodingKind, Layout};
-use warploom_dialect::ops::ConvertLayout;
+use warploom_dialect::ops::{ConvertLayout, Load};
 use warploom_dialect::{Ir, Op, Type, Use, Value};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::dce;
+use crate::pipeline_loops::{may_pipeline, may_stage};
 pub use cost::CLUSTER_LATENCY;
 pub(crate) use demand::destination;
 use relation::Role;
@@ -55,6 +56,8 @@ struct Solver<'a> {
     pinned: FxHashMap<Use, Encoding>,
     /// `None` for scalars and for index arithmetic.
     natural: SecondaryMap<Value, Option<Encoding>>,
+    /// What is computed from broadcast vectors alone. No data comes in its natural layout, which yields to any other.
+    is_makeshift: SecondaryMap<Value, bool>,
     /// The loads that the pipeliner can turn into asynchronous copies, as long as they stay coalesced.
     stageable: SecondaryMap<Value, bool>,
     costs: FxHashMap<(Value, Encoding), cost::Choice>,
@@ -75,6 +78,7 @@ impl<'a> Solver<'a> {
             num_warps,
             pinned: FxHashMap::default(),
             natural: SecondaryMap::new(),
+            is_makeshift: SecondaryMap::new(),
             stageable: SecondaryMap::new(),
             costs: FxHashMap::default(),
             demands: SecondaryMap::new(),
@@ -94,8 +98,10 @@ impl<'a> Solver<'a> {
                     self.pinned.extend(operand.encoding(ir).map(|encoding| (Use { op, index }, encoding)));
                 }
             }
-            if let Some(load) = op.view(ir) {
-                self.stageable[op.result(ir)] = crate::pipeline_loops::may_stage(ir, &self.axis, load);
+            if may_pipeline(ir, op) {
+                for load in op.find_all::<Load>(ir) {
+                    self.stageable[load.out(ir)] = may_stage(ir, &self.axis, load);
+                }
             } else if op.opcode(ir) == warploom_dialect::Opcode::DescriptorLoad {
                 self.stageable[op.result(ir)] = true;
             }

@@ -39,14 +39,12 @@ impl Solver<'_> {
             }
             _ => self.agreed(op).map(|operands| self.forward(op, operands)),
         };
+        let follows_no_data = op.has(self.ir, Traits::ELEMENTWISE) && !self.has_a_firm_layout(op.operands(self.ir));
         for result in results {
-            let is_wasteful = |this: &mut Self, layout| {
-                op.opcode(this.ir) == Opcode::Broadcast && this.has_idle_threads(result, layout)
-            };
-            self.natural[result] = natural.map(|layout| match is_wasteful(self, layout) {
-                true => self.plain_with(result, layout.cta_layout(self.ir)),
-                false => layout,
-            });
+            let is_broadcast = op.opcode(self.ir) == Opcode::Broadcast;
+            let wasteful = natural.filter(|&layout| is_broadcast && self.has_idle_threads(result, layout));
+            self.natural[result] = wasteful.map(|it| self.plain_with(result, it.cta_layout(self.ir))).or(natural);
+            self.is_makeshift[result] = wasteful.is_some() || follows_no_data;
         }
     }
 
@@ -75,7 +73,9 @@ impl Solver<'_> {
     /// The natural layout of one operand of `op` to which the others come most cheaply.
     pub(super) fn agreed(&mut self, op: Op) -> Option<Encoding> {
         let operands = self.tensors(op.operands(self.ir));
-        let mut candidates: Encodings = operands.iter().filter_map(|&operand| self.natural[operand]).collect();
+        let has_firm = self.has_a_firm_layout(&operands);
+        let proposers = operands.iter().filter(|&&operand| !(has_firm && self.is_makeshift[operand]));
+        let mut candidates: Encodings = proposers.filter_map(|&operand| self.natural[operand]).collect();
         candidates.dedup();
         if candidates.len() < 2 {
             return candidates.pop();
@@ -87,6 +87,10 @@ impl Solver<'_> {
         };
         let costs = candidates.into_iter().map(|candidate| (total(candidate), candidate));
         costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    }
+
+    fn has_a_firm_layout(&self, values: &[Value]) -> bool {
+        values.iter().any(|&value| self.natural[value].is_some() && !self.is_makeshift[value])
     }
 
     /// Whether threads hold copies while each holds several elements.

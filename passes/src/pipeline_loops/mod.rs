@@ -72,7 +72,12 @@ pub(crate) fn stages_of(ir: &Ir, for_op: For, num_stages: u32) -> u32 {
     for_op.get(ir, LOOP_STAGES).unwrap_or(num_stages)
 }
 
-/// Whether `load` is one that pipelining may turn into a copy.
+/// Whether `op` is a loop that is pipelined if there are stages for it.
+pub(crate) fn may_pipeline(ir: &Ir, op: Op) -> bool {
+    op.view(ir).is_some_and(|for_op| obstacle(ir, for_op, MAX_STAGES).is_none())
+}
+
+/// Whether `load` is one that pipelining its loop may turn into a copy.
 pub(crate) fn may_stage(ir: &Ir, axis: &AxisAnalysis, load: Load) -> bool {
     let Some(for_op) = load.parent(ir).and_then(|parent| parent.view::<For>(ir)) else { return false };
     // A vector of scales is not worth the barriers of a copy in a loop that has none otherwise.
