@@ -138,4 +138,17 @@ impl For {
             _ => None,
         }
     }
+
+    /// The number of iterations, if the bounds tell it.
+    pub fn trip_count(self, ir: &Ir) -> Option<u64> {
+        if self.lower(ir) == self.upper(ir) {
+            return Some(0);
+        }
+        let (lower, upper) = (self.lower(ir).constant_int(ir)?, self.upper(ir).constant_int(ir)?);
+        if upper <= lower {
+            return Some(0);
+        }
+        let step = self.step(ir).constant_int(ir).filter(|&step| step > 0)?;
+        Some(upper.abs_diff(lower).div_ceil(step as u64))
+    }
 }

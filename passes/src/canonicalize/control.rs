@@ -1,7 +1,7 @@
 //! Control flow whose course is known, and values that pass through it unchanged.
 
 use warploom_dialect::ops::{For, If};
-use warploom_dialect::{Ir, Op, OpView, Opcode, Value, Values};
+use warploom_dialect::{Op, OpView, Opcode, Value, Values};
 
 use crate::rewrite::Rewriter;
 
@@ -32,22 +32,9 @@ fn conditional(rewriter: &mut Rewriter<'_>, op: If) {
     }
 }
 
-/// The number of iterations, if the bounds tell it.
-fn trip_count(ir: &Ir, op: For) -> Option<u64> {
-    if op.lower(ir) == op.upper(ir) {
-        return Some(0);
-    }
-    let (lower, upper) = (op.lower(ir).constant_int(ir)?, op.upper(ir).constant_int(ir)?);
-    if upper <= lower {
-        return Some(0);
-    }
-    let step = op.step(ir).constant_int(ir).filter(|&step| step > 0)?;
-    Some(upper.abs_diff(lower).div_ceil(step as u64))
-}
-
 fn counted_loop(rewriter: &mut Rewriter<'_>, op: For) {
     let ir = rewriter.ir();
-    match trip_count(ir, op) {
+    match op.trip_count(ir) {
         Some(0) => rewriter.replace(*op, &Values::from(op.inits(ir))),
         Some(1) => {
             let args: Values = [op.lower(ir)].iter().chain(op.inits(ir)).copied().collect();

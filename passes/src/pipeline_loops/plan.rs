@@ -16,9 +16,12 @@ use crate::tma;
 #[derive(Debug)]
 pub struct Plan {
     pub for_op: For,
+    /// Less those whose slots the loop is too short to fill.
     pub stages: u32,
     /// Slots in each ring.
     pub slots: u32,
+    /// How many iterations ahead the copies run.
+    pub distance: u32,
     pub loads: Vec<Staged>,
     pub producer: Producer,
     /// The dots that are still running when the next iteration starts.
@@ -75,7 +78,9 @@ impl Plan {
         loads.retain(|staged| !all.contains(staged.load));
 
         // A slot that `wgmma` reads is busy for the whole iteration, and one that is read into registers is not.
-        let slots = if loads.iter().any(|staged| staged.direct.is_some()) { stages } else { stages - 1 };
+        let wanted = if loads.iter().any(|staged| staged.direct.is_some()) { stages } else { stages - 1 };
+        let trips = for_op.trip_count(ir).map_or(stages, |trips| trips.clamp(1, stages.into()) as u32);
+        let (slots, distance) = (wanted.min(trips), trips.min(stages - 1));
         while bytes_needed(ir, for_op, &loads, slots) > target.shared_memory.into() {
             let Some(optional) = loads.iter().rposition(|staged| !staged.is_operand(ir)) else { break };
             decline(ir, loads.remove(optional).load, "its buffers would not fit in shared memory");
@@ -88,7 +93,7 @@ impl Plan {
         loads.iter().for_each(|staged| producer.extend(&staged.producer));
         let overlapped =
             overlap::find(ir, for_op, &loads.iter().filter_map(|staged| staged.direct).collect::<Vec<_>>(), stages);
-        Some(Self { for_op, stages, slots, loads, producer, overlapped })
+        Some(Self { for_op, stages: stages - (wanted - slots), slots, distance, loads, producer, overlapped })
     }
 
     pub fn has_thread_copies(&self) -> bool {
@@ -101,9 +106,9 @@ impl Plan {
         fetched.map(|staged| tma::bytes_in_one_block(ir, staged.load.result(ir).ty(ir)) as u32).sum()
     }
 
-    /// How many iterations ahead the copies run.
-    pub fn distance(&self) -> u32 {
-        self.stages - 1
+    /// Whether the loop has more iterations than those whose copies start in front of it.
+    pub fn refills(&self, ir: &Ir) -> bool {
+        self.for_op.trip_count(ir).is_none_or(|trips| trips > self.distance.into())
     }
 }
 

@@ -25,28 +25,36 @@ pub fn apply(ir: &mut Ir, plan: &Plan) {
     let b = &mut Builder::before(ir, *for_op);
     let storage = Storage::allocate(b, plan);
     let mut state = plan.producer.first_state(b, for_op);
-    for stage in 0..plan.distance() {
+    for stage in 0..plan.distance {
         let slot = b.int(Type::I32, stage.into());
         state = storage.fill(b, plan, slot, &state);
     }
-    let initial = [0, plan.distance() % plan.slots, 0].map(|number| b.int(Type::I32, number.into()));
+    let initial = [0, plan.distance % plan.slots, 0].map(|number| b.int(Type::I32, number.into()));
     let [read_slot, write_slot, phase] = initial.map(|value| for_op.carry(ir, value).0);
+    // The addresses in a single slot are then the same in each iteration.
+    let in_ring = |counter: Value| if plan.slots == 1 { initial[0] } else { counter };
     let carried: Values = state.values().into_iter().map(|value| for_op.carry(ir, value).0).collect();
 
     let top = &mut Builder::new(ir, Position::Start(for_op.body(ir)), for_op.location(ir));
-    let token = plan.has_thread_copies().then(|| AsyncWait::build(top, Type::TOKEN, &[], plan.distance() - 1));
+    let token = plan.has_thread_copies().then(|| AsyncWait::build(top, Type::TOKEN, &[], plan.distance - 1));
     if let Some(barriers) = storage.barriers {
         let barrier = barriers.slot(top, read_slot);
         WaitBarrier::build(top, barrier, phase, None, &[]);
     }
-    let slots: Vec<Value> = storage.rings.iter().map(|&ring| rings::slot(top, ring, read_slot)).collect();
+    let slots: Vec<Value> = storage.rings.iter().map(|&ring| rings::slot(top, ring, in_ring(read_slot))).collect();
     let after_wait = top.position;
 
     let position = first_free_position(ir, plan, after_wait);
     let b = &mut Builder::new(ir, position, for_op.location(ir));
-    let next = storage.fill(b, plan, write_slot, &State::from_values(&carried));
+    let mut next = State::from_values(&carried);
+    if plan.refills(b.ir) {
+        next = storage.fill(b, plan, in_ring(write_slot), &next);
+    } else if plan.has_thread_copies() {
+        // The wait counts groups, so each iteration still ends one.
+        AsyncCommit::build(b, Type::TOKEN, &[]);
+    }
     let (next_read, wraps) = rings::next_index(b, read_slot, plan.slots);
-    let next_write = if plan.slots > plan.distance() { read_slot } else { next_read };
+    let next_write = if plan.slots > plan.distance { read_slot } else { next_read };
     let flip = b.cast(Opcode::ExtUI, wraps, Type::I32);
     let counters = [(read_slot, next_read), (write_slot, next_write), (phase, b.binary(Opcode::XorI, phase, flip))];
     for (carried, next) in carried.into_iter().zip(next.values()).chain(counters) {
@@ -68,7 +76,7 @@ fn first_free_position(ir: &mut Ir, plan: &Plan, after_wait: Position) -> Positi
             overlap::start(ir, plan.for_op, &plan.overlapped);
             end
         }
-        slots if slots > plan.distance() && !tensor_memory::may_overlap(ir, plan.for_op) => {
+        slots if slots > plan.distance && !tensor_memory::may_overlap(ir, plan.for_op) => {
             early_dot(ir, plan).map_or(after_wait, Position::After)
         }
         // With deeper rings the copies can wait, which lets reads and dots interleave and keeps fewer registers live.
