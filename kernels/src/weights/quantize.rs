@@ -132,6 +132,10 @@ fn fit(parts: &mut Parts, scaling: Scaling, spans: &[(f32, f32)]) -> Result<()> 
         tensor_scale = (spans.par_iter().map(ideal).reduce(|| 0.0, f32::max) / TOP_SCALE).max(f32::MIN_POSITIVE);
         parts.tensor_scales.push(tensor_scale);
     }
+    let largest = spans.par_iter().map(ideal).reduce(|| 0.0, f32::max) / tensor_scale;
+    if scaling.ty != ScaleType::E8M0 && largest < 1.0 && (scaling.ty.round(largest) - largest).abs() > largest / 8.0 {
+        return Err(Error::new(format!("scales of at most {largest:e} underflow {}; use f32 scales", parts.format)));
+    }
     let choose = |span: &(f32, f32)| {
         let (wanted, low) = (ideal(span) / tensor_scale, widened(*span).0 / tensor_scale);
         let saturates = scaling.ty == ScaleType::E4M3 && wanted > TOP_SCALE * 1.0625;

@@ -94,6 +94,31 @@ fn what_is_unclear_or_wrong_is_said() {
 }
 
 #[test]
+fn a_layer_must_be_what_its_configuration_says() {
+    let in_two_groups = |config: &str| {
+        let tensors = [
+            ("l.qweight", Dtype::I32, &[8, 8][..], &[0x99; 256][..]),
+            ("l.qzeros", Dtype::I32, &[2, 1], &[0; 8]),
+            ("l.scales", Dtype::F32, &[2, 8], &f32_bytes(&[1.0; 16])),
+        ];
+        Model::of(&tensors).with_config(config).load("l")
+    };
+    assert_refused(
+        in_two_groups(r#"{"group_size": 16}"#),
+        "2 groups for 64 columns, and config.json says groups of [16]",
+    );
+    assert_refused(in_two_groups(r#"{"bits": 8}"#), "zeros of 4 bits, and config.json says [8]");
+    assert_refused(in_two_groups(r#"{"desc_act": true}"#), "tensor \"l.g_idx\": it is missing");
+    let rotated = r#"{"transform_config": {"config_groups": {"v": {"apply": [{"location": "input"}]}}}}"#;
+    assert_refused(in_two_groups(rotated), "do that to the activations yourself, and say --format gptq");
+    let with_exceptions = r#"{"group_size": 16, "bits": 8, "dynamic": {"+:l": {"group_size": 32, "bits": 4}}}"#;
+    let from_python = r#"{"limits": [-Infinity, NaN], "note": "\"NaN", "group_size": 32}"#;
+    for config in [with_exceptions, from_python] {
+        assert_eq!(in_two_groups(config).unwrap().ty().format.group(), Some(32));
+    }
+}
+
+#[test]
 fn fp8_blocks_may_be_partial() {
     let one_and_a_half = [0x3c; 129 * 130];
     let model = |shape: &[usize]| {

@@ -120,3 +120,11 @@ fn parts_have_the_weights_of_the_whole() {
     let stack = quantize(&Format::nvfp4(), Shape { matrices: 3, rows: 2, columns: 32 }, &random_floats(192)).unwrap();
     assert_eq!(stack.matrices(1..2).unwrap().dequantize(), stack.dequantize()[64..128]);
 }
+
+#[test]
+fn weights_that_their_scales_would_lose_are_refused() {
+    let format = |ty| Format::scaled(Code::Signed(8), Group::Of(64), ty, Zeros::None);
+    assert_refused(quantize(&format(ScaleType::F16), Shape::matrix(1, 64), &[1e-7; 64]), "underflow");
+    let kept = quantize(&format(ScaleType::F32), Shape::matrix(1, 64), &[1e-7; 64]).unwrap().dequantize();
+    assert!((kept[0] - 1e-7).abs() < 1e-12);
+}

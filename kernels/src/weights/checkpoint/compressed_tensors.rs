@@ -5,7 +5,7 @@ use safetensors::Dtype;
 use super::integers::{Affine, apply_group_index, column_of_words};
 use super::{Layer, Tensor, group_size, scaled_floats};
 use crate::weights::strips::field;
-use crate::weights::{Result, Shape, Weights, spread};
+use crate::weights::{Error, Result, Shape, Weights, spread};
 
 pub fn load(layer: &Layer<'_>) -> Result<Weights> {
     match layer.find("weight_packed").map(|packed| packed.dtype) {
@@ -37,12 +37,15 @@ fn load_integers(layer: &Layer<'_>, part: &str) -> Result<Weights> {
     let middle = (1 << (bits - 1)) as f32;
     let zeros = match layer.find("weight_zero_point") {
         Some(zeros) => read_zeros(zeros, rows, groups, bits)?,
+        None if layer.config()?.is_asymmetric() => {
+            let why = "it is missing, and config.json says that the weights are not symmetric";
+            return Err(Error::in_tensor(&layer.name("weight_zero_point"), why));
+        }
         None => vec![middle; values.len()],
     };
     // A layer that was never reordered may keep the index that it started with, which is all -1.
     let index = layer.find("weight_g_idx").filter(|index| index.bytes.iter().any(|&byte| byte != 0xff));
-    let stated = layer.config()?.scheme_sizes("group_size");
-    let group = if index.is_some() { 1 } else { group_size(scales, groups, columns, &stated)? };
+    let group = if index.is_some() { 1 } else { group_size(scales, groups, columns, layer.config()?)? };
     let (mut parts, flip) = Affine { bits, shape, scales: (ty, values), zeros }.into_parts(group);
     index.map_or(Ok(()), |index| apply_group_index(&mut parts, index))?;
 
@@ -63,7 +66,7 @@ fn packed_shape(layer: &Layer<'_>, codes: Tensor<'_>) -> Result<(usize, usize)> 
     let disagree = || stated.error(format!("it says {sizes:?}, which \"{}\" of {:?} is not", codes.name, codes.shape));
     let columns = columns.ok_or_else(disagree)?;
     let mut widths: Vec<usize> = (1..=8).filter(|bits| (columns * bits).div_ceil(32) == words).collect();
-    let configured = layer.config()?.scheme_sizes("num_bits");
+    let configured = layer.config()?.sizes("num_bits");
     if !configured.is_empty() {
         widths.retain(|bits| configured.contains(bits));
     }

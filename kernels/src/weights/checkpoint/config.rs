@@ -1,8 +1,10 @@
 //! What the configuration beside a checkpoint says of its quantization.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::{fs, io};
 
+use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
 use crate::weights::{Error, Result};
@@ -24,9 +26,31 @@ impl Config {
         self.0[key].as_str().map(str::to_lowercase)
     }
 
-    /// The size of a GPTQ or AWQ group, unless single layers have their own.
-    pub fn group_size(&self) -> Option<usize> {
-        size(&self.0["group_size"])
+    pub fn flag(&self, key: &str) -> bool {
+        self.0[key] == true
+    }
+
+    /// The values of a setting, for GPTQ and AWQ or among the weight schemes of compressed-tensors.
+    pub fn sizes(&self, key: &str) -> Vec<usize> {
+        self.schemes().chain([&self.0]).filter_map(|settings| size(&settings[key])).collect()
+    }
+
+    /// Whether it gives values for a setting, and every layer must have one of them.
+    pub fn prescribes(&self, key: &str) -> bool {
+        let has_exceptions = |name| self.0[name].as_object().is_some_and(|layers| !layers.is_empty());
+        !self.sizes(key).is_empty() && !["dynamic", "extra_config"].into_iter().any(has_exceptions)
+    }
+
+    /// Whether every layer of compressed-tensors has zeros.
+    pub fn is_asymmetric(&self) -> bool {
+        self.schemes().next().is_some() && self.schemes().all(|scheme| scheme["symmetric"] == false)
+    }
+
+    /// Whether compressed-tensors rotates what goes into some layers, or comes out of them, as the model runs.
+    pub fn has_transforms(&self) -> bool {
+        let groups = groups_of(&self.0["transform_config"]);
+        let mut uses = groups.filter_map(|group| group["apply"].as_array()).flatten();
+        uses.any(|transform| matches!(transform["location"].as_str(), Some("input" | "output")))
     }
 
     /// The rows and columns of a block of fp8 weights.
@@ -35,18 +59,13 @@ impl Config {
         blocks.filter_map(|block| Some([size(&block[0])?, size(&block[1])?])).next()
     }
 
-    /// The values of a setting among the weight schemes of compressed-tensors.
-    pub fn scheme_sizes(&self, key: &str) -> Vec<usize> {
-        self.schemes().filter_map(|scheme| size(&scheme[key])).collect()
-    }
-
     fn schemes(&self) -> impl Iterator<Item = &Value> {
-        self.0["config_groups"]
-            .as_object()
-            .into_iter()
-            .flat_map(|groups| groups.values())
-            .map(|group| &group["weights"])
+        groups_of(&self.0).map(|group| &group["weights"])
     }
+}
+
+fn groups_of(config: &Value) -> impl Iterator<Item = &Value> {
+    config["config_groups"].as_object().into_iter().flat_map(|groups| groups.values())
 }
 
 pub fn size(value: &Value) -> Option<usize> {
@@ -55,9 +74,15 @@ pub fn size(value: &Value) -> Option<usize> {
 
 fn read_json(folder: &Path, name: &str) -> Result<Value> {
     let broken = |cause: &dyn std::fmt::Display| Error::new(format!("cannot read the {name} beside it: {cause}"));
-    match fs::read(folder.join(name)) {
-        Ok(bytes) => serde_json::from_slice(&bytes).map_err(|cause| broken(&cause)),
+    match fs::read_to_string(folder.join(name)) {
+        Ok(text) => serde_json::from_str(&without_infinities(&text)).map_err(|cause| broken(&cause)),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Value::Null),
         Err(cause) => Err(broken(&cause)),
     }
+}
+
+/// Python writes numbers that JSON does not have. They become null, outside strings.
+fn without_infinities(text: &str) -> Cow<'_, str> {
+    let string_or_number = Regex::new(r#"("(?:\\.|[^"\\])*")|-?Infinity|NaN"#).expect("the pattern is valid");
+    string_or_number.replace_all(text, |found: &Captures<'_>| found.get(1).map_or("null", |it| it.as_str()).to_owned())
 }

@@ -36,6 +36,18 @@ pub fn load(layer: &Layer<'_>, convention: Convention) -> Result<Weights> {
     let bits = fitting.or_else(|| widths().next()).ok_or_else(|| {
         zeros.error(format!("{zero_words} words do not hold the zeros of {rows} rows in 2 to 8 bits"))
     })?;
+    let config = layer.config()?;
+    if config.prescribes("bits") && !config.sizes("bits").contains(&bits) {
+        return Err(
+            zeros.error(format!("it has zeros of {bits} bits, and config.json says {:?}", config.sizes("bits")))
+        );
+    }
+    if index.is_none() && groups > 1 && config.flag("desc_act") && !config.flag("static_groups") {
+        return Err(Error::in_tensor(
+            &layer.name("g_idx"),
+            "it is missing, and config.json says desc_act, which needs it",
+        ));
+    }
     let shape = Shape::matrix(rows, length.filter(|_| fitting.is_some()).unwrap_or(words * 32 / bits));
     shape.check().map_err(|cause| codes.error(cause))?;
 
@@ -47,8 +59,7 @@ pub fn load(layer: &Layer<'_>, convention: Convention) -> Result<Weights> {
     let (ty, values) = scales.scales()?;
     let by_rows = by_row(rows, groups, |group, row| values[group * rows + row]);
     let affine = Affine { bits, shape, scales: (ty, by_rows), zeros: by_row(rows, groups, zero) };
-    let stated = layer.config()?.group_size();
-    let group = if index.is_some() { 1 } else { group_size(scales, groups, shape.columns, stated.as_slice())? };
+    let group = if index.is_some() { 1 } else { group_size(scales, groups, shape.columns, config)? };
     let (mut parts, flip) = affine.into_parts(group);
     index.map_or(Ok(()), |index| apply_group_index(&mut parts, index))?;
 
@@ -82,7 +93,7 @@ pub fn load_awq(layer: &Layer<'_>) -> Result<Weights> {
         scales: (ty, by_row(shape.rows, groups, |group, row| values[group * shape.rows + row])),
         zeros: by_row(shape.rows, groups, |group, row| nibble(zeros.bytes, group, row).into()),
     };
-    let (parts, _) = affine.into_parts(group_size(scales, groups, columns, config.group_size().as_slice())?);
+    let (parts, _) = affine.into_parts(group_size(scales, groups, columns, config)?);
     Weights::assemble(&parts, layer.packing, |strip| {
         for column in 0..columns {
             let rows = strip.rows.clone();

@@ -101,6 +101,9 @@ impl Checkpoint {
         let floats = || Error::new(format!("the layer \"{layer}\" is not quantized; `warploom pack` quantizes it"));
         let convention = options.convention.map_or_else(|| self.detect(layer)?.ok_or_else(floats), Ok)?;
         let layer = &self.layer(layer, options.packing);
+        if options.convention.is_none() && convention != Convention::Packed {
+            layer.check_activations(convention)?;
+        }
         let weights = match convention {
             Convention::Gptq | Convention::GptqV2 => gptq::load(layer, convention),
             Convention::Awq => gptq::load_awq(layer),
@@ -183,6 +186,20 @@ impl<'a> Layer<'a> {
         self.checkpoint.config.as_ref().map_err(Error::clone)
     }
 
+    /// Some checkpoints expect the activations to be changed on their way, which is left to a caller who knows of it.
+    fn check_activations(&self, convention: Convention) -> Result<()> {
+        let way_out = format!("do that to the activations yourself, and say --format {convention}");
+        if let Some(scale) = self.find("pre_quant_scale") {
+            return Err(scale.error(format!("it multiplies each input of the layer; {way_out}")));
+        }
+        match self.config() {
+            Ok(config) if config.has_transforms() => Err(Error::new(format!(
+                "config.json has transforms that rotate the inputs or outputs of layers; {way_out}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// The names that are most like the prefix.
     fn listing(&self) -> String {
         const SHOWN: usize = 6;
@@ -219,14 +236,17 @@ fn stack_shape(tensor: Tensor<'_>, inner: usize) -> Result<Shape> {
     shape.check().map(|()| shape).map_err(|cause| tensor.error(cause))
 }
 
-/// The size of each of `groups` in a row, of which the last may be shorter. `stated` are the configuration's sizes.
-fn group_size(scales: Tensor<'_>, groups: usize, columns: usize, stated: &[usize]) -> Result<usize> {
+/// The size of each of `groups` in a row, of which the last may be shorter.
+fn group_size(scales: Tensor<'_>, groups: usize, columns: usize, config: &Config) -> Result<usize> {
+    let stated = config.sizes("group_size");
     let fits = |size: &usize| columns.div_ceil(*size) == groups;
     let (even, round) = (Some(columns / groups).filter(|size| size * groups == columns), columns.div_ceil(groups));
     let refuse =
         |why: String| Err(scales.error(format!("{why}; put a config.json with its group_size beside the file")));
     match (stated.iter().copied().find(fits), even, Some(round.next_power_of_two()).filter(fits)) {
         (Some(size), ..) => Ok(size),
+        _ if groups > 1 && config.prescribes("group_size") => Err(scales
+            .error(format!("it has {groups} groups for {columns} columns, and config.json says groups of {stated:?}"))),
         (_, Some(even), Some(round)) if groups > 1 && even != round => {
             refuse(format!("{groups} groups in {columns} columns may be of {even} or of {round}"))
         }

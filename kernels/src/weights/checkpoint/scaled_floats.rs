@@ -58,7 +58,7 @@ pub fn load_bytes(layer: &Layer<'_>, scale_part: &str) -> Result<Weights> {
                 scales.shape
             )));
         }
-        _ => [rows / down, group_size(scales, across, columns, &config.scheme_sizes("group_size"))?],
+        _ => [rows / down, group_size(scales, across, columns, config)?],
     };
     let format = Format::scaled(code, if across == 1 { Group::Channel } else { Group::Of(width) }, ty, Zeros::None);
     let by_row = (0..rows).flat_map(|row| &values[row / height * across..][..across]).copied().collect();

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use safetensors::Dtype;
 use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
 use warploom_kernels::{DType, MAX_SIZE, Matrix};
-use warploom_tools::failure::{Failure, InFile, Result};
+use warploom_tools::failure::{InFile, Result};
 use warploom_tools::files;
 
 const DTYPES: [(Dtype, DType); 11] = [
@@ -45,8 +45,7 @@ impl Named {
 /// The file must have each of `required`, and nothing beyond those and `optional`.
 pub fn read(path: &Path, required: &[&str], optional: &[&str]) -> Result<BTreeMap<String, Named>> {
     let bytes = files::read(path)?;
-    let file = SafeTensors::deserialize(&bytes)
-        .map_err(|cause| Failure::at(path.display(), format_args!("not a sound safetensors file: {cause}")))?;
+    let file = crate::tensors::parse(path, &bytes)?;
     let mut names = file.names();
     names.sort_unstable();
     if let Some(missing) = required.iter().find(|name| !names.contains(name)) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use warploom_lowering::launch::Argument;
 use warploom_tools::failure::{Failure, InFile, Result};
 use warploom_tools::files;
@@ -28,11 +28,22 @@ pub fn arguments(tensors: &mut [Tensor]) -> Vec<Argument<'_>> {
     tensors.iter_mut().map(Tensor::as_argument).collect()
 }
 
+pub fn parse<'a>(path: &Path, bytes: &'a [u8]) -> Result<SafeTensors<'a>> {
+    SafeTensors::deserialize(bytes).map_err(|cause| {
+        let cause = match cause {
+            SafeTensorError::MetadataIncompleteBuffer => {
+                "its length is not what its header says; it may have been cut off".into()
+            }
+            other => other.to_string(),
+        };
+        Failure::at(path.display(), format_args!("not a sound safetensors file: {cause}"))
+    })
+}
+
 /// The tensors "0", "1", ... in order.
 pub fn read(path: &Path) -> Result<Vec<Tensor>> {
     let bytes = files::read(path)?;
-    let file = SafeTensors::deserialize(&bytes)
-        .map_err(|cause| Failure::at(path.display(), format_args!("not a sound safetensors file: {cause}")))?;
+    let file = parse(path, &bytes)?;
     let tensor = |position: usize| -> Result<Tensor, String> {
         let view = file.tensor(&position.to_string()).map_err(|_| {
             let mut names = file.names();
