@@ -5,6 +5,7 @@ use super::{Gating, Grouped};
 use crate::dsl::{Kernel, Val};
 use crate::gemm::Lines;
 use crate::linear::decoder::power_of_two;
+use crate::weights::UNIT;
 use crate::{DType, Matrix};
 
 /// The least step of tensor cores along K, for 8-bit operands.
@@ -33,7 +34,12 @@ impl Blocks {
     pub fn of(problem: &Grouped, name: &'static str, matrix: Matrix) -> Option<Self> {
         let (matrix, is_of_x) = (along_k(name, matrix), name.starts_with('x'));
         let height = block_size(matrix.rows, if is_of_x { problem.x.rows } else { problem.w.shape()[1] })?;
-        let depth = block_size(matrix.columns, problem.x.columns)?;
+        // With no K, no value is read.
+        let depth = if matrix.columns == 0 && problem.x.columns == 0 {
+            Some(UNIT as u32)
+        } else {
+            block_size(matrix.columns, problem.x.columns)?
+        };
         let divides_halves =
             |height| problem.gating() != Some(Gating::Halves) || problem.width().is_multiple_of(height);
         let holds_tiles = !is_of_x && height.is_some_and(|height| height > 1 && divides_halves(height));

@@ -146,7 +146,10 @@ impl<'k> Factor<'k> {
         let dtype = if offset.iter().chain(&scale).all(is_held) { operand } else { DType::F32 };
         if let Some(offset) = offset {
             values = values.to(dtype) - offset.to(dtype);
-            values = columns.mask.filter(|_| self.ends_in_zeros).map_or(values, |mask| mask.row().select(values, 0));
+            // What does not exist stays zero: columns past K, and rows that an index leaves out.
+            let rows = strip.lines.mask.filter(|_| self.tiles.is_none()).map(Val::column);
+            let masks = [columns.mask.map(Val::row), rows].into_iter().flatten().filter(|_| self.ends_in_zeros);
+            values = masks.fold(values, |values, mask| mask.select(values, 0));
         }
         scale.map_or(values, |scale| values.to(dtype) * scale_as(scale, dtype)).to(operand)
     }

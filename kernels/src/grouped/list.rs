@@ -86,7 +86,8 @@ impl Lists {
         let (name, list) = (NAMES[slot], &self.lists[slot]);
         let (is_factor, is_of_x) = (slot < FACTORS, name.starts_with('x'));
         let Some(&first) = list.iter().flatten().next() else { return Ok(None) };
-        let most = |size: fn(&Matrix) -> u32| list.iter().flatten().map(size).max().unwrap_or(0);
+        let most =
+            |size: fn(&Matrix) -> u32| list.iter().flatten().map(size).filter(|&size| size != 1).max().unwrap_or(1);
         let (rows, columns) = (most(|matrix| matrix.rows), most(|matrix| matrix.columns));
         let order = list.iter().flatten().find(|matrix| !matrix.is_empty()).map_or(Order::RowMajor, |it| it.order);
         let mut alignment = if is_factor { VECTOR_BYTES } else { first.dtype.bytes() };

@@ -162,6 +162,8 @@ pub fn variants() -> Vec<Case> {
         ragged(blocks.clone()),
         ragged(gated(blocks.clone(), Swiglu::new(Halves))),
         ragged(Grouped { x_scale: stack(F32, 1, 9, 2), ..blocks }).routed(Scatter::Store),
+        ragged(Grouped { x_offset: stack(I8, 1, 1, 1), ..product(sizes, I8, I8, F32) }).routed(Scatter::Store),
+        Case::of_lists(lists(Operator::Mxfp4, None, &[3, 2], [24, 0])),
         ragged(Grouped { bias: stack(BF16, 1, 1, 40), ..product([4, ROWS, 40, 0], BF16, BF16, BF16) }),
         packed(&int4(Zeros::None), wide, I8, &ENDS).map(|it| Grouped { x_scale: stack(F32, 1, ROWS, 1), ..it }),
         packed(&Format::nvfp4(), sizes, E4M3, &ENDS),

@@ -33,6 +33,15 @@ fn extreme_magnitudes(machine: Machine<'_>) {
         product.parts.scales.iter_mut().for_each(|scale| *scale = ty.round(*scale * factor));
         product.check(machine)
     });
+    // The largest code less its zero is beyond f16, and the weight is not.
+    for group in [Group::Of(64), Group::Channel] {
+        let mut product =
+            Product::new(Format::scaled(Code::E5M2, group, ScaleType::F32, Zeros::Original), DType::F16, [3, 16, 128]);
+        product.codes.iter_mut().step_by(3).for_each(|code| *code = 0x7b);
+        product.parts.zeros.fill(-16384.0);
+        product.parts.scales.fill(2f32.powi(-18));
+        product.check(machine).unwrap();
+    }
 }
 
 fn f32_accuracy(machine: Machine<'_>, sizes: [u32; 3]) {

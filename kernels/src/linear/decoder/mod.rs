@@ -129,6 +129,16 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// A code less its zero is taken 2^headroom times too small, where it could otherwise overflow f16.
+    fn headroom(&self) -> i32 {
+        let format = &self.weights.format;
+        if self.operand == DType::F16 && format.zeros() == Zeros::Original && format.code.magnitude() > 1024.0 {
+            2
+        } else {
+            0
+        }
+    }
+
     /// What its code depends on, beside its parameters.
     pub fn key(&self) -> String {
         let WeightType { format, packing, .. } = self.weights;
@@ -240,8 +250,8 @@ impl<'a, 'k> BoundDecoder<'a, 'k> {
         if let Some(scales) = self.scales.as_ref().filter(|_| decoder.scales_at == ScalesAt::End) {
             sums = sums * self.scale_values(scales.first(matrix, row), 1.0);
         }
-        if decoder.shift() != 0 {
-            sums = sums * f64::from(-decoder.shift()).exp2();
+        if decoder.shift() != decoder.headroom() {
+            sums = sums * f64::from(decoder.headroom() - decoder.shift()).exp2();
         }
         let late = self.tensor_scales.filter(|_| decoder.sums != DType::F16);
         late.map_or(sums, |scales| sums * (scales + matrix).load())
@@ -293,7 +303,12 @@ impl<'a, 'k> BoundDecoder<'a, 'k> {
             }
         };
         if let Some(zeros) = zeros(Zeros::Original) {
-            weights = weights - zeros.spread(at).to(operand);
+            weights = match decoder.headroom() {
+                0 => weights - zeros.spread(at).to(operand),
+                bits => {
+                    ((weights.to(DType::F32) - zeros.spread(at).to(DType::F32)) * f64::from(-bits).exp2()).to(operand)
+                }
+            };
         }
         let Some(scales) = self.scales.as_ref().filter(|_| decoder.scales_weights()) else { return weights };
         let scales = self.factors(scales, at, exponent);
