@@ -260,3 +260,12 @@ fn an_atomic_behind_all_loads_keeps_the_producer_and_takes_stores_from_the_copy_
     pipeline::run(&mut ir, &hopper(), &mut remarks).unwrap();
     assert!(remarks.iter().any(|remark| remark.message.contains("no load may overtake that")));
 }
+
+/// Or `ptxas` serialises narrow dots (its C7514).
+#[test]
+fn the_last_dot_is_waited_for_before_the_loops_paths_meet() {
+    let ptx = Kernel::new([64, 64], PLAIN, hopper()).lowered.ptx;
+    let behind = ptx.lines().skip_while(|line| !line.contains("wgmma.wait_group.sync.aligned 1"));
+    let mut exit = behind.skip_while(|line| !line.contains(" bra "));
+    assert_eq!(exit.nth(1).map(str::trim), Some("wgmma.wait_group.sync.aligned 0;"));
+}

@@ -138,7 +138,6 @@ impl<'a> Plan<'a> {
 
         let sums = self.decoder.map_or(problem.sums(), |decoder| decoder.sums);
         let main_loop = MainLoop { tiling, sums, precision: Precision::Exact, accumulation: problem.accumulation };
-        // K is part of the code. If the loop might not run, ptxas can serialize a narrow tile's `wgmma` (its C7514).
         let (steps, x) = (k.int(0)..k.int(problem.x.columns.div_ceil(tiling.tile_k)), x.reader(rows));
         let sums = match w {
             Weights::Plain(w) => {

@@ -46,6 +46,10 @@ impl Lowerer<'_> {
         self.assign(&variables, yielded);
         self.f.assign(&[counter], &[next]);
         self.f.emit_if(again, Inst::Branch(head));
+        // Where this path meets that of no trips, `ptxas` may copy a running accumulator, and then serialises the dots.
+        if op.outs(ir).iter().flat_map(|out| out.users(ir)).any(|user| user.opcode(ir) == Opcode::WarpGroupDotWait) {
+            self.f.emit(Inst::WgmmaWait { pending: 0 });
+        }
         self.f.emit(Inst::Label(end));
         self.f.close_scope();
         self.bind(op.outs(ir), &variables);

@@ -47,7 +47,7 @@ fn both_parts_of_a_tile_run_on_into_the_next_step() {
     let kernel = cpu::compile(&program, hopper().target).unwrap();
     let waits: Vec<_> =
         kernel.ptx.lines().filter_map(|line| line.split("wgmma.wait_group.sync.aligned ").nth(1)).collect();
-    assert_eq!((waits, kernel.launch.tensor_maps.len()), (vec!["2;", "0;"], 5));
+    assert_eq!((waits, kernel.launch.tensor_maps.len()), (vec!["2;", "0;", "0;"], 5));
 }
 
 #[test]
