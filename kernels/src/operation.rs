@@ -133,8 +133,7 @@ pub struct Launch {
     pub grid: [u32; 3],
     /// One for each parameter of the kernel.
     pub arguments: Vec<Argument>,
-    /// Whether only a call that has no counters needs it.
-    pub replaces_counters: bool,
+    pub only_without_counters: bool,
 }
 
 /// The addresses of a call's memory beside its operands.

@@ -94,7 +94,7 @@ impl Parameters {
 
     pub fn launch(&self, program: usize, grid: [u32; 3]) -> Launch {
         let arguments = self.0.iter().map(|parameter| parameter.argument).collect();
-        Launch { program, grid, arguments, replaces_counters: false }
+        Launch { program, grid, arguments, only_without_counters: false }
     }
 }
 

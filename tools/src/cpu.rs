@@ -47,7 +47,7 @@ pub fn run<O: Operation>(
     let programs = operation.programs(config, device);
     let workspace = filled("the workspace", operation.workspace_bytes(config, device), POISON)?;
     let mut memory = Memory { operands, buffers, workspace, counters: vec![0; 4 * COUNTERS as usize] };
-    for launch in launches.iter().filter(|launch| !launch.replaces_counters) {
+    for launch in launches.iter().filter(|launch| !launch.only_without_counters) {
         let program = &programs[launch.program];
         memory.launch(launch, |arguments| match emulator {
             Emulator::Interpreter => {

@@ -1,6 +1,6 @@
 //! Loads and stores, through pointers and through descriptors.
 
-use warploom_dialect::{Signedness, Type, TypeKind, Value, ops};
+use warploom_dialect::{Builder, Signedness, Type, TypeKind, Value, ops};
 
 use super::shape::broadcast_together;
 use super::{Promote, Val, shaped};
@@ -45,10 +45,19 @@ impl<'k> Val<'k> {
 
     /// Adds 1 to one `i32`, and gives what it was. The program then sees all that those who counted before it had stored.
     pub fn count(self) -> Self {
-        let (kind, semantic, scope) = (ops::RmwKind::Add, ops::MemSemantic::AcqRel, ops::MemScope::Gpu);
-        let one = self.kernel.int(1).value;
-        self.kernel
-            .emit(|b| ops::AtomicRmw::build(b, Type::I32, self.value, one, None, kind, semantic, scope).result(b.ir))
+        self.add_integer(1, ops::MemSemantic::AcqRel)
+    }
+
+    /// Subtracts from one `i32` atomically, in no order with other accesses.
+    pub fn count_down(self, amount: u32) {
+        self.add_integer(amount.wrapping_neg(), ops::MemSemantic::Relaxed);
+    }
+
+    fn add_integer(self, addend: u32, semantic: ops::MemSemantic) -> Self {
+        let (addend, kind, scope) = (self.kernel.int(addend).value, ops::RmwKind::Add, ops::MemScope::Gpu);
+        let add =
+            |b: &mut Builder<'_>| ops::AtomicRmw::build(b, Type::I32, self.value, addend, None, kind, semantic, scope);
+        self.kernel.emit(|b| add(b).result(b.ir))
     }
 
     /// A tensor that starts at this pointer and is accessed in blocks. `strides` leaves out the last, which is 1.

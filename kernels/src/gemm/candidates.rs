@@ -92,8 +92,9 @@ pub fn tilings(workload: &Workload, device: &Device) -> Vec<Tiling> {
             for &stages in menu.stages {
                 let whole = Tiling { tile_k, stages, ..shape };
                 if whole.check(workload, device).is_ok() && !found.contains(&with_band(whole, workload, device)) {
-                    let split = splits(whole, workload, device).filter(|tiling| tiling.check(workload, device).is_ok());
-                    found.extend(split.map(|tiling| with_band(tiling, workload, device)));
+                    let split = splits(whole, &SPLITS, workload, whole.resident_programs(workload, device));
+                    let legal = split.filter(|tiling| tiling.check(workload, device).is_ok());
+                    found.extend([whole].into_iter().chain(legal).map(|tiling| with_band(tiling, workload, device)));
                 }
             }
         }
@@ -133,16 +134,16 @@ fn suits(tiling: &Tiling, workload: &Workload, device: &Device) -> bool {
     is_used && (tiling.ctas <= 2 || is_one_wave)
 }
 
-/// K is split only to give idle SMs work, and only so that the parts can be added up in the same launch.
-fn splits(whole: Tiling, workload: &Workload, device: &Device) -> impl Iterator<Item = Tiling> {
-    let (schedule, resident) = (Schedule::new(workload, &whole), u64::from(whole.resident_programs(workload, device)));
-    let helps = move |splits: u32| {
+/// `whole` with K cut into each of `counts` parts, where that gives work to idle ones of the `resident` programs. Such a
+/// tiling is one whose parts can be added up in the same launch.
+pub fn splits(whole: Tiling, counts: &[u32], workload: &Workload, resident: u32) -> impl Iterator<Item = Tiling> {
+    let schedule = Schedule::new(workload, &whole);
+    let helps = move |&splits: &u32| {
         whole.ctas == 1
-            && schedule.items() * u64::from(splits) <= 4 * resident
+            && schedule.items() * u64::from(splits) <= 4 * u64::from(resident)
             && schedule.steps_per_item() >= splits * MIN_SPLIT_STEPS
     };
-    let split = SPLITS.into_iter().filter(move |&splits| helps(splits));
-    [whole].into_iter().chain(split.map(move |splits| Tiling { splits, persistent: false, ..whole }))
+    counts.iter().copied().filter(helps).map(move |splits| Tiling { splits, persistent: false, ..whole })
 }
 
 /// The tiles that run together read the least if they make a square.

@@ -4,7 +4,7 @@
 //! for each item of the schedule:           schedule.rs
 //!     for each step along K:               main_loop.rs
 //!         sum += read(a) * read(b)         access.rs, or any other `Reader`
-//!     store(epilogue(sum))                 epilogue.rs, or split_k.rs and then a second kernel
+//!     store(epilogue(sum))                 epilogue.rs, by way of split_k.rs if K is split
 //! ```
 //!
 //! A piece that needs parameters has `declare`, which adds them, and `bind`, which finds them again in the kernel.
@@ -26,7 +26,7 @@ mod workload;
 
 pub use access::{BoundMatrix, Lines, Tile, TileAccess};
 pub use activation::{Activation, sigmoid};
-pub use candidates::{best_tilings, tilings};
+pub use candidates::{best_tilings, splits, tilings};
 pub use cost::{copy_microseconds, microseconds};
 pub use divisor::Divisor;
 pub use epilogue::{BoundEpilogue, Epilogue, saturate};

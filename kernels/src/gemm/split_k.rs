@@ -75,9 +75,10 @@ impl Partials {
             }
             partials.store(at, sums);
             k.when(k.param("counts").ge(1), || {
-                let counter = k.param("counters") + item.tile;
-                k.when(counter.count().equals(self.tiling.splits - 1), || {
-                    counter.store(k.int(0));
+                let (counter, splits) = (k.param("counters") + item.tile, self.tiling.splits);
+                // Counting modulo the splits leaves it zero even after launches that wrongly shared it.
+                k.when(counter.count().div_rem(splits).1.equals(splits - 1), || {
+                    counter.count_down(splits);
                     self.finish_tile(k, &partials, item.at);
                 });
             });
@@ -118,6 +119,6 @@ impl Partials {
     /// `address` gives that of an operand by its name.
     pub fn launch(&self, program: usize, address: impl Fn(&str) -> Argument) -> Launch {
         let launch = self.parameters(address).launch(program, self.epilogue.y.grid_of_tiles(SHAPE));
-        Launch { replaces_counters: self.can_count() && self.has_few_tiles, ..launch }
+        Launch { only_without_counters: self.can_count() && self.has_few_tiles, ..launch }
     }
 }

@@ -110,7 +110,7 @@ impl Tiling {
         };
         let output_bytes = if self.splits > 1 { workload.sum_bytes() } else { workload.output_bytes };
         let (rings, output) = (slots * step + staged, rows * columns * output_bytes);
-        let read = if workload.reads_tile && self.splits == 1 { (rows * columns * 4).min(EXCHANGE_BYTES) } else { 0 };
+        let read = if workload.reads_tile { (rows * columns * 4).min(EXCHANGE_BYTES) } else { 0 };
         let piece = output.min(self.part_count() * self.warps * OUTPUT_PIECE_BYTES) + read;
         let both = if self.persistent || has_producer { rings + piece } else { rings.max(output) };
         both + SHARED_OVERHEAD

@@ -53,7 +53,7 @@ struct Step {
     arguments: Vec<Argument>,
     /// Where in the workspace the kernel's global scratch memory is.
     scratch: u64,
-    replaces_counters: bool,
+    only_without_counters: bool,
     last_maps: LastMaps,
 }
 
@@ -67,7 +67,7 @@ impl Executor {
         let addresses: Vec<u64> = operands.iter().map(|o| if o.bytes == 0 { 0 } else { o.alignment.into() }).collect();
         let mut steps = Vec::with_capacity(launches.len());
         let aligned = Scratch { workspace: WORKSPACE_ALIGNMENT.into(), counters: None };
-        for Launch { program, grid, arguments, replaces_counters } in launches {
+        for Launch { program, grid, arguments, only_without_counters } in launches {
             let function = functions[program].clone();
             let blocks = thread_blocks(grid, function.description().num_ctas)?;
             function.check(arguments.iter().map(|value| value.bits(&addresses, aligned)))?;
@@ -78,7 +78,7 @@ impl Executor {
                 blocks,
                 arguments,
                 scratch,
-                replaces_counters,
+                only_without_counters,
                 last_maps: LastMaps::default(),
             });
         }
@@ -197,7 +197,9 @@ impl Plan {
         let steps = match &self.work {
             // SAFETY: passed on to the caller.
             Work::External(work) => return unsafe { work.enqueue(stream, addresses, memory.workspace) },
-            Work::Kernels(steps) => steps.iter().filter(|step| !step.replaces_counters || memory.counters.is_none()),
+            Work::Kernels(steps) => {
+                steps.iter().filter(|step| !step.only_without_counters || memory.counters.is_none())
+            }
         };
         for Step { function, blocks, arguments, scratch, last_maps, .. } in steps {
             let words: SmallVec<[u64; 64]> = arguments.iter().map(|value| value.bits(addresses, memory).0).collect();

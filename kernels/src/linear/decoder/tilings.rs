@@ -26,7 +26,6 @@ const BLOCKS: [[u32; 2]; 4] = [[64, 4], [128, 4], [128, 8], [256, 8]];
 const TOKENS: [u32; 5] = [16, 32, 64, 128, 256];
 const DEPTHS: [u32; 3] = [64, 128, 256];
 const SPLITS: [u32; 5] = [2, 3, 4, 8, 16];
-const MIN_SPLIT_STEPS: u32 = 4;
 
 impl Decoder<'_> {
     /// `dense`, with these weights as its B.
@@ -130,13 +129,10 @@ impl Decoder<'_> {
             for whole in rings {
                 let (schedule, blocks) =
                     (Schedule::new(workload, &whole), self.blocks_per_sm(workload, &whole, device));
-                let resident = u64::from(blocks * device.sms);
-                found.push(Tiling { persistent: has_producer && blocks == 1 && schedule.items() > resident, ..whole });
-                let helps = |&splits: &u32| {
-                    schedule.items() * u64::from(splits) <= 4 * resident
-                        && schedule.steps_per_item() >= splits * MIN_SPLIT_STEPS
-                };
-                found.extend(SPLITS.into_iter().filter(helps).map(|splits| Tiling { splits, ..whole }));
+                let resident = blocks * device.sms;
+                let persistent = has_producer && blocks == 1 && schedule.items() > resident.into();
+                found.push(Tiling { persistent, ..whole });
+                found.extend(gemm::splits(whole, &SPLITS, workload, resident));
             }
         }
         found.retain(|tiling| self.check(workload, tiling, device).is_ok());
