@@ -22,6 +22,7 @@ pub mod pipeline_loops;
 pub mod place_barriers;
 pub mod plan_ctas;
 mod raise;
+mod regions;
 pub mod registry;
 pub mod rewrite;
 mod rings;

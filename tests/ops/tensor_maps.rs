@@ -1,4 +1,4 @@
-//! Descriptors whose tensor maps the launcher makes.
+//! Descriptors whose tensor maps the launcher makes, and stores whose rows have any length.
 
 use super::*;
 
@@ -51,4 +51,41 @@ fn sizes_and_strides_come_from_the_arguments() {
 #[test]
 fn a_pitch_that_the_copy_engine_cannot_take_is_refused() {
     assert!(copy(5, 65).unwrap_err().message.contains("a stride in bytes of 130"));
+}
+
+/// Stores an 8x64 tile of a dense tensor at row 2 of the second matrix of a stack, whose rows have any length.
+const STORE: &str = "
+tt.func public @k(%x: !tt.ptr<i16> {tt.divisibility = 16 : i32}, %y: !tt.ptr<i16> {tt.divisibility = 16 : i32},
+                  %columns: i32) {
+  %0 = arith.constant 0 : i32
+  %1 = arith.constant 1 : i32
+  %2 = arith.constant 2 : i32
+  %height = arith.constant 8 : i32
+  %width = arith.constant 64 : i32
+  %unit = arith.constant 1 : i64
+  %dense = arith.constant 64 : i64
+  %matrix = arith.constant 512 : i64
+  %in = tt.make_tensor_descriptor %x, [%height, %width], [%dense, %unit] : <i16>, <tensor<8x64xsi16>>
+  %out = tt.make_tensor_descriptor %y, [%2, %height, %columns], [%matrix, %dense, %unit] : <i16>, <tensor<1x8x64xsi16>>
+  %tile = tt.descriptor_load %in[%0, %0] : !tt.tensordesc<tensor<8x64xsi16>> -> tensor<8x64xi16>
+  tt.descriptor_store %out[%1, %2, %0], %tile : !tt.tensordesc<tensor<1x8x64xsi16>>, tensor<8x64xi16>
+  tt.return
+}";
+
+#[test]
+fn a_store_takes_the_copy_engine_and_still_stops_at_the_end_of_any_row() {
+    for target in [90, 100, 120] {
+        let mut ir = parse(STORE, "k.ttir").unwrap();
+        pipeline::run(&mut ir, &pipeline::Options::new(Target::from_capability(target).unwrap()), &mut Vec::new())
+            .unwrap();
+        let Lowered { ptx, launch, .. } = lower(verify(&ir).unwrap()).unwrap();
+        assert!(ptx.contains("cp.async.bulk.tensor.3d.global"));
+        for columns in [40, 43, 3] {
+            let (mut x, mut y, size) = (to_bytes("i16", 0..512), vec![0xff; 2048], (columns as i32).to_le_bytes());
+            let args = &mut [Argument::Buffer(&mut x), Argument::Buffer(&mut y), Argument::Scalar(&size)];
+            assert_eq!(sim::run(&ptx, &launch, [1; 3], args, &SimOptions::default()).unwrap().warnings, []);
+            let element = |at: u64| at.checked_sub(512 + 2 * 64).filter(|_| at % 64 < columns).unwrap_or(0xffff);
+            assert_eq!(y, to_bytes("i16", (0..1024).map(element)), "{columns} columns on sm_{target}");
+        }
+    }
 }

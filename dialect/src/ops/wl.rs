@@ -51,9 +51,10 @@ ops! {
         verify: roles::runs,
         traits: [READS_GLOBAL, WRITES_LOCAL],
     }
-    /// The same, to global memory.
+    /// The same, to global memory. With `by_element`, a run is one element.
     StoreRuns = "wl.store_runs" {
         operands: [buffer: One],
+        options: [by_element / set_by_element: Flag = "by_element"],
         regions: [locator],
         types: [buffer: SharedBuffer],
         verify: roles::runs,
@@ -82,5 +83,11 @@ impl Lookup {
         let entries = self.entries(ir);
         let suits = self.shared(ir).0 && entries.len() == 16 && self.out(ir).ty(ir).element_bits(ir) == 16;
         suits.then(|| entries.iter().map(|entry| entry.constant_bits(ir)).collect())?
+    }
+
+    /// Of the lookups that keep these same entries in shared memory, the first, which has the table for all.
+    pub fn table_owner(self, ir: &Ir) -> Option<Self> {
+        let entries = Some(self.shared_entries(ir)?);
+        ir.root().find_all::<Self>(ir).into_iter().find(|other| other.shared_entries(ir) == entries)
     }
 }

@@ -1,9 +1,9 @@
 //! Gathers and histograms: the ops whose data says which element to touch. Both keep a table in their scratch space.
 //! A lookup has its table in registers, or in shared memory from the kernel's start.
 
+use warploom_dialect::Op;
 use warploom_dialect::layout::{Bases, Layout, SharedLayout, Transfer, WARP_SIZE};
 use warploom_dialect::ops::{Gather, Histogram, Lookup, MemScope, MemSemantic};
-use warploom_dialect::{Block, Op, Opcode};
 
 use super::integer::resize;
 use super::shared::{Buffer, Movement};
@@ -44,7 +44,7 @@ impl Lowerer<'_> {
     pub(super) fn lookup(&mut self, op: Lookup) {
         let (indices, out) = (self.regs(op.indices(self.ir)), op.out(self.ir));
         let entries: Vec<Reg> = op.entries(self.ir).iter().map(|&entry| self.scalar(entry)).collect();
-        let found = match self.pair_tables.get(&op) {
+        let found = match op.table_owner(self.ir).and_then(|owner| self.pair_tables.get(&owner)) {
             Some(&table) => {
                 let bank = self.f.linear_map(self.thread, &[4, 8, 16, 32, 64]);
                 let column = self.f.add(table, bank);
@@ -55,13 +55,11 @@ impl Lowerer<'_> {
         self.define(out, found);
     }
 
-    /// Writes the tables of the lookups in `body` that keep them in shared memory, unless a role in it will.
-    pub(super) fn fill_pair_tables(&mut self, body: Block) -> Result {
+    /// Writes the tables that the lookups in `scope` keep in shared memory. All threads of the team must get here.
+    pub(super) fn fill_pair_tables(&mut self, scope: Op) -> Result {
         let ir = self.ir;
-        let ops = body.ops(ir).filter(|op| op.opcode(ir) != Opcode::Specialize);
-        let lookups = ops.flat_map(|op| op.descendants(ir).into_iter().chain([op])).filter_map(|op| op.view(ir));
-        for lookup in lookups {
-            let Some(entries) = Lookup::shared_entries(lookup, ir) else { continue };
+        for lookup in scope.find_all::<Lookup>(ir).into_iter().filter(|&op| op.table_owner(ir) == Some(op)) {
+            let entries = lookup.shared_entries(ir).unwrap_or_default();
             let table = self.allocation(*lookup)?;
             self.fill_pair_table(table, &entries);
             self.f.barrier();

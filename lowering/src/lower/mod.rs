@@ -118,7 +118,9 @@ impl<'a> Lowerer<'a> {
             self.define(arg, [value]);
         }
         self.acquire_tensor_memory()?;
-        self.fill_pair_tables(body)?;
+        if self.budget.is_none() {
+            self.fill_pair_tables(*kernel)?;
+        }
         self.block(body)?;
         self.release_tensor_memory();
         self.f.emit(Inst::Return);

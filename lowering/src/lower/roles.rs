@@ -2,7 +2,6 @@
 //!
 //! PTX manual, "setmaxnreg".
 
-use warploom_dialect::Block;
 use warploom_dialect::budget::Budget;
 use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::ops::{ResidentBlocks, Specialize};
@@ -26,14 +25,17 @@ impl Lowerer<'_> {
             self.f.emit(Inst::ShrinkRegisters(Budget::PRODUCER));
             self.f.emit_if(idles, Inst::Branch(end));
         }
-        self.role(op.producer(ir).entry(ir), 1, Team::Warp)?;
+        self.role(1, Team::Warp, |this| this.block(op.producer(ir).entry(ir)).map(drop))?;
         self.f.emit(Inst::Branch(end));
 
         self.f.emit(Inst::Label(consumers));
         if trades {
             self.f.emit(Inst::GrowRegisters(budget.consumer));
         }
-        self.role(op.consumers(ir).entry(ir), self.num_warps, Team::Threads(self.num_warps * WARP_SIZE))?;
+        self.role(self.num_warps, Team::Threads(self.num_warps * WARP_SIZE), |this| {
+            this.fill_pair_tables(*op)?;
+            this.block(op.consumers(ir).entry(ir)).map(drop)
+        })?;
         self.f.emit(Inst::Label(end));
         Ok(())
     }
@@ -44,16 +46,15 @@ impl Lowerer<'_> {
         self.define(op.out(self.ir), [blocks]);
     }
 
-    /// Lowers `body` as if its warps were the whole thread block.
-    fn role(&mut self, body: Block, warps: u32, team: Team) -> Result {
+    /// Lowers `code` as if its warps were the whole thread block.
+    fn role(&mut self, warps: u32, team: Team, code: impl FnOnce(&mut Self) -> Result) -> Result {
         let outside = (self.thread, self.num_warps, self.f.team);
         let thread = self.f.logic_const(BinaryOp::And, self.thread, (warps * WARP_SIZE - 1).into());
         (self.thread, self.num_warps, self.f.team) = (thread, warps, team);
         // That of a scalar counts the warps.
         self.layouts.clear();
         self.f.open_scope(ScopeKind::Other);
-        self.fill_pair_tables(body)?;
-        self.block(body)?;
+        code(self)?;
         self.f.close_scope();
         (self.thread, self.num_warps, self.f.team) = outside;
         Ok(())

@@ -23,7 +23,7 @@ impl Lowerer<'_> {
         if !self.f.target.has_tma() {
             return Err(self.unsupported(*op, ""));
         }
-        self.for_each_run(*op, op.buffer(self.ir), |f, run| {
+        self.for_each_run(*op, op.buffer(self.ir), RUN_BYTES, |f, run| {
             let (all, none) = (f.word(RUN_BYTES), f.word(0));
             let (valid, width) = (Some(f.select(run.mask, all, none)), CopyWidth::Sixteen { through_l1: false });
             f.emit_if(run.exists, Inst::CpAsync { dst: run.shared, src: run.global, width, valid });
@@ -37,8 +37,9 @@ impl Lowerer<'_> {
 
     pub(super) fn store_runs(&mut self, op: StoreRuns) -> Result {
         let is_first_block = self.is_first_block(op.buffer(self.ir));
-        self.for_each_run(*op, op.buffer(self.ir), |f, run| {
-            let (chunk, is_wanted) = (f.empty_chunk(32, 4), f.and(run.exists, run.mask));
+        let (bits, count) = if op.by_element(self.ir).0 { (self.bits(op.buffer(self.ir)), 1) } else { (32, 4) };
+        self.for_each_run(*op, op.buffer(self.ir), bits / 8 * count, |f, run| {
+            let (chunk, is_wanted) = (f.empty_chunk(bits, count as usize), f.and(run.exists, run.mask));
             let is_wanted = f.and(is_wanted, is_first_block);
             f.emit_if(is_wanted, Inst::Load { space: Space::Shared, chunk: chunk.clone(), address: run.shared });
             let space = Space::Global(GlobalHints::default());
@@ -46,14 +47,20 @@ impl Lowerer<'_> {
         })
     }
 
-    fn for_each_run(&mut self, op: Op, memdesc: Value, copy: impl FnOnce(&mut Function, Run)) -> Result {
+    fn for_each_run(
+        &mut self,
+        op: Op,
+        memdesc: Value,
+        run_bytes: u32,
+        copy: impl FnOnce(&mut Function, Run),
+    ) -> Result {
         let ir = self.ir;
         let (buffer, space) = (self.buffer(op, memdesc)?, IndexSpace::new(memdesc.shape(ir)));
         let own = (0..space.bits()).map(|bit| 1 << bit).filter(|&step| buffer.byte_offset(step) != 0);
-        let (within, steps): (Bases, Bases) = own.partition(|&step| step * buffer.element_bytes < RUN_BYTES);
+        let (within, steps): (Bases, Bases) = own.partition(|&step| step * buffer.element_bytes < run_bytes);
         let is_whole = within.iter().all(|&step| buffer.byte_offset(step) == step * buffer.element_bytes)
-            && buffer.element_bytes << within.len() == RUN_BYTES
-            && steps.iter().all(|&step| buffer.byte_offset(step).is_multiple_of(RUN_BYTES));
+            && buffer.element_bytes << within.len() == run_bytes
+            && steps.iter().all(|&step| buffer.byte_offset(step).is_multiple_of(run_bytes));
         if !is_whole {
             return Err(self.unsupported(op, " on a buffer that does not keep 16 bytes of a row together"));
         }

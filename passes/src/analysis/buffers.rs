@@ -38,7 +38,7 @@ impl Footprint {
                 broadcast_scratch(ir, op.result(ir)).map(Self::scratch)
             }
             Opcode::Gather => Self::table(ir, op.operand(ir, 0), op.operand(ir, 0).ty(ir).element_bytes(ir)),
-            Opcode::Lookup => Lookup::wrap(op).shared_entries(ir).map(|_| Self::scratch(Lookup::SHARED_BYTES)),
+            Opcode::Lookup => (*Lookup::wrap(op).table_owner(ir)? == op).then(|| Self::scratch(Lookup::SHARED_BYTES)),
             Opcode::Histogram => Self::table(ir, op.result(ir), u32::BITS / 8),
             Opcode::MakeDescriptor if !is_on_host(ir, op) => Some(Self::scratch(TENSOR_MAP_BYTES)),
             _ => None,

@@ -1,6 +1,6 @@
 //! A gather from one small table becomes a lookup among scalars, which stay in registers and suit any layout.
 
-use warploom_dialect::ops::{Constant, Flag, Gather, Lookup, Reshape, Split};
+use warploom_dialect::ops::{Constant, Gather, Lookup, Reshape, Split};
 use warploom_dialect::{AttrKind, Builder, Dims, Ir, Op, Opcode, Value};
 
 use super::tensors::reshape;
@@ -12,7 +12,7 @@ pub fn run(ir: &mut Ir) {
         let b = &mut Builder::before(ir, *gather);
         let entries = entries(b, table);
         let lookup = Lookup::build(b, ty, indices, &entries);
-        lookup.set_shared(ir, Flag(gather.attr(ir, Lookup::SHARED_HINT).is_some()));
+        lookup.set_shared(ir, gather.get(ir, Lookup::SHARED_HINT).unwrap_or_default());
         ir.replace_op(*gather, &[lookup.out(ir)]);
     }
 }

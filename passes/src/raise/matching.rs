@@ -40,11 +40,11 @@ impl Window {
         let address = Polynomial::of(ir, &pointer).ok_or(NOT_AFFINE)?;
         let (base, offset, stride) = split_address(ir, invariants, address, &mut extents).ok_or(NOT_AFFINE)?;
         let window = Self { is_transposed, for_op, shape, pointer, bounds, base, offset, stride, extents };
+        if !window.fixed_atoms().all(|atom| atom == Atom::Position(TRIP) || is_early(ir, atom)) {
+            return Err("the base, the sizes or the stride of its matrix change in a loop or a conditional");
+        }
         if window.fixed_atoms().any(|atom| atom == Atom::Position(TRIP)) {
             return Err("it does not move forwards through one matrix as its loop goes on");
-        }
-        if !window.fixed_atoms().all(|atom| is_early(ir, atom)) {
-            return Err("the base, the sizes or the stride of its matrix change in a loop or a conditional");
         }
         let Extent { start, size } = &window.extents[1];
         let stored_size = size.iter().filter(|_| access.opcode(ir) == Opcode::Store);

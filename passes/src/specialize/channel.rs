@@ -14,6 +14,7 @@ use super::cursor::Cursor;
 use super::plan::{Feed, Tile};
 use crate::pipeline_loops::{STAGES, overlap, prefetch, waits};
 use crate::raise::Raised;
+use crate::regions::arm;
 use crate::rings;
 use crate::tma::boxes::can_multicast;
 use crate::tma::{self, Mbarriers};
@@ -212,13 +213,6 @@ impl<'a> Lane<'a> {
         let ty = b.ir.memdesc_type(MemDescType { mutable: true, ..seen });
         MemDescTrans::build(b, ty, buffer, Dims::from_slice(&[1, 0])).out(b.ir)
     }
-}
-
-/// A builder in a new arm of `branch`.
-pub fn arm(ir: &mut Ir, branch: If, index: usize) -> Builder<'_> {
-    let block = ir.append_block(branch.regions(ir)[index]);
-    let end = Yield::build(&mut Builder::at_end(ir, block, branch.location(ir)), &[]);
-    Builder::before(ir, *end)
 }
 
 /// The ops that `build` puts in front of the terminator of `block`, with those in their regions.

@@ -1,8 +1,9 @@
 //! A place in a ring that keeps its value through all the control flow around a loop.
 
-use warploom_dialect::ops::{For, If, While, Yield};
-use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Type, Value};
+use warploom_dialect::ops::{For, While};
+use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Type, Value};
 
+use crate::regions::empty_body;
 use crate::rings;
 
 #[derive(Clone, Copy, Debug)]
@@ -57,8 +58,7 @@ fn carry_along(ir: &mut Ir, path: &[Op], value: Value) -> (Value, Value) {
     if is_loop {
         ir.push_operand(op, value);
     } else if op.blocks(ir).count() == 1 {
-        let otherwise = ir.append_block(If::wrap(op).else_region(ir));
-        Yield::build(&mut Builder::at_end(ir, otherwise, location), &[]);
+        empty_body(ir, op, 1);
     }
     for block in op.blocks(ir).collect::<Vec<_>>() {
         let entering = if is_loop { ir.append_arg(block, ty, location) } else { value };

@@ -27,9 +27,10 @@ use warploom_dialect::ops::{
 use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Position, Target, Value, ValueMap};
 
 use crate::raise::{Raised, TripCounters, Window};
+use crate::regions::arm;
 use crate::tma::store::Order;
 use crate::{dce, pipeline_loops, tma};
-use channel::{Channel, arm};
+use channel::Channel;
 use plan::{Plan, Planner};
 
 pub fn run(ir: &mut Ir, num_stages: u32, remarks: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {

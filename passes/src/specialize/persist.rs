@@ -4,11 +4,12 @@
 //! epilogue. The other blocks of the grid end at once.
 
 use warploom_dialect::ops::{
-    For, GridAxis, If, IntPredicate, MakeDescriptor, NumPrograms, ProgramId, ResidentBlocks, While, Yield,
+    For, GridAxis, If, IntPredicate, MakeDescriptor, NumPrograms, ProgramId, ResidentBlocks, While,
 };
 use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Position, Type, Value};
 
 use crate::analysis::invariants::Invariants;
+use crate::regions::empty_body;
 
 const AXES: [GridAxis; 3] = [GridAxis::X, GridAxis::Y, GridAxis::Z];
 
@@ -51,10 +52,10 @@ pub fn wrap(ir: &mut Ir, body: Block) -> Programs {
     let resident = ResidentBlocks::build(b, Type::I32).out(b.ir);
     let is_resident = b.compare(IntPredicate::Slt, first, resident);
     let branch = If::build(b, &[], is_resident);
-    let working = new_body(ir, *branch);
+    let working = empty_body(ir, *branch, 0);
     let last = working.terminator(ir);
     let programs = For::build(&mut Builder::before(ir, last), &[], first, count, resident, &[]);
-    let program = new_body(ir, *programs);
+    let program = empty_body(ir, *programs, 0);
     let number = ir.append_arg(program, Type::I32, end.location(ir));
     once.into_iter().for_each(|op| ir.move_op(op, Position::Before(*programs)));
     each.into_iter().for_each(|op| ir.move_op(op, Position::Before(program.terminator(ir))));
@@ -73,10 +74,4 @@ impl Programs {
             ir.replace_op(*id, &[coordinate]);
         }
     }
-}
-
-fn new_body(ir: &mut Ir, op: Op) -> Block {
-    let block = ir.append_block(op.regions(ir)[0]);
-    Yield::build(&mut Builder::at_end(ir, block, op.location(ir)), &[]);
-    block
 }

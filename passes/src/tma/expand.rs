@@ -1,10 +1,13 @@
 //! The loads through descriptors that were not pipelined, and all the stores, as copies through shared memory.
 
+use std::cell::LazyCell;
+
 use warploom_dialect::layout::Encoding;
 use warploom_dialect::ops::{BarrierExpect, DescriptorLoad, DescriptorStore, TmaLoad, WaitBarrier};
 use warploom_dialect::{Builder, Diagnostic, Ir, Type, Values};
 
-use super::{Mbarriers, boxes, buffer_encoding, bytes_in_one_block, direct_buffer, encoding_for, store};
+use super::{Mbarriers, boxes, buffer_encoding, bytes_in_one_block, direct_buffer, encoding_for, ragged, store};
+use crate::analysis::axis::AxisAnalysis;
 use crate::rings;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
@@ -17,13 +20,22 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
             load_now(ir, load, encoding);
         }
     }
-    for op in ir.root().find_all::<DescriptorStore>(ir) {
-        if buffer_encoding(ir, op.src(ir).ty(ir)).is_some() {
-            store::expand(ir, op, target, store::Order::Free, &store::send);
-        }
+    for (op, needs_check) in stores(ir) {
+        store::expand(ir, op, target, store::Order::Free, if needs_check { &ragged::send } else { &store::send });
     }
     boxes::fit_descriptors(ir);
     Ok(())
+}
+
+/// Those that the copy engine can do, each with whether the length of its rows must be checked.
+fn stores(ir: &Ir) -> Vec<(DescriptorStore, bool)> {
+    let axis = LazyCell::new(|| AxisAnalysis::new(ir));
+    let needs_check = |op: DescriptorStore| {
+        ragged::can_check(ir, op)
+            && op.desc(ir).producer(ir).is_some_and(|maker| ragged::may_be_ragged(ir, &axis, maker))
+    };
+    let all = ir.root().find_all::<DescriptorStore>(ir).into_iter();
+    all.filter(|op| buffer_encoding(ir, op.src(ir).ty(ir)).is_some()).map(|op| (op, needs_check(op))).collect()
 }
 
 fn load_now(ir: &mut Ir, load: DescriptorLoad, encoding: Encoding) {

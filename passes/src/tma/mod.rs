@@ -4,6 +4,7 @@ mod barriers;
 pub mod boxes;
 mod expand;
 pub mod host;
+mod ragged;
 pub mod store;
 
 use warploom_dialect::layout::{CtaLayout, Encoding, EncodingKind, Level, NvmmaShared};
@@ -120,8 +121,7 @@ fn obstacle(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: u32) -> 
     else {
         return Some("the copy engine needs blocks of at least 128 bytes, in rows of 16 and at most 5 dimensions");
     };
-    let per_unit = MIN_ROW_BYTES / block.element_bytes(ir);
-    let is_whole_units = |columns: &Value| axis.of(*columns).element_divisibility() >= per_unit;
+    let is_whole_units = |columns: &Value| axis.of(*columns).element_divisibility() >= ragged::per_unit(ir, op);
     let users = || op.out(ir).users(ir);
     let load = |user: Op| user.view::<DescriptorLoad>(ir).map(|load| (load.out(ir), load.indices(ir)));
     let store = |user: Op| user.view::<DescriptorStore>(ir).map(|store| (store.src(ir), store.indices(ir)));
@@ -138,10 +138,10 @@ fn obstacle(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: u32) -> 
             accesses().all(|(_, indices)| indices.last().is_some_and(is_whole_units)),
             "a block is not known to start at a multiple of 16 bytes in its row; use tl.multiple_of on the last index",
         ),
-        // A store is cut off at a whole 16 bytes, so in a row of another length it would write past the end.
         (
-            only_loads || op.shape(ir).last().is_some_and(is_whole_units),
-            "its rows are not known to be a multiple of 16 bytes long; promise that the last size is a multiple of 16",
+            !ragged::may_be_ragged(ir, axis, op)
+                || users().filter_map(|user| user.view(ir)).all(|store| ragged::can_check(ir, store)),
+            "its rows are not known to be a multiple of 16 bytes long; store matrices, or promise that of the last size",
         ),
         (op.padding(ir) == Padding::Zero || block.element_bits(ir) > 8, "the copy engine cannot pad bytes with NaN"),
         // It would rewrite its tensor map under copies that are in flight.

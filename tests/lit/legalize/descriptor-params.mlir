@@ -7,10 +7,10 @@
 // CHECK: tt.assert
 // CHECK: tt.make_tensor_descriptor %arg0,
 
-// Nothing is known of the length of the rows that are stored, so only the load goes through the copy engine.
+// Nothing is known of the length of the rows that are stored, so threads stand by to do the store.
 // HOPPER: cp.async.bulk.tensor.2d.shared::cluster.global
-// HOPPER-NOT: cp.async.bulk.tensor
-// HOPPER: st.global
+// HOPPER: cp.async.bulk.tensor.2d.global.shared::cta
+// HOPPER: st.global.u16
 // AMPERE: ld.global
 // AMPERE: st.global
 tt.func public @copy(%from: !tt.tensordesc<tensor<16x64xf16>>, %at: i32 {tt.divisibility = 8 : i32}, %to: !tt.tensordesc<tensor<16x64xf16>>) {

@@ -132,13 +132,20 @@ fn a_descriptor_that_loses_the_copy_engine_says_why() {
         &folder.succeeds("explain k.ttir --num-warps 8 --target sm_80").0,
         &["this GPU has no copy engine"],
     );
-    folder.write("k.ttir", folder.text("k.ttir").replacen("%N: i32 {tt.divisibility = 16 : i32}", "%N: i32", 1));
+    folder.write(
+        "k.ttir",
+        folder.text("k.ttir").replacen("%dc_1[%12, %13]", "%dc_1[%12, %M]", 1).replacen(
+            "%M: i32 {tt.divisibility = 16 : i32}",
+            "%M: i32",
+            1,
+        ),
+    );
     let report = explain(&folder, "--num-warps 8");
     assert_eq!(
         (&report["loads"][0]["method"], &report["stores"][0]["method"]),
         (&json!("copy_engine"), &json!("threads"))
     );
-    assert_contains(&report["advice"].to_string(), &["promise that the last size is a multiple of 16"]);
+    assert_contains(&report["advice"].to_string(), &["use tl.multiple_of on the last index"]);
 }
 
 #[test]

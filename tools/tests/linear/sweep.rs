@@ -135,6 +135,20 @@ fn pairs_of_options_agree_with_the_reference_on_the_gpu() {
     on_gpu("pairs_of_options_agree_with_the_reference_on_the_gpu", |gpu| sweep(|_| gpu));
 }
 
+/// The compiler makes such a kernel persistent, which puts its roles in a conditional.
+#[test]
+fn only_the_consumers_fill_a_shared_table() {
+    let tiling = Tiling { swapped: true, persistent: false, ..Tiling::new([16, 64, 64], 4, 3) };
+    let (product, decoding) =
+        (Product::new(Format::unscaled(Code::Nf4), DType::F16, [5, 200, 192]), Decoding::SharedTable);
+    product.check_with(Machine::Simulator(90), |_| Config { tiling, decoding }).unwrap();
+    let device = Machine::Simulator(90).device();
+    let program = product.problem.programs(&Config { tiling, decoding }, &device).remove(0);
+    let ptx = warploom_tools::cpu::compile(&program, device.target).unwrap().ptx;
+    assert!(ptx.contains("%nsmid"));
+    assert_eq!(ptx.matches("st.shared.v4").count(), 32 * 1024 / (128 * 16));
+}
+
 #[test]
 fn large_tiles_and_each_way_to_decode_are_right() {
     let int4 = Format::scaled(Code::Unsigned(4), Group::Of(128), ScaleType::BF16, Zeros::Quantized);

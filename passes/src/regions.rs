@@ -1,0 +1,17 @@
+//! Giving the regions of a new op their blocks.
+
+use warploom_dialect::ops::{If, Yield};
+use warploom_dialect::{Block, Builder, Ir, Op};
+
+/// Gives region `index` of `op` a block that yields nothing.
+pub fn empty_body(ir: &mut Ir, op: Op, index: usize) -> Block {
+    let block = ir.append_block(op.regions(ir)[index]);
+    Yield::build(&mut Builder::at_end(ir, block, op.location(ir)), &[]);
+    block
+}
+
+/// Starts an arm of a conditional that has no results.
+pub fn arm(ir: &mut Ir, branch: If, index: usize) -> Builder<'_> {
+    let end = empty_body(ir, *branch, index).terminator(ir);
+    Builder::before(ir, end)
+}
