@@ -47,7 +47,7 @@ impl Generator {
     ) -> Vec<Value> {
         let (outs, carried) = (self.unbounded_like(inits), self.unbounded_like(inits));
         let bindings = list(carried.iter().zip(inits).map(|(carried, init)| format!("{carried} = {init}")));
-        if self.one_in(8) {
+        if self.spoils_one_in(8) {
             let (zero, end) = (self.int(0), self.number(Element::I32, trips.into()));
             let [counter, tested, last] = [(); 3].map(|()| self.fresh(&[], Element::I32));
             let all = types(inits);
@@ -72,10 +72,13 @@ impl Generator {
         }
 
         let element = if self.one_in(8) { Element::I64 } else { Element::I32 };
-        let (first, stride) = (self.pick(&[0, 0, 0, 0, 5, -3]), self.pick(&[1, 1, 1, 3, 32]));
+        // A producer must see that addresses move on evenly. An unknown step, or a division by it, would hide that.
+        let strides: &[i64] = if self.seeks_producer { &[1] } else { &[1, 1, 1, 3, 32] };
+        let (first, stride) = (self.pick(&[0, 0, 0, 0, 5, -3]), self.pick(strides));
         // The last step may pass the end.
         let last = first + stride * i64::from(trips) - self.rng.i64(0..stride);
-        let [start, end, step] = [first, last, stride].map(|number| self.number(element, number));
+        let [start, end] = [first, last].map(|number| self.number(element, number));
+        let step = if self.seeks_producer { self.constant(&[], element, 1.0) } else { self.number(element, stride) };
         let end = if self.one_in(6) { self.fewer_in_later_programs(&end, &step) } else { end };
         let counter = self.fresh(&[], element);
         self.line(format_args!(

@@ -77,8 +77,8 @@ impl Generator {
             4 => ([E::F16; 2], E::F16),
             5..=7 => ([E::BF16; 2], E::F32),
             8..=10 => ([E::F32; 2], E::F32),
-            11 => ([E::F64; 2], E::F64),
-            12 => ([E::I8; 2], E::I32),
+            11 if !self.seeks_producer => ([E::F64; 2], E::F64),
+            11 | 12 => ([E::I8; 2], E::I32),
             _ => ([(); 2].map(|()| self.pick(&[E::E4M3, E::E5M2])), self.pick(&[E::F32, E::F32, E::F32, E::F16])),
         };
         let precision = match operands[0] {
@@ -95,15 +95,18 @@ impl Generator {
 
     /// Small enough to run quickly, and to keep the accumulator in registers.
     pub(super) fn tiles(&mut self, min_k: u32, uses_fma: bool) -> Tiles {
-        let batch = if self.one_in(8) { vec![self.pick(&[1, 2, 4])] } else { Vec::new() };
+        let batch = if self.spoils_one_in(8) { vec![self.pick(&[1, 2, 4])] } else { Vec::new() };
         let count: u32 = batch.iter().product();
         let mut m = self.pick(&[8, 16, 16, 32, 64, 64, 64, 128, 128, 128, 256]);
         let mut n = self.pick(&[8, 16, 16, 16, 32, 32, 64, 64, 128, 256]);
         let mut k = self.pick(&[16, 16, 32, 32, 64, 64, 128]).max(min_k);
+        // `wgmma` takes 64 rows, and narrower dots than 64 gain nothing from a producer.
+        let least = if self.seeks_producer && !uses_fma { 64 } else { 0 };
+        (m, n) = (m.max(least), n.max(least));
         let max_products = if uses_fma { MAX_FMAS * self.threads } else { MAX_PRODUCTS.min(4096 * self.threads) };
         let max_tile = if self.one_in(8) && self.threads < 512 { 128 } else { 32 } * self.threads;
         while count * m * n * k > max_products || count * (m * n).max(m.max(n) * k / 2) > max_tile {
-            let sizes = [(&mut m, 16), (&mut n, 16), (&mut k, min_k)];
+            let sizes = [(&mut m, least.max(16)), (&mut n, least.max(16)), (&mut k, min_k)];
             let mut shrinkable: Vec<_> = sizes.into_iter().filter(|(size, least)| **size > *least).collect();
             self.rng.shuffle(&mut shrinkable);
             let Some((size, _)) = shrinkable.pop() else { break };

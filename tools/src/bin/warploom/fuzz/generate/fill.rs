@@ -12,7 +12,7 @@ pub enum Fill {
     Any,
     /// Multiples of `unit`, up to `bound` of them either way. With `specials`, a few are infinite or NaN.
     Multiples { bound: u64, unit: f64, specials: bool },
-    /// Scale bytes from `lowest` to two above it. With `nans`, a few are 255.
+    /// Scales that span a factor of 4, from the E8M0 byte `lowest` up. With `nans`, a few are NaN.
     Scales { lowest: u8, nans: bool },
 }
 
@@ -54,6 +54,9 @@ impl Fill {
             },
             Self::Multiples { bound, unit, .. } => code(rng.i64(-(bound as i64)..=bound as i64) as f64 * unit),
             Self::Scales { nans: true, .. } if is_special => 255,
+            Self::Scales { lowest, .. } if element.is_float() => {
+                code(f64::from(rng.u8(1..=4)) * (f64::from(lowest) - 127.0).exp2())
+            }
             Self::Scales { lowest, .. } => (lowest + rng.u8(..3)).into(),
         }
     }

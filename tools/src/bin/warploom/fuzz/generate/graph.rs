@@ -13,7 +13,7 @@ pub struct Entry {
 impl Generator {
     pub(super) fn kernel(&mut self) {
         match self.rng.u32(..20) {
-            0..=7 => {
+            0..=7 if !self.seeks_producer => {
                 let count = self.rng.u32(2..=12);
                 self.statements(count);
             }
@@ -55,7 +55,7 @@ impl Generator {
                 11..=13 if self.depth < MAX_DEPTH => self.control_flow(x),
                 14 | 15 => self.atomic(&x),
                 16 => vec![self.look_up(&x)],
-                17 => vec![self.round_trip(&x)],
+                17 if !self.seeks_producer => vec![self.round_trip(&x)],
                 18 if x.count() <= 4 * self.threads => {
                     self.store_approximation(&x);
                     vec![x]

@@ -66,6 +66,7 @@ impl Generator {
         let suits_descriptor = tile[tile.len() - 1] as usize * element.bytes() >= 16;
         let access = match self.rng.u32(..16) {
             0..=3 if suits_descriptor => Access::Descriptor,
+            5..=8 if suits_descriptor && self.seeks_producer => Access::Descriptor,
             4 | 5 => Access::BlockPointer,
             6 => Access::Pointers(Reach::Wide),
             7 => Access::Pointers(Reach::TwoLeaps),
@@ -81,10 +82,10 @@ impl Generator {
         let ragged: Vec<usize> = (0..rank).filter(|_| may_pad && self.one_in(4)).collect();
         let mut extents: Vec<u32> = tile.iter().zip(tiles).map(|(size, count)| size * count).collect();
         for &axis in &ragged {
-            let granule = self.pick(&[1, 16]);
+            let granule = if axis != order[0] || !self.seeks_producer { self.pick(&[1, 16]) } else { 16 };
             extents[axis] -= self.rng.u32(..tile[axis]) / granule * granule;
         }
-        let is_aligned = is_descriptor || !self.one_in(5);
+        let is_aligned = is_descriptor || !self.spoils_one_in(5);
         let (mut strides, mut stride) = (vec![0; rank], if !is_aligned && self.one_in(4) { 2 } else { 1 });
         for &axis in &order {
             strides[axis] = stride;
@@ -217,7 +218,7 @@ impl Generator {
                 format!("tt.load {address} {{boundaryCheck = array<i32: {axes}>, padding = 1 : i32}} : {ty}")
             }
             Access::Pointers(_) => {
-                let other = u32::from(array.bound.is_some() && self.one_in(4));
+                let other = u32::from(array.bound.is_some() && self.spoils_one_in(4));
                 let (mask, other) = (self.mask(array, origin), self.constant_like(&out, other));
                 format!("tt.load {address}, {}, {other} : {ty}", list(mask))
             }

@@ -33,14 +33,17 @@ pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>) -> Case {
     // The targets with asynchronous tensor cores have the most to get wrong.
     let drawn = [Sm75, Sm80, Sm86, Sm89, Sm90, Sm90, Sm90, Sm100, Sm100, Sm103, Sm120][rng.usize(..11)];
     let target = target.unwrap_or(drawn);
-    let num_warps = [1, 2, 4, 4, 4, 4, 8, 8, 16][rng.usize(..9)];
-    let (num_stages, programs) = (rng.u32(1..=5), [1, 1, 2][rng.usize(..3)]);
+    let seeks_producer = target == Sm90 && rng.bool();
+    let warp_counts: &[u32] = if seeks_producer { &[4, 4, 8] } else { &[1, 2, 4, 4, 4, 4, 8, 8, 16] };
+    let num_warps = warp_counts[rng.usize(..warp_counts.len())];
+    let (num_stages, programs) = (rng.u32(1 + u32::from(seeks_producer)..=5), [1, 1, 2][rng.usize(..3)]);
     let num_ctas = if target.capability() >= 90 && rng.u32(..10) == 0 { [2, 2, 4][rng.usize(..3)] } else { 1 };
     let program = Slot { index: Value::new("%pid".into(), &[], Element::I32), count: programs };
     let mut generator = Generator {
         rng,
         target,
         threads: 32 * num_warps,
+        seeks_producer,
         params: Vec::new(),
         inputs: Vec::new(),
         body: "  %pid = tt.get_program_id x : i32\n".into(),
@@ -61,6 +64,8 @@ struct Generator {
     rng: Rng,
     target: Target,
     threads: u32,
+    /// Whether to keep to what a producer warp can serve. By chance alone, few kernels would.
+    seeks_producer: bool,
     params: Vec<String>,
     inputs: Vec<Input>,
     body: String,
@@ -89,6 +94,11 @@ impl Generator {
 
     fn one_in(&mut self, count: u32) -> bool {
         self.rng.u32(..count) == 0
+    }
+
+    /// Like [`Self::one_in`], for a choice that would cost the kernel its producer warp.
+    fn spoils_one_in(&mut self, count: u32) -> bool {
+        !self.seeks_producer && self.one_in(count)
     }
 
     fn line(&mut self, text: impl Display) {
@@ -155,5 +165,20 @@ impl Generator {
         self.params.push(format!("{value}: {}{hint}", value.ty));
         self.inputs.push(input);
         value
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quarter_of_hopper_matmuls_get_a_producer_warp() {
+        let cases = (0..200).map(|seed| generate(seed, Rng::with_seed(seed), Some(Target::Sm90)));
+        let has_producer =
+            |case: Case| Some(warploom::compile(&case.source, &case.options()).ok()?.num_warps() > case.num_warps);
+        let matmuls: Vec<bool> = cases.filter(|case| case.source.contains("tt.dot")).filter_map(has_producer).collect();
+        let served = matmuls.iter().filter(|&&has_producer| has_producer).count();
+        assert!(4 * served >= matmuls.len(), "{served} of {}", matmuls.len());
     }
 }

@@ -101,7 +101,7 @@ impl Generator {
                 let tile = self.fetch(&stream, &first, &mut []);
                 if choice == 0 { Source::Delayed(k_loop.carry(tile)) } else { Source::Invariant(tile) }
             }
-            3 => {
+            3 if !self.seeks_producer => {
                 Source::Indirect { table: self.buffer(Element::I32, tiles[axis], Fill::Any, true), count: tiles[axis] }
             }
             4..=12 if !stream.array.is_descriptor() || self.one_in(8) => {
@@ -195,7 +195,7 @@ impl Generator {
             body(g, iteration, &mut carried);
             carried
         };
-        if trips == 1 && self.rng.bool() {
+        if trips == 1 && self.spoils_one_in(2) {
             let first = self.int(0);
             return step(self, &first, &inits);
         }
