@@ -31,8 +31,6 @@ pub fn apply(ir: &mut Ir, plan: &Plan) {
     }
     let initial = [0, plan.distance % plan.slots, 0].map(|number| b.int(Type::I32, number.into()));
     let [read_slot, write_slot, phase] = initial.map(|value| for_op.carry(ir, value).0);
-    // The addresses in a single slot are then the same in each iteration.
-    let in_ring = |counter: Value| if plan.slots == 1 { initial[0] } else { counter };
     let carried: Values = state.values().into_iter().map(|value| for_op.carry(ir, value).0).collect();
 
     let top = &mut Builder::new(ir, Position::Start(for_op.body(ir)), for_op.location(ir));
@@ -41,14 +39,14 @@ pub fn apply(ir: &mut Ir, plan: &Plan) {
         let barrier = barriers.slot(top, read_slot);
         WaitBarrier::build(top, barrier, phase, None, &[]);
     }
-    let slots: Vec<Value> = storage.rings.iter().map(|&ring| rings::slot(top, ring, in_ring(read_slot))).collect();
+    let slots: Vec<Value> = storage.rings.iter().map(|&ring| rings::slot(top, ring, read_slot)).collect();
     let after_wait = top.position;
 
     let position = first_free_position(ir, plan, after_wait);
     let b = &mut Builder::new(ir, position, for_op.location(ir));
     let mut next = State::from_values(&carried);
     if plan.refills(b.ir) {
-        next = storage.fill(b, plan, in_ring(write_slot), &next);
+        next = storage.fill(b, plan, write_slot, &next);
     } else if plan.has_thread_copies() {
         // The wait counts groups, so each iteration still ends one.
         AsyncCommit::build(b, Type::TOKEN, &[]);
