@@ -24,6 +24,7 @@ pub mod plan_ctas;
 mod raise;
 mod regions;
 pub mod registry;
+pub mod relieve_registers;
 pub mod rewrite;
 mod rings;
 pub mod scalarize_pointers;

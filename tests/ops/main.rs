@@ -9,6 +9,7 @@ mod inline_asm;
 mod lookups;
 mod loops;
 mod numbers;
+mod schedules;
 mod tensor_maps;
 
 use warploom_dialect::{Diagnostic, Ir, Target, parse, verify};

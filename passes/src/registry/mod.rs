@@ -151,6 +151,9 @@ passes! {
     /// Keeps the operands of FMA dots in shared memory until the dot reads them
     StageOperands = "warploom-stage-operands", Ttgir, |ir, _| stage_operands::run(ir);
 
+    /// Leaves tensors in shared memory until they are used, in loops that would spill registers
+    RelieveRegisters = "warploom-relieve-registers", Ttgir, |ir, _| relieve_registers::run(ir);
+
     /// Has each tcgen05 dot report to an mbarrier, and waits for it as late as its loop allows
     AwaitMmas { num_stages: u32 = "3" } = "warploom-await-mmas", Ttgir,
         |ir, _| tensor_memory::completion::run(ir, num_stages);
