@@ -84,6 +84,17 @@ impl Kernel {
         self.check(|ir| PassManager { ir, diagnostics, observer: &mut (), verify_each: true }.run(&passes).unwrap())
     }
 
+    /// From TTGIR for two thread blocks, whose dots were accelerated with no plan, as Triton does it.
+    #[track_caller]
+    fn as_triton(&self, capability: u32) -> String {
+        self.check(|ir| {
+            to_gpu::run(ir, &to_gpu::Options { capability, num_warps: 4, threads_per_warp: 32, num_ctas: 2 }).unwrap();
+            accelerate_matmul::run(ir, Default::default(), &mut Vec::new()).unwrap();
+            let options = pipeline::Options::new(Target::from_capability(capability).unwrap());
+            pipeline::run(ir, &options, &mut Vec::new()).unwrap();
+        })
+    }
+
     /// The planner keeps the kernel from reading other thread blocks, and without it those reads are right.
     #[track_caller]
     fn crosses_only_unplanned(&self) {
@@ -189,14 +200,27 @@ fn a_buffer_that_is_filled_once_takes_the_cut_of_its_dot() {
                 %d = tt.dot %a, %a, %zero : tensor<$nx$nxf16> * tensor<$nx$nxf16> -> tensor<$nx$nxf32>
                 %y = arith.fptosi %d : tensor<$nx$nxf32> to $tile";
     for (capability, instruction) in [(90, "wgmma"), (100, "tcgen05.mma")] {
-        let ptx = Kernel::new(128, body).check(|ir| {
-            to_gpu::run(ir, &to_gpu::Options { capability, num_warps: 4, threads_per_warp: 32, num_ctas: 2 }).unwrap();
-            accelerate_matmul::run(ir, Default::default(), &mut Vec::new()).unwrap();
-            let options = pipeline::Options::new(Target::from_capability(capability).unwrap());
-            pipeline::run(ir, &options, &mut Vec::new()).unwrap();
-        });
-        assert!(ptx.contains(instruction));
+        assert!(Kernel::new(128, body).as_triton(capability).contains(instruction));
     }
+}
+
+/// B's scales are cut along N, and yet each thread block multiplies all its columns.
+#[test]
+fn scales_take_the_cut_of_their_dot() {
+    let body = "%floats = arith.sitofp %x : $tile to tensor<$nx$nxf16>
+                %a = tt.fp_to_fp %floats, rounding = rtne : tensor<$nx$nxf16> -> $fp8
+                %line = tt.make_range {start = 0 : i32, end = 2048 : i32} : tensor<2048xi32>
+                %three = arith.constant dense<3> : tensor<2048xi32>
+                %small = arith.remui %line, %three : tensor<2048xi32>
+                %one = arith.constant dense<127> : tensor<2048xi32>
+                %exponents = arith.addi %small, %one : tensor<2048xi32>
+                %bytes = arith.trunci %exponents : tensor<2048xi32> to tensor<2048xi8>
+                %s = tt.reshape %bytes : tensor<2048xi8> -> tensor<$nx8xi8>
+                %zero = arith.constant dense<0.0> : tensor<$nx$nxf32>
+                %d = tt.dot_scaled %a scale %s, %a scale %s, %zero lhs = e4m3 rhs = e4m3 {fastMath = false}
+                    : $fp8, tensor<$nx8xi8> * $fp8, tensor<$nx8xi8> -> tensor<$nx$nxf32>
+                %y = arith.fptosi %d : tensor<$nx$nxf32> to $tile";
+    assert!(Kernel::new(256, &body.replace("$fp8", "tensor<$nx$nxf8E4M3FN>")).as_triton(100).contains("block_scale"));
 }
 
 #[test]

@@ -5,7 +5,7 @@
 use std::rc::Rc;
 
 use warploom_dialect::layout::{Bases, Exchange, IndexSpace, Layout, Transfer, WARP_SIZE, apply};
-use warploom_dialect::ops::{MemDescTrans, TcGen5Mma};
+use warploom_dialect::ops::{MemDescTrans, TcGen5Mma, TcGen5MmaScaled};
 use warploom_dialect::{Dims, Op, OpView, Opcode, Value};
 
 use super::shared::{Buffer, Movement};
@@ -108,7 +108,8 @@ impl Lowerer<'_> {
             }
             MemDescTrans => self.keeps_cut(OpView::wrap(op)),
             Dot | WarpGroupDot | TcGen5Mma => self.is_local_dot(op),
-            Gather | Histogram | TcGen5MmaScaled => cuts.flatten().flatten().all(|step| step == 0),
+            TcGen5MmaScaled => self.is_local_dot(op) && self.has_own_scales(OpView::wrap(op)),
+            Gather | Histogram => cuts.flatten().flatten().all(|step| step == 0),
             _ => true,
         };
         let name = op.name(ir);
@@ -136,6 +137,14 @@ impl Lowerer<'_> {
         let transposed = |step: Dims| order.iter().map(|&dim| step.get(dim as usize).copied().unwrap_or(0)).collect();
         self.cut_of(op.src(self.ir)).map(|cut| cut.into_iter().map(transposed).collect())
             == self.cut_of(op.out(self.ir))
+    }
+
+    /// Whether each thread block has all the scales of its rows of A and of its columns of B.
+    fn has_own_scales(&self, op: TcGen5MmaScaled) -> bool {
+        let acc = self.cut_of(op.acc(self.ir)).unwrap_or_default();
+        [op.a_scale(self.ir), op.b_scale(self.ir)].into_iter().enumerate().all(|(dim, scales)| {
+            self.cut_of(scales) == Some(acc.iter().map(|step| Dims::from_slice(&[step[dim], 0])).collect())
+        })
     }
 
     /// Whether each thread block has whole instructions to run, and all of K for its part of the result.

@@ -24,7 +24,7 @@ const MIN_SIDE: u32 = 16;
 pub fn run(ir: &mut Ir) {
     let (Some(num_warps), num_ctas @ 2..) = (ir.num_warps(), ir.num_ctas()) else { return };
     if is_past_planning(ir) {
-        return buffers::recut(ir);
+        return buffers::recut(ir, num_warps);
     }
     let (axes, anchors) = Axes::find(ir, MIN_SIDE);
     let mut cuts = Cuts::new(axes, num_ctas);
