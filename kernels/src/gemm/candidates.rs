@@ -153,7 +153,7 @@ fn with_band(tiling: Tiling, workload: &Workload, device: &Device) -> Tiling {
     let side = (f64::from(tiling.resident_programs(workload, device)) * aspect).sqrt();
     let (band, rows) = (1 << side.log2().round() as u32, workload.m.div_ceil(tiling.tile_m));
     // A low second band would read all of B again for little work.
-    Tiling { band: if 2 * rows <= 3 * band { rows.next_power_of_two() } else { band }, ..tiling }
+    Tiling { band: if 4 * rows <= 5 * band { rows.next_power_of_two() } else { band }, ..tiling }
 }
 
 /// A short list that starts with the cheapest, and is varied wherever a tuner cuts it off. `tiling` finds the tiling in

@@ -85,11 +85,7 @@ impl<'a> Run<'a> {
         let moved: f64 = operands.filter(|&(_, is_moved)| is_moved).map(|(bytes, _)| f64::from(bytes)).sum();
         let clocks = multiplying + exposed * (adding + machine.step_clocks) + moved / machine.register_bytes;
         let lacks_warps = if self.unit == Unit::Fma && tiling.warps < 8 { machine.few_fma_warps } else { 0.0 };
-        let waiting = 1.0
-            + lacks_warps
-            + machine.part_step * f64::from(tiling.part_count() - 1)
-            + machine.cluster_step * f64::from(tiling.ctas).log2();
-        self.share * self.steps * clocks * waiting / machine.clocks
+        self.share * self.steps * clocks * (1.0 + lacks_warps) / machine.clocks
     }
 
     /// One step's operands on their way into an SM.
@@ -120,23 +116,19 @@ impl<'a> Run<'a> {
     }
 
     fn l2(&self) -> f64 {
-        let waste = |alignment: u32| f64::from(CACHE_LINE_BYTES / alignment.max(16)).powf(self.machine.misalignment);
+        let Self { workload, tiling, machine, .. } = self;
+        let (is_one_row, in_cluster) = (self.schedule.band() == 1, usize::from(tiling.ctas > 1));
         // Programs with neighbouring numbers have the same columns, or in a band of one row the same rows.
-        let (is_one_row, is_alone) = (self.schedule.band() == 1, self.tiling.ctas == 1);
-        let is_shared = [is_one_row && self.schedule.tiles()[1] > 1, !is_one_row].map(|same| same && is_alone);
+        let is_shared = [is_one_row && self.schedule.tiles()[1] > 1, !is_one_row && tiling.ctas == 1];
         let traffic = |side: usize| {
-            let (bytes, inside) = self.requests()[side];
-            bytes
-                * inside
-                * waste(self.workload.line_alignment[side])
-                * if is_shared[side] { self.machine.neighbours } else { 1.0 }
+            let ((bytes, inside), alignment) = (self.requests()[side], workload.line_alignment[side].max(16));
+            let waste = f64::from(CACHE_LINE_BYTES / alignment).powf(machine.misalignment[in_cluster]);
+            bytes * inside * waste * if is_shared[side] { machine.neighbours[in_cluster] } else { 1.0 }
         };
-        (traffic(0) + traffic(1)) / self.machine.l2_bytes / self.used().min(1.0).powf(self.machine.idle_paths)
-    }
-
-    /// The thread blocks of a wave, for each SM.
-    fn used(&self) -> f64 {
-        (self.items / self.waves).ceil() * f64::from(self.tiling.ctas) / f64::from(self.device.sms)
+        // A cluster of four spans two pairs of SMs, each with a path of its own.
+        let paths = f64::from(tiling.ctas.div_ceil(2));
+        let used = (self.items / self.waves).ceil() * f64::from(tiling.ctas) / f64::from(self.device.sms);
+        (traffic(0) + traffic(1)) / paths / machine.l2_bytes / used.min(1.0).powf(machine.idle_paths)
     }
 
     /// Only so many steps are in flight.
@@ -158,17 +150,14 @@ impl<'a> Run<'a> {
         let b_reads = if stays(b) { 1.0 } else { (rows / band.max(wave / columns)).ceil() };
         let by = |programs: f64| 1.0 + if programs > 1.0 { machine.shared_fetch } else { 0.0 };
         let bytes = a * a_reads * by(columns) + b * b_reads * by(rows) + m * n * f64::from(workload.output_bytes);
-        let used = self.used();
-        let is_uneven = used > 0.5 && self.tiling.blocks_per_sm(workload, self.device) == 1;
-        let spread = 1.0 + if is_uneven { machine.uneven_spread * 2.0 * (1.0 - used).max(0.0) } else { 0.0 };
         let again = if rows <= FEW_ROWS { machine.further_fetch * b * (rows - 2.0).max(0.0) } else { 0.0 };
-        f64::from(workload.batches) * (bytes * spread + again) / machine.dram_bytes
+        f64::from(workload.batches) * (bytes + again) / machine.dram_bytes
     }
 
     fn start(&self) -> f64 {
-        let Machine { launch, cluster_launch, stage, exposed_fill, .. } = self.machine;
+        let Machine { launch, cluster_launch, stage, .. } = self.machine;
         let setting_up = cluster_launch * f64::from(self.tiling.ctas).log2() + stage * f64::from(self.tiling.stages);
-        launch + setting_up + exposed_fill * self.transfer()
+        launch + setting_up + self.transfer()
     }
 
     fn epilogues(&self) -> f64 {
@@ -179,11 +168,11 @@ impl<'a> Run<'a> {
         self.waves * (fixed + bytes / machine.output_bytes) / machine.clocks
     }
 
-    /// Adding up the parts of one tile.
+    /// Adding up the parts of split tiles.
     fn summing(&self) -> f64 {
         let Self { workload, tiling, machine, .. } = self;
         let bytes = tiling.tile_m.min(workload.m) * tiling.tile_n * tiling.splits * workload.sum_bytes();
-        let fixed = machine.counting + machine.split * f64::from(tiling.splits - 1);
-        if tiling.splits > 1 { fixed + f64::from(bytes) / machine.partial_bytes / machine.clocks } else { 0.0 }
+        let each = machine.counting + f64::from(bytes) / machine.partial_bytes / machine.clocks;
+        if tiling.splits > 1 { self.waves * each } else { 0.0 }
     }
 }

@@ -34,8 +34,6 @@ pub struct Machine {
     pub cluster_launch: f64,
     /// Handing on a part of a sum, and finding that it was the last.
     pub counting: f64,
-    /// What each further part adds to that.
-    pub split: f64,
     /// Setting up one slot of a ring.
     pub stage: f64,
     /// Starting one step's copies.
@@ -47,18 +45,11 @@ pub struct Machine {
     /// What a tile's second part waits for the first to be stored.
     pub part_clocks: f64,
 
-    /// The part of the first step's transfer that nothing hides.
-    pub exposed_fill: f64,
     /// The part of a step by which a slot is freed later if a warp issues several instructions for each piece of K.
     pub late_release: f64,
     /// The blocks that the busiest SM gets beyond its share if SMs have room to spare. A dependent launch places its
     /// blocks wherever the kernel before it ends first.
     pub crowding: f64,
-    /// What memory's time grows by at most if blocks that fill an SM take more than half of the SMs, but not all. They
-    /// are then spread unevenly over the paths to it.
-    pub uneven_spread: f64,
-    /// What a step grows by for each doubling of a cluster, whose blocks wait for each other.
-    pub cluster_step: f64,
     /// What FMA's time grows by with four warps in a block.
     pub few_fma_warps: f64,
     /// What an operand from memory costs more if several programs fetch it.
@@ -67,12 +58,11 @@ pub struct Machine {
     pub further_fetch: f64,
     /// What writing a byte to shared memory costs, beside reading one.
     pub shared_write: f64,
-    /// What a step grows by if the tile has two parts.
-    pub part_step: f64,
-    /// Traffic from L2 grows by this power of how far lines fall short of starting at a cache line.
-    pub misalignment: f64,
-    /// The part of a tile that each of two neighbouring SMs gets from L2 if both ask for it.
-    pub neighbours: f64,
+    /// Traffic from L2 grows by this power of how far lines fall short of starting at a cache line: for a thread block
+    /// alone, and in a cluster.
+    pub misalignment: [f64; 2],
+    /// The part of a tile that L2 must send if neighbouring programs ask for it too. Likewise.
+    pub neighbours: [f64; 2],
     /// L2 delivers this power of the part of the SMs that have work.
     pub idle_paths: f64,
     /// The part of L2 that keeps an operand from one wave to the next.
@@ -84,46 +74,41 @@ pub struct Machine {
 /// Its peak, in GB/s. Other GPUs are taken to reach the same part of theirs.
 const H200_MEMORY_RATE: f64 = 4814.0;
 
-/// A fit to the candidates that `warploom bench --json` timed for 90 products on an H100, and for 24 on an H200. It weighs
+/// A fit to the candidates that `warploom bench --json` timed for 174 products on an H100, and for 24 on an H200. It weighs
 /// the time of each product's pick beside the error of each prediction. The layers of `warploom bench models` were left out.
 const HOPPER: Machine = Machine {
-    clocks: 1980.0,
+    clocks: 1900.0,
     tensor_flops: 4096.0,
-    fma_flops: 193.0,
+    fma_flops: 201.0,
     f64_flops: 256.0,
-    dram_bytes: 4.13e6,
-    l2_bytes: 10.56e6,
+    dram_bytes: 4.10e6,
+    l2_bytes: 9.76e6,
     sm_bytes: 103.0,
     shared_bytes: 171.0,
-    output_bytes: 15.1,
+    output_bytes: 22.3,
     register_bytes: 8.0,
-    partial_bytes: 28.0,
-    padding_bytes: 2.90e6,
-    latency: 0.80,
-    launch: 1.23,
-    cluster_launch: 0.23,
-    counting: 1.18,
-    split: 0.064,
-    stage: 0.0136,
-    step_copies: 0.033,
+    partial_bytes: 25.0,
+    padding_bytes: 3.22e6,
+    latency: 0.75,
+    launch: 1.15,
+    cluster_launch: 0.21,
+    counting: 1.37,
+    stage: 0.026,
+    step_copies: 0.025,
     step_clocks: 4.0,
-    tile_clocks: 108.0,
-    part_clocks: 326.0,
-    exposed_fill: 0.29,
-    late_release: 0.23,
-    crowding: 0.48,
-    uneven_spread: 0.067,
-    cluster_step: 0.016,
+    tile_clocks: 100.0,
+    part_clocks: 185.0,
+    late_release: 0.22,
+    crowding: 0.55,
     few_fma_warps: 0.089,
-    shared_fetch: 0.157,
-    further_fetch: 0.083,
+    shared_fetch: 0.144,
+    further_fetch: 0.032,
     shared_write: 0.84,
-    part_step: 0.018,
-    misalignment: 0.37,
-    neighbours: 0.54,
-    idle_paths: 0.31,
+    misalignment: [0.45, 0.27],
+    neighbours: [0.33, 0.58],
+    idle_paths: 0.24,
     l2_share: 0.4,
-    overlap: 4.26,
+    overlap: 3.98,
 };
 
 impl Machine {
@@ -139,7 +124,7 @@ impl Machine {
             120 => (1024.0, 224.0, 4.0, 7.0e6),
             _ => (8192.0, 224.0, 128.0, 16.0e6),
         };
-        let neighbours = if device.target.has_tma() { HOPPER.neighbours } else { 1.0 };
+        let neighbours = if device.target.has_tma() { HOPPER.neighbours } else { [1.0; 2] };
         Self { tensor_flops, fma_flops, f64_flops, dram_bytes, l2_bytes, neighbours, ..HOPPER }
     }
 

@@ -13,8 +13,9 @@ const NAME: &str = "partials";
 /// What one program of the second kernel adds up: a vector for each thread, so that all loads are in flight at once.
 const SHAPE: [u32; 2] = [4, 128];
 const WARPS: u32 = 4;
-/// The most that a thread of the last program loads at once.
+/// The most that a thread of the last program loads at once. A large tile has had the registers for twice that.
 const LOADED_BYTES: u32 = 256;
+const LARGE_TILE: u32 = 128 * 128;
 
 /// The parts of every sum: for each batch, a matrix for each split.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +88,8 @@ impl Partials {
 
     fn finish_tile<'k>(&self, k: &'k Kernel, partials: &BoundMatrix<'k>, at: Tile<'k>) {
         let (Tiling { tile_m, tile_n, warps, splits, .. }, epilogue) = (self.tiling, self.epilogue.bind(k));
-        let fitting = 32 * warps * LOADED_BYTES / (splits * tile_n * self.epilogue.sums.bytes());
+        let loaded = LOADED_BYTES << u32::from(tile_m * tile_n >= LARGE_TILE && warps <= 8);
+        let fitting = 32 * warps * loaded / (splits * tile_n * self.epilogue.sums.bytes());
         let rows = 1 << fitting.clamp(1, tile_m).ilog2();
         k.for_range(at.row, (at.row + tile_m).min(partials.rows), rows, (), |row, ()| {
             self.finish(partials, &epilogue, Tile { row, ..at }, [rows, tile_n]);
