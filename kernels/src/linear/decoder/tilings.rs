@@ -164,24 +164,22 @@ impl Decoder<'_> {
 
     /// The time of a product that decodes these weights in its loop.
     pub fn microseconds(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> f64 {
-        const CLOCKS: f64 = 1700.0;
-        const STEP_INSTRUCTIONS: f64 = 40.0;
+        const CLOCKS: f64 = 1980.0;
+        const STEP_INSTRUCTIONS: f64 = 60.0;
+        const TABLE_MICROSECONDS: f64 = 0.5;
         let (schedule, without) = (Schedule::new(workload, tiling), gemm::microseconds(workload, tiling, device));
         let share = schedule.items().div_ceil(device.sms.into()) as f64;
         // Each of an SM's four schedulers issues an instruction a clock, but only if it has warps to choose among.
         let warps = f64::from(tiling.warps / 4) * share.min(self.blocks_per_sm(workload, tiling, device).into());
-        let issued = 0.9 * warps / (warps + 1.0);
+        let issued = warps / (warps + 1.0);
         let [tokens, rows, depth] = [tiling.tile_m, tiling.tile_n, tiling.tile_k].map(f64::from);
         let adding = if workload.promotes { tokens * rows } else { 0.0 };
         let step = (rows * depth / 2.0 * self.instructions() + adding) / 128.0
             + STEP_INSTRUCTIONS * f64::from(tiling.warps / 4);
         let decoding = share * f64::from(schedule.steps_per_item()) * step / issued / CLOCKS;
         // Tensor cores work beside the decoding, and FMA takes turns with it.
-        if workload.unit(device.target) == Unit::Fma {
-            without + decoding
-        } else {
-            (without.powi(3) + decoding.powi(3)).cbrt()
-        }
+        let both = if workload.unit(device.target) == Unit::Fma { without + decoding } else { without.hypot(decoding) };
+        both + if self.shares_table { share * TABLE_MICROSECONDS } else { 0.0 }
     }
 }
 
