@@ -24,6 +24,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
@@ -51,14 +52,25 @@ def fits(autotuner: Autotuner, config: triton.Config, arguments: dict[str, Any])
     return True
 
 
-def limit_autotuning(count: int, seed: int) -> None:
-    """Both compilers go through the configurations in the same random order, and take the first ones that fit."""
+def fits_both(autotuner: Autotuner, config: triton.Config, arguments: dict[str, Any]) -> bool:
+    ours, theirs = partial(warploom.triton.enable, strict=True), warploom.triton.disable
+    current, other = (ours, theirs) if warploom.triton._backend.selected() else (theirs, ours)
+    other()
+    try:
+        fits_other = fits(autotuner, config, arguments)
+    finally:
+        current()
+    return fits_other and fits(autotuner, config, arguments)
+
+
+def limit_autotuning(count: int, seed: int, on_gpu: bool) -> None:
+    """Both compilers go through the configurations in the same random order, and take the first ones that fit both."""
     all_configs = Autotuner.prune_configs
 
     def some_configs(autotuner: Autotuner, arguments: dict[str, Any]) -> list[triton.Config]:
         configs = all_configs(autotuner, arguments)
         configs = random.Random(f"{seed} {autotuner.base_fn.__name__}").sample(configs, len(configs))
-        fitting = (config for config in configs if fits(autotuner, config, arguments))
+        fitting = (config for config in configs if (fits_both if on_gpu else fits)(autotuner, config, arguments))
         # If none fits, the launch says so.
         return list(itertools.islice(fitting, count)) or configs[:1]
 
@@ -169,7 +181,7 @@ def main() -> bool:
     parser.add_argument("--no-speed", action="store_true")
     options = parser.parse_args()
     if options.configs or options.device == "sim":
-        limit_autotuning(options.configs or 1, options.seed)
+        limit_autotuning(options.configs or 1, options.seed, options.device == "gpu")
     if options.device == "gpu":
         Autotuner.do_bench, triton.knobs.autotuning.cache = staticmethod(time_config), True
 
