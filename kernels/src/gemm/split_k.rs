@@ -46,15 +46,10 @@ impl Partials {
         self.matrix().bytes()
     }
 
-    /// A producer warp can neither run ahead of a count, nor join a cluster in one.
-    fn can_count(&self) -> bool {
-        !self.tiling.persistent && self.tiling.ctas == 1
-    }
-
     /// For the first kernel, beside the epilogue's.
     pub fn declare(&self, parameters: &mut Parameters) {
         self.declare_matrix(parameters);
-        if self.can_count() {
+        if self.tiling.counts_parts() {
             parameters.pointer("counters", DType::I32, 4, Argument::Counters);
             parameters.flag("counts", if self.has_few_tiles { Argument::HasCounters } else { Argument::I32(0) });
         }
@@ -68,7 +63,7 @@ impl Partials {
     pub fn writer<'k>(self, k: &'k Kernel) -> impl Fn(&Item<'k>, Val<'k>) + use<'k> {
         let partials = self.matrix().bind(k, NAME);
         // A count would not wait for the copy engine.
-        let copied = (!self.can_count()).then(|| partials.writer(self.tiling.shape()));
+        let copied = (!self.tiling.counts_parts()).then(|| partials.writer(self.tiling.shape()));
         move |item, sums| {
             let at = Tile { batch: item.at.batch * self.tiling.splits + item.split, ..item.at };
             if let Some(writer) = &copied {
@@ -121,6 +116,6 @@ impl Partials {
     /// `address` gives that of an operand by its name.
     pub fn launch(&self, program: usize, address: impl Fn(&str) -> Argument) -> Launch {
         let launch = self.parameters(address).launch(program, self.epilogue.y.grid_of_tiles(SHAPE));
-        Launch { only_without_counters: self.can_count() && self.has_few_tiles, ..launch }
+        Launch { only_without_counters: self.tiling.counts_parts() && self.has_few_tiles, ..launch }
     }
 }

@@ -83,6 +83,12 @@ impl Tiling {
         self.dot_shape()[1].count_ones()
     }
 
+    /// Whether K is split, and the program with a tile's last part can add them up. A producer warp can neither run
+    /// ahead of a count, nor join a cluster in one.
+    pub fn counts_parts(&self) -> bool {
+        self.splits > 1 && !self.persistent && self.ctas == 1
+    }
+
     /// One thread block's part of the dot.
     pub fn block_shape(&self) -> [u32; 2] {
         let [rows, columns] = self.dot_shape();
@@ -111,7 +117,13 @@ impl Tiling {
         let output_bytes = if self.splits > 1 { workload.sum_bytes() } else { workload.output_bytes };
         let (rings, output) = (slots * step + staged, rows * columns * output_bytes);
         let read = if workload.reads_tile { (rows * columns * 4).min(EXCHANGE_BYTES) } else { 0 };
-        let piece = output.min(self.part_count() * self.warps * OUTPUT_PIECE_BYTES) + read;
+        // Threads store the parts that they count. To lie along rows, those of a wide dot are exchanged half at a time.
+        let passing = match self.counts_parts() {
+            true if self.swapped => EXCHANGE_BYTES / 2,
+            true => output.max(EXCHANGE_BYTES) / 2,
+            false => self.part_count() * self.warps * OUTPUT_PIECE_BYTES,
+        };
+        let piece = output.min(passing) + read;
         let both = if self.persistent || has_producer { rings + piece } else { rings.max(output) };
         both + SHARED_OVERHEAD
     }

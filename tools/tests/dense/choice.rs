@@ -51,6 +51,21 @@ fn both_parts_of_a_tile_run_on_into_the_next_step() {
 }
 
 #[test]
+fn a_split_candidate_keeps_its_producer_and_is_one_launch() {
+    let mut seen = 0;
+    for sizes in [[256, 4096, 14336], [1500, 3584, 14336], [16, 1024, 8192], [384, 640, 5120]] {
+        let problem = product(sizes, BF16, BF16);
+        for config in problem.candidates(&hopper()).into_iter().filter(|config| config.tiling.splits > 1) {
+            let kernel = cpu::compile(&problem.programs(&config, &hopper())[0], hopper().target).unwrap();
+            assert!(kernel.launch.num_warps > config.tiling.warps, "{config}");
+            assert_eq!(problem.launches(&config, &hopper()).iter().filter(|it| !it.only_without_counters).count(), 1);
+            seen += 1;
+        }
+    }
+    assert!(seen > 10);
+}
+
+#[test]
 fn the_choice_follows_the_shape() {
     let pick = |problem: Matmul| (problem, problem.pick(&hopper()).unwrap());
     let [rows, columns] = pick(product([8192; 3], BF16, BF16)).1.tiling.block_shape();

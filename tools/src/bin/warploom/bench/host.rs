@@ -17,7 +17,7 @@ use super::library::{microseconds, settings};
 use super::{Table, mm};
 use crate::matmul::Shape;
 
-pub const SHAPES: [Shape; 2] = [Shape::new(48, 5120, 13824), Shape::new(3072, 5120, 5120)];
+pub const SHAPES: [Shape; 2] = [Shape::new(16, 1024, 14336), Shape::new(3072, 5120, 5120)];
 /// Too few to fill the driver's queue, which would make the host wait for the GPU.
 const CALLS: usize = 100;
 const BURSTS: usize = 5;
