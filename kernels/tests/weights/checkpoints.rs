@@ -109,11 +109,12 @@ fn a_layer_must_be_what_its_configuration_says() {
     );
     assert_refused(in_two_groups(r#"{"bits": 8}"#), "zeros of 4 bits, and config.json says [8]");
     assert_refused(in_two_groups(r#"{"desc_act": true}"#), "tensor \"l.g_idx\": it is missing");
-    let rotated = r#"{"transform_config": {"config_groups": {"v": {"apply": [{"location": "input"}]}}}}"#;
+    let rotated =
+        r#"{"transform_config": {"config_groups": {"v": {"apply": [{"location": "input", "targets": ["re:l$"]}]}}}}"#;
     assert_refused(in_two_groups(rotated), "do that to the activations yourself, and say --format gptq");
     let with_exceptions = r#"{"group_size": 16, "bits": 8, "dynamic": {"+:l": {"group_size": 32, "bits": 4}}}"#;
     let from_python = r#"{"limits": [-Infinity, NaN], "note": "\"NaN", "group_size": 32}"#;
-    for config in [with_exceptions, from_python] {
+    for config in [with_exceptions, from_python, &rotated.replace("re:l$", "re:.*down_proj$")] {
         assert_eq!(in_two_groups(config).unwrap().ty().format.group(), Some(32));
     }
 }

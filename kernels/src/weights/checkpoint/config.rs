@@ -46,11 +46,21 @@ impl Config {
         self.schemes().next().is_some() && self.schemes().all(|scheme| scheme["symmetric"] == false)
     }
 
-    /// Whether compressed-tensors rotates what goes into some layers, or comes out of them, as the model runs.
-    pub fn has_transforms(&self) -> bool {
+    /// Whether compressed-tensors rotates what goes into `layer`, or comes out of it, as the model runs.
+    pub fn transforms(&self, layer: &str) -> bool {
+        let names_it = |names: &Value| {
+            let listed = names.as_array().map_or(std::slice::from_ref(names), Vec::as_slice);
+            listed.iter().filter_map(Value::as_str).any(|name| match name.strip_prefix("re:") {
+                Some(pattern) => Regex::new(&format!("^(?:{pattern})")).map_or(true, |it| it.is_match(layer)),
+                None => name == layer || name == "Linear",
+            })
+        };
         let groups = groups_of(&self.0["transform_config"]);
-        let mut uses = groups.filter_map(|group| group["apply"].as_array()).flatten();
-        uses.any(|transform| matches!(transform["location"].as_str(), Some("input" | "output")))
+        groups.filter_map(|group| group["apply"].as_array()).flatten().any(|transform| {
+            matches!(transform["location"].as_str(), Some("input" | "output"))
+                && names_it(&transform["targets"])
+                && !names_it(&transform["ignore"])
+        })
     }
 
     /// The rows and columns of a block of fp8 weights.

@@ -193,8 +193,8 @@ impl<'a> Layer<'a> {
             return Err(scale.error(format!("it multiplies each input of the layer; {way_out}")));
         }
         match self.config() {
-            Ok(config) if config.has_transforms() => Err(Error::new(format!(
-                "config.json has transforms that rotate the inputs or outputs of layers; {way_out}"
+            Ok(config) if config.transforms(self.prefix) => Err(Error::new(format!(
+                "config.json has a transform that rotates the input or output of the layer; {way_out}"
             ))),
             _ => Ok(()),
         }
