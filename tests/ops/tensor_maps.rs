@@ -89,3 +89,32 @@ fn a_store_takes_the_copy_engine_and_still_stops_at_the_end_of_any_row() {
         }
     }
 }
+
+fn ptx_of(text: &str, target: u32, num_warps: u32) -> String {
+    let (mut ir, defaults) =
+        (parse(text, "k.ttir").unwrap(), pipeline::Options::new(Target::from_capability(target).unwrap()));
+    pipeline::run(&mut ir, &pipeline::Options { num_warps, ..defaults }, &mut Vec::new()).unwrap();
+    lower(verify(&ir).unwrap()).unwrap().ptx
+}
+
+#[test]
+fn an_atomic_that_releases_waits_until_the_copy_engine_has_written() {
+    let waits_for_writes = |semantic: &str| {
+        let atomic =
+            format!("%old = tt.atomic_rmw add, {semantic}, gpu, %flag, %1 : (!tt.ptr<i32>, i32) -> i32\ntt.return");
+        let text = STORE.replace("%columns: i32", "%columns: i32, %flag: !tt.ptr<i32>").replace("tt.return", &atomic);
+        ptx_of(&text, 90, 4).contains("cp.async.bulk.wait_group 0")
+    };
+    assert!(waits_for_writes("release") && !waits_for_writes("relaxed"));
+}
+
+#[test]
+fn a_tile_that_is_larger_than_shared_memory_is_stored_in_pieces() {
+    let text = "tt.func public @k(%y: !tt.tensordesc<tensor<128x256xf32>>, %value: f32) {
+      %0 = arith.constant 0 : i32
+      %tile = tt.splat %value : f32 -> tensor<128x256xf32>
+      tt.descriptor_store %y[%0, %0], %tile : !tt.tensordesc<tensor<128x256xf32>>, tensor<128x256xf32>
+      tt.return
+    }";
+    assert_eq!(ptx_of(text, 120, 8).matches("st.global").count(), 2, "a stand-in for each half");
+}

@@ -3,8 +3,10 @@
 use std::cell::LazyCell;
 
 use warploom_dialect::layout::Encoding;
-use warploom_dialect::ops::{BarrierExpect, DescriptorLoad, DescriptorStore, TmaLoad, WaitBarrier};
-use warploom_dialect::{Builder, Diagnostic, Ir, Type, Values};
+use warploom_dialect::ops::{
+    BarrierExpect, DescriptorLoad, DescriptorStore, Flag, MemSemantic, TmaLoad, TmaStoreWait, WaitBarrier,
+};
+use warploom_dialect::{Builder, Diagnostic, Ir, Op, Opcode, Type, Values};
 
 use super::{Mbarriers, boxes, buffer_encoding, bytes_in_one_block, direct_buffer, encoding_for, ragged, store};
 use crate::analysis::axis::AxisAnalysis;
@@ -23,8 +25,26 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     for (op, needs_check) in stores(ir) {
         store::expand(ir, op, target, store::Order::Free, if needs_check { &ragged::send } else { &store::send });
     }
+    complete_stores(ir);
     boxes::fit_descriptors(ir);
     Ok(())
+}
+
+/// A barrier or an atomic that hands the program's stores on would not wait for those of the copy engine.
+fn complete_stores(ir: &mut Ir) {
+    let hands_on = |op: &Op| match op.opcode(ir) {
+        Opcode::Barrier => true,
+        Opcode::AtomicRmw | Opcode::AtomicCas | Opcode::AtomicStore => {
+            matches!(op.get(ir, "sem"), Some(MemSemantic::Release | MemSemantic::AcqRel))
+        }
+        _ => false,
+    };
+    let ops = ir.root().descendants(ir);
+    if ops.iter().any(|op| op.opcode(ir) == Opcode::TmaStore) {
+        for op in ops.into_iter().filter(hands_on).collect::<Vec<_>>() {
+            TmaStoreWait::build(&mut Builder::before(ir, op), 0).set_written(ir, Flag(true));
+        }
+    }
 }
 
 /// Those that the copy engine can do, each with whether the length of its rows must be checked.

@@ -1,6 +1,7 @@
 //! Stores through a descriptor whose rows may not end at a whole 16 bytes, where the copy engine would write past them.
 //!
-//! The kernel checks the length of the rows. If it is ragged, threads copy each piece from its buffer instead.
+//! The kernel checks the length of the rows. If it is ragged, or an index is negative, threads copy each piece from its
+//! buffer instead.
 
 use warploom_dialect::ops::{DescriptorStore, Flag, If, IntPredicate, MakeDescriptor, RunAt, StoreRuns};
 use warploom_dialect::{Builder, Ir, Opcode, Type, Value};
@@ -32,6 +33,10 @@ pub fn send(b: &mut Builder<'_>, descriptor: Value, indices: &[Value], buffer: V
     let within_unit = b.int(Type::I32, (per_unit(b.ir, maker) - 1).into());
     let excess = b.binary(Opcode::AndI, columns, within_unit);
     let is_whole = b.compare(IntPredicate::Eq, excess, zero);
+    let is_whole = indices.iter().fold(is_whole, |so_far, &index| {
+        let is_forwards = b.compare(IntPredicate::Sge, index, zero);
+        b.binary(Opcode::AndI, so_far, is_forwards)
+    });
     let branch = If::build(b, &[], is_whole);
     store::send(&mut arm(b.ir, branch, 0), descriptor, indices, buffer, corner);
     let copy = StoreRuns::build(&mut arm(b.ir, branch, 1), buffer);

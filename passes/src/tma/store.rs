@@ -38,7 +38,7 @@ pub fn expand(ir: &mut Ir, store: DescriptorStore, target: Target, order: Order,
     let outermost = store.ancestors(ir).filter(is_loop).last();
     let cuts = cuts_beside_rings(ir, store, target, outermost.is_some());
     let kept_through = outermost.filter(|_| cuts.is_some());
-    let cuts = cuts.unwrap_or_default();
+    let cuts = cuts.unwrap_or_else(|| cuts_alone(ir, store, target));
 
     let b = &mut Builder::before(ir, *store);
     let mut pieces = vec![(tile, [0; 2])];
@@ -102,6 +102,13 @@ fn cuts_beside_rings(ir: &Ir, store: DescriptorStore, target: Target, is_in_a_lo
     let most = blocks(cuts.len());
     cuts.truncate((0..cuts.len()).find(|&fewer| blocks(fewer) == most.max(1)).unwrap_or(cuts.len()));
     (most > 0 || roles.is_some()).then_some(cuts)
+}
+
+/// The fewest halvings with which a buffer fits at all.
+fn cuts_alone(ir: &Ir, store: DescriptorStore, target: Target) -> Vec<usize> {
+    let (bytes, mut cuts) = (bytes_in_one_block(ir, store.src(ir).ty(ir)), possible_cuts(ir, store));
+    cuts.truncate((0..cuts.len()).find(|&count| bytes >> count < target.shared_memory.into()).unwrap_or(cuts.len()));
+    cuts
 }
 
 fn possible_cuts(ir: &Ir, store: DescriptorStore) -> Vec<usize> {
