@@ -3,7 +3,7 @@
 
 use super::float::Rounding;
 use super::machine::{Context, Reg, Row};
-use super::program::{Action, Builder, Convergence, Flow, Instruction, Label, Predicate, Preset, Symbol};
+use super::program::{Action, Builder, Compute, Convergence, Flow, Instruction, Label, Predicate, Preset, Symbol};
 use super::syntax::{self, Operand};
 use super::types::{B32, Space, Type};
 use super::{Result, ensure, fault};
@@ -48,7 +48,11 @@ pub fn pure(compute: impl Fn(&[&Row], &mut [Row], u32) + 'static) -> Result<Acti
 
 /// One result from `N` sources, lane by lane.
 pub fn lanewise<const N: usize>(compute: impl Fn([u64; N]) -> u64 + 'static) -> Result<Action> {
-    pure(move |inputs, outputs, _| {
+    Ok(Action::Pure(in_each_lane(compute)))
+}
+
+pub fn in_each_lane<const N: usize>(compute: impl Fn([u64; N]) -> u64 + 'static) -> Box<Compute> {
+    Box::new(move |inputs, outputs, _| {
         let inputs: [&Row; N] = std::array::from_fn(|index| inputs[index]);
         for (lane, output) in outputs[0].iter_mut().enumerate() {
             *output = compute(inputs.map(|row| row[lane]));

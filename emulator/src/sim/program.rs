@@ -79,6 +79,11 @@ pub type Effect = dyn Fn(&mut Context) -> Result<Flow>;
 
 pub enum Action {
     Pure(Box<Compute>),
+    /// A negation or an absolute value. `ptxas` assumes that it does not overflow, as it does on these sources.
+    Negation {
+        compute: Box<Compute>,
+        overflowing: Vec<u64>,
+    },
     Effect(Box<Effect>),
 }
 

@@ -99,7 +99,7 @@ impl Kernel {
 
     /// `verdict` is a kind of error, or `Warning`. Of two conflicting lines, either may come second and name the other.
     #[track_caller]
-    fn assert_verdict(&self, verdict: &str, culprit: &str) {
+    pub fn assert_verdict(&self, verdict: &str, culprit: &str) {
         for seed in SEEDS {
             let (found, error) = match self.run(seed) {
                 Err(error) => (format!("{:?}", error.kind), error),

@@ -22,6 +22,20 @@ fn check(cases: &[(&str, u64)]) {
 }
 
 #[test]
+fn negations_that_ptxas_does_not_wrap_are_warned_of() {
+    let unsound = ["abs.s16 %h0, 0x8000", "abs.s32 %r0, 0x80000000", "abs.s64 %d0, 0x8000000000000000"];
+    for code in unsound.into_iter().chain(["neg.s16 %h0, -32768", "sub.s16 %h0, 0, -32768"]) {
+        Kernel::new(1, &format!("{code};")).assert_verdict("Warning", code);
+    }
+    check(&[
+        ("abs.s16 %h0, -32767", 0x7fff),
+        ("sub.s16 %h0, 1, -32768", 0x8001),
+        ("sub.u16 %h0, 0, 0x8000", 0x8000),
+        ("neg.s32 %r0, 0x80000000", 0x8000_0000),
+    ]);
+}
+
+#[test]
 fn integers() {
     check(&[
         ("add.sat.s32 %r0, 0x7fffffff, 1", 0x7fff_ffff),

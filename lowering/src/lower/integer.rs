@@ -82,12 +82,19 @@ impl Lowerer<'_> {
 
     pub(super) fn integer_abs(&mut self, op: Op) {
         let bits = self.bits(op.result(self.ir));
-        self.map(op, |f, x| {
-            if bits == 1 {
-                return x[0];
+        self.map(op, |f, x| match bits {
+            1 => x[0],
+            8 => {
+                let word = f.extend_byte(x[0], true);
+                f.unary(UnaryOp::Abs, Ty::S32, word)
             }
-            let full = widen(f, x[0], bits, true);
-            f.unary(UnaryOp::Abs, f.class(full).int(true), full)
+            // `ptxas` takes the result of `abs` never to be negative, but that of the least integer is.
+            _ => {
+                let class = f.class(x[0]);
+                let zero = f.constant(class, 0);
+                let negated = f.binary(BinaryOp::Sub, class.int(true), zero, x[0]);
+                f.binary(BinaryOp::Max, class.int(true), x[0], negated)
+            }
         });
     }
 

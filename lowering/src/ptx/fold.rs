@@ -24,6 +24,8 @@ impl Function {
 
     pub fn binary(&mut self, op: BinaryOp, ty: Ty, a: Reg, b: Reg) -> Reg {
         let (a, b) = if op.is_commutative() && self.as_const(a).is_some() { (b, a) } else { (a, b) };
+        // `ptxas` turns a signed `0 - b` into a negation in 32 bits, which does not wrap.
+        let ty = if (op, ty) == (BinaryOp::Sub, Ty::S16) { Ty::U16 } else { ty };
         let folded = if ty.is_integral() { self.fold_integers(op, ty, a, b) } else { None };
         folded.unwrap_or_else(|| self.intern(Expr::Binary(op, ty, a, b)))
     }

@@ -1,7 +1,7 @@
 //! Integer arithmetic.
 
 use super::unknown;
-use crate::sim::decoder::{Decoder, pure};
+use crate::sim::decoder::{Decoder, in_each_lane, pure};
 use crate::sim::machine::LANES;
 use crate::sim::program::Action;
 use crate::sim::types::{B32, Type, field};
@@ -9,19 +9,21 @@ use crate::sim::{Result, ensure};
 
 pub fn decode(d: &mut Decoder, ty: Type) -> Result<Action> {
     let int = move |value| ty.integer(value);
-    let mnemonic = d.mnemonic;
+    let (mnemonic, is_short, least) = (d.mnemonic, ty == Type::Signed(16), 1 << (ty.bits() - 1));
     match mnemonic {
         "add" | "sub" | "mad" | "addc" | "subc" | "madc" if d.flag("cc") => with_carry(d, ty, true),
         "addc" | "subc" | "madc" => with_carry(d, ty, false),
         "add" if d.flag("sat") => d.map(ty, [ty; 2], move |[a, b]| ty.saturate(int(a) + int(b))),
         "sub" if d.flag("sat") => d.map(ty, [ty; 2], move |[a, b]| ty.saturate(int(a) - int(b))),
         "add" => d.map(ty, [ty; 2], |[a, b]| a.wrapping_add(b)),
+        "sub" if is_short => negation(d, ty, [0, least], |[a, b]| a.wrapping_sub(b)),
         "sub" => d.map(ty, [ty; 2], |[a, b]| a.wrapping_sub(b)),
         "mul" | "mad" | "mul24" | "mad24" => multiply(d, ty),
         // The manual leaves division by zero to the machine, which gives all ones.
         "div" => d.map(ty, [ty; 2], move |[a, b]| int(a).checked_div(int(b)).unwrap_or(-1) as u64),
         "rem" => d.map(ty, [ty; 2], move |[a, b]| int(a).checked_rem(int(b)).unwrap_or(-1) as u64),
-        "abs" => d.map(ty, [ty], move |[a]| int(a).unsigned_abs() as u64),
+        "abs" => negation(d, ty, [least], move |[a]| int(a).unsigned_abs() as u64),
+        "neg" if is_short => negation(d, ty, [least], |[a]| a.wrapping_neg()),
         "neg" => d.map(ty, [ty], |[a]| a.wrapping_neg()),
         "sad" => d.map(ty, [ty; 3], move |[a, b, c]| c.wrapping_add(int(a).abs_diff(int(b)) as u64)),
         "min" | "max" => {
@@ -38,6 +40,16 @@ pub fn decode(d: &mut Decoder, ty: Type) -> Result<Action> {
         }
         _ => Err(unknown()),
     }
+}
+
+fn negation<const N: usize>(
+    d: &mut Decoder,
+    ty: Type,
+    overflowing: [u64; N],
+    compute: impl Fn([u64; N]) -> u64 + 'static,
+) -> Result<Action> {
+    d.signature(ty, [ty; N])?;
+    Ok(Action::Negation { compute: in_each_lane(compute), overflowing: overflowing.into() })
 }
 
 fn multiply(d: &mut Decoder, ty: Type) -> Result<Action> {

@@ -9,7 +9,7 @@ use super::context::{Context, RANK_SHIFT};
 use super::global::Global;
 use super::launch::Shape;
 use super::mbarrier::{Mbarrier, MbarrierId};
-use super::registers::{Registers, Row, Version};
+use super::registers::{Reg, Registers, Row, Version};
 use super::special::Position;
 use super::tensor_memory::TensorMemory;
 use super::warp::{ALL_LANES, LANES, Strand, Warp, lanes};
@@ -281,6 +281,10 @@ impl Context<'_, '_> {
             self.check_loans(&instruction.reads, &instruction.writes)?;
             match &instruction.action {
                 Action::Pure(compute) => self.compute(instruction, compute),
+                Action::Negation { compute, overflowing } => {
+                    self.check_negation(&instruction.reads, overflowing);
+                    self.compute(instruction, compute)
+                }
                 Action::Effect(effect) => effect(self)?,
             }
         };
@@ -347,6 +351,16 @@ impl Context<'_, '_> {
             }
         }
         Flow::Next
+    }
+
+    fn check_negation(&mut self, sources: &[Reg], overflowing: &[u64]) {
+        let registers = &self.warp().registers;
+        let overflows = |lane| sources.iter().zip(overflowing).all(|(&reg, &bits)| registers.row(reg)[lane] == bits);
+        if lanes(self.active).any(overflows) {
+            self.warn(|| {
+                fault!(Undefined, "this negates the least integer, and ptxas may take the result to be positive")
+            });
+        }
     }
 
     fn exit(&mut self) -> Result<()> {
