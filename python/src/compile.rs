@@ -2,7 +2,7 @@ use std::panic::catch_unwind;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use warploom::{Options, ParseTargetError, Target};
+use warploom::{Module, Options, ParseTargetError, Target};
 
 pyo3::import_exception!(warploom._errors, CompileError);
 
@@ -97,17 +97,18 @@ impl Kernel {
 
 /// Compiles the one public function of a module, given as the text that Triton writes.
 ///
-/// The counts mean what they mean in Triton. Other threads run meanwhile. Raises CompileError if the kernel is refused.
+/// The default target is the one that TTGIR names, or else "sm_90". The counts mean what they mean in Triton. Other
+/// threads run meanwhile. Raises CompileError if the kernel is refused.
 #[pyfunction]
 #[pyo3(signature = (
-    text, target = "sm_90", *, num_warps = 4, num_stages = 3, num_ctas = 1, specialize = true, dependent_launch = false,
+    text, target = None, *, num_warps = 4, num_stages = 3, num_ctas = 1, specialize = true, dependent_launch = false,
     file_name = "<source>"
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
 pub fn compile(
     py: Python<'_>,
     text: &str,
-    target: &str,
+    target: Option<&str>,
     num_warps: u32,
     num_stages: u32,
     num_ctas: u32,
@@ -115,16 +116,20 @@ pub fn compile(
     dependent_launch: bool,
     file_name: &str,
 ) -> PyResult<Kernel> {
-    let target = target.parse().map_err(|error: ParseTargetError| PyValueError::new_err(error.to_string()))?;
-    let options = Options::new(target)
-        .num_warps(num_warps)
-        .num_stages(num_stages)
-        .num_ctas(num_ctas)
-        .specialize(specialize)
-        .dependent_launch(dependent_launch)
-        .file_name(file_name);
+    let unknown = |error: ParseTargetError| PyValueError::new_err(error.to_string());
+    let target = target.map(str::parse).transpose().map_err(unknown)?;
+    let compile = || {
+        let options = Options::new(target.or_else(|| own_target(text)).unwrap_or(Target::Sm90))
+            .num_warps(num_warps)
+            .num_stages(num_stages)
+            .num_ctas(num_ctas)
+            .specialize(specialize)
+            .dependent_launch(dependent_launch)
+            .file_name(file_name);
+        warploom::compile(text, &options)
+    };
     // PyO3 would raise a panic as a BaseException, which a caller with another compiler to turn to does not catch.
-    match py.detach(|| catch_unwind(|| warploom::compile(text, &options))) {
+    match py.detach(|| catch_unwind(compile)) {
         Ok(Ok(kernel)) => Ok(Kernel(kernel)),
         Ok(Err(error)) => Err(CompileError::new_err((error.to_string(), error.message().to_owned(), error.line()))),
         Err(_) => {
@@ -132,6 +137,15 @@ pub fn compile(
             Err(CompileError::new_err((format!("{file_name}: error: {message}"), message)))
         }
     }
+}
+
+/// The target that TTGIR names. Text that does not parse has none, and is reported by the compiler.
+fn own_target(text: &str) -> Option<Target> {
+    // Printing drops comments and fixes the spelling. TTIR is not parsed twice.
+    let printed = text.contains("ttg.target").then(|| Module::parse(text, ""))?.ok()?.to_string();
+    let header = printed.lines().find(|line| line.starts_with("module "))?;
+    let (capability, _) = header.split_once(r#"ttg.target = "cuda:"#)?.1.split_once('"')?;
+    Target::for_capability(capability.parse().ok()?)
 }
 
 #[pyfunction]

@@ -31,6 +31,20 @@ def test_every_target_compiles(target):
     assert f".target {target}" in warploom.compile(IOTA, target).ptx
 
 
+def test_the_default_target_is_the_modules_own_or_else_hopper():
+    layout = "#ttg.blocked<{sizePerThread = [2], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>"
+    body = IOTA.replace("xi32>", "xi32, #row>").replace("<i32>>", "<i32>, #row>")
+    comment = '// ttg.target = "cuda:120"\n'
+    attributes = '"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, "ttg.target"="cuda:80"'
+    ttgir = f"{comment}#row = {layout}\nmodule attributes {{{attributes}}} {{{body}}}"
+    assert ".target sm_80" in warploom.compile(ttgir).ptx
+    assert [warploom.compile(text, None).target for text in (IOTA, comment + IOTA)] == ["sm_90", "sm_90"]
+    with pytest.raises(warploom.CompileError, match="laid out for sm_80, not sm_90"):
+        warploom.compile(ttgir, "sm_90")
+    with pytest.raises(warploom.CompileError, match=r"^broken.ttgir:8:"):
+        warploom.compile(ttgir.replace("tt.store %pointers", "tt.store %missing"), file_name="broken.ttgir")
+
+
 def test_dependent_launch_is_reported_only_where_there_is_one():
     assert warploom.compile(IOTA, "sm_90", dependent_launch=True).dependent_launch
     assert not warploom.compile(IOTA, "sm_80", dependent_launch=True).dependent_launch

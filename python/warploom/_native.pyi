@@ -36,7 +36,7 @@ class Kernel:
 
 def compile(
     text: str,
-    target: str = "sm_90",
+    target: str | None = None,
     *,
     num_warps: int = 4,
     num_stages: int = 3,
