@@ -18,7 +18,7 @@ mod _native {
     #[pymodule_export]
     use super::problem::{Problem, matmul};
     #[pymodule_export]
-    use super::weights::{Weights, describe_weights, linear};
+    use super::weights::{Weights, current_type_json, describe_weights, linear};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -45,6 +45,10 @@ impl Weights {
         Self::make(py, || cuda::Weights::quantize(&format, &shape, dtype, values)?.with_bias(&bias))
     }
 
+    fn select_matrices(&self, py: Python<'_>, start: usize, stop: usize) -> PyResult<Self> {
+        Self::make(py, || self.0.select_matrices(start..stop))
+    }
+
     fn select_rows(&self, py: Python<'_>, start: usize, stop: usize) -> PyResult<Self> {
         Self::make(py, || self.0.select_rows(start..stop))
     }
@@ -102,6 +106,12 @@ fn weight_format(name: &str, group: Option<usize>, scales: ScaleType) -> PyResul
 pub fn describe_weights(type_json: &str) -> PyResult<([usize; 3], String)> {
     let ty = WeightType::from_json(type_json).map_err(exception)?;
     Ok((ty.shape(), ty.format().to_string()))
+}
+
+/// A type of this release or an earlier one, as this one writes it.
+#[pyfunction]
+pub fn current_type_json(type_json: &str) -> PyResult<String> {
+    Ok(WeightType::from_json(type_json).map_err(exception)?.to_json())
 }
 
 #[pyfunction]

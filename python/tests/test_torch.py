@@ -1,7 +1,11 @@
 """What the operators do without a GPU: shapes, types, errors, and how they describe tensors to the library."""
 
 import copy
+import inspect
 import io
+import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +19,9 @@ import warploom.torch
 from warploom.torch import Linear, Weights
 from warploom.torch._operands import buffer_of, describable, layout_of
 
+FIXTURES = Path(__file__).with_name("fixtures")
+LIBRARIES = Path(__file__).parents[2] / "kernels/tests/weights/fixtures/libraries.safetensors"
+OPERATORS = [name for name in warploom.torch.__all__ if "matmul" in name]
 VIEWS = {
     "plain": lambda x: x[0],
     "transposed": lambda x: x[0].T,
@@ -113,6 +120,19 @@ def test_weights_load_from_a_checkpoint(tmp_path):
         Weights.load(tmp_path, "down")
 
 
+def test_weights_load_one_expert_of_a_stack():
+    # What Transformers unpacks the stack to.
+    file = LIBRARIES.read_bytes()
+    header_end = 8 + int.from_bytes(file[:8], "little")
+    start, stop = json.loads(file[8:header_end])["mxfp4.expected"]["data_offsets"]
+    wanted = torch.frombuffer(bytearray(file[header_end:][start:stop]), dtype=torch.float32).view(2, 6, 64)
+    for expert in 0, 1:
+        assert torch.equal(Weights.load(LIBRARIES, "mxfp4", expert=expert).dequantize(), wanted[expert])
+    for expert, cause in [(None, "stack of 2.*`expert`"), (2, "from 0 to 1"), (-1, "from 0 to 1")]:
+        with pytest.raises(ValueError, match=cause):
+            Weights.load(LIBRARIES, "mxfp4", expert=expert)
+
+
 def test_bad_weights_name_the_cause():
     for weight, format, options, cause in [
         (whole_numbers(), "int3", {}, "int2, int4"),
@@ -147,6 +167,138 @@ def test_a_layers_state_goes_with_its_type():
     assert all(map(torch.equal, restored.buffers(), large.buffers()))
     with pytest.raises(ValueError, match="not .* in e4m3"):
         Linear(Weights.quantize(whole_numbers(), "e4m3")).load_state_dict(small.state_dict())
+
+
+def assert_refused(layer, state, cause):
+    before = copy.deepcopy(layer.state_dict())
+    with pytest.raises(ValueError, match=cause):
+        torch.nn.Sequential(layer).load_state_dict({f"0.{key}": value for key, value in state.items()}, strict=False)
+    with pytest.raises(ValueError, match=cause):
+        layer.set_extra_state(state["_extra_state"])
+    torch.testing.assert_close(layer.state_dict(), before)
+
+
+def test_a_state_and_a_layer_must_agree_on_the_bias():
+    biased = Linear(Weights.quantize(whole_numbers(), "int4", bias=torch.ones(80)))
+    unbiased = Linear(Weights.quantize(-whole_numbers(), "int4"))
+    assert_refused(unbiased, biased.state_dict(), "`bias` is True in the state, but False")
+    assert_refused(biased, unbiased.state_dict(), "`bias` is False in the state, but True")
+
+
+@pytest.mark.parametrize(
+    "change, cause",
+    [
+        ({"layout": "none"}, "`layout` is none"),
+        ({"operand_bits": 8}, "`operand_bits` is 8"),
+        ({"stored_columns": 64}, "`stored_columns` is 64"),
+        ({"table": list(range(16))}, "`table` is"),
+        ({"code": "int4", "table": []}, "in int4"),
+        ({"shape": [1, 3, 64]}, r"\[3, 64\]"),
+        ({"version": 2}, "version 2.*upgrade"),
+    ],
+)
+def test_a_state_whose_bytes_mean_something_else_is_refused(change, cause):
+    layer = Linear(Weights.load(LIBRARIES, "fp4"))
+    state = {key: torch.zeros_like(value) for key, value in layer.state_dict().items()}
+    weight_type = json.loads(bytes(layer.get_extra_state().tolist())) | change
+    state["_extra_state"] = torch.tensor(list(json.dumps(weight_type).encode()), dtype=torch.uint8)
+    assert_refused(layer, state, cause)
+
+
+def test_a_state_of_version_1_still_loads():
+    """Every release must read this file, so never write it again. Its layers have every kind of buffer."""
+    names = "awq", "gptq_act_order", "compressed_nvfp4"
+    wanted = torch.nn.ModuleDict({name: Linear(Weights.load(LIBRARIES, name)) for name in names})
+    state, model = torch.load(FIXTURES / "state-v1.pt"), copy.deepcopy(wanted)
+    for buffer in model.buffers():
+        buffer.zero_()
+    model.load_state_dict(state)
+    torch.testing.assert_close(model.state_dict(), wanted.state_dict())
+
+    # An exported program holds this call.
+    weight_type = bytes(state["awq._extra_state"].tolist()).decode()
+    assert json.loads(weight_type)["version"] == 1
+    packed = [state[f"awq.packed_{index}"] for index in range(4)]
+    with pytest.raises(ValueError, match="one NVIDIA GPU"):
+        torch.ops.warploom.linear(torch.ones(5, 64, dtype=torch.half), packed, weight_type, None, None, None)
+
+
+def test_an_exported_layer_is_saved_and_loaded():
+    layer, stored = Linear(Weights.quantize(whole_numbers(), "int4")), io.BytesIO()
+    torch.export.save(torch.export.export(layer, (torch.ones(5, 256, dtype=torch.half),)), stored)
+    program = torch.export.load(io.BytesIO(stored.getvalue()))
+    (call,) = [node for node in program.graph.nodes if node.target is torch.ops.warploom.linear.default]
+    assert json.loads(call.args[2])["shape"] == [1, 80, 256]
+    torch.testing.assert_close(dict(program.named_buffers()), dict(layer.named_buffers()))
+
+
+def test_the_operators_keep_the_schemas_that_exported_programs_rely_on():
+    operators = [getattr(torch.ops.warploom, name).default for name in sorted([*OPERATORS, "linear"])]
+    kept = (FIXTURES / "schemas.txt").read_text().splitlines()
+    assert [operator._schema for operator in operators] == [torch._C.parse_schema(line) for line in kept]
+    assert sum(torch.Tag.cudagraph_unsafe in operator.tags for operator in operators) == 10
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_an_operator_is_exported_as_a_plain_function(name):
+    function, arguments = getattr(warploom.torch, name), getattr(torch.ops.warploom, name).default._schema.arguments
+    assert inspect.isfunction(function) and function.__name__ == name and function.__doc__
+    found = [(it.name, it.kind is it.KEYWORD_ONLY) for it in inspect.signature(function).parameters.values()]
+    assert found == [(it.name, it.kwarg_only) for it in arguments]
+
+
+def test_a_type_checker_sees_the_operators_parameters(tmp_path, monkeypatch):
+    mypy = pytest.importorskip("mypy.api")
+    monkeypatch.chdir(tmp_path)
+    Path("mypy.ini").write_text("[mypy]\n[mypy-torch.*,triton.*]\nfollow_imports = skip\n")
+    calls = "".join(f"warploom.torch.{name}(wrong=1)\n" for name in OPERATORS)
+    report, _, _ = mypy.run(["-c", f"import warploom.torch\n{calls}"])
+    assert re.findall(r'Unexpected keyword argument "wrong" for "(\w+)"', report) == OPERATORS, report
+
+
+def example(name):
+    """Arguments, keywords and the shape of the result."""
+    x, w = torch.ones(5, 8), torch.ones(2, 8, 6)
+    if name == "matmul":
+        return (x, w), {"activation": "relu"}, (2, 5, 6)
+    if name == "grouped_matmul_stacked":
+        return (x, w, torch.zeros(2, dtype=torch.int32)), {"gating": "halves"}, (5, 3)
+    swiglu = name.endswith("_swiglu")
+    args, wanted = grouped_cases.case(name.removeprefix("grouped_matmul").removesuffix("_swiglu"), swiglu, "cpu")
+    return args, {"limit": 7.0} if swiglu else {}, wanted.shape
+
+
+def calls_in(graph):
+    return [node.target for node in graph.nodes if node.op == "call_function"]
+
+
+def test_every_operator_compiles_whole_in_one_process():
+    graphs = []
+
+    def backend(module, _inputs):
+        graphs.append(module.graph)
+        return module
+
+    for name in OPERATORS:
+        args, options, shape = example(name)
+        args = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), args)
+        compiled = torch.compile(getattr(warploom.torch, name), fullgraph=True, backend=backend)
+        assert compiled(*args, **options).shape == shape
+        assert calls_in(graphs.pop()) == [getattr(torch.ops.warploom, name).default]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("name", OPERATORS)
+def test_every_operator_exports_whole(name, strict):
+    args, options, shape = example(name)
+
+    class Model(torch.nn.Module):
+        def forward(self, *args):
+            return getattr(warploom.torch, name)(*args, **options)
+
+    graph = torch.export.export(Model(), args, strict=strict).graph
+    assert calls_in(graph) == [getattr(torch.ops.warploom, name).default]
+    assert graph.output_node().args[0][0].meta["val"].shape == shape
 
 
 @pytest.mark.parametrize("swiglu", [False, True])

@@ -43,7 +43,7 @@ def test_matmul_with_scales():
 
 
 def test_matmul_is_a_well_formed_operator():
-    torch.library.opcheck(warploom.torch.matmul, (draw(32, 64), draw(64, 48), draw(48)))
+    torch.library.opcheck(torch.ops.warploom.matmul.default, (draw(32, 64), draw(64, 48), draw(48)))
 
 
 def test_a_tuned_matmul_on_a_side_stream_and_in_a_graph():

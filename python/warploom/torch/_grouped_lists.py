@@ -1,59 +1,23 @@
 """The ten grouped operators. Each takes lists with a tensor for each group, and gives the groups' rows together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 
 from .. import _native
 from . import _device
 from ._operands import describable, layout_of, name_of, optional_layout
+from ._operator import operator
 
-Lists = dict[str, Sequence[torch.Tensor | None]]
-
-_LISTS = ("x", "w", "w_scale", "w_offset", "x_scale", "x_offset", "bias")
-_OPTIONAL = ("w_offset", "x_offset", "bias")
-_WITHOUT_OFFSETS = tuple(name for name in _LISTS if not name.endswith("offset"))
-_PARAMETERS = {
-    "": ("x", "w", "bias"),
-    "_quant": _LISTS,
-    "_quant_int4": _LISTS,
-    "_fp8": _WITHOUT_OFFSETS,
-    "_mxfp4": _WITHOUT_OFFSETS,
-}
+Tensors = Sequence[torch.Tensor]
+OptionalTensors = Sequence[torch.Tensor | None]
 
 
-def _define(kind: str, *, swiglu: bool) -> Callable[..., torch.Tensor]:
-    names = _PARAMETERS[kind]
-    parameters = [f"Tensor{'?' if name in _OPTIONAL else ''}[] {name}" for name in names]
-    parameters += ["ScalarType? out_dtype=None"] if kind else []
-    parameters += ["*", 'str gating="separate"', "float? limit=None"] if swiglu else []
-    default_gating = "separate" if swiglu else None
-
-    def result(*args: object, gating: str | None = default_gating, limit: float | None = None) -> torch.Tensor:
-        return _result(args[0], args[1], gating, *args[len(names):])  # type: ignore[arg-type]
-
-    def run(*args: object, gating: str | None = default_gating, limit: float | None = None) -> torch.Tensor:
-        y = result(*args, gating=gating)
-        _run(kind, dict(zip(names, args)), y, gating, limit)  # type: ignore[arg-type]
-        return y
-
-    operator = torch.library.custom_op(
-        f"warploom::grouped_matmul{kind}{'_swiglu' if swiglu else ''}",
-        run,
-        mutates_args=(),
-        schema=f"({', '.join(parameters)}) -> Tensor",
-        # Each call copies a table of addresses from the host.
-        tags=[torch.Tag.cudagraph_unsafe],
-    )
-    operator.register_fake(result)
-    return operator  # type: ignore[no-any-return]
-
-
-def _result(
-    x: Sequence[torch.Tensor], w: Sequence[torch.Tensor], gating: str | None, out_dtype: torch.dtype | None = None
-) -> torch.Tensor:
+def _result(x: Tensors, w: Tensors, *others: object, gating: str | None = None, **_: object) -> torch.Tensor:
     if any(tensor.dim() != 2 for tensor in [*x, *w]):
         raise ValueError("each tensor of `x` and of `w` must be a matrix")
+    # It follows the lists, whose number depends on the operator.
+    out_dtype = next((other for other in others if isinstance(other, torch.dtype)), None)
     if not x:
         return torch.empty((0, 0), dtype=out_dtype or torch.float32, device=torch.accelerator.current_accelerator(True))
     columns = w[0].shape[1] if w else 0
@@ -64,13 +28,28 @@ def gated_width(columns: int, gating: str | None) -> int:
     return columns // 2 if gating in ("halves", "interleaved") else columns
 
 
-def _run(kind: str, given: Lists, y: torch.Tensor, gating: str | None, limit: float | None) -> None:
-    lists = [[None if tensor is None else describable(tensor) for tensor in given.get(name, [])] for name in _LISTS]
+def _run(
+    kind: str,
+    x: Tensors,
+    w: Tensors,
+    w_scale: Tensors,
+    w_offset: OptionalTensors,
+    x_scale: Tensors,
+    x_offset: OptionalTensors,
+    bias: OptionalTensors,
+    out_dtype: torch.dtype | None,
+    gating: str | None = None,
+    limit: float | None = None,
+) -> torch.Tensor:
+    y = _result(x, w, out_dtype, gating=gating)
+    given = x, w, w_scale, w_offset, x_scale, x_offset, bias
+    lists = [[None if tensor is None else describable(tensor) for tensor in tensors] for tensors in given]
     lists[:2] = [_in_one_order(factors) for factors in lists[:2]]
     layouts = [[optional_layout(tensor) for tensor in tensors] for tensors in lists]
     problem = _native.grouped_lists(kind, layouts, name_of(y.dtype), gating, limit)
-    if given["x"]:
+    if x:
         _device.run(problem, [tensor for tensors in lists for tensor in tensors], y)
+    return y
 
 
 def _in_one_order(factors: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -78,13 +57,153 @@ def _in_one_order(factors: list[torch.Tensor]) -> list[torch.Tensor]:
     return [factor.contiguous() for factor in factors] if len(orders) > 1 else factors
 
 
-grouped_matmul = _define("", swiglu=False)
-grouped_matmul_quant = _define("_quant", swiglu=False)
-grouped_matmul_quant_int4 = _define("_quant_int4", swiglu=False)
-grouped_matmul_fp8 = _define("_fp8", swiglu=False)
-grouped_matmul_mxfp4 = _define("_mxfp4", swiglu=False)
-grouped_matmul_swiglu = _define("", swiglu=True)
-grouped_matmul_quant_swiglu = _define("_quant", swiglu=True)
-grouped_matmul_quant_int4_swiglu = _define("_quant_int4", swiglu=True)
-grouped_matmul_fp8_swiglu = _define("_fp8", swiglu=True)
-grouped_matmul_mxfp4_swiglu = _define("_mxfp4", swiglu=True)
+# Each call copies a table of addresses from the host.
+_operator = operator(fake=_result, tags=[torch.Tag.cudagraph_unsafe])
+
+
+@_operator
+def grouped_matmul(x: Tensors, w: Tensors, bias: OptionalTensors) -> torch.Tensor:
+    """`x[g] @ w[g] + bias[g]` for each group, of [Mg, K] and [K, N]. The groups' rows follow one another.
+
+    `bias` may be empty, or hold None.
+    """
+    return _run("", x, w, [], [], [], [], bias, None)
+
+
+@_operator
+def grouped_matmul_quant(
+    x: Tensors,
+    w: Tensors,
+    w_scale: Tensors,
+    w_offset: OptionalTensors,
+    x_scale: Tensors,
+    x_offset: OptionalTensors,
+    bias: OptionalTensors,
+    out_dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """`grouped_matmul` of `(x - x_offset) * x_scale` and `(w - w_offset) * w_scale`, for `w` of int8.
+
+    A list of scales or offsets may be empty, and an offset may be None. The result has x's type by default.
+    """
+    return _run("_quant", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype)
+
+
+@_operator
+def grouped_matmul_quant_int4(
+    x: Tensors,
+    w: Tensors,
+    w_scale: Tensors,
+    w_offset: OptionalTensors,
+    x_scale: Tensors,
+    x_offset: OptionalTensors,
+    bias: OptionalTensors,
+    out_dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """`grouped_matmul_quant` for `w` of int4: bytes of [ceil(K / 2), N], with the even K in the low half."""
+    return _run("_quant_int4", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype)
+
+
+@_operator
+def grouped_matmul_fp8(
+    x: Tensors,
+    w: Tensors,
+    w_scale: Tensors,
+    x_scale: Tensors,
+    bias: OptionalTensors,
+    out_dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """`grouped_matmul_quant` for `w` of 8-bit floats, with no offsets."""
+    return _run("_fp8", x, w, w_scale, [], x_scale, [], bias, out_dtype)
+
+
+@_operator
+def grouped_matmul_mxfp4(
+    x: Tensors,
+    w: Tensors,
+    w_scale: Tensors,
+    x_scale: Tensors,
+    bias: OptionalTensors,
+    out_dtype: torch.dtype | None = None,
+) -> torch.Tensor:
+    """`grouped_matmul_quant_int4` for E2M1 codes, with no offsets. `w_scale` is E8M0 bytes of [ceil(K / 32), N]."""
+    return _run("_mxfp4", x, w, w_scale, [], x_scale, [], bias, out_dtype)
+
+
+@_operator
+def grouped_matmul_swiglu(
+    x: Tensors, w: Tensors, bias: OptionalTensors, *, gating: str = "separate", limit: float | None = None
+) -> torch.Tensor:
+    """`grouped_matmul`, and then `silu(gate) * up`. A `limit` picks gpt-oss's clamped variant.
+
+    With "separate", the lists that belong to `w` hold the gate's and then the up part's tensor for each group.
+    "halves" and "interleaved" take one matrix and give half its width.
+    """
+    return _run("", x, w, [], [], [], [], bias, None, gating, limit)
+
+
+@_operator
+def grouped_matmul_quant_swiglu(
+    x: Tensors,
+    w: Tensors,
+    w_scale: Tensors,
+    w_offset: OptionalTensors,
+    x_scale: Tensors,
+    x_offset: OptionalTensors,
+    bias: OptionalTensors,
+    out_dtype: torch.dtype | None = None,
+    *,
+    gating: str = "separate",
+    limit: float | None = None,
+) -> torch.Tensor:
+    """`grouped_matmul_quant`, and then SwiGLU as in `grouped_matmul_swiglu`."""
+    return _run("_quant", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype, gating, limit)
+
+
+@_operator
+def grouped_matmul_quant_int4_swiglu(
+    x: Tensors,
+    w: Tensors,
+    w_scale: Tensors,
+    w_offset: OptionalTensors,
+    x_scale: Tensors,
+    x_offset: OptionalTensors,
+    bias: OptionalTensors,
+    out_dtype: torch.dtype | None = None,
+    *,
+    gating: str = "separate",
+    limit: float | None = None,
+) -> torch.Tensor:
+    """`grouped_matmul_quant_int4`, and then SwiGLU as in `grouped_matmul_swiglu`."""
+    return _run("_quant_int4", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype, gating, limit)
+
+
+@_operator
+def grouped_matmul_fp8_swiglu(
+    x: Tensors,
+    w: Tensors,
+    w_scale: Tensors,
+    x_scale: Tensors,
+    bias: OptionalTensors,
+    out_dtype: torch.dtype | None = None,
+    *,
+    gating: str = "separate",
+    limit: float | None = None,
+) -> torch.Tensor:
+    """`grouped_matmul_fp8`, and then SwiGLU as in `grouped_matmul_swiglu`."""
+    return _run("_fp8", x, w, w_scale, [], x_scale, [], bias, out_dtype, gating, limit)
+
+
+@_operator
+def grouped_matmul_mxfp4_swiglu(
+    x: Tensors,
+    w: Tensors,
+    w_scale: Tensors,
+    x_scale: Tensors,
+    bias: OptionalTensors,
+    out_dtype: torch.dtype | None = None,
+    *,
+    gating: str = "separate",
+    limit: float | None = None,
+) -> torch.Tensor:
+    """`grouped_matmul_mxfp4`, and then SwiGLU as in `grouped_matmul_swiglu`."""
+    return _run("_mxfp4", x, w, w_scale, [], x_scale, [], bias, out_dtype, gating, limit)

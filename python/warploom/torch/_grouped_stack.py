@@ -4,9 +4,27 @@ from .. import _native
 from . import _device
 from ._grouped_lists import gated_width
 from ._operands import describable, layout_of, name_of, optional_layout
+from ._operator import operator
 
 
-@torch.library.custom_op("warploom::grouped_matmul_stacked", mutates_args=())
+def _result(
+    x: torch.Tensor,
+    w: torch.Tensor,
+    _ends: torch.Tensor,
+    gather: torch.Tensor | None = None,
+    *_others: torch.Tensor | None,
+    gating: str | None = None,
+    sum_rows: int | None = None,
+    out_dtype: torch.dtype | None = None,
+    **_: object,
+) -> torch.Tensor:
+    if x.dim() != 2 or w.dim() != 3:
+        raise ValueError(f"`x` is {list(x.shape)} and `w` is {list(w.shape)}, but they must be [M, K] and [G, K, N]")
+    rows = x.shape[0] if gather is None else gather.numel()
+    return x.new_empty((rows if sum_rows is None else sum_rows, gated_width(w.shape[2], gating)), dtype=out_dtype)
+
+
+@operator(fake=_result)
 def grouped_matmul_stacked(
     x: torch.Tensor,
     w: torch.Tensor,
@@ -62,23 +80,3 @@ def _check_vector(name: str, vector: torch.Tensor | None, length: int, dtype: to
         raise ValueError(f"`{name}` is {list(vector.shape)}, but must be [{length}]")
     if vector is not None and dtype not in (None, vector.dtype):
         raise TypeError(f"`{name}` is {vector.dtype}, but must be {dtype}")
-
-
-def _result(
-    x: torch.Tensor,
-    w: torch.Tensor,
-    _ends: torch.Tensor,
-    gather: torch.Tensor | None = None,
-    *_others: torch.Tensor | None,
-    gating: str | None = None,
-    sum_rows: int | None = None,
-    out_dtype: torch.dtype | None = None,
-    **_: object,
-) -> torch.Tensor:
-    if x.dim() != 2 or w.dim() != 3:
-        raise ValueError(f"`x` is {list(x.shape)} and `w` is {list(w.shape)}, but they must be [M, K] and [G, K, N]")
-    rows = x.shape[0] if gather is None else gather.numel()
-    return x.new_empty((rows if sum_rows is None else sum_rows, gated_width(w.shape[2], gating)), dtype=out_dtype)
-
-
-grouped_matmul_stacked.register_fake(_result)

@@ -1,17 +1,34 @@
 import functools
+import json
 import math
+from collections.abc import Mapping
 
 import torch
 
 from .. import _native
 from . import _device
 from ._operands import describable, layout_of, optional_layout
+from ._operator import operator
 from ._weights import Weights
 
 _describe = functools.lru_cache(maxsize=1024)(_native.describe_weights)
 
 
-@torch.library.custom_op("warploom::linear", mutates_args=())
+def _result(
+    x: torch.Tensor,
+    _packed: list[torch.Tensor],
+    weight_type: str,
+    _x_scale: torch.Tensor | None,
+    _activation: str | None,
+    out_dtype: torch.dtype | None,
+) -> torch.Tensor:
+    (_, rows, columns), _ = _describe(weight_type)
+    fits = x.dim() > 0 and x.shape[-1] == columns
+    torch._check_value(fits, lambda: f"`x` is {list(x.shape)}, but the weights have {columns} columns")
+    return x.new_empty((*x.shape[:-1], rows), dtype=out_dtype)
+
+
+@operator(fake=_result)
 def linear(
     x: torch.Tensor,
     packed: list[torch.Tensor],
@@ -34,23 +51,6 @@ def linear(
     )
     _device.run(problem, [x, *(buffer.contiguous() for buffer in packed), x_scale], y)
     return y
-
-
-def _result(
-    x: torch.Tensor,
-    _packed: list[torch.Tensor],
-    weight_type: str,
-    _x_scale: torch.Tensor | None,
-    _activation: str | None,
-    out_dtype: torch.dtype | None,
-) -> torch.Tensor:
-    (_, rows, columns), _ = _describe(weight_type)
-    fits = x.dim() > 0 and x.shape[-1] == columns
-    torch._check_value(fits, lambda: f"`x` is {list(x.shape)}, but the weights have {columns} columns")
-    return x.new_empty((*x.shape[:-1], rows), dtype=out_dtype)
-
-
-linear.register_fake(_result)
 
 
 class Linear(torch.nn.Module):
@@ -89,10 +89,26 @@ class Linear(torch.nn.Module):
         return torch.tensor(list(self._weight_type.encode()), dtype=torch.uint8)
 
     def set_extra_state(self, state: torch.Tensor) -> None:
-        weight_type = bytes(state.tolist()).decode()
+        self._weight_type = self._checked_type(state)
+
+    def _load_from_state_dict(
+        self, state_dict: Mapping[str, torch.Tensor], prefix: str, *args: object, **kwargs: object
+    ) -> None:
+        # PyTorch overwrites the buffers before it calls `set_extra_state`.
+        if (state := state_dict.get(f"{prefix}_extra_state")) is not None:
+            self._checked_type(state)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _checked_type(self, state: torch.Tensor) -> str:
+        """A state's type. It may differ from the layer's only in `peak`, which bounds the weights' values."""
+        weight_type = _native.current_type_json(bytes(state.tolist()).decode())
         if _describe(weight_type) != _describe(self._weight_type):
             raise ValueError(f"the state is of weights {_in_words(weight_type)}, not {_in_words(self._weight_type)}")
-        self._weight_type = weight_type
+        found, own = json.loads(weight_type), json.loads(self._weight_type)
+        for key in found | own:
+            if key != "peak" and found.get(key) != own.get(key):
+                raise ValueError(f"`{key}` is {found.get(key)} in the state, but {own.get(key)} in the layer")
+        return weight_type
 
     def extra_repr(self) -> str:
         return _in_words(self._weight_type)

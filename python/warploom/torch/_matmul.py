@@ -3,9 +3,23 @@ import torch
 from .. import _native
 from . import _device
 from ._operands import describable, layout_of, optional_layout
+from ._operator import operator
 
 
-@torch.library.custom_op("warploom::matmul", mutates_args=())
+def _result(
+    a: torch.Tensor, b: torch.Tensor, *_others: torch.Tensor | None, out_dtype: torch.dtype | None = None, **_: object
+) -> torch.Tensor:
+    def shapes() -> str:
+        return f"`a` is {list(a.shape)} and `b` is {list(b.shape)}"
+
+    if a.dim() not in (2, 3) or b.dim() not in (2, 3):
+        raise ValueError(f"{shapes()}, but each must be a matrix or a batch of them")
+    torch._check_value(a.shape[-1] == b.shape[-2], lambda: f"{shapes()}, but `a` needs a column for each row of `b`")
+    batch = a.shape[:-2] if b.dim() == 2 else torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return a.new_empty((*batch, a.shape[-2], b.shape[-1]), dtype=out_dtype)
+
+
+@operator(fake=_result)
 def matmul(
     a: torch.Tensor,
     b: torch.Tensor,
@@ -41,19 +55,3 @@ def matmul(
     )
     _device.run(problem, [a, b, a_scale, b_scale, bias], y)
     return y
-
-
-def _result(
-    a: torch.Tensor, b: torch.Tensor, *_others: torch.Tensor | None, out_dtype: torch.dtype | None = None, **_: object
-) -> torch.Tensor:
-    def shapes() -> str:
-        return f"`a` is {list(a.shape)} and `b` is {list(b.shape)}"
-
-    if a.dim() not in (2, 3) or b.dim() not in (2, 3):
-        raise ValueError(f"{shapes()}, but each must be a matrix or a batch of them")
-    torch._check_value(a.shape[-1] == b.shape[-2], lambda: f"{shapes()}, but `a` needs a column for each row of `b`")
-    batch = a.shape[:-2] if b.dim() == 2 else torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    return a.new_empty((*batch, a.shape[-2], b.shape[-1]), dtype=out_dtype)
-
-
-matmul.register_fake(_result)

@@ -20,12 +20,23 @@ class Weights:
         self._packed, self._shape = packed, torch.Size(shape)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], layer: str, *, format: str | None = None) -> "Weights":
+    def load(
+        cls, path: str | os.PathLike[str], layer: str, *, format: str | None = None, expert: int | None = None
+    ) -> "Weights":
         """The layer whose tensors start with `layer`, from a safetensors file or a folder of them.
 
-        The format is detected unless it is given, by the name that `warploom linear --format` takes.
+        The format is detected unless it is given, by the name that `warploom linear --format` takes. `expert` picks
+        one matrix of a stack, with its bias.
         """
-        return cls(_native.Weights.load(path, layer, format))
+        packed = _native.Weights.load(path, layer, format)
+        (matrices, *_), _ = _native.describe_weights(packed.type_json())
+        if expert is None:
+            if matrices != 1:
+                raise ValueError(f"{layer} is a stack of {matrices} matrices; choose one with `expert`")
+            return cls(packed)
+        if not 0 <= expert < matrices:
+            raise ValueError(f"`expert` is {expert}, but those of {layer} are from 0 to {matrices - 1}")
+        return cls(packed.select_matrices(expert, expert + 1))
 
     @classmethod
     def quantize(
