@@ -90,10 +90,8 @@ impl Lowerer<'_> {
             }
             // `ptxas` takes the result of `abs` never to be negative, but that of the least integer is.
             _ => {
-                let class = f.class(x[0]);
-                let zero = f.constant(class, 0);
-                let negated = f.binary(BinaryOp::Sub, class.int(true), zero, x[0]);
-                f.binary(BinaryOp::Max, class.int(true), x[0], negated)
+                let negated = f.negate(x[0]);
+                f.binary(BinaryOp::Max, f.class(negated).int(true), x[0], negated)
             }
         });
     }

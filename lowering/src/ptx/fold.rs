@@ -24,10 +24,10 @@ impl Function {
 
     pub fn binary(&mut self, op: BinaryOp, ty: Ty, a: Reg, b: Reg) -> Reg {
         let (a, b) = if op.is_commutative() && self.as_const(a).is_some() { (b, a) } else { (a, b) };
-        // `ptxas` turns a signed `0 - b` into a negation in 32 bits, which does not wrap.
-        let ty = if (op, ty) == (BinaryOp::Sub, Ty::S16) { Ty::U16 } else { ty };
-        let folded = if ty.is_integral() { self.fold_integers(op, ty, a, b) } else { None };
-        folded.unwrap_or_else(|| self.intern(Expr::Binary(op, ty, a, b)))
+        if !ty.is_integral() {
+            return self.intern(Expr::Binary(op, ty, a, b));
+        }
+        self.fold_integers(op, ty, a, b).unwrap_or_else(|| self.binary_without_negation(op, ty, a, b))
     }
 
     pub fn ternary(&mut self, op: TernaryOp, ty: Ty, operands: [Reg; 3]) -> Reg {
@@ -217,7 +217,7 @@ impl Function {
     }
 
     /// `a` as `value + constant`.
-    fn split_constant(&self, a: Reg) -> (Option<Reg>, u64) {
+    pub(super) fn split_constant(&self, a: Reg) -> (Option<Reg>, u64) {
         match self.expr(a) {
             Some(Expr::Const(_, bits)) => (None, bits),
             Some(Expr::Binary(BinaryOp::Add, ty, value, addend)) if ty.is_integral() => {

@@ -13,6 +13,7 @@ mod fold;
 mod foreign;
 mod function;
 mod inst;
+mod negation;
 mod pack;
 mod print;
 mod print_inst;

@@ -1,10 +1,11 @@
-// RUN: warploom compile %s --target sm_90 --num-warps 1 | FileCheck %s --implicit-check-not=abs.s --implicit-check-not=sub.s16
+// RUN: warploom compile %s --target sm_90 --num-warps 1 | FileCheck %s --implicit-check-not=abs.s --implicit-check-not=sub.
 
 // The least integer is its own negation. The assembler takes `abs` never to be negative, and negates an s16 in 32 bits.
 // CHECK: ld.global.{{.}}16 [[SHORT:%h[0-9]+]],
-// CHECK: sub.u16 [[NEGATED:%h[0-9]+]], 0, [[SHORT]];
+// CHECK: not.b16 [[COMPLEMENT:%h[0-9]+]], [[SHORT]];
+// CHECK: add.s16 [[NEGATED:%h[0-9]+]], [[COMPLEMENT]], 1;
 // CHECK: max.s16 %h{{[0-9]+}}, [[SHORT]], [[NEGATED]];
-// CHECK: sub.u16 %h{{[0-9]+}}, 0,
+// CHECK: not.b16
 // CHECK: max.s32
 // CHECK: max.s64
 tt.func public @negate(%shorts: !tt.ptr<i16>, %more: !tt.ptr<i16>, %words: !tt.ptr<i32>, %longs: !tt.ptr<i64>) {
