@@ -1,7 +1,8 @@
 //! A kernel's name and parameters, as PTX and launchers see them.
 
 use warploom_dialect::ops::Func;
-use warploom_dialect::{Diagnostic, Ir, Severity, TypeKind};
+use warploom_dialect::{Diagnostic, Ir, Severity, Target, TypeKind};
+use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 
 use crate::launch::Param;
 use crate::ptx::{Class, SystemCall, Ty};
@@ -20,7 +21,7 @@ impl Signature {
     pub fn of(ir: &Ir, kernel: Func) -> Result<Self, Diagnostic> {
         let name = kernel.symbol(ir).as_str(ir);
         if !is_identifier(name) {
-            let rule = "use ASCII letters, digits and `_`, and start with a letter or `_`";
+            let rule = "use ASCII letters, digits and `_`, start with a letter or `_`, and avoid PTX's own names";
             return Err(kernel.error(ir, format!("'{name}' cannot be the name of a PTX kernel; {rule}")));
         }
         let mut signature = Self { name: name.into(), params: Param::list(ir, kernel), abi: Vec::new() };
@@ -43,6 +44,18 @@ impl Signature {
         signature.abi.extend([(Ty::U64, true); SCRATCH_POINTERS]);
         Ok(signature)
     }
+
+    /// Whether the parameters, and the tensor maps that follow them, can be passed.
+    pub fn check_size(&self, tensor_maps: usize, target: Target) -> Result<(), String> {
+        let sizes = self.abi.iter().map(|&(ty, _)| if ty == Ty::U8 { 1 } else { ty.class().bits() / 8 });
+        let sizes = sizes.chain(std::iter::repeat_n(TENSOR_MAP_BYTES, tensor_maps));
+        let bytes = sizes.fold(0u32, |end, size| end.next_multiple_of(size) + size);
+        let limit = if target.ptx_version >= (8, 1) { 32764 } else { 4096 };
+        if bytes > limit {
+            return Err(format!("the parameters take {bytes} bytes, and {limit} can be passed; put some in a buffer"));
+        }
+        Ok(())
+    }
 }
 
 /// PTX manual, "Identifiers". The names that the module itself uses are out too.
@@ -50,5 +63,6 @@ fn is_identifier(name: &str) -> bool {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic()) || name.starts_with('_') && name.len() > 1;
     starts_well
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '$')
-        && !["WARP_SZ", "global_smem", SystemCall::Print.name(), SystemCall::FailAssertion.name()].contains(&name)
+        && !["WARP_SZ", "function_name", "inlined_at"].contains(&name)
+        && !["global_smem", SystemCall::Print.name(), SystemCall::FailAssertion.name()].contains(&name)
 }

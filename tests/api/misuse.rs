@@ -126,8 +126,24 @@ fn passes_that_cannot_run_say_why() {
     assert!(module.default_passes(&Options::new(Target::Sm80).num_warps(3)).is_err());
     assert_eq!(module.to_string(), before);
 
-    let error = Module::build("two words", |_| Ok(())).unwrap().compile(&Options::new(Target::Sm80)).unwrap_err();
-    assert!(error.message().contains("cannot be the name of a PTX kernel"));
+    for name in ["two words", "inlined_at", "function_name"] {
+        let error = Module::build(name, |_| Ok(())).unwrap().compile(&Options::new(Target::Sm80)).unwrap_err();
+        assert!(error.message().contains("cannot be the name of a PTX kernel"));
+    }
+}
+
+#[test]
+fn parameters_must_fit_a_launch() {
+    let compile = |pointers: usize, target| {
+        let parameters: Vec<_> = (0..pointers).map(|index| format!("%p{index}: !tt.ptr<f32>")).collect();
+        let text = format!("tt.func public @many({}) {{ tt.return }}", parameters.join(", "));
+        warploom::compile(&text, &Options::new(target))
+    };
+    // CUDA passes 4,096 bytes, or 32,764 from PTX 8.1 on. Two more pointers follow the kernel's own.
+    for (most, target) in [(510, Target::Sm80), (4093, Target::Sm90)] {
+        assert!(compile(most, target).is_ok());
+        assert!(compile(most + 1, target).unwrap_err().message().contains("the parameters take"));
+    }
 }
 
 /// One call with arguments drawn from all that the builder has ever given. Most are refused.
