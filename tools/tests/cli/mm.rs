@@ -91,6 +91,8 @@ fn shapes_follow_the_inputs() {
 #[test]
 fn bad_input_is_named() {
     let huge = vec![("a", floats(&[1 << 30, 0], &[])), ("b", floats(&[0, 1 << 30], &[]))];
+    let mut turned_scales = with("b", floats(&[2, 3], &[1; 6]));
+    turned_scales.push(("b_scale", floats(&[1, 2], &[1, 2])));
     for (tensors, flags, phrase) in [
         (factors()[..1].to_vec(), "", "no tensor \"b\""),
         (with("bais", floats(&[], &[1])), "", "\"bais\" means nothing"),
@@ -100,6 +102,7 @@ fn bad_input_is_named() {
         (with("a", (Dtype::F16, vec![1, 3], vec![0; 6])), "", "`a` is f16 and `b` is f32"),
         (with("bias", floats(&[3], &[1, 2, 3])), "", "does not broadcast"),
         (factors(), "--transpose-b", "`a` is [2, 3] and `b` is [2, 3]"),
+        (turned_scales, "--transpose-b", "the file holds `b_scale` transposed"),
         (factors(), "--out-dtype half", "unknown type 'half'"),
         (factors(), "--candidate 99", "the candidates 0 to"),
         (huge, "", "out of memory: `y`"),

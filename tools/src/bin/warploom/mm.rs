@@ -33,7 +33,7 @@ pub struct Command {
     /// The file holds a as [K,M]
     #[arg(long)]
     transpose_a: bool,
-    /// The file holds b as [N,K], and a b_scale of two dimensions likewise
+    /// The file holds b as [N,K], and b_scale likewise unless it is a vector
     #[arg(long)]
     transpose_b: bool,
     /// How f32 operands are multiplied
@@ -70,12 +70,22 @@ impl Command {
     pub fn run(self) -> Result<()> {
         let mut tensors = named::read(&self.args, &["a", "b"], &["bias", "a_scale", "b_scale"])?;
         let problem = self.problem(&tensors).in_file(&self.args)?;
-        problem.validate().in_file(&self.args)?;
+        problem.validate().map_err(|error| self.with_orientation(error, &tensors)).in_file(&self.args)?;
         let rank = tensors["a"].shape.len().max(tensors["b"].shape.len());
         let Matrix { dtype, batches, rows, columns, .. } = problem.y;
         let bytes =
             self.flags.run(&problem, |operand| tensors.remove(&*operand.name).map_or(Vec::new(), |t| t.bytes))?;
         named::write_result(&self.out, &Named { dtype, shape: [batches, rows, columns][3 - rank..].to_vec(), bytes })
+    }
+
+    /// Errors give the shapes of the product, which are not the file's where a flag transposes them.
+    fn with_orientation(&self, error: impl ToString, tensors: &BTreeMap<String, Named>) -> String {
+        let error = error.to_string();
+        let turned = [("a", self.transpose_a), ("b", self.transpose_b), ("b_scale", self.transpose_b)];
+        let is_named = |name: &str| error.contains(&format!("`{name}` is [")) && tensors[name].shape.len() >= 2;
+        let notes = turned.into_iter().filter(|&(name, is_transposed)| is_transposed && is_named(name));
+        let notes: String = notes.map(|(name, _)| format!("; the file holds `{name}` transposed")).collect();
+        error + &notes
     }
 
     fn problem(&self, tensors: &BTreeMap<String, Named>) -> Result<Matmul, String> {
