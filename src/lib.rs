@@ -40,6 +40,8 @@ mod target;
 
 pub use error::Error;
 pub use kernel::Kernel;
+#[cfg(feature = "mlir")]
+pub use melior;
 pub use module::{Module, PrintOptions};
 pub use options::Options;
 pub use pass::Pass;

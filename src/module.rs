@@ -94,6 +94,11 @@ impl Module {
         Ok(outcome)
     }
 
+    /// The target that the module is laid out for. TTIR has none.
+    pub fn target(&self) -> Option<Target> {
+        Target::for_capability(self.ir.target().ok()?.capability)
+    }
+
     /// The passes that [`compile`](Self::compile) would run on this module before it does what [`lower`](Self::lower)
     /// does. The list changes from one release to the next.
     ///

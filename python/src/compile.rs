@@ -141,11 +141,8 @@ pub fn compile(
 
 /// The target that TTGIR names. Text that does not parse has none, and is reported by the compiler.
 fn own_target(text: &str) -> Option<Target> {
-    // Printing drops comments and fixes the spelling. TTIR is not parsed twice.
-    let printed = text.contains("ttg.target").then(|| Module::parse(text, ""))?.ok()?.to_string();
-    let header = printed.lines().find(|line| line.starts_with("module "))?;
-    let (capability, _) = header.split_once(r#"ttg.target = "cuda:"#)?.1.split_once('"')?;
-    Target::for_capability(capability.parse().ok()?)
+    // TTIR is not parsed twice.
+    text.contains("ttg.target").then(|| Module::parse(text, ""))?.ok()?.target()
 }
 
 #[pyfunction]
