@@ -13,6 +13,7 @@
 //!     copy(i + 2)                     into the slot that dot(i - 1) read
 //! ```
 
+mod obstacles;
 pub(crate) mod overlap;
 mod plan;
 pub(crate) mod prefetch;
@@ -23,11 +24,12 @@ pub(crate) mod waits;
 pub(crate) mod writes;
 
 use warploom_dialect::ops::{For, Load};
-use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
+use warploom_dialect::{Diagnostic, Ir, Op, Opcode};
 
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::dce;
+pub use obstacles::why_not;
 use plan::Plan;
 pub(crate) use ring::swizzled_encoding;
 
@@ -64,7 +66,7 @@ pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> R
 
 pub(crate) fn candidates(ir: &Ir, num_stages: u32) -> Vec<For> {
     let mut loops = ir.root().find_all::<For>(ir);
-    loops.retain(|&op| obstacle(ir, op, num_stages).is_none());
+    loops.retain(|&op| obstacles::of_loop(ir, op, num_stages).is_none());
     loops
 }
 
@@ -74,7 +76,7 @@ pub(crate) fn stages_of(ir: &Ir, for_op: For, num_stages: u32) -> u32 {
 
 /// Whether `op` is a loop that is pipelined if there are stages for it.
 pub(crate) fn may_pipeline(ir: &Ir, op: Op) -> bool {
-    op.view(ir).is_some_and(|for_op| obstacle(ir, for_op, MAX_STAGES).is_none())
+    op.view(ir).is_some_and(|for_op| obstacles::of_loop(ir, for_op, MAX_STAGES).is_none())
 }
 
 /// Whether `load` is one that pipelining its loop may turn into a copy.
@@ -87,37 +89,4 @@ pub(crate) fn may_stage(ir: &Ir, axis: &AxisAnalysis, load: Load) -> bool {
     };
     let is_vector = load.out(ir).shape(ir).iter().filter(|&&size| size > 1).count() < 2;
     access::as_copy(ir, axis, load).is_ok() && !(is_vector && has_producer())
-}
-
-/// Why a load in a loop is not even considered for a ring. Of those that are, the pass itself says why it declines.
-pub fn why_not(ir: &Ir, load: Op, num_stages: u32, target: Target) -> Option<Diagnostic> {
-    let around = load.ancestors(ir).find(|op| matches!(op.opcode(ir), Opcode::For | Opcode::While))?;
-    let why = match around.view::<For>(ir) {
-        None => "its loop is not a counted one; write it as a `for`",
-        Some(_) if !target.has_cp_async() => "this GPU has no asynchronous copies",
-        Some(for_op) => obstacle(ir, for_op, num_stages)
-            .or((load.parent(ir) != Some(around)).then_some("it is under a condition; give it a mask instead"))?,
-    };
-    Some(load.remark(ir, format!("this load is not pipelined: {why}")))
-}
-
-/// What keeps a loop from being pipelined: it must be an innermost one with a dot.
-fn obstacle(ir: &Ir, op: For, num_stages: u32) -> Option<&'static str> {
-    let (mut has_dot, mut found) = (false, None);
-    op.walk(ir, &mut |inner: Op| match inner.opcode(ir) {
-        Opcode::Dot | Opcode::WarpGroupDot | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled => has_dot = true,
-        Opcode::For | Opcode::While => found = Some("its loop is not an innermost one"),
-        Opcode::AsyncCommit | Opcode::AsyncWait | Opcode::WarpGroupDotWait | Opcode::WaitBarrier => {
-            found = Some("whoever wrote its loop has pipelined that already")
-        }
-        _ => {}
-    });
-    found.or(match op.get::<u32>(ir, LOOP_STAGES) {
-        Some(..2) => Some("its loop asks for one stage; give the loop a `num_stages` of 2 or more"),
-        None if !has_dot && op.attr(ir, LOOP_STAGES).is_none() => {
-            Some("its loop has no dot; give the loop a `num_stages` of its own, as with tl.range")
-        }
-        None if num_stages < 2 => Some("there is only one stage; use --num-stages 2 or more"),
-        _ => None,
-    })
 }

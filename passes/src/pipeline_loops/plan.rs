@@ -7,8 +7,7 @@ use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Type};
 
 use super::producer::Producer;
 use super::writes::Writes;
-use super::{MAX_STAGES, overlap, ring};
-use crate::analysis::access;
+use super::{MAX_STAGES, obstacles, overlap, ring};
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
 use crate::tma;
@@ -57,9 +56,7 @@ impl Plan {
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<Self> {
         let stages = stages.clamp(2, MAX_STAGES);
-        let mut decline = |ir: &Ir, load: Op, why: &str| {
-            diagnostics.push(load.remark(ir, format!("this load is not pipelined: {why}")));
-        };
+        let mut decline = |ir: &Ir, load: Op, why: &str| diagnostics.push(obstacles::remark(ir, load, why));
 
         let (mut loads, writes) = (Vec::new(), Writes::of(ir, *for_op));
         let is_load =
@@ -115,12 +112,9 @@ impl Plan {
 impl Staged {
     fn new(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, writes: &Writes, op: Op) -> Result<Self, &'static str> {
         let loaded = op.result(ir);
-        let producer = Producer::of(ir, for_op, op)?;
-        if producer.ops().chain([op]).any(|read| writes.reach(ir, read)) {
-            return Err("the loop writes the memory that it reads, or synchronises with other writers");
-        }
+        let producer = obstacles::early_producer(ir, for_op, writes, op)?;
         let (source, direct, encoding) = if let Some(load) = op.view::<Load>(ir) {
-            let run = ring::within_padding(ir, loaded, access::as_copy(ir, axis, load)?);
+            let run = ring::within_padding(ir, loaded, obstacles::copied_run(ir, axis, load)?);
             let direct = ring::direct_buffer(ir, loaded, &run);
             let encoding = match direct {
                 Some(buffer) => buffer.out(ir).encoding(ir),

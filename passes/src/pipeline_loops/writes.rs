@@ -5,7 +5,20 @@ use warploom_dialect::{Ir, Op, Opcode, Traits};
 
 use crate::analysis::roots::Root;
 
-pub struct Writes(Vec<Root>);
+pub struct Writes {
+    roots: Vec<Root>,
+    /// Whether it waits for others, who may write anything.
+    synchronises: bool,
+}
+
+/// Why a read may see a write.
+#[derive(Clone, Copy)]
+pub enum Conflict {
+    SameParameter,
+    Synchronises,
+    UntracedRead,
+    UntracedWrite,
+}
 
 /// Whether `op` is a read-modify-write that acquires or releases.
 pub fn is_ordering_update(ir: &Ir, op: Op) -> bool {
@@ -13,33 +26,41 @@ pub fn is_ordering_update(ir: &Ir, op: Op) -> bool {
 }
 
 impl Writes {
-    /// A loop that has a barrier, or spins on an atomic, waits for others, who may write anything.
+    /// A loop that has a barrier, or spins on an atomic, synchronises.
     pub fn of(ir: &Ir, scope: Op) -> Self {
         Self::of_ops(ir, scope.descendants(ir).into_iter(), |_| false)
     }
 
     /// Likewise, where an atomic for which `is_behind` holds comes after all the loads in question.
     pub fn of_ops(ir: &Ir, ops: impl Iterator<Item = Op>, is_behind: impl Fn(Op) -> bool) -> Self {
-        let mut roots = Vec::new();
+        let (mut roots, mut synchronises) = (Vec::new(), false);
         for op in ops {
-            let root = match op.opcode(ir) {
-                Opcode::AtomicCas | Opcode::AtomicLoad | Opcode::AtomicPoll | Opcode::Barrier => Some(Root::Unknown),
-                _ if is_ordering_update(ir, op) && !is_behind(op) => Some(Root::Unknown),
-                _ if op.has(ir, Traits::WRITES_GLOBAL) => Root::accessed_by(ir, op),
-                _ => None,
-            };
-            roots.extend(root.filter(|root| !roots.contains(root)));
+            match op.opcode(ir) {
+                Opcode::AtomicCas | Opcode::AtomicLoad | Opcode::AtomicPoll | Opcode::Barrier => synchronises = true,
+                _ if is_ordering_update(ir, op) && !is_behind(op) => synchronises = true,
+                _ if op.has(ir, Traits::WRITES_GLOBAL) => {
+                    roots.extend(Root::accessed_by(ir, op).filter(|root| !roots.contains(root)))
+                }
+                _ => {}
+            }
         }
-        Self(roots)
+        Self { roots, synchronises }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.roots.is_empty() && !self.synchronises
     }
 
-    /// Whether `op` reads memory that may be written.
-    pub fn reach(&self, ir: &Ir, op: Op) -> bool {
-        !self.is_empty()
-            && Root::accessed_by(ir, op).is_some_and(|read| self.0.iter().any(|root| root.may_overlap(read)))
+    /// Why `op` reads memory that may be written, if it does.
+    pub fn conflict(&self, ir: &Ir, op: Op) -> Option<Conflict> {
+        if self.is_empty() {
+            return None;
+        }
+        match Root::accessed_by(ir, op)? {
+            _ if self.synchronises => Some(Conflict::Synchronises),
+            Root::Unknown => Some(Conflict::UntracedRead),
+            read if self.roots.contains(&read) => Some(Conflict::SameParameter),
+            _ => self.roots.contains(&Root::Unknown).then_some(Conflict::UntracedWrite),
+        }
     }
 }

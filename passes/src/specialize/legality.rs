@@ -3,40 +3,56 @@
 use warploom_dialect::ops::InlineAsm;
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
-use super::plan::{Feed, Obstacle};
+use super::plan::{Feed, Obstacle, Tile};
 use crate::analysis::buffers::Footprint;
 use crate::analysis::roots;
 use crate::dce;
 use crate::legalize::descriptor_params::TRAPS;
-use crate::pipeline_loops::writes::{Writes, is_ordering_update};
+use crate::pipeline_loops::writes::{Conflict, Writes, is_ordering_update};
 
-pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Obstacle> {
+pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
     let (ops, first) = (kernel.descendants(ir), feeds[0].tiles[0].load);
     // Without a loop to spin in, an update that all loads are done before waits for no one, and holds nothing back.
     let can_spin = ops.iter().any(|op| op.opcode(ir) == Opcode::While);
     let is_last = |op: Op| !can_spin && feeds.iter().all(|feed| follows(ir, kernel, op, *feed.for_op));
     let writes = Writes::of_ops(ir, ops.iter().copied(), is_last);
     if ops.iter().any(|&op| if is_ordering_update(ir, op) { !is_last(op) } else { fixes_an_order(ir, op) }) {
-        return Err((first, "the kernel synchronises, prints or asserts, and no load may overtake that"));
+        return Err(vec![(first, "the kernel synchronises, prints or asserts, and no load may overtake that")]);
     }
     if let Some(asm) = kernel.find_all::<InlineAsm>(ir).into_iter().find(|asm| sees_the_launch(asm.text(ir).as_str(ir)))
     {
-        return Err((*asm, "the assembly asks for the size or the number of its thread block, which would change"));
+        return Err(vec![(
+            *asm,
+            "the assembly asks for the size or the number of its thread block, which would change",
+        )]);
     }
     if ir.num_ctas() > 1 && (ops.iter().any(|&op| spans_blocks(ir, op)) || !roots::contended(ir, kernel).is_empty()) {
-        return Err((first, "the thread blocks of the cluster wait for each other, which a producer cannot join in"));
+        let why = "the thread blocks of the cluster wait for each other, which a producer cannot join in";
+        return Err(vec![(first, why)]);
     }
-    for tile in feeds.iter().flat_map(|feed| &feed.tiles) {
-        let inputs = tile.window.as_ref().map_or_else(|| tile.load.operands(ir).to_vec(), |window| window.scalars());
-        let sources = dce::sources(ir, tile.load.parent(ir).into_iter(), inputs.into_iter());
-        if !sources.iter().all(|&value| is_repeatable(ir, value)) {
-            return Err((tile.load, "its address or its loop depends on a tensor or an atomic"));
-        }
-        if sources.iter().filter_map(|value| value.op(ir)).chain([tile.load]).any(|op| writes.reach(ir, op)) {
-            return Err((tile.load, "the kernel writes the memory that it reads"));
-        }
+    let tiles = feeds.iter().flat_map(|feed| &feed.tiles);
+    let obstacles: Vec<_> = tiles.filter_map(|tile| Some((tile.load, holds_back(ir, &writes, tile)?))).collect();
+    if obstacles.is_empty() { Ok(()) } else { Err(obstacles) }
+}
+
+/// What keeps the load of `tile` from running ahead.
+fn holds_back(ir: &Ir, writes: &Writes, tile: &Tile) -> Option<&'static str> {
+    let inputs = tile.window.as_ref().map_or_else(|| tile.load.operands(ir).to_vec(), |window| window.scalars());
+    let sources = dce::sources(ir, tile.load.parent(ir).into_iter(), inputs.into_iter());
+    if !sources.iter().all(|&value| is_repeatable(ir, value)) {
+        return Some("its address or its loop depends on a tensor or an atomic");
     }
-    Ok(())
+    let mut reads = [tile.load].into_iter().chain(sources.iter().filter_map(|value| value.op(ir)));
+    Some(match reads.find_map(|op| writes.conflict(ir, op))? {
+        Conflict::SameParameter => "the kernel writes the memory that it reads",
+        Conflict::Synchronises => "the kernel synchronises with others, who may write the memory that it reads",
+        Conflict::UntracedRead => {
+            "it needs a pointer that cannot be traced to one parameter, so the kernel may write what it reads"
+        }
+        Conflict::UntracedWrite => {
+            "the kernel writes through a pointer that cannot be traced to one parameter, and so perhaps what it reads"
+        }
+    })
 }
 
 fn sees_the_launch(assembly: &str) -> bool {

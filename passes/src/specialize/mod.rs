@@ -33,20 +33,44 @@ use crate::{dce, pipeline_loops, tma};
 use channel::Channel;
 use plan::{Plan, Planner};
 
+/// Consumers come in warpgroups.
+const MIN_WARPS: u32 = 4;
+/// Twice as many fill a thread block.
+const MAX_WARPS: u32 = 16;
+
 pub fn run(ir: &mut Ir, num_stages: u32, remarks: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let (target, loops) = (ir.target()?, pipeline_loops::candidates(ir, num_stages));
-    let has_warpgroups = target.has_wgmma() && ir.num_warps().is_some_and(|warps| (4..=16).contains(&warps));
-    if !has_warpgroups || !loops.iter().any(|&op| benefit::is_of_interest(ir, op)) {
+    let warps = ir.num_warps().unwrap_or(0);
+    if !target.has_wgmma() || warps < MIN_WARPS {
         return Ok(());
     }
-    let (&[body], 1) = (ir.kernel()?.body_region(ir).blocks(ir), ir.functions().count()) else { return Ok(()) };
-    match Planner::new(ir, body).plan(&loops, num_stages, target, remarks) {
-        Ok(plan) => apply(ir, body, &plan, target),
-        Err((op, why)) => {
-            remarks.push(op.remark(ir, format!("no producer warp feeds this from the copy engine: {why}")))
-        }
+    let Some(&first) = loops.iter().find(|&&op| benefit::is_of_interest(ir, op)) else { return Ok(()) };
+    let obstacles = match only_block(ir, warps)? {
+        Err(why) => vec![(plan::loads_of(ir, first).next().unwrap_or(*first), why)],
+        Ok(body) => match Planner::new(ir, body).plan(&loops, num_stages, target, remarks) {
+            Err(obstacles) => obstacles,
+            Ok(plan) => {
+                apply(ir, body, &plan, target);
+                return Ok(());
+            }
+        },
+    };
+    for (op, why) in obstacles {
+        remarks.push(op.remark(ir, format!("no producer warp feeds this from the copy engine: {why}")));
     }
     Ok(())
+}
+
+/// The block that the roles would share, or why the kernel as a whole can have no producer.
+fn only_block(ir: &Ir, warps: u32) -> Result<Result<Block, &'static str>, Diagnostic> {
+    if warps > MAX_WARPS {
+        return Ok(Err("the thread block has no room for another warp; use --num-warps 16 or fewer"));
+    }
+    Ok(match *ir.kernel()?.body_region(ir).blocks(ir) {
+        _ if ir.functions().count() > 1 => Err("the module has more than one function; inline the calls first"),
+        [body] => Ok(body),
+        _ => Err("the kernel has more than one block; structure its branches first"),
+    })
 }
 
 fn apply(ir: &mut Ir, body: Block, plan: &Plan, target: Target) {

@@ -67,8 +67,12 @@ impl<'a> Planner<'a> {
         num_stages: u32,
         target: Target,
         remarks: &mut Vec<Diagnostic>,
-    ) -> Result<Plan, Obstacle> {
-        let feeds = loops.iter().map(|&op| self.feed(op, num_stages)).collect::<Result<Vec<_>, _>>()?;
+    ) -> Result<Plan, Vec<Obstacle>> {
+        let mut obstacles = Vec::new();
+        let feeds: Vec<Feed> = loops.iter().filter_map(|&op| self.feed(op, num_stages, &mut obstacles)).collect();
+        if !obstacles.is_empty() {
+            return Err(obstacles);
+        }
         let ir = &*self.ir;
         let (kernel, first) = (self.body.parent(ir).expect("a body has its kernel"), feeds[0].tiles[0].load);
         legality::check(ir, kernel, &feeds)?;
@@ -82,39 +86,45 @@ impl<'a> Planner<'a> {
                 Err(why) => declined.push(store.remark(ir, format!("this store does not use the copy engine: {why}"))),
             }
         }
-        benefit::check(ir, &plan, plan.bytes_needed(ir, kernel), target).map_err(|why| (first, why))?;
+        benefit::check(ir, &plan, plan.bytes_needed(ir, kernel), target).map_err(|why| vec![(first, why)])?;
         remarks.extend(declined);
         Ok(plan)
     }
 
-    fn feed(&mut self, for_op: For, num_stages: u32) -> Result<Feed, Obstacle> {
-        let (mut tiles, ops) = (Vec::new(), for_op.body(self.ir).ops(self.ir).collect::<Vec<_>>());
-        for op in ops
-            .into_iter()
-            .filter(|op| matches!(op.opcode(self.ir), Opcode::Load | Opcode::DescriptorLoad))
-            .collect::<Vec<_>>()
-        {
-            match self.tile(op) {
-                Ok(tile) => tiles.push(tile),
-                Err(why) if needs_a_ring(self.ir, &self.axis, op) => return Err((op, why)),
-                Err(_) => {}
+    /// Once there is an obstacle, it only looks for more of them.
+    fn feed(&mut self, for_op: For, num_stages: u32, obstacles: &mut Vec<Obstacle>) -> Option<Feed> {
+        let mut tiles = Vec::new();
+        for op in loads_of(self.ir, for_op).collect::<Vec<_>>() {
+            match self.fit(op) {
+                Ok((window, nvmma)) if obstacles.is_empty() => tiles.push(self.tile(op, window, nvmma)),
+                Err(why) if needs_a_ring(self.ir, &self.axis, op) => obstacles.push((op, why)),
+                _ => {}
             }
         }
-        if tiles.is_empty() {
-            return Err((*for_op, "it has no load that the copy engine can do"));
+        if obstacles.is_empty() && tiles.is_empty() {
+            obstacles.push((*for_op, "it has no load that the copy engine can do"));
+        }
+        if !obstacles.is_empty() {
+            return None;
         }
         let direct: Vec<LocalAlloc> = tiles.iter().filter_map(|tile| tile.direct).collect();
         let slots = pipeline_loops::stages_of(self.ir, for_op, num_stages).min(pipeline_loops::MAX_STAGES);
-        Ok(Feed { for_op, slots, tiles, overlapped: overlap::find(self.ir, for_op, &direct, slots) })
+        Some(Feed { for_op, slots, tiles, overlapped: overlap::find(self.ir, for_op, &direct, slots) })
     }
 
-    fn tile(&mut self, load: Op) -> Result<Tile, &'static str> {
+    /// How the copy engine would do `load`.
+    fn fit(&self, load: Op) -> Result<(Option<Window>, NvmmaShared), &'static str> {
         let (ir, loaded) = (&*self.ir, load.result(self.ir));
         let window = load.view::<Load>(ir).map(|_| Window::find(ir, &self.axis, &self.invariants, load)).transpose()?;
         let nvmma = buffer_for(ir, loaded, window.as_ref())?;
+        Ok((window, nvmma))
+    }
+
+    fn tile(&mut self, load: Op, window: Option<Window>, nvmma: NvmmaShared) -> Tile {
+        let loaded = load.result(self.ir);
         let encoding = self.ir.intern_encoding(EncodingKind::NvmmaShared(nvmma));
         let (direct, encoding) = tma::direct_buffer(self.ir, loaded, encoding);
-        Ok(Tile { load, window, encoding, direct })
+        Tile { load, window, encoding, direct }
     }
 
     fn store_window(&self, kernel: Op, store: Store) -> Result<Window, &'static str> {
@@ -131,6 +141,10 @@ impl<'a> Planner<'a> {
         buffer_for(ir, stored(ir, store), Some(&window))?;
         Ok(window)
     }
+}
+
+pub fn loads_of(ir: &Ir, for_op: For) -> impl Iterator<Item = Op> {
+    for_op.body(ir).ops(ir).filter(|op| matches!(op.opcode(ir), Opcode::Load | Opcode::DescriptorLoad))
 }
 
 /// The layout of the buffer through which the copy engine moves `tile`. A descriptor's tile has no window.
