@@ -1,5 +1,7 @@
 //! What `explain` says is held to the PTX that `compile` writes, and its advice is tried.
 
+mod advice;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -12,6 +14,13 @@ const VERSION_1: &str = include_str!("inputs/explain-v1.json");
 fn with_corpus(name: &str) -> Folder {
     let (folder, path) = (Folder::new(), format!("{}/../tests/corpus/ttir/{name}.ttir", env!("CARGO_MANIFEST_DIR")));
     folder.write("k.ttir", std::fs::read(path).unwrap());
+    folder
+}
+
+/// `ALIGNED` stands for the promise of a multiple of 16.
+fn with_kernel(source: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write("k.ttir", source.replace("ALIGNED", "{tt.divisibility = 16 : i32}"));
     folder
 }
 
@@ -78,6 +87,84 @@ fn it_agrees_with_the_ptx() {
             assert_eq!(widths("stores", "threads"), widths_in(&ptx, "st.global"), "{name}");
         }
     }
+}
+
+#[test]
+fn fma_operands_are_where_the_ptx_has_them() {
+    for (name, storage) in [("matmul_tf32", "shared_memory"), ("matmul_f16_tn", "registers")] {
+        let (folder, flags) = (with_corpus(name), "--target sm_75 --num-stages 2");
+        let (report, ptx) = (explain(&folder, flags), folder.succeeds(&format!("compile k.ttir {flags}")).0);
+        let dot = &report["dots"][0];
+        // Operands in registers have every multiplication written out.
+        let products = dot["accumulator"]["registers"].as_u64().unwrap() * dot["k"].as_u64().unwrap();
+        let is_rolled = (ptx.matches("fma.rn.f32").count() as u64) < products;
+        assert_eq!(is_rolled, storage == "shared_memory", "{name}");
+        for operand in [&dot["a"], &dot["b"]] {
+            assert_eq!((&operand["storage"], operand["registers"] == 0), (&json!(storage), is_rolled), "{name}");
+        }
+        assert_eq!(report.to_string().contains("ldmatrix"), ptx.contains("ldmatrix"), "{name}");
+        assert!(!is_rolled || each(&report["conversions"], "users").all(|users| users[0] != "tt.dot"));
+    }
+    let text = with_corpus("matmul_f32_ieee").succeeds("explain k.ttir").0;
+    assert_contains(&text, &["A in shared memory, B in shared memory, accumulator in 32 registers"]);
+}
+
+#[test]
+fn atomics_are_as_wide_as_in_the_ptx() {
+    for (kind, ty, target, bytes) in [
+        ("fadd", "f32", "sm_90", 16),
+        ("fadd", "f32", "sm_80", 4),
+        ("fadd", "f16", "sm_90", 16),
+        ("fadd", "f16", "sm_80", 4),
+        ("fadd", "f64", "sm_90", 8),
+        ("max", "i32", "sm_90", 4),
+    ] {
+        let folder = with_kernel(&format!(
+            "tt.func public @k(%x: !tt.ptr<{ty}> ALIGNED, %value: {ty}) {{
+              %range = tt.make_range {{start = 0 : i32, end = 1024 : i32}} : tensor<1024xi32>
+              %xs = tt.splat %x : !tt.ptr<{ty}> -> tensor<1024x!tt.ptr<{ty}>>
+              %at = tt.addptr %xs, %range : tensor<1024x!tt.ptr<{ty}>>, tensor<1024xi32>
+              %values = tt.splat %value : {ty} -> tensor<1024x{ty}>
+              %old = tt.atomic_rmw {kind}, relaxed, gpu, %at, %values
+                : (tensor<1024x!tt.ptr<{ty}>>, tensor<1024x{ty}>) -> tensor<1024x{ty}>
+              tt.return
+            }}"
+        ));
+        let report = explain(&folder, &format!("--target {target}"));
+        let atomic = &report["atomics"][0];
+        assert_eq!((&atomic["operation"], &atomic["width_bytes"]), (&json!(kind), &json!(bytes)));
+        assert_eq!((&report["stores"], &report["advice"]), (&json!([]), &json!([])));
+        let ptx = folder.succeeds(&format!("compile k.ttir --target {target}")).0;
+        assert_eq!(
+            ptx.matches("red.").count() * bytes,
+            ty[1..].parse::<usize>().unwrap(),
+            "8 elements in each thread: {ptx}"
+        );
+        let text = folder.succeeds(&format!("explain k.ttir --target {target}")).0;
+        assert_contains(&text, &[&format!("1024 {ty} in `"), &format!("atomic {kind}, {bytes} bytes at a time")]);
+    }
+}
+
+#[test]
+fn a_call_into_triton_is_placed_in_the_users_code() {
+    let library = r#""inner"("lib/triton/language/standard.py":1:2)"#;
+    for (loc, name, source) in [
+        (format!(r#"callsite({library} at "total"("k.py":3:4))"#), "total", "k.py:3:4"),
+        (format!(r#"callsite({library} at callsite("part"("own.py":5:6) at "k.py":3:4))"#), "part", "own.py:5:6"),
+        (format!(r#"callsite(callsite({library} at "part"("own.py":5:6)) at "k.py":3:4)"#), "part", "own.py:5:6"),
+        (library.into(), "inner", "lib/triton/language/standard.py:1:2"),
+    ] {
+        let store = format!("tt.store %x, %v : !tt.ptr<f32> loc({loc})");
+        let folder = with_kernel(&format!("tt.func public @k(%x: !tt.ptr<f32>, %v: f32) {{\n{store}\ntt.return\n}}"));
+        let place = &explain(&folder, "")["stores"][0]["place"];
+        assert_eq!((&place["name"], &place["source"]), (&json!(name), &json!(source)));
+    }
+}
+
+#[test]
+fn each_load_that_keeps_the_copy_engine_away_says_why() {
+    let report = explain(&with_corpus("matmul_f16_odd"), "");
+    assert_eq!(each(&report["loads"], "remarks").filter(|it| it.to_string().contains("no producer warp")).count(), 2);
 }
 
 #[test]

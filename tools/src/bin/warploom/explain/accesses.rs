@@ -1,6 +1,8 @@
-//! How each load and store of global memory is done, and what holds it back.
+//! How each load, store and atomic of global memory is done, and what holds it back.
 
-use warploom_dialect::ops::{AsyncCopy, Load, Store, TmaLoad};
+use std::collections::BTreeMap;
+
+use warploom_dialect::ops::{AsyncCopy, AtomicRmw, Load, Store, TmaLoad};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 use warploom_passes::analysis::access;
 use warploom_passes::analysis::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
@@ -8,6 +10,8 @@ use warploom_passes::analysis::buffers::{Footprint, allocation_of, memdesc_opera
 use warploom_passes::analysis::roots::Root;
 use warploom_passes::pipeline_loops::{self, STAGES};
 
+use super::atomics::{self, is_atomic};
+use super::gathers::is_gathered;
 use super::layouts::Layouts;
 use super::promises::{Promises, parameter_name};
 use super::prose::count;
@@ -19,19 +23,31 @@ fn is_access(opcode: Opcode) -> bool {
     matches!(
         opcode,
         Load | AsyncCopy | TmaLoad | LoadRuns | Store | TmaStore | StoreRuns | DescriptorLoad | DescriptorStore
-    )
+    ) || is_atomic(opcode)
 }
 
-/// The loads, and the stores.
-pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> (Vec<Access>, Vec<Access>) {
-    let (mut loads, mut stores, planned) = (Vec::new(), Vec::new(), by_site(&trace.laid_out, is_access));
-    let reader = Reader { trace, file, axis: AxisAnalysis::new(&trace.last), promises: Promises::new(&trace.laid_out) };
-    for (site, ops) in by_site(&trace.last, is_access) {
+/// The loads, the stores and the atomics.
+pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> [Vec<Access>; 3] {
+    let (ir, planned) = (&trace.last, by_site(&trace.laid_out, is_access));
+    let reader = Reader {
+        trace,
+        file,
+        axis: AxisAnalysis::new(ir),
+        promises: Promises::new(&trace.laid_out),
+        coalesced: by_site(&trace.coalesced, |opcode| matches!(opcode, Opcode::Load | Opcode::DescriptorLoad)),
+        coalesced_axis: AxisAnalysis::new(&trace.coalesced),
+    };
+    let [mut loads, mut stores, mut atomics] = [(); 3].map(|()| Vec::new());
+    for (site, ops) in by_site(ir, is_access) {
         let Some(planned) = planned.get(&site) else { continue };
-        let list = if ops[0].has(&trace.last, Traits::WRITES_GLOBAL) { &mut stores } else { &mut loads };
+        let list = match ops[0] {
+            op if is_atomic(op.opcode(ir)) => &mut atomics,
+            op if op.has(ir, Traits::WRITES_GLOBAL) => &mut stores,
+            _ => &mut loads,
+        };
         list.push(reader.describe(site, planned, &ops, layouts));
     }
-    (loads, stores)
+    [loads, stores, atomics]
 }
 
 struct Reader<'a> {
@@ -40,6 +56,9 @@ struct Reader<'a> {
     /// Of the last IR.
     axis: AxisAnalysis,
     promises: Promises<'a>,
+    /// The loads of [`Trace::coalesced`].
+    coalesced: BTreeMap<Site, Vec<Op>>,
+    coalesced_axis: AxisAnalysis,
 }
 
 impl Reader<'_> {
@@ -68,8 +87,9 @@ impl Reader<'_> {
 
         let (planned, width_bytes) = (planned[0], self.width_bytes(op));
         let mut remarks = trace.remarks_on(site);
-        if pipelining == Pipelining::None && planned.has(before, Traits::READS_GLOBAL) {
-            let why = pipeline_loops::why_not(before, planned, trace.options.num_stages, trace.options.target);
+        if let (Pipelining::None, Some(loads)) = (pipelining, self.coalesced.get(&site)) {
+            let (stages, target) = (trace.options.num_stages, trace.options.target);
+            let why = pipeline_loops::why_not(&trace.coalesced, &self.coalesced_axis, loads[0], stages, target);
             remarks.extend(why.map(Remark::from));
         }
         remarks.extend(width_bytes.and_then(|bytes| self.narrowness(planned, bytes)));
@@ -86,6 +106,7 @@ impl Reader<'_> {
         let tile = tile_of(before, planned);
         Access {
             place: trace.place(site, self.file),
+            operation: atomics::operation(ir, op),
             parameter: match Root::accessed_by(before, planned) {
                 Some(Root::Parameter(parameter)) => Some(parameter_name(before, parameter)),
                 _ => None,
@@ -115,7 +136,8 @@ impl Reader<'_> {
                 access::copy_run(ir, &self.axis, copy, &layout, &shared).len()
             }
         };
-        Some(pointers.element(ir).pointee(ir)?.element_bytes(ir) << run)
+        let bytes = pointers.element(ir).pointee(ir)?.element_bytes(ir) << run;
+        Some(atomics::widest(ir, op, self.trace.options.target).map_or(bytes, |widest| bytes.min(widest)))
     }
 
     /// Why an access of a tensor moves only `bytes` at a time.
@@ -128,13 +150,17 @@ impl Reader<'_> {
         let elements = count(width, "element");
 
         let mut change = None;
-        let cause = if axis.access_width(ir, pointers, mask, dim) > width || layout.space.shape()[dim] == width {
+        let cause = if atomics::widest(ir, planned, self.trace.options.target) == Some(bytes) {
+            "this GPU has no wider form of this atomic".into()
+        } else if axis.access_width(ir, pointers, mask, dim) > width || layout.space.shape()[dim] == width {
             format!("each thread holds only {elements} in a row")
         } else if layout.registers() == 1 {
             "each thread holds only 1 element".into()
         } else {
             change = self.promises.that_widen(pointers, mask, dim);
-            if facts.contiguity(dim) <= width {
+            if facts.contiguity(dim) <= width && is_gathered(ir, axis, pointers, dim) {
+                format!("the addresses come from loaded data, and may jump after {elements}")
+            } else if facts.contiguity(dim) <= width {
                 change.get_or_insert_with(|| "make these elements neighbours, with a stride of the constant 1".into());
                 format!("the addresses are not known to be consecutive for more than {elements}")
             } else if facts.aligned_contiguity(dim) <= width {
@@ -153,13 +179,15 @@ impl Reader<'_> {
 fn addresses(ir: &Ir, op: Op) -> Option<(Value, Option<Value>)> {
     let of_load = op.view::<Load>(ir).map(|load| (load.ptr(ir), load.mask(ir)));
     let of_copy = op.view::<AsyncCopy>(ir).map(|copy| (copy.src(ir), copy.mask(ir)));
-    of_load.or(of_copy).or(op.view::<Store>(ir).map(|store| (store.ptr(ir), store.mask(ir))))
+    let mask = op.view::<AtomicRmw>(ir).and_then(|atomic| atomic.mask(ir));
+    let of_atomic = is_atomic(op.opcode(ir)).then(|| (op.operand(ir, 0), mask));
+    of_load.or(of_copy).or(of_atomic).or(op.view::<Store>(ir).map(|store| (store.ptr(ir), store.mask(ir))))
 }
 
 /// The tensor or the buffer that holds the data.
 fn tile_of(ir: &Ir, op: Op) -> Value {
     match op.opcode(ir) {
-        Opcode::Load | Opcode::DescriptorLoad => op.result(ir),
+        Opcode::Load | Opcode::DescriptorLoad | Opcode::AtomicLoad => op.result(ir),
         _ => memdesc_operands(ir, op).last().unwrap_or_else(|| op.operand(ir, 1)),
     }
 }

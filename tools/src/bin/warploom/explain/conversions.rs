@@ -43,5 +43,6 @@ pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> Vec<Conversion>
             loop_depth: loop_depth(ir, *op),
         })
     };
-    ir.root().find_all(ir).into_iter().filter_map(describe).collect()
+    let happens = |op: &ConvertLayout| !trace.streamed.contains(op);
+    ir.root().find_all(ir).into_iter().filter(happens).filter_map(describe).collect()
 }

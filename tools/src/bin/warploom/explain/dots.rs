@@ -19,7 +19,7 @@ pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> Vec<Dot> {
         let (source, written) =
             if is_dot(written.opcode(&trace.written)) { (&trace.written, written) } else { (ir, op) };
         let ([batch, m, n, k], types) = problem(source, written);
-        let [a, b, accumulator] = [0, 1, 2].map(|index| operand(ir, op.operand(ir, index), layouts));
+        let [a, b, accumulator] = [0, 1, 2].map(|index| operand(trace, op.operand(ir, index), layouts));
         let is_async = op.view::<WarpGroupDot>(ir).map(|dot| dot.is_async(ir));
         Dot {
             place: trace.place(site, file),
@@ -56,13 +56,17 @@ fn problem(ir: &Ir, dot: Op) -> ([u32; 4], [String; 3]) {
     (sizes, types)
 }
 
-fn operand(ir: &Ir, value: Value, layouts: &mut Layouts) -> Operand {
-    let ty = value.ty(ir);
+fn operand(trace: &Trace, value: Value, layouts: &mut Layouts) -> Operand {
+    let ir = &trace.last;
+    let (ty, element) = (value.ty(ir), value.element(ir).display(ir));
+    if value.op(ir).is_some_and(|op| trace.streamed.contains(&op)) {
+        return Operand { element, storage: Storage::SharedMemory, registers: 0, layout: None };
+    }
     let storage = match ty.as_memdesc(ir).map(|buffer| buffer.space) {
         None => Storage::Registers,
         Some(MemorySpace::Shared) => Storage::SharedMemory,
         Some(MemorySpace::Tensor) => Storage::TensorMemory,
     };
     let registers = ty.layout(ir).map_or(0, |layout| (layout.registers() as u32 * ty.element_bytes(ir)).div_ceil(4));
-    Operand { element: value.element(ir).display(ir), storage, registers, layout: layouts.number(ir, value) }
+    Operand { element, storage, registers, layout: layouts.number(ir, value) }
 }

@@ -5,8 +5,11 @@
 
 mod accesses;
 mod advice;
+mod atomics;
 mod conversions;
 mod dots;
+mod frames;
+mod gathers;
 mod html;
 mod layouts;
 mod pictures;
@@ -14,6 +17,7 @@ mod promises;
 mod prose;
 mod report;
 mod shared;
+mod streams;
 mod trace;
 
 use std::path::{Path, PathBuf};

@@ -66,6 +66,7 @@ pub fn sections(report: &Report) -> Vec<Section> {
         section("Dots", "none", &report.dots, dot),
         section("Loads", "none", &report.loads, |load| access(load, true)),
         section("Stores", "none", &report.stores, |store| access(store, false)),
+        section("Atomics", "none", &report.atomics, |atomic| access(atomic, false)),
         section("Layout conversions", "none", &report.conversions, |it| conversion(it, &report.layouts)),
         shared_memory(&report.shared_memory),
     ];
@@ -105,6 +106,9 @@ fn dot(dot: &Dot) -> Entry {
         Storage::TensorMemory => format!("{part} in tensor memory"),
     };
     facts.push(parts.map(storage).join(", "));
+    if dot.a.registers + dot.b.registers > MAX_REGISTERS {
+        facts.push(format!("a thread has {MAX_REGISTERS}, so ptxas must put off reading the operands, or spill them"));
+    }
     Entry {
         place: place(&dot.place),
         heading: format!("{batch}{m}x{n}x{k}, {a} by {b} into {out}"),
@@ -117,6 +121,7 @@ fn dot(dot: &Dot) -> Entry {
 fn access(access: &Access, is_load: bool) -> Entry {
     let bytes = count(access.width_bytes.unwrap_or(0), "byte");
     let mut facts = vec![match access.method {
+        Method::Threads if let Some(operation) = access.operation => format!("atomic {operation}, {bytes} at a time"),
         Method::Threads => format!("{}.global, {bytes} at a time", if is_load { "ld" } else { "st" }),
         Method::CpAsync => format!("cp.async, {bytes} at a time"),
         Method::CopyEngine if access.multicast => "the copy engine (TMA), multicast to the cluster".into(),
@@ -134,7 +139,12 @@ fn access(access: &Access, is_load: bool) -> Entry {
         Pipelining::Ring => Some(format!("pipelined through {ring}")),
         Pipelining::Producer => Some(format!("pipelined by the producer warp, through {ring}")),
     });
-    let through = access.parameter.as_ref().map(|name| format!(" {} `{name}`", if is_load { "from" } else { "to" }));
+    let preposition = match access.operation {
+        Some(_) => "in",
+        None if is_load => "from",
+        None => "to",
+    };
+    let through = access.parameter.as_ref().map(|name| format!(" {preposition} `{name}`"));
     Entry {
         place: place(&access.place),
         heading: tensor(&access.shape, &access.element) + &through.unwrap_or_default(),

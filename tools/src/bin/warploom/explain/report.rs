@@ -9,6 +9,8 @@ use super::{accesses, advice, conversions, dots, shared};
 
 /// Raise it when a field goes away or changes its meaning.
 const FORMAT_VERSION: u32 = 1;
+/// Of 32 bits, in a thread.
+pub const MAX_REGISTERS: u32 = 255;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -26,9 +28,10 @@ pub struct Report {
     pub dots: Vec<Dot>,
     pub loads: Vec<Access>,
     pub stores: Vec<Access>,
+    pub atomics: Vec<Access>,
     pub conversions: Vec<Conversion>,
     pub shared_memory: SharedMemory,
-    /// Those that are about no dot, load or store.
+    /// Those that are about no dot and no access.
     pub remarks: Vec<PlacedRemark>,
     pub layouts: Vec<Layout>,
 }
@@ -102,6 +105,8 @@ pub enum Storage {
 #[derive(Serialize)]
 pub struct Access {
     pub place: Place,
+    /// What an atomic does.
+    pub operation: Option<&'static str>,
     /// The one that its addresses come from.
     pub parameter: Option<String>,
     pub shape: Vec<u32>,
@@ -235,9 +240,9 @@ impl Report {
     pub fn new(trace: &Trace, file: &str) -> Self {
         let (ir, launch, mut layouts) = (&trace.last, &trace.lowered.launch, Layouts::default());
         let dots = dots::list(trace, file, &mut layouts);
-        let (loads, stores) = accesses::list(trace, file, &mut layouts);
+        let [loads, stores, atomics] = accesses::list(trace, file, &mut layouts);
         let is_listed = |place: &Place| {
-            let accesses = loads.iter().chain(&stores).map(|access| &access.place);
+            let accesses = loads.iter().chain(&stores).chain(&atomics).map(|access| &access.place);
             accesses.chain(dots.iter().map(|dot| &dot.place)).any(|listed| listed == place)
         };
         let remarks = trace.remarks.iter().flat_map(|(&site, remarks)| {
@@ -262,6 +267,7 @@ impl Report {
             dots,
             loads,
             stores,
+            atomics,
         };
         report.advice = advice::gather(&report, trace.overflow.as_deref());
         report

@@ -85,7 +85,7 @@ fn transfer(trace: &Trace, op: Op, layouts: &mut Layouts) -> Option<Transfer> {
     let (tensor, buffer): (Value, Value) =
         read.or(filled).or(op.view::<LocalStore>(ir).map(|store| (store.src(ir), store.dst(ir))))?;
     let (registers, shared) = (tensor.ty(ir).layout(ir)?, buffer.ty(ir).as_memdesc(ir)?.shared_layout(ir)?);
-    let has_matrices = read.is_some() || trace.options.target.has_stmatrix();
+    let has_matrices = if read.is_some() { !trace.streamed.contains(&op) } else { trace.options.target.has_stmatrix() };
     let plan = layout::Transfer::plan(&registers, &shared, tensor.ty(ir).element_bytes(ir), has_matrices);
     let instruction = match (plan.kind, read.is_some()) {
         (TransferKind::Vector, true) => "ld.shared",

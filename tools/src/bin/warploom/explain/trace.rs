@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 
 use warploom_dialect::ops::{For, ResidentBlocks, Specialize};
-use warploom_dialect::{Diagnostic, FilePosition, Ir, LocKind, Location, Op, Opcode, parse, verify};
+use warploom_dialect::{Diagnostic, Ir, Location, Op, Opcode, parse, verify};
 use warploom_lowering::{Lowered, lower};
 use warploom_passes::allocate_shared::Plan;
 use warploom_passes::manager::{Observer, PassManager};
 use warploom_passes::pipeline::{self, Options, PLACEMENT};
 use warploom_passes::registry::Pass;
 
+use super::frames::{self, Frame};
 use super::report::{Place, Remark};
+use super::streams;
 
 /// An op of the kernel as it was written, by its number in the order of the text.
 ///
@@ -29,6 +31,8 @@ pub struct Trace {
     pub options: Options,
     /// With calls inlined, and nothing else done.
     pub written: Ir,
+    /// With each access in the layout that suits it alone.
+    pub coalesced: Ir,
     /// With layouts, and before any loop is scheduled.
     pub laid_out: Ir,
     /// What PTX was written from.
@@ -39,6 +43,8 @@ pub struct Trace {
     pub overflow: Option<String>,
     /// The dots that are computed transposed.
     pub swapped: HashSet<Site>,
+    /// The ops of the last IR that an FMA dot does as it goes.
+    pub streamed: HashSet<Op>,
     pub remarks: BTreeMap<Site, Vec<Remark>>,
     /// Of each site, with its line.
     sites: Vec<(Op, Option<usize>)>,
@@ -46,6 +52,7 @@ pub struct Trace {
 
 #[derive(Default)]
 struct Watcher {
+    coalesced: Option<Ir>,
     laid_out: Option<Ir>,
     dots_before_swap: HashSet<Op>,
     swapped: HashSet<Site>,
@@ -55,8 +62,10 @@ struct Watcher {
 impl Observer for Watcher {
     fn before(&mut self, pass: &Pass, ir: &Ir) {
         self.is_allocating = *pass == Pass::AllocateShared;
-        if let Pass::SwapOperands { .. } = pass {
-            self.dots_before_swap = find(ir, is_dot).into_iter().collect();
+        match pass {
+            Pass::AssignLayouts => self.coalesced = Some(ir.clone()),
+            Pass::SwapOperands { .. } => self.dots_before_swap = find(ir, is_dot).into_iter().collect(),
+            _ => {}
         }
     }
 
@@ -102,8 +111,22 @@ impl Trace {
             }
         }
         let (lowered, shared) = (lower(verify(&ir)?)?, Plan::new(&ir)?);
-        let (laid_out, swapped) = (watcher.laid_out.expect("every pipeline assigns layouts"), watcher.swapped);
-        Ok(Self { options, written, laid_out, last: ir, lowered, shared, overflow, swapped, remarks, sites })
+        let (coalesced, laid_out) = watcher.coalesced.zip(watcher.laid_out).expect("every pipeline assigns layouts");
+        let (swapped, streamed) = (watcher.swapped, streams::left_to_dots(&ir));
+        Ok(Self {
+            options,
+            written,
+            coalesced,
+            laid_out,
+            last: ir,
+            lowered,
+            shared,
+            overflow,
+            swapped,
+            streamed,
+            remarks,
+            sites,
+        })
     }
 
     /// The op in [`Self::written`].
@@ -117,17 +140,8 @@ impl Trace {
 
     pub fn place(&self, site: Site, file: &str) -> Place {
         let (ir, (op, line)) = (&self.written, self.sites[site.0 as usize]);
-        let mut loc = op.location(ir).loc;
-        let source = loc.file_position(ir).filter(|position| position.file != file);
-        while let LocKind::CallSite { callee, .. } = *loc.kind(ir) {
-            loc = callee;
-        }
-        Place {
-            line,
-            op: op.name(ir),
-            name: loc.name(ir).map(Into::into),
-            source: source.map(|FilePosition { file, line, column }| format!("{file}:{line}:{column}")),
-        }
+        let Frame { name, source } = frames::users_own(ir, op.location(ir).loc, file);
+        Place { line, op: op.name(ir), name, source }
     }
 }
 
