@@ -16,6 +16,7 @@ use warploom_passes::{allocate_shared, overlap_launches};
 
 use crate::launch::LaunchDescription;
 use crate::lower::Lowerer;
+pub use crate::lower::left_to_dots;
 use crate::signature::Signature;
 
 /// A compiled kernel.

@@ -5,6 +5,7 @@ use warploom_dialect::ops::{
     AtomicCas, AtomicLoad, AtomicPoll, AtomicRmw, AtomicStore, MemScope, MemSemantic, RmwKind,
 };
 use warploom_dialect::{Op, Value};
+use warploom_passes::analysis::access;
 
 use super::{Lowerer, Result};
 use crate::ptx::{Atomic, AtomicOp, Comparison, Inst, Regs, ScopeKind, Ty};
@@ -28,7 +29,7 @@ impl Lowerer<'_> {
     pub(super) fn atomic_rmw(&mut self, op: AtomicRmw) -> Result {
         let ir = self.ir;
         let (ptr, value, mask) = (op.ptr(ir), op.value(ir), op.mask(ir));
-        let (class, has_vectors) = (self.class(value), self.f.target.has_vector_atomics());
+        let class = self.class(value);
         let (atomic, mut ty) = match op.kind(ir) {
             RmwKind::FAdd => (AtomicOp::Add, self.float_type(*op, value)?),
             _ if self.bits(value) == 1 => return Err(self.unsupported_type(*op, value)),
@@ -43,11 +44,7 @@ impl Lowerer<'_> {
             RmwKind::UMin => (AtomicOp::Min, class.int(false)),
         };
         let mut vector = self.vector(*op, ptr, mask)?;
-        match ty {
-            Ty::F16 | Ty::BF16 | Ty::F32 if has_vectors => {}
-            Ty::F16 => vector.truncate(1),
-            _ => vector.clear(),
-        }
+        vector.truncate(access::widest_update(ir, op, self.f.target).ilog2() as usize);
         if !vector.is_empty() {
             ty = ty.paired().unwrap_or(ty);
         }

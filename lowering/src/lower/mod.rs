@@ -28,6 +28,8 @@ mod tensor_map;
 mod tensor_memory;
 mod tma;
 
+pub use dot::left_to_dots;
+
 use std::rc::Rc;
 
 use cranelift_entity::SecondaryMap;

@@ -1,10 +1,10 @@
 //! What a load or store of global memory can do in a given layout, and what it costs there.
 
 use warploom_dialect::layout::{Bases, Layout, SharedLayout};
-use warploom_dialect::ops::{AsyncCopy, Load};
-use warploom_dialect::{Ir, Value};
+use warploom_dialect::ops::{AsyncCopy, AtomicRmw, Load, RmwKind};
+use warploom_dialect::{Ir, Target, Type, Value};
 
-use super::axis::AxisAnalysis;
+use super::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
 
 /// The narrowest asynchronous copy.
 pub const MIN_COPY_BYTES: u32 = 4;
@@ -81,5 +81,16 @@ pub fn as_copy(ir: &Ir, axis: &AxisAnalysis, load: Load) -> Result<Bases, &'stat
         Err("fewer than 4 bytes at a time are known to be consecutive, aligned and under one mask value")
     } else {
         Ok(run)
+    }
+}
+
+/// The most elements that one instruction of `update` can take. Only additions of floats come in vectors.
+pub fn widest_update(ir: &Ir, update: AtomicRmw, target: Target) -> u32 {
+    match (update.kind(ir), update.value(ir).element(ir)) {
+        (RmwKind::FAdd, element @ (Type::F16 | Type::BF16 | Type::F32)) if target.has_vector_atomics() => {
+            MAX_ACCESS_BYTES / element.element_bytes(ir)
+        }
+        (RmwKind::FAdd, Type::F16) => 2,
+        _ => 1,
     }
 }

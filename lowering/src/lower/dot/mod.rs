@@ -7,6 +7,8 @@ mod streamed;
 mod tcgen05;
 mod wgmma;
 
+pub use streamed::left_to_dots;
+
 use warploom_dialect::layout::{Bases, Layout};
 use warploom_dialect::ops::{Dot, For};
 use warploom_dialect::{Op, Opcode, Type, Value, ValueDef};

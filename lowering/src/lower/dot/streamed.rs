@@ -27,6 +27,19 @@ struct Stream {
     trips: Bases,
 }
 
+/// The ops between a buffer and a dot that streams from it. They have no instructions of their own.
+pub fn left_to_dots(ir: &Ir) -> impl Iterator<Item = Op> {
+    let sources = ir.root().find_all(ir).into_iter().filter_map(|dot| sources(ir, dot));
+    sources.flatten().flat_map(|(load, path)| path.into_iter().chain([*load]))
+}
+
+/// The source of each operand, if `dot` is streamed.
+fn sources(ir: &Ir, dot: Dot) -> Option<[(LocalLoad, Vec<Op>); 2]> {
+    let out = dot.out(ir);
+    out.encoding(ir)?.as_blocked(ir).filter(|_| out.ty(ir).element_bits(ir) >= 32)?;
+    Some([source(ir, dot, dot.a(ir))?, source(ir, dot, dot.b(ir))?])
+}
+
 /// The load behind an operand, and the ops that renumber it on its way, from the last.
 fn source(ir: &Ir, dot: Dot, mut value: Value) -> Option<(LocalLoad, Vec<Op>)> {
     let mut path = Vec::new();
@@ -54,22 +67,18 @@ fn keeps_threads(ir: &Ir, op: Op) -> bool {
 
 impl Lowerer<'_> {
     /// Whether `load` is left to the dot that it feeds.
-    pub(in crate::lower) fn is_streamed(&mut self, load: LocalLoad) -> bool {
+    pub(in crate::lower) fn is_streamed(&self, load: LocalLoad) -> bool {
         let ir = self.ir;
         let next = |op: &Op| Some(op.results(ir).first()?.only_use(ir)?.op);
         let is_on_path = |op: &Op| matches!(op.opcode(ir), Opcode::Trans | Opcode::Reshape | Opcode::ConvertLayout);
         let dot = std::iter::successors(next(&load), next).find(|op| !is_on_path(op)).and_then(|op| op.view::<Dot>(ir));
-        dot.is_some_and(|dot| {
-            let is_operand = |operand| source(ir, dot, operand).is_some_and(|(own, _)| own == load);
-            self.streamed_depth(dot).is_some() && (is_operand(dot.a(ir)) || is_operand(dot.b(ir)))
-        })
+        dot.and_then(|dot| sources(ir, dot)).is_some_and(|sources| sources.iter().any(|(own, _)| *own == load))
     }
 
     /// How much of K one trip takes, if `dot` is streamed.
     pub(super) fn streamed_depth(&mut self, dot: Dot) -> Option<u32> {
         let (ir, out) = (self.ir, dot.out(self.ir));
-        out.encoding(ir)?.as_blocked(ir).filter(|_| self.bits(out) >= 32)?;
-        source(ir, dot, dot.a(ir)).and(source(ir, dot, dot.b(ir)))?;
+        sources(ir, dot)?;
         let depth = ((BODY / self.layout(out).registers()) as u32).max(VECTOR_BYTES * 8 / self.bits(out));
         Some(depth.min(*dot.a(ir).shape(ir).last()?))
     }

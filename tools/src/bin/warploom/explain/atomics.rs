@@ -1,8 +1,8 @@
 //! What each atomic does, and how wide its instruction can be.
 
-use warploom_dialect::ops::{AtomicRmw, RmwKind};
-use warploom_dialect::{Ir, Op, Opcode, Target, Type};
-use warploom_passes::analysis::axis::MAX_ACCESS_BYTES;
+use warploom_dialect::ops::AtomicRmw;
+use warploom_dialect::{Ir, Op, Opcode, Target};
+use warploom_passes::analysis::access;
 
 pub fn is_atomic(opcode: Opcode) -> bool {
     use Opcode::*;
@@ -20,15 +20,9 @@ pub fn operation(ir: &Ir, op: Op) -> Option<&'static str> {
     })
 }
 
-/// The most bytes that one instruction updates, if `op` is an atomic. Only additions of floats come in vectors.
+/// The most bytes that one instruction updates, if `op` is an atomic.
 pub fn widest(ir: &Ir, op: Op, target: Target) -> Option<u32> {
     let element = is_atomic(op.opcode(ir)).then(|| op.operand(ir, 0).element(ir).pointee(ir))??;
-    let adds_floats = op.view::<AtomicRmw>(ir).is_some_and(|atomic| atomic.kind(ir) == RmwKind::FAdd);
-    let bytes = element.element_bytes(ir);
-    Some(match element {
-        _ if !adds_floats => bytes,
-        _ if target.has_vector_atomics() && [Type::F16, Type::BF16, Type::F32].contains(&element) => MAX_ACCESS_BYTES,
-        _ if element == Type::F16 => 2 * bytes,
-        _ => bytes,
-    })
+    let elements = op.view::<AtomicRmw>(ir).map_or(1, |update| access::widest_update(ir, update, target));
+    Some(elements * element.element_bytes(ir))
 }

@@ -17,7 +17,6 @@ mod promises;
 mod prose;
 mod report;
 mod shared;
-mod streams;
 mod trace;
 
 use std::path::{Path, PathBuf};

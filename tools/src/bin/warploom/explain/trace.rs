@@ -12,7 +12,6 @@ use warploom_passes::registry::Pass;
 
 use super::frames::{self, Frame};
 use super::report::{Place, Remark};
-use super::streams;
 
 /// An op of the kernel as it was written, by its number in the order of the text.
 ///
@@ -112,7 +111,7 @@ impl Trace {
         }
         let (lowered, shared) = (lower(verify(&ir)?)?, Plan::new(&ir)?);
         let (coalesced, laid_out) = watcher.coalesced.zip(watcher.laid_out).expect("every pipeline assigns layouts");
-        let (swapped, streamed) = (watcher.swapped, streams::left_to_dots(&ir));
+        let (swapped, streamed) = (watcher.swapped, warploom_lowering::left_to_dots(&ir).collect());
         Ok(Self {
             options,
             written,
