@@ -9,6 +9,7 @@ Each pair of kernels differs in meaning, so its machine code must differ too.
 import argparse
 import sys
 import tempfile
+from functools import cache, partial
 from pathlib import Path
 
 from assemble import output_of
@@ -65,7 +66,8 @@ def main():
     parser.add_argument("--ptxas", default="ptxas")
     parser.add_argument("--target", type=int, default=90, choices=[90, 100, 103, 120])
     options = parser.parse_args()
-    verdicts = {name: machine_code(one, options) != machine_code(other, options) for name, one, other in pairs()}
+    code = cache(partial(machine_code, options=options))
+    verdicts = {name: code(one) != code(other) for name, one, other in pairs()}
     lost = [name for name, differs in verdicts.items() if not differs]
     print(*(f"FAIL {name}" for name in lost), f"{len(verdicts) - len(lost)} passed, {len(lost)} failed", sep="\n")
     return bool(lost)

@@ -76,7 +76,7 @@ pub fn as_copy(ir: &Ir, axis: &AxisAnalysis, load: Load) -> Result<Bases, &'stat
     if load.is_volatile(ir) {
         Err("it is volatile")
     } else if load.other(ir).is_some_and(|other| other.constant_bits(ir) != Some(0)) {
-        Err("it fills masked elements with something other than zero")
+        Err("it fills masked elements with something other than zero; load with other=0, then fill with tl.where")
     } else if out.ty(ir).element_bytes(ir) << run.len() < MIN_COPY_BYTES {
         Err("fewer than 4 bytes at a time are known to be consecutive, aligned and under one mask value")
     } else {

@@ -56,25 +56,42 @@ fn is_parameter(ir: &Ir, value: Value) -> bool {
 /// The pointers that `pointer` is one of, or an offset from one of.
 fn sources(ir: &Ir, pointer: Value) -> Option<Values> {
     use Opcode::*;
-    let passed = |block: Block, index: usize| block.terminator(ir).operand(ir, index);
-    let (op, index, block) = match pointer.def(ir) {
-        ValueDef::Result(op, index) => (op, index as usize, None),
-        ValueDef::Argument(block, index) => (block.parent(ir)?, index as usize, Some(block)),
-    };
+    let (op, index, block) = definition(ir, pointer)?;
     let first = op.blocks(ir).next();
     Some(match op.opcode(ir) {
         AddPtr | Splat | Broadcast | Bitcast | ConvertLayout | MakeDescriptor => smallvec![op.operand(ir, 0)],
         Select => op.operands(ir)[1..].into(),
-        If => op.blocks(ir).map(|arm| passed(arm, index)).collect(),
-        For => {
-            let index = index.checked_sub(usize::from(block.is_some()))?;
-            smallvec![op.operand(ir, self::For::FIRST_INIT + index), passed(first?, index)]
-        }
-        While if block == first => smallvec![op.operand(ir, index), passed(op.blocks(ir).last()?, index)],
-        While => smallvec![passed(first?, index + 1)],
+        If | For => passed_as(ir, pointer)?,
+        While if block == first => smallvec![op.operand(ir, index), passed(ir, op.blocks(ir).last()?, index)],
+        While => smallvec![passed(ir, first?, index + 1)],
         _ if op.has(ir, Traits::VIEW) => op.operands(ir).into(),
         _ => return None,
     })
+}
+
+/// The values that a conditional or a counted loop passes on as `value`.
+pub fn passed_as(ir: &Ir, value: Value) -> Option<Values> {
+    let (op, index, block) = definition(ir, value)?;
+    match op.opcode(ir) {
+        Opcode::If => Some(op.blocks(ir).map(|arm| passed(ir, arm, index)).collect()),
+        Opcode::For => {
+            let index = index.checked_sub(usize::from(block.is_some()))?;
+            Some(smallvec![op.operand(ir, For::FIRST_INIT + index), passed(ir, op.blocks(ir).next()?, index)])
+        }
+        _ => None,
+    }
+}
+
+/// The op that defines `value`, its number there, and its block if it is an argument.
+fn definition(ir: &Ir, value: Value) -> Option<(Op, usize, Option<Block>)> {
+    Some(match value.def(ir) {
+        ValueDef::Result(op, index) => (op, index as usize, None),
+        ValueDef::Argument(block, index) => (block.parent(ir)?, index as usize, Some(block)),
+    })
+}
+
+fn passed(ir: &Ir, block: Block, index: usize) -> Value {
+    block.terminator(ir).operand(ir, index)
 }
 
 /// The groups of accesses in `function` that different threads may do to the same bytes, one of them writing.

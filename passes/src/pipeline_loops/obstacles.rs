@@ -1,6 +1,5 @@
 //! What keeps a loop, or one of its loads, from being pipelined. A way out follows a semicolon.
 
-use warploom_dialect::layout::Bases;
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
 
@@ -69,7 +68,7 @@ fn of_stages(ir: &Ir, op: For, has_dot: bool, num_stages: u32) -> Option<&'stati
 fn of_load(ir: &Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Option<&'static str> {
     let writes = Writes::of(ir, *for_op);
     early_producer(ir, for_op, &writes, op).err().or_else(|| match op.view::<Load>(ir)? {
-        load if load.out(ir).ty(ir).is_tensor(ir) => copied_run(ir, axis, load).err(),
+        load if load.out(ir).ty(ir).is_tensor(ir) => access::as_copy(ir, axis, load).err(),
         load if load.is_volatile(ir) => Some("it is volatile"),
         _ => (!writes.is_empty()).then_some("a scalar is only prefetched in a loop that writes no memory"),
     })
@@ -90,14 +89,4 @@ pub fn early_producer(ir: &Ir, for_op: For, writes: &Writes, load: Op) -> Result
             "the loop writes through a pointer that cannot be traced to one parameter, and so perhaps what it reads"
         }
     })
-}
-
-/// The run that an asynchronous copy would move in place of `load`.
-pub fn copied_run(ir: &Ir, axis: &AxisAnalysis, load: Load) -> Result<Bases, &'static str> {
-    if !load.is_volatile(ir) && load.other(ir).is_some_and(|other| other.constant_bits(ir) != Some(0)) {
-        return Err(
-            "it fills masked elements with something other than zero; load with other=0, then fill with tl.where",
-        );
-    }
-    access::as_copy(ir, axis, load)
 }

@@ -8,6 +8,7 @@ use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Type};
 use super::producer::Producer;
 use super::writes::Writes;
 use super::{MAX_STAGES, obstacles, overlap, ring};
+use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
 use crate::tma;
@@ -114,7 +115,7 @@ impl Staged {
         let loaded = op.result(ir);
         let producer = obstacles::early_producer(ir, for_op, writes, op)?;
         let (source, direct, encoding) = if let Some(load) = op.view::<Load>(ir) {
-            let run = ring::within_padding(ir, loaded, obstacles::copied_run(ir, axis, load)?);
+            let run = ring::within_padding(ir, loaded, access::as_copy(ir, axis, load)?);
             let direct = ring::direct_buffer(ir, loaded, &run);
             let encoding = match direct {
                 Some(buffer) => buffer.out(ir).encoding(ir),

@@ -10,7 +10,7 @@ use warploom_passes::analysis::buffers::{Footprint, allocation_of, memdesc_opera
 use warploom_passes::analysis::roots::Root;
 use warploom_passes::pipeline_loops::{self, STAGES};
 
-use super::atomics::{self, is_atomic};
+use super::atomics;
 use super::gathers::is_gathered;
 use super::layouts::Layouts;
 use super::promises::{Promises, parameter_name};
@@ -23,7 +23,7 @@ fn is_access(opcode: Opcode) -> bool {
     matches!(
         opcode,
         Load | AsyncCopy | TmaLoad | LoadRuns | Store | TmaStore | StoreRuns | DescriptorLoad | DescriptorStore
-    ) || is_atomic(opcode)
+    ) || opcode.is_atomic()
 }
 
 /// The loads, the stores and the atomics.
@@ -41,7 +41,7 @@ pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> [Vec<Access>; 3
     for (site, ops) in by_site(ir, is_access) {
         let Some(planned) = planned.get(&site) else { continue };
         let list = match ops[0] {
-            op if is_atomic(op.opcode(ir)) => &mut atomics,
+            op if op.opcode(ir).is_atomic() => &mut atomics,
             op if op.has(ir, Traits::WRITES_GLOBAL) => &mut stores,
             _ => &mut loads,
         };
@@ -180,7 +180,7 @@ fn addresses(ir: &Ir, op: Op) -> Option<(Value, Option<Value>)> {
     let of_load = op.view::<Load>(ir).map(|load| (load.ptr(ir), load.mask(ir)));
     let of_copy = op.view::<AsyncCopy>(ir).map(|copy| (copy.src(ir), copy.mask(ir)));
     let mask = op.view::<AtomicRmw>(ir).and_then(|atomic| atomic.mask(ir));
-    let of_atomic = is_atomic(op.opcode(ir)).then(|| (op.operand(ir, 0), mask));
+    let of_atomic = op.opcode(ir).is_atomic().then(|| (op.operand(ir, 0), mask));
     of_load.or(of_copy).or(of_atomic).or(op.view::<Store>(ir).map(|store| (store.ptr(ir), store.mask(ir))))
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use warploom_dialect::ops::{ExpandDims, For};
-use warploom_dialect::{Ir, Opcode, Traits, Value, ValueDef};
+use warploom_dialect::ops::ExpandDims;
+use warploom_dialect::{Ir, Opcode, Traits, Value};
 use warploom_passes::analysis::axis::AxisAnalysis;
+use warploom_passes::analysis::roots::passed_as;
 
 /// Whether loaded data decides how `pointers` change along `dim`. Loaded rows or a loaded base do not count.
 pub fn is_gathered(ir: &Ir, axis: &AxisAnalysis, pointers: Value, dim: usize) -> bool {
@@ -17,7 +18,7 @@ pub fn is_gathered(ir: &Ir, axis: &AxisAnalysis, pointers: Value, dim: usize) ->
             continue;
         }
         let Some(op) = value.op(ir).filter(|op| !matches!(op.opcode(ir), Opcode::For | Opcode::If)) else {
-            pending.extend(passed_as(ir, value).into_iter().map(|source| (source, dim)));
+            pending.extend(passed_as(ir, value).into_iter().flatten().map(|source| (source, dim)));
             continue;
         };
         if op.has(ir, Traits::READS_GLOBAL) {
@@ -30,19 +31,4 @@ pub fn is_gathered(ir: &Ir, axis: &AxisAnalysis, pointers: Value, dim: usize) ->
         }));
     }
     false
-}
-
-/// The values that a counted loop or a conditional passes on as `value`.
-fn passed_as(ir: &Ir, value: Value) -> Vec<Value> {
-    let (owner, index) = match value.def(ir) {
-        ValueDef::Result(op, index) => (Some(op), index as usize),
-        ValueDef::Argument(block, index) => (block.parent(ir), (index as usize).saturating_sub(1)),
-    };
-    match owner {
-        Some(op) if let Some(op) = op.view::<For>(ir) => vec![op.inits(ir)[index], op.yielded(ir)[index]],
-        Some(op) if op.opcode(ir) == Opcode::If => {
-            op.blocks(ir).map(|arm| arm.terminator(ir).operand(ir, index)).collect()
-        }
-        _ => Vec::new(),
-    }
 }
