@@ -24,13 +24,24 @@ def microseconds(run: Callable[[Inputs], object], sets: list[Inputs]) -> float:
     with torch.cuda.graph(graph):
         for inputs in sets * 2:
             run(inputs)
+    return _median_microseconds(graph.replay, rounds=9) / (2 * len(sets))
+
+
+def microseconds_without_graph(run: Callable[[], object]) -> float:
+    """For long calls that a CUDA graph cannot hold. The host enqueues them while the GPU idles, so no gap counts."""
+    run()
+    calls = 3
+    return _median_microseconds(lambda: [run() for _ in range(calls)], rounds=5) / calls
+
+
+def _median_microseconds(enqueue: Callable[[], object], rounds: int) -> float:
     times: list[float] = []
-    for _ in range(9):
+    for _ in range(rounds):
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        torch.cuda._sleep(IDLE_CYCLES)  # so that one replay's heat does not slow the next
+        torch.cuda._sleep(IDLE_CYCLES)  # so that one round's heat does not slow the next
         start.record()
-        graph.replay()
+        enqueue()
         end.record()
         end.synchronize()
-        times.append(start.elapsed_time(end) * 1000 / (2 * len(sets)))
+        times.append(start.elapsed_time(end) * 1000)
     return statistics.median(times)
