@@ -73,6 +73,21 @@ pub enum Argument<'a> {
     Buffer(&'a mut [u8]),
     /// Passed by value, little-endian.
     Scalar(&'a [u8]),
+    /// Passed by address: `offset` bytes into the [`Self::Buffer`] at position `of`, which holds the writes of both.
+    Alias { of: usize, offset: usize },
+}
+
+impl Argument<'_> {
+    /// Checks that each alias among `arguments` points into a buffer.
+    pub fn check_aliases(arguments: &[Self]) -> Result<(), LaunchError> {
+        for (index, argument) in arguments.iter().enumerate() {
+            let &Self::Alias { of, offset } = argument else { continue };
+            if !matches!(arguments.get(of), Some(Self::Buffer(bytes)) if offset <= bytes.len()) {
+                return Err(LaunchError::Alias { index, of, offset });
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The latest version of `K.json`. Raise it when a launcher that ignored a change would launch wrongly. A file gets the
@@ -96,6 +111,8 @@ pub enum LaunchError {
     OutOfRange { field: &'static str, value: u64, expected: &'static str },
     #[error("the grid has {blocks} thread blocks along {axis}, but must have from 1 to {limit}")]
     Grid { axis: char, blocks: u64, limit: u32 },
+    #[error("argument {index} starts at byte {offset} of argument {of}, which is not a buffer with so many bytes")]
+    Alias { index: usize, of: usize, offset: usize },
     #[error("tensor map {index} {flaw}")]
     TensorMap { index: usize, flaw: &'static str },
     #[error("the tensor at argument {base} has {what} of {value}, and the copy engine needs one that is {expected}")]

@@ -10,6 +10,10 @@ use super::datum::{Data, Datum};
 /// Argument `n` starts at `(n + 1) * SPACING`. The gaps are wide enough to tell which buffer a stray access missed.
 const SPACING: u64 = 1 << 44;
 
+fn start_of(argument: usize) -> u64 {
+    (argument as u64 + 1) * SPACING
+}
+
 pub struct GlobalMemory<'a> {
     /// By argument position.
     buffers: Vec<Option<&'a mut [u8]>>,
@@ -23,6 +27,7 @@ impl<'a> GlobalMemory<'a> {
             let message = format!("the kernel takes {} arguments, but {} were given", params.len(), args.len());
             return Err(kernel.error(ir, message));
         }
+        Argument::check_aliases(args).map_err(|error| kernel.error(ir, error.to_string()))?;
         let (mut buffers, mut values) = (Vec::new(), Data::new());
         for (index, (param, arg)) in params.iter().zip(args).enumerate() {
             let refuse = |problem: &str| {
@@ -31,7 +36,8 @@ impl<'a> GlobalMemory<'a> {
             let (ty, size) = (param.ty(ir), param.ty(ir).element_bytes(ir) as usize);
             let (buffer, bits) = match (ty.kind(ir), arg) {
                 (TypeKind::Pointer { pointee, .. }, arg) if !pointee.is_tensor(ir) => match arg {
-                    Argument::Buffer(bytes) => (Some(&mut **bytes), (index as u64 + 1) * SPACING),
+                    Argument::Buffer(bytes) => (Some(&mut **bytes), start_of(index)),
+                    Argument::Alias { of, offset } => (None, start_of(*of) + *offset as u64),
                     Argument::Scalar(_) => return refuse("is a pointer, but a scalar was given"),
                 },
                 (TypeKind::Int { .. } | TypeKind::Index | TypeKind::Float(_), arg) => match arg {
@@ -39,7 +45,9 @@ impl<'a> GlobalMemory<'a> {
                     Argument::Scalar(bytes) => {
                         return refuse(&format!("has {size} bytes, but {} were given", bytes.len()));
                     }
-                    Argument::Buffer(_) => return refuse("is a scalar, but a buffer was given"),
+                    Argument::Buffer(_) | Argument::Alias { .. } => {
+                        return refuse("is a scalar, but a buffer was given");
+                    }
                 },
                 _ => return refuse("cannot be passed in a launch; a kernel takes only numbers and pointers"),
             };

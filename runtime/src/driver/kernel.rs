@@ -18,6 +18,8 @@ pub enum DeviceArgument<'a> {
     Buffer(&'a Buffer<'a>),
     /// Passed by value, little-endian.
     Scalar(&'a [u8]),
+    /// The address of a byte of a buffer.
+    Within(&'a Buffer<'a>, usize),
 }
 
 /// A kernel with checked arguments and its scratch memory. Enqueuing it allocates nothing on the device, so it can be
@@ -41,6 +43,7 @@ impl DeviceArgument<'_> {
     fn bits(&self) -> (u64, usize) {
         match self {
             Self::Buffer(buffer) => (buffer.address(), size_of::<u64>()),
+            Self::Within(buffer, offset) => (buffer.address() + *offset as u64, size_of::<u64>()),
             Self::Scalar(bytes) => (sign_extend(bytes).cast_unsigned(), bytes.len()),
         }
     }
@@ -49,17 +52,17 @@ impl DeviceArgument<'_> {
 impl Kernel<'_> {
     /// Copies the buffers in, launches, waits, and copies them back.
     pub fn run(&self, grid: [u32; 3], arguments: &mut [Argument<'_>]) -> Result<(), Error> {
-        let mut buffers = Vec::new();
-        for argument in arguments.iter() {
-            if let Argument::Buffer(bytes) = argument {
-                buffers.push(self.gpu.upload(bytes)?);
-            }
-        }
-        let mut uploads = buffers.iter();
-        let on_device: Vec<_> = (arguments.iter())
-            .filter_map(|argument| match argument {
-                Argument::Buffer(_) => uploads.next().map(DeviceArgument::Buffer),
+        Argument::check_aliases(arguments)?;
+        let upload = |argument: &Argument| match argument {
+            Argument::Buffer(bytes) => self.gpu.upload(bytes).map(Some),
+            Argument::Scalar(_) | Argument::Alias { .. } => Ok(None),
+        };
+        let buffers = arguments.iter().map(upload).collect::<Result<Vec<_>, _>>()?;
+        let on_device: Vec<_> = (arguments.iter().zip(&buffers))
+            .filter_map(|(argument, buffer)| match *argument {
+                Argument::Buffer(_) => buffer.as_ref().map(DeviceArgument::Buffer),
                 Argument::Scalar(bytes) => Some(DeviceArgument::Scalar(bytes)),
+                Argument::Alias { of, offset } => buffers[of].as_ref().map(|host| DeviceArgument::Within(host, offset)),
             })
             .collect();
         let launch = self.bind(grid, &on_device)?;
@@ -69,9 +72,9 @@ impl Kernel<'_> {
 
         let hosts = arguments.iter_mut().filter_map(|argument| match argument {
             Argument::Buffer(bytes) => Some(bytes),
-            Argument::Scalar(_) => None,
+            Argument::Scalar(_) | Argument::Alias { .. } => None,
         });
-        buffers.iter().zip(hosts).try_for_each(|(buffer, bytes)| buffer.read(0, bytes))
+        buffers.iter().flatten().zip(hosts).try_for_each(|(buffer, bytes)| buffer.read(0, bytes))
     }
 
     /// Prepares a launch over a grid of clusters.

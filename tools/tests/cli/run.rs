@@ -46,15 +46,20 @@ impl Folder {
         self.write("in", safetensors::serialize((first_name..).map(|name| name.to_string()).zip(views), None).unwrap());
     }
 
+    /// The two buffers of `shift`.
     #[track_caller]
-    fn take_shifted_output(&self) {
+    fn take_output(&self) -> [Tensor; 2] {
         let bytes = fs::read(self.path("out")).unwrap();
         fs::remove_file(self.path("out")).unwrap();
         let file = SafeTensors::deserialize(&bytes).unwrap();
         let tensor = |name| file.tensor(name).map(|view| (view.dtype(), view.shape().to_vec(), view.data().to_vec()));
         assert_eq!(file.len(), 2);
-        assert_eq!(tensor("0").unwrap(), buffer(0..48));
-        assert_eq!(tensor("1").unwrap(), buffer((-100..-52).chain([7; 16])));
+        ["0", "1"].map(|name| tensor(name).unwrap())
+    }
+
+    #[track_caller]
+    fn take_shifted_output(&self) {
+        assert_eq!(self.take_output(), [buffer(0..48), buffer((-100..-52).chain([7; 16]))]);
     }
 }
 
@@ -86,6 +91,52 @@ fn ir_and_ptx_run_on_the_gpu() {
     folder.write("foreign.ptx", FOREIGN_PTX.replace("sm_80", "sm_990"));
     let refusal = folder.command(&format!("run foreign.ptx --device gpu {LAUNCH}")).output().unwrap();
     assert_contains(&String::from_utf8_lossy(&refusal.stderr), &["sm_990", "compile with --target sm_"]);
+}
+
+fn aliased_arguments_share_a_buffer(device: &str) {
+    let folder = Folder::for_launch();
+    let run = |alias: &str| {
+        let command = format!("run shift.ttir --num-warps 1 --device {device} {LAUNCH} --alias {alias}");
+        streams_of_success(folder.command(&command).output().unwrap());
+        folder.take_output()
+    };
+    // The 64 elements of y do not fit in x, so its view ends with x.
+    assert_eq!(run("1=0"), [buffer(-100..-52), buffer(-100..-52)]);
+    folder.save_from(0, &with(1, buffer(0..112)));
+    assert_eq!(run("0=1+256"), [buffer(64..112), buffer((-36..12).chain(48..112))]);
+}
+
+#[test]
+fn aliased_arguments_share_a_buffer_on_the_cpu() {
+    aliased_arguments_share_a_buffer("interp");
+    aliased_arguments_share_a_buffer("sim");
+}
+
+#[test]
+fn aliased_arguments_share_a_buffer_on_the_gpu() {
+    if gpu_for("aliased_arguments_share_a_buffer_on_the_gpu") {
+        aliased_arguments_share_a_buffer("gpu");
+    }
+}
+
+#[test]
+fn bad_aliases_are_refused() {
+    let folder = Folder::for_launch();
+    for (aliases, cause) in [
+        ("1", "as in 3=2"),
+        ("1=0+-4", "as in 3=2"),
+        ("1=4", "there is no argument 4"),
+        ("2=0", "argument 2 is a scalar"),
+        ("1=3", "argument 3 is a scalar"),
+        ("1=1", "a cycle"),
+        ("1=0 --alias 0=1", "a cycle"),
+        ("1=0 --alias 1=0+16", "more than one buffer"),
+        ("1=0+192", "past the end of argument 0"),
+        ("1=0+2", "a multiple of 4 bytes"),
+        ("1=0+4", "addresses that are multiples of 16"),
+    ] {
+        folder.fails(&format!("run shift.ttir --device interp {LAUNCH} --alias {aliases}"), &[cause]);
+    }
 }
 
 #[test]

@@ -159,13 +159,22 @@ fn bind<'a>(
     let fits = declared.len() == given + appended || declared.len() == given && launch.tensor_maps.is_empty();
     let own = declared.len().saturating_sub(appended);
     ensure!(fits, Launch, "the kernel takes {own} arguments, but {given} were given");
-    let mut values = Vec::new();
+    Argument::check_aliases(args).map_err(|error| fault!(Launch, "{error}"))?;
+    let (mut values, mut aliases) = (Vec::new(), Vec::new());
     for (index, (arg, param)) in args.iter_mut().zip(declared).enumerate() {
         values.push(match arg {
             Argument::Buffer(bytes) => global.add(format!("argument {index}"), bytes).to_le_bytes().to_vec(),
             Argument::Scalar(_) if param.pointer => return Err(fault!(Launch, "argument {index} must be a buffer")),
             Argument::Scalar(bytes) => bytes.to_vec(),
+            Argument::Alias { of, offset } => {
+                aliases.push((index, *of, *offset));
+                Vec::new()
+            }
         });
+    }
+    // An alias may come before its buffer, so it gets its address last.
+    for (index, of, offset) in aliases {
+        values[index] = (sign_extend(&values[of]) + offset as i64).to_le_bytes().to_vec();
     }
     values.push(global.add("the global scratch memory".into(), scratch).to_le_bytes().to_vec());
     values.push(vec![0; 8]);

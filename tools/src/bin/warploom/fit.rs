@@ -4,6 +4,7 @@ use safetensors::Dtype;
 use warploom_lowering::launch::Param;
 use warploom_runtime::EntryParam;
 
+use crate::alias::Place;
 use crate::tensors::Tensor;
 
 /// Checks against the parameters as the IR declared them.
@@ -48,7 +49,14 @@ fn misfit(param: &Param, tensor: &Tensor) -> Option<String> {
             None => format!("has type {}, which a safetensors file cannot hold", param.element),
         });
     }
-    let (value, promised) = (integer_value(tensor)?, param.divisibility);
+    let promised = param.divisibility;
+    if let Some(Place { of, offset }) = tensor.alias.filter(|place| !(place.offset as u64).is_multiple_of(promised)) {
+        return Some(format!(
+            "starts {offset} bytes into argument {of}, but the kernel was compiled for addresses that are multiples \
+             of {promised}; change --alias, or remove the parameter's `tt.divisibility`"
+        ));
+    }
+    let value = integer_value(tensor)?;
     (!value.unsigned_abs().is_multiple_of(promised)).then(|| {
         format!(
             "is {value}, but the kernel was compiled for multiples of {promised}; \

@@ -3,6 +3,7 @@
 //! A whole compile takes a few milliseconds, so start-up does nothing that a command has not asked for: no driver, no
 //! threads, no log subscriber.
 
+mod alias;
 mod bench;
 mod compile;
 mod demo;

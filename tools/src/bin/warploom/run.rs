@@ -10,6 +10,7 @@ use warploom_runtime::Header;
 use warploom_tools::failure::{Failure, InFile, Result, note};
 use warploom_tools::files;
 
+use crate::alias::{self, Alias};
 use crate::compile::Flags;
 use crate::device::{Device, Program};
 use crate::fit;
@@ -25,6 +26,9 @@ pub struct Command {
     /// A safetensors file of the arguments, named "0", "1", ...; a scalar has rank 0
     #[arg(long, value_name = "IN")]
     args: PathBuf,
+    /// Pass argument A as the buffer of argument B, or as a view that starts BYTES into it. May be repeated
+    #[arg(long, value_name = "A=B[+BYTES]")]
+    alias: Vec<Alias>,
     /// Where to write every buffer after the launch
     #[arg(long, value_name = "OUT")]
     out: PathBuf,
@@ -51,18 +55,25 @@ enum Choice {
 impl Command {
     pub fn run(self) -> Result<()> {
         let simulation = SimOptions { seed: self.seed, ..SimOptions::default() };
-        let tensors = match self.device {
+        let mut tensors = match self.device {
             Some(Choice::Interp) => self.interpret(),
             Some(Choice::Sim) => self.launch(&Device::Simulator(simulation)),
             Some(Choice::Gpu) => self.launch(&Device::gpu()?),
             None => self.launch(&Device::best(simulation)?),
         }?;
+        alias::fill_views(&mut tensors);
         tensors::write_buffers(&self.out, &tensors)
+    }
+
+    fn read_arguments(&self) -> Result<Vec<Tensor>> {
+        let mut tensors = tensors::read(&self.args)?;
+        alias::apply(&self.alias, &mut tensors)?;
+        Ok(tensors)
     }
 
     fn launch(&self, device: &Device) -> Result<Vec<Tensor>> {
         let program = self.program(device)?;
-        let mut tensors = tensors::read(&self.args)?;
+        let mut tensors = self.read_arguments()?;
         let name = &program.launch.name;
         if let Some(params) = &program.launch.params {
             fit::check(name, params, &tensors).in_file(&self.args)?;
@@ -98,7 +109,7 @@ impl Command {
         warploom_passes::legalize::descriptor_params::run(&mut ir);
         let verified = warploom_dialect::verify(&ir).map_err(failure)?;
         let kernel = ir.kernel().map_err(failure)?;
-        let mut tensors = tensors::read(&self.args)?;
+        let mut tensors = self.read_arguments()?;
         fit::check(kernel.symbol(&ir).as_str(&ir), &Param::list(&ir, kernel), &tensors).in_file(&self.args)?;
         interp::run(verified, self.grid, &mut arguments(&mut tensors)).map_err(failure)?;
         Ok(tensors)

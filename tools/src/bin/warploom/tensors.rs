@@ -8,10 +8,14 @@ use warploom_lowering::launch::Argument;
 use warploom_tools::failure::{Failure, InFile, Result};
 use warploom_tools::files;
 
+use crate::alias::Place;
+
 pub struct Tensor {
     pub dtype: Dtype,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
+    /// If set, a launch passes this place and not `bytes`.
+    pub alias: Option<Place>,
 }
 
 impl Tensor {
@@ -20,7 +24,11 @@ impl Tensor {
     }
 
     pub fn as_argument(&mut self) -> Argument<'_> {
-        if self.is_scalar() { Argument::Scalar(&self.bytes) } else { Argument::Buffer(&mut self.bytes) }
+        match self.alias {
+            Some(Place { of, offset }) => Argument::Alias { of, offset },
+            None if self.is_scalar() => Argument::Scalar(&self.bytes),
+            None => Argument::Buffer(&mut self.bytes),
+        }
     }
 }
 
@@ -50,7 +58,7 @@ pub fn read(path: &Path) -> Result<Vec<Tensor>> {
             names.sort_by_key(|name| (name.len(), *name));
             format!("there is no tensor \"{position}\" among {names:?}; name the arguments by position, from \"0\"")
         })?;
-        Ok(Tensor { dtype: view.dtype(), shape: view.shape().to_vec(), bytes: view.data().to_vec() })
+        Ok(Tensor { dtype: view.dtype(), shape: view.shape().to_vec(), bytes: view.data().to_vec(), alias: None })
     };
     (0..file.len()).map(tensor).collect::<Result<_, _>>().in_file(path)
 }

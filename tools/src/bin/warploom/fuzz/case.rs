@@ -47,7 +47,7 @@ impl Case {
     pub fn tensors(&self) -> Vec<Tensor> {
         let tensor = |Input { element, is_scalar, bytes, .. }: &Input| {
             let shape = if *is_scalar { Vec::new() } else { vec![bytes.len() / element.bytes()] };
-            Tensor { dtype: element.dtype(), shape, bytes: bytes.clone() }
+            Tensor { dtype: element.dtype(), shape, bytes: bytes.clone(), alias: None }
         };
         self.inputs.iter().map(tensor).collect()
     }
