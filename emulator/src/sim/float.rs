@@ -77,6 +77,10 @@ impl Format {
         (1 << (self.exponent - 1)) - 1
     }
 
+    pub fn least_normal(self) -> f64 {
+        power_of_two(1 - self.bias())
+    }
+
     /// The code of the largest finite value.
     fn largest(self) -> u64 {
         let all_ones = low_bits(self.magnitude_bits());

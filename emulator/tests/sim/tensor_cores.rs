@@ -214,6 +214,28 @@ fn wgmma_reads_every_canonical_layout() {
     }
 }
 
+/// Each expected value is worked out by hand from the published rule.
+#[test]
+fn wgmma_on_fp8_keeps_13_bits_of_fraction() {
+    let (twice, _) = wgmma("e4m3", 32, true);
+    let once = twice.edited("%d2, 1, 1, 1;", "%d2, 0, 1, 1;");
+    // One product of `first`, and 31 of `rest`.
+    let sum = |kernel: &Kernel, first: [f32; 2], rest: [f32; 2]| {
+        let operand = |side: usize| canonical("e4m3", 64, 32, true, |_, k| if k == 0 { first } else { rest }[side]).0;
+        f32::from_bits(kernel.clone().inputs(operand(0), operand(1)).result()[0])
+    };
+    // Beside 2^13 the last place is 1, and a term is cut off towards zero.
+    assert_eq!(sum(&once, [128.0, 64.0], [1.0, 1.0]), 8192.0 + 31.0);
+    assert_eq!(sum(&once, [128.0, 64.0], [1.0, 0.875]), 8192.0);
+    assert_eq!(sum(&once, [128.0, 64.0], [1.0, -1.75]), 8192.0 - 31.0);
+    // 192 * 96 is past 2^14, but has the exponent 7 + 6. So the ones count, and only the result loses its last bit.
+    assert_eq!(sum(&once, [192.0, 96.0], [1.0, 1.0]), 18432.0 + 30.0);
+    // In the second instruction the accumulator has the largest exponent.
+    assert_eq!(sum(&twice, [192.0, 96.0], [1.0, 1.0]), 2.0 * 18432.0 + 28.0);
+    // The subnormal 2^-9 has the exponent -6, so beside it times 2^8 the last place is 2^-11.
+    assert_eq!(sum(&once, [1.0 / 512.0, 256.0], [1.0 / 64.0, 1.0 / 64.0]), 0.5);
+}
+
 #[test]
 fn wgmma_needs_its_fences_and_waits() {
     let (kernel, expected) = wgmma("f16", 128, true);

@@ -1,6 +1,7 @@
 //! What all tensor-core instructions share: element types, the layout of fragments in a warp, and the product.
 //!
 //! Products are exact, and are summed in f64 and rounded once. Hardware keeps fewer bits, which the manual allows.
+//! Where it keeps far fewer, `short_sum` takes over.
 
 use crate::sim::decoder::Decoder;
 use crate::sim::float::{self, Format};

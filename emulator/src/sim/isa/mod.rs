@@ -17,6 +17,7 @@ mod load_store;
 mod matrix;
 mod mbarrier;
 mod mma;
+mod short_sum;
 mod tcgen05;
 mod tcgen05_mma;
 mod tensor_map;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::descriptor::{CHUNK, Descriptor, SharedOperand};
 use super::matrix::{Element, Matrix, shape};
+use super::short_sum;
 use crate::sim::decoder::{Decoder, Fit, simple_effect};
 use crate::sim::machine::{
     ALL_LANES, Access, Agent, COLLECTIVE, Context, Kind, LANES, Loan, Reg, Role, Row, Unit, Version,
@@ -202,7 +203,12 @@ impl Wgmma {
             true => Matrix::from_accumulator(&Vec::from_iter(&rows), self.result, ROWS_PER_WARP),
             false => Matrix::zeros(ROWS_PER_WARP, self.n),
         };
-        sums.accumulate(&a.negate_if(self.a.negated), b, self.a.element);
+        let a = a.negate_if(self.a.negated);
+        if self.a.element.bits == 8 && self.a.element.format().is_some() {
+            short_sum::accumulate((&mut sums, self.result), (&a, self.a.element), (b, self.b.element));
+        } else {
+            sums.accumulate(&a, b, self.a.element);
+        }
         sums.into_accumulator(&mut rows, self.result, self.saturate);
         rows
     }
