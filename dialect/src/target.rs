@@ -12,7 +12,7 @@ pub struct Target {
     pub shared_memory: u32,
     /// The name in `.target`. A trailing `a` opts in to instructions that later GPUs do not have.
     pub ptx_name: &'static str,
-    /// The lowest PTX version that has every instruction we write for this target.
+    /// The first PTX version that has this target. Some instructions need a later one.
     pub ptx_version: (u32, u32),
 }
 
@@ -22,12 +22,12 @@ const fn target(capability: u32, shared_kib: u32, ptx_name: &'static str, ptx_ve
 
 impl Target {
     pub const ALL: [Target; 8] = [
-        target(75, 64, "sm_75", (7, 4)),
-        target(80, 163, "sm_80", (7, 4)),
-        target(86, 99, "sm_86", (7, 4)),
-        target(89, 99, "sm_89", (8, 7)),
-        target(90, 227, "sm_90a", (8, 3)),
-        target(100, 227, "sm_100a", (8, 7)),
+        target(75, 64, "sm_75", (6, 3)),
+        target(80, 163, "sm_80", (7, 0)),
+        target(86, 99, "sm_86", (7, 1)),
+        target(89, 99, "sm_89", (7, 8)),
+        target(90, 227, "sm_90a", (8, 0)),
+        target(100, 227, "sm_100a", (8, 6)),
         target(103, 227, "sm_103a", (8, 8)),
         target(120, 99, "sm_120a", (8, 7)),
     ];

@@ -41,9 +41,10 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
 
     let lower::Output { function, dot_instructions, global_scratch_bytes, tensor_maps } = tracing::info_span!("lower")
         .in_scope(|| Lowerer::new(ir, target, num_warps, budget).kernel(kernel, &signature))?;
-    signature.check_size(tensor_maps.len(), target).map_err(|why| kernel.error(ir, why))?;
+    let version_for_params = signature.version(tensor_maps.len()).map_err(|why| kernel.error(ir, why))?;
     let num_warps = budget.map_or(num_warps, |budget| budget.warps);
     let header = ptx::Header {
+        version: function.version().max(version_for_params.unwrap_or_default()),
         name: &signature.name,
         params: &signature.abi,
         tensor_maps: tensor_maps.len(),

@@ -1,14 +1,17 @@
 //! A kernel's name and parameters, as PTX and launchers see them.
 
 use warploom_dialect::ops::Func;
-use warploom_dialect::{Diagnostic, Ir, Severity, Target, TypeKind};
+use warploom_dialect::{Diagnostic, Ir, Severity, TypeKind};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 
 use crate::launch::Param;
-use crate::ptx::{Class, SystemCall, Ty};
+use crate::ptx::{Class, SystemCall, Ty, Version};
 
 /// Triton's launcher passes a global and a profiling scratch pointer after the kernel's own arguments.
 const SCRATCH_POINTERS: usize = 2;
+/// The room for parameters. PTX manual, "Kernel and Function Directives: .entry".
+const MAX_BYTES: u32 = 32_764;
+const MAX_BYTES_BEFORE_8_1: u32 = 4096;
 
 pub struct Signature {
     pub name: String,
@@ -45,16 +48,17 @@ impl Signature {
         Ok(signature)
     }
 
-    /// Whether the parameters, and the tensor maps that follow them, can be passed.
-    pub fn check_size(&self, tensor_maps: usize, target: Target) -> Result<(), String> {
+    /// The PTX version that it takes to pass the parameters and the tensor maps that follow them, if not any will do.
+    pub fn version(&self, tensor_maps: usize) -> Result<Option<Version>, String> {
         let sizes = self.abi.iter().map(|&(ty, _)| if ty == Ty::U8 { 1 } else { ty.class().bits() / 8 });
         let sizes = sizes.chain(std::iter::repeat_n(TENSOR_MAP_BYTES, tensor_maps));
         let bytes = sizes.fold(0u32, |end, size| end.next_multiple_of(size) + size);
-        let limit = if target.ptx_version >= (8, 1) { 32764 } else { 4096 };
-        if bytes > limit {
-            return Err(format!("the parameters take {bytes} bytes, and {limit} can be passed; put some in a buffer"));
+        if bytes > MAX_BYTES {
+            return Err(format!(
+                "the parameters take {bytes} bytes, and {MAX_BYTES} can be passed; put some in a buffer"
+            ));
         }
-        Ok(())
+        Ok((bytes > MAX_BYTES_BEFORE_8_1).then_some((8, 1)))
     }
 }
 

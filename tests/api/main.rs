@@ -4,6 +4,7 @@ mod build;
 mod determinism;
 mod misuse;
 mod pipelines;
+mod versions;
 
 use warploom::ir::{Binary, Builder, Comparison, Element, Value};
 use warploom::{Error, Kernel, Module};

@@ -140,10 +140,10 @@ fn parameters_must_fit_a_launch() {
         warploom::compile(&text, &Options::new(target))
     };
     // CUDA passes 4,096 bytes, or 32,764 from PTX 8.1 on. Two more pointers follow the kernel's own.
-    for (most, target) in [(510, Target::Sm80), (4093, Target::Sm90)] {
-        assert!(compile(most, target).is_ok());
-        assert!(compile(most + 1, target).unwrap_err().message().contains("the parameters take"));
+    for (pointers, version) in [(510, ".version 7.0"), (511, ".version 8.1"), (4093, ".version 8.1")] {
+        assert!(compile(pointers, Target::Sm80).unwrap().ptx().contains(version));
     }
+    assert!(compile(4094, Target::Sm90).unwrap_err().message().contains("the parameters take"));
 }
 
 /// One call with arguments drawn from all that the builder has ever given. Most are refused.

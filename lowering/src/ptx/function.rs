@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use warploom_dialect::Target;
 
 use super::foreign::Declarations;
-use super::{Class, Expr, Inst, ShuffleMode, Team};
+use super::{Class, Expr, Inst, ShuffleMode, Team, Ty};
 
 /// A value in a virtual register.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,6 +77,8 @@ pub struct Function {
     pub(super) declarations: Declarations,
     /// The variables into which something other than zero has been moved.
     assigned: FxHashSet<Reg>,
+    /// The variables in which a `wgmma` adds up f32.
+    f32_accumulators: FxHashSet<Reg>,
     scopes: Vec<Scope>,
     labels: u32,
 }
@@ -91,6 +93,7 @@ impl Function {
             pairs: FxHashMap::default(),
             declarations: Declarations::default(),
             assigned: FxHashSet::default(),
+            f32_accumulators: FxHashSet::default(),
             scopes: Vec::new(),
             labels: 0,
         };
@@ -130,6 +133,11 @@ impl Function {
     /// Whether the assembler might find `reg` to be a constant other than zero. What only loads write, it cannot.
     pub(super) fn may_be_constant(&self, reg: Reg) -> bool {
         self.expr(reg).is_some() || self.assigned.contains(&self.home(reg))
+    }
+
+    /// Whether some `wgmma` so far adds up f32 in the variable `reg`.
+    pub(super) fn is_f32_accumulator(&self, reg: Reg) -> bool {
+        self.f32_accumulators.contains(&self.home(reg))
     }
 
     /// The one value that stands for `expr`, as it is. The methods named after operations fold it first.
@@ -217,6 +225,13 @@ impl Function {
             && self.as_const(src) != Some(0)
         {
             self.assigned.insert(self.home(dst));
+        }
+        if let Inst::Wgmma(wgmma) = &inst
+            && wgmma.types.acc == Ty::F32
+        {
+            for &reg in &wgmma.acc {
+                self.f32_accumulators.insert(self.home(reg));
+            }
         }
         self.place_inputs(&inst);
         if let Some((guard, _)) = guard {

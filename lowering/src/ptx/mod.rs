@@ -21,6 +21,7 @@ mod print_inst;
 mod table;
 mod tcgen05;
 mod types;
+mod version;
 
 pub use atomic::{Atomic, AtomicOp};
 pub use bulk::{Bulk, TensorMapField};
@@ -34,3 +35,4 @@ pub use print::Header;
 pub use table::PAIR_PITCH;
 pub use tcgen05::{CtaGroup, MmaKind, Tcgen05, TensorMma, TensorMmaA, TensorMove};
 pub use types::{Class, Ty};
+pub use version::Version;

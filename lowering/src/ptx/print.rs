@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use warploom_dialect::libdevice::Operation;
 
 use super::foreign::{LOCAL_SYMBOL, STRING_PREFIX};
-use super::{Address, Class, Expr, Function, Label, Reg, TernaryOp, Ty};
+use super::{Address, Class, Expr, Function, Label, Reg, TernaryOp, Ty, Version};
 
 const SHARED_SYMBOL: &str = "global_smem";
 const REGISTER_PREFIXES: [&str; 4] = ["%p", "%h", "%r", "%rd"];
@@ -14,6 +14,7 @@ const REGISTER_PREFIXES: [&str; 4] = ["%p", "%h", "%r", "%rd"];
 /// What the module says besides the code.
 #[derive(Debug)]
 pub struct Header<'a> {
+    pub version: Version,
     pub name: &'a str,
     /// Each parameter's type, and whether it is a global address.
     pub params: &'a [(Ty, bool)],
@@ -154,11 +155,19 @@ impl Printer<'_> {
         self.function.class(reg)
     }
 
+    /// The type of a `mov` into `dst`.
+    ///
+    /// `ptxas` 12.8 and 12.9 track the known bits of integers, and overlook that a `wgmma` with f32 sums writes its
+    /// accumulator. After `mov.b32 %r1, 0` they take the result in `%r1` to be 0 too, wherever a `selp.b32` or another
+    /// integer instruction reads it. They track nothing through `mov.f32`, which is the same machine instruction.
+    pub(super) fn move_type(&self, dst: Reg) -> Ty {
+        if self.function.is_f32_accumulator(dst) { Ty::F32 } else { self.class(dst).untyped() }
+    }
+
     /// Everything in front of the code. It is written last, when the register counts are known.
     fn preamble(&self) -> String {
-        let Header { name, params, tensor_maps, threads, registers, num_ctas } = self.header;
+        let Header { version: (major, minor), name, params, tensor_maps, threads, registers, num_ctas } = self.header;
         let target = self.function.target;
-        let (major, minor) = target.ptx_version;
         let mut text = format!(".version {major}.{minor}\n.target {}\n.address_size 64\n\n", target.ptx_name);
         self.function.declarations.write(&mut text);
         _ = writeln!(text, ".extern .shared .align 1024 .b8 {SHARED_SYMBOL}[];\n\n.visible .entry {name}(");

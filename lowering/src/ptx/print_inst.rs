@@ -26,7 +26,7 @@ impl Printer<'_> {
         match *inst {
             Inst::Compute(reg) => self.compute(reg),
             Inst::Move { dst, src } => {
-                let ty = self.class(dst).untyped();
+                let ty = self.move_type(dst);
                 put!(self, "mov", ty, " ", dst, ", ", (src, Some(ty)));
             }
             Inst::Label(_) | Inst::RolledLoop(_) | Inst::Foreign(_) => {
@@ -119,7 +119,7 @@ impl Printer<'_> {
 
 /// An access takes a cache operator or an eviction priority, not both. Both are hints, so one that does not apply is
 /// dropped.
-fn cache_qualifier(hints: GlobalHints, is_store: bool) -> &'static str {
+pub(super) fn cache_qualifier(hints: GlobalHints, is_store: bool) -> &'static str {
     match (hints.cache, is_store, hints.evict) {
         (CacheModifier::Ca, false, _) => ".ca",
         (CacheModifier::Cv, false, _) => ".cv",

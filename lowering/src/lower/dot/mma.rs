@@ -34,8 +34,7 @@ impl Lowerer<'_> {
         let ir = self.ir;
         let [acc_type, a_type, b_type] = self.tensor_core_types(*op)?;
         let (acc, out, bits) = (op.acc(ir), op.out(ir), self.bits(op.a(ir)));
-        let is_fp8_into_f16 = bits == 8 && acc_type == Ty::F16;
-        if !self.f.target.has_mma_m16() || is_fp8_into_f16 && self.f.target.ptx_version < (8, 7) {
+        if !self.f.target.has_mma_m16() {
             return Err(self.unsupported(*op, &format!(" by `mma.sync` on {} into {}", a_type.name(), acc_type.name())));
         }
         let (m, k) = match a_type {

@@ -13,9 +13,6 @@ use super::integer::resize;
 use super::{Lowerer, Result};
 use crate::ptx::{Class, Foreign, Fragment, Function, Inst, Reg, Regs};
 
-/// What Triton's PTX declares, and so what assembly that was written for it may count on.
-const TRITON_PTX_VERSION: (u32, u32) = (8, 7);
-
 /// One operand of the assembly: some consecutive elements of a pack of one value.
 struct Slot {
     /// The position of the value among the op's arguments, or its results.
@@ -60,7 +57,6 @@ impl Lowerer<'_> {
     pub(super) fn inline_asm(&mut self, op: InlineAsm) -> Result {
         let ir = self.ir;
         let assembly = self.assembly(op).map_err(|message| op.error(ir, message))?;
-        self.f.target.ptx_version = self.f.target.ptx_version.max(TRITON_PTX_VERSION);
         let (count, pack) = (self.layout(op.outs(ir)[0]).registers(), op.packed_elements(ir) as usize);
         let args: Vec<Rc<[Reg]>> = op.args(ir).iter().map(|&arg| self.regs(arg)).collect();
         let mut results = vec![Vec::new(); op.outs(ir).len()];
