@@ -19,6 +19,12 @@ pub enum Error {
     BufferTooSmall { operand: String, needed: u64, given: u64 },
     #[error("`{operand}` must start at a multiple of {alignment} bytes, but is at {address:#x}")]
     Misaligned { operand: String, alignment: u32, address: u64 },
+    /// It is not certain where the strides are so unlike that finding out would take too long.
+    #[error(
+        "`{written}` {} `{other}`, but the call writes `{written}`; give it memory that no other buffer of the call has",
+        if *is_certain { "overlaps" } else { "may overlap" }
+    )]
+    Overlap { written: String, other: String, is_certain: bool },
     #[error("the configuration {config} cannot be used: {reason}")]
     Config { config: String, reason: String },
     #[error("no configuration can run {problem} on {target}")]

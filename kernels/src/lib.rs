@@ -13,6 +13,7 @@ pub mod grouped;
 pub mod linear;
 mod matrix;
 mod operation;
+mod overlap;
 mod parameters;
 pub mod weights;
 
@@ -23,4 +24,5 @@ pub use matrix::{MAX_SIZE, Matrix, Order, VECTOR_BYTES};
 pub use operation::{
     Access, Argument, COUNTERS, Contents, Launch, Operand, Operation, Program, Scratch, WORKSPACE_ALIGNMENT,
 };
+pub use overlap::{Footprint, Repeat};
 pub use parameters::{Name, Parameters, alignment_of};

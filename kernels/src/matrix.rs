@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Access, DType, Error, Operand, alignment_of};
+use crate::{Access, DType, Error, Footprint, Operand, Repeat, alignment_of};
 
 /// The widest access, and the unit of the copy engine.
 pub const VECTOR_BYTES: u32 = 16;
@@ -114,8 +114,23 @@ impl Matrix {
     }
 
     pub fn operand(&self, name: &'static str, access: Access) -> Operand {
-        let alignment = self.alignment.min(VECTOR_BYTES);
-        Operand { name: name.into(), dtype: self.dtype, bytes: self.bytes(), alignment, access }
+        let bytes_of = |elements: u64| elements.saturating_mul(self.dtype.bytes().into());
+        let repeats = [(self.lines(), self.leading), (self.batches, self.batch_stride)]
+            .map(|(count, stride)| Repeat { count, stride: bytes_of(stride) });
+        let footprint = Footprint::Lines { line_bytes: bytes_of(self.line_length().into()), repeats };
+        Operand { footprint, ..Operand::new(name, self.dtype, self.bytes(), self.alignment.min(VECTOR_BYTES), access) }
+    }
+
+    /// Whether two matrices at one address have each element in the same place.
+    pub fn coincides_with(&self, other: &Self) -> bool {
+        // A dimension of size 1 has no stride that matters.
+        let geometry = |matrix: &Self| {
+            let Self { dtype, batches, rows, columns, .. } = *matrix;
+            let strides = [matrix.offset(1, 0, 0), matrix.offset(0, 1, 0), matrix.offset(0, 0, 1)];
+            let sizes = [batches, rows, columns];
+            (dtype, sizes, [0, 1, 2].map(|dim| if sizes[dim] > 1 { strides[dim] } else { 0 }))
+        };
+        geometry(self) == geometry(other)
     }
 
     pub fn validate(&self, name: &str) -> Result<(), Error> {

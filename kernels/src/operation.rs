@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use warploom_dialect::Ir;
 
-use crate::{DType, Device, Error};
+use crate::{DType, Device, Error, Footprint};
 
 /// The workspace starts at a multiple of this many bytes.
 pub const WORKSPACE_ALIGNMENT: u32 = 256;
@@ -73,6 +73,9 @@ pub struct Operand {
     /// The programs take the address to be a multiple of this.
     pub alignment: u32,
     pub access: Access,
+    pub footprint: Footprint,
+    /// Whether this input may be the output itself, at the same address. No other overlap with an output is allowed.
+    pub may_be_output: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -104,6 +107,11 @@ impl Contents {
 }
 
 impl Operand {
+    /// One with no gaps.
+    pub fn new(name: &'static str, dtype: DType, bytes: u64, alignment: u32, access: Access) -> Self {
+        Self { name: name.into(), dtype, bytes, alignment, access, footprint: Footprint::Whole, may_be_output: false }
+    }
+
     /// Whether a buffer of `bytes` at `address` can be this operand.
     pub fn check(&self, address: u64, bytes: u64) -> Result<(), Error> {
         if bytes < self.bytes {

@@ -39,6 +39,8 @@ pub(crate) struct Parameter {
     pub is_pointer: bool,
     /// The kernel may take the value to be a multiple of this.
     pub divisibility: u32,
+    /// Whether a pointer may reach bytes that are written through another. For all others, each call checks that none is.
+    pub may_alias: bool,
     argument: Argument,
 }
 
@@ -60,8 +62,16 @@ impl Parameters {
             dtype,
             is_pointer: true,
             divisibility: alignment,
+            may_alias: false,
             argument: address,
         });
+    }
+
+    /// Says of the pointers that have these names that they may be one buffer.
+    pub fn allow_aliasing(&mut self, names: &[&'static str]) {
+        for parameter in &mut self.0 {
+            parameter.may_alias |= names.iter().any(|&name| parameter.name == name.into());
+        }
     }
 
     /// An `i32` that is not negative. The kernel knows its alignment up to `limit`; with 1, nothing.
@@ -89,7 +99,7 @@ impl Parameters {
     }
 
     fn scalar(&mut self, name: Name, dtype: DType, divisibility: u32, argument: Argument) {
-        self.0.push(Parameter { name, dtype, is_pointer: false, divisibility, argument });
+        self.0.push(Parameter { name, dtype, is_pointer: false, divisibility, may_alias: false, argument });
     }
 
     pub fn launch(&self, program: usize, grid: [u32; 3]) -> Launch {
@@ -100,9 +110,10 @@ impl Parameters {
 
 impl fmt::Display for Parameters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Parameter { name, dtype, is_pointer, divisibility, .. }) in self.0.iter().enumerate() {
+        for (index, Parameter { name, dtype, is_pointer, divisibility, may_alias, .. }) in self.0.iter().enumerate() {
             let (separator, star) = (if index > 0 { "," } else { "" }, if *is_pointer { "*" } else { "" });
             write!(f, "{separator}{name}:{star}{dtype}%{divisibility}")?;
+            f.write_str(if *may_alias { "?" } else { "" })?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use libloading::Library;
 use warploom_kernels::{DType, Matrix};
 
-use crate::{Error, External, Gpu, Stream};
+use crate::{Error, External, Gpu, InContext, Stream};
 
 const SONAMES: [&str; 5] =
     ["libcublasLt.so.13", "libcublasLt.so.12", "libcublasLt.so", "cublasLt64_13.dll", "cublasLt64_12.dll"];
@@ -179,7 +179,7 @@ impl Drop for Object {
 /// cuBLASLt, with a handle for one GPU.
 pub struct Cublas {
     api: Api,
-    handle: Object,
+    handle: InContext<Object>,
 }
 
 impl Cublas {
@@ -192,12 +192,12 @@ impl Cublas {
         let library = library.ok_or_else(|| failure("libcublasLt is not installed, or not on the library path"))?;
         // It has threads and exit handlers of its own, so it is not safe to unload.
         let library = std::mem::ManuallyDrop::new(library);
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         // SAFETY: the library is cuBLASLt, and the handle is valid for writing.
         unsafe {
             let api = Api::find(&library).map_err(failure)?;
             let handle = api.make(api.destroy, |handle| (api.create)(handle))?;
-            Ok(Arc::new(Self { api, handle }))
+            Ok(Arc::new(Self { api, handle: InContext::new(gpu.context(), handle) }))
         }
     }
 
@@ -207,8 +207,9 @@ impl Cublas {
         unsafe { (self.api.version)() }
     }
 
-    /// Prepares a product with the first algorithm that cuBLAS suggests. The GPU's context must be current.
+    /// Prepares a product with the first algorithm that cuBLAS suggests.
     pub fn prepare(self: &Arc<Self>, gemm: Gemm) -> Result<Arc<dyn External>, Error> {
+        let _current = self.handle.enter()?;
         let (api, Gemm { a, b, y, operands, alpha, tf32, fast_accumulation }) = (&self.api, gemm.column_major());
         let (compute, scale) = match a.dtype {
             DType::F64 => (COMPUTE_64F, DType::F64),
@@ -233,7 +234,7 @@ impl Cublas {
                 api.set(api.set_preference, &wish, attribute, matrix.alignment)?;
             }
             let [cublas, product, a, b, c] =
-                [&self.handle, &desc, &layouts[0], &layouts[1], &layouts[2]].map(|o| o.handle);
+                [&*self.handle, &desc, &layouts[0], &layouts[1], &layouts[2]].map(|o| o.handle);
             api.check((api.heuristic)(cublas, product, a, b, c, c, wish.handle, 1, &mut best, &mut found))?;
             desc
         };

@@ -3,9 +3,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warploom_runtime::{self as runtime, Event, Executor, Settings};
+use warploom_runtime::{self as runtime, Event, Executor, InContext, Settings};
 
-use super::cudarc::driver::CudaContext;
 use super::{Error, Library};
 
 /// The options of a [`Library`].
@@ -23,7 +22,7 @@ use super::{Error, Library};
 #[derive(Clone)]
 #[must_use]
 pub struct LibraryBuilder {
-    pub(super) context: Arc<CudaContext>,
+    pub(super) context: InContext,
     pub(super) settings: Settings,
 }
 
@@ -103,13 +102,13 @@ impl LibraryBuilder {
                 _ => tracing::debug!("{event}"),
             })
         });
-        Executor::new(&self.context, self.settings).map(Library).map_err(Error::from_runtime)
+        Executor::new(self.context.context(), self.settings).map(Library).map_err(Error::from_runtime)
     }
 }
 
 impl fmt::Debug for LibraryBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LibraryBuilder").field("gpu", &self.context.ordinal()).finish_non_exhaustive()
+        f.debug_struct("LibraryBuilder").field("gpu", &self.context.context().ordinal()).finish_non_exhaustive()
     }
 }
 

@@ -22,7 +22,7 @@ pub enum ErrorKind {
     Shape,
     /// Element types that do not go together.
     Type,
-    /// A buffer that is too small, misaligned or on another GPU, or another argument that does not fit.
+    /// A buffer that is too small, misaligned, on another GPU or overlapped by an output, or another argument that does not fit.
     Argument,
     /// A file or contents that are invalid.
     Data,
@@ -44,7 +44,9 @@ impl Error {
             ProblemError::Shape(_) => ErrorKind::Shape,
             ProblemError::Type(_) => ErrorKind::Type,
             ProblemError::Data(_) => ErrorKind::Data,
-            ProblemError::BufferTooSmall { .. } | ProblemError::Misaligned { .. } => ErrorKind::Argument,
+            ProblemError::BufferTooSmall { .. } | ProblemError::Misaligned { .. } | ProblemError::Overlap { .. } => {
+                ErrorKind::Argument
+            }
             _ => ErrorKind::Unsupported,
         };
         Self::new(kind, error)

@@ -7,7 +7,7 @@ use warploom_runtime::{self as runtime, Function, Gpu, Workspaces};
 
 use super::buffer::Acquired;
 use super::cudarc::driver::{CudaContext, CudaStream};
-use super::{Error, ErrorKind, Input, Output, RawBuffer, check_context};
+use super::{Error, ErrorKind, Input, Output, RawBuffer, enter};
 use crate::Kernel;
 
 /// A compiled kernel that is loaded in a context. Threads and streams can share it.
@@ -82,7 +82,7 @@ impl LoadedKernel {
         grid: [u32; 3],
         arguments: &mut [Argument<'_>],
     ) -> Result<(), Error> {
-        check_context(self.function.context(), stream, "the stream")?;
+        let _current = enter(self.function.context(), stream)?;
         let params = self.function.description().params.as_deref().unwrap_or_default();
         let mut acquired = SmallVec::<[Acquired<'_>; 16]>::new();
         let mut values = SmallVec::<[(u64, usize); 32]>::new();

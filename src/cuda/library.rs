@@ -3,10 +3,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use warploom_kernels::{Access, Operand};
-use warploom_runtime::{Executor, Origin, Plan, Settings, Span, Stream};
+use warploom_runtime::{Executor, InContext, Origin, Plan, Settings, Span, Stream};
 
 use super::cudarc::driver::{CudaContext, CudaStream};
-use super::{Error, ErrorKind, Input, LibraryBuilder, Output, RawBuffer, check_context, sealed};
+use super::{Error, ErrorKind, Input, LibraryBuilder, Output, RawBuffer, enter, sealed};
 
 /// One of the library's operations with its sizes, types and options, and without its data: a [`Matmul`](super::Matmul),
 /// for one. Each type says which buffers it takes.
@@ -41,7 +41,7 @@ impl Library {
 
     /// Starts on a library with other options.
     pub fn builder(context: &Arc<CudaContext>) -> LibraryBuilder {
-        LibraryBuilder { context: context.clone(), settings: Settings::default() }
+        LibraryBuilder { context: InContext::new(context, ()), settings: Settings::default() }
     }
 
     /// The context that it works in.
@@ -84,7 +84,7 @@ impl Library {
         inputs: &[&dyn Input],
         outputs: &mut [&mut dyn Output],
     ) -> Result<(), Error> {
-        check_context(self.context(), stream, "the stream")?;
+        let _current = enter(self.context(), stream)?;
         // SAFETY: the stream is alive and of our context.
         let plan = unsafe { self.0.plan_for(problem.operation(), stream.into()) }.map_err(Error::from_runtime)?;
         let inputs = inputs.iter().map(|input| input.acquire(stream));
@@ -103,14 +103,18 @@ impl Library {
     ///
     /// A `workspace` of [`Choice::workspace_bytes`], aligned to 256 bytes, is used in place of the library's own.
     ///
+    /// No element of the output or the workspace may be part of another buffer, though buffers may interleave, as the column
+    /// slices of one allocation do. The one exception is the bias of a [`Matmul`](super::Matmul), which may be `y` itself.
+    /// Such a call has kernels of its own, and takes the library's workspace if they need more than yours.
+    ///
     /// # Errors
     ///
-    /// As for [`run`](Self::run).
+    /// As for [`run`](Self::run), or the output or the workspace overlaps another buffer.
     ///
     /// # Safety
     ///
     /// The stream must be alive and of the library's context. The buffers must be memory that its GPU can reach, and must
-    /// not be freed or raced with until the work has run. No output may overlap another buffer.
+    /// not be freed or raced with until the work has run.
     pub unsafe fn run_raw(
         &self,
         stream: usize,
@@ -119,8 +123,12 @@ impl Library {
         outputs: &[RawBuffer],
         workspace: Option<RawBuffer>,
     ) -> Result<(), Error> {
+        let in_place = problem.in_place(inputs, outputs);
+        let operation = in_place.as_ref().unwrap_or(problem.operation());
         // SAFETY: passed on to the caller.
-        let plan = unsafe { self.0.plan_for(problem.operation(), Stream(stream)) }.map_err(Error::from_runtime)?;
+        let plan = unsafe { self.0.plan_for(operation, Stream(stream)) }.map_err(Error::from_runtime)?;
+        // The caller sized the workspace for the choice that `prepare` made, which was not one for working in place.
+        let workspace = workspace.filter(|buffer| in_place.is_none() || buffer.0.bytes >= plan.workspace_bytes());
         let [inputs, outputs] = [inputs, outputs].map(|buffers| buffers.iter().map(|buffer| Ok(buffer.0)));
         let spans = in_order(problem, plan.operands(), inputs, outputs)?;
         // SAFETY: passed on to the caller.

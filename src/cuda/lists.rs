@@ -26,9 +26,7 @@ use warploom_kernels::grouped::{Lists, Operator};
 use warploom_runtime::{Span, Stream};
 
 use super::cudarc::driver::{CudaStream, DevicePtr};
-use super::{
-    Choice, DType, Error, ErrorKind, GroupedMatmul, Input, Library, Matrix, Output, RawBuffer, Swiglu, check_context,
-};
+use super::{Choice, DType, Error, ErrorKind, GroupedMatmul, Input, Library, Matrix, Output, RawBuffer, Swiglu, enter};
 
 /// A matrix, and the memory that holds it.
 #[derive(Clone, Copy)]
@@ -129,10 +127,10 @@ impl Library {
     ///
     /// # Errors
     ///
-    /// As for [`run`](Self::run), or a tensor has no memory, or the stream is being captured. A graph cannot keep the
+    /// As for [`run`](Self::run), or a tensor has no memory or overlaps `y`, or the stream is being captured. A graph cannot keep the
     /// table, so capture a [`GroupedMatmul`] instead.
     pub fn run_lists(&self, stream: &Arc<CudaStream>, call: &Call<'_>, y: &mut impl Output) -> Result<(), Error> {
-        check_context(self.context(), stream, "the stream")?;
+        let _current = enter(self.context(), stream)?;
         let y = y.acquire_mut(stream)?;
         y.check_elements("y", call.problem.0.y.dtype)?;
         // SAFETY: cudarc orders other uses of `y`, and its release, behind this one.
@@ -154,7 +152,7 @@ impl Library {
     }
 
     unsafe fn enqueue_lists(&self, stream: &Arc<CudaStream>, call: &Call<'_>, y: Span) -> Result<(), Error> {
-        self.0.gpu().bind().map_err(Error::from_runtime)?;
+        let _current = self.0.gpu().enter().map_err(Error::from_runtime)?;
         let raw = Stream::from(&**stream);
         // SAFETY: the stream is alive, and its context is current.
         if unsafe { raw.is_capturing() }.map_err(Error::from_runtime)? {
@@ -176,7 +174,7 @@ impl Library {
             };
             Ok((span.address, span.bytes))
         };
-        let (bases, table) = call.lists.locate(buffer, Error::from_problem)?;
+        let (bases, table) = call.lists.locate((call.problem.0.y, y.address), buffer, Error::from_problem)?;
         let ends = call.lists.ends();
         let mut bytes: Vec<u8> = table.iter().flat_map(|field| field.to_le_bytes()).collect();
         let table_bytes = bytes.len() as u64;

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use warploom_kernels::{dense, gemm};
-use warploom_runtime::{self as runtime, External, Provider, Stream};
+use warploom_runtime::{self as runtime, External, InContext, Provider, Stream};
 
-use super::cudarc::driver::{CudaContext, CudaStream};
-use super::{Choice, Error, Input, Library, LibraryBuilder, Matrix, Output, Problem, sealed};
+use super::cudarc::driver::CudaStream;
+use super::{Choice, Error, Input, Library, LibraryBuilder, Matrix, Output, Problem, RawBuffer, sealed};
 
 /// A dense product, or a batch of them: `y = activation(alpha * (a_scale * a) x (b_scale * b) + beta * bias)`.
 ///
@@ -76,7 +76,7 @@ impl Matmul {
         Self(dense::Matmul::new(a.0, b.0, y.0))
     }
 
-    /// Adds a bias of `[1 or M, 1 or N]`.
+    /// Adds a bias of `[1 or M, 1 or N]`. In [`Library::run_raw`] it may be `y` itself.
     pub fn bias(self, bias: Matrix) -> Self {
         Self(dense::Matmul { bias: Some(bias.0), ..self.0 })
     }
@@ -159,6 +159,12 @@ impl sealed::Problem for Matmul {
         let dense::Matmul { a_scale, b_scale, bias, beta, .. } = &self.0;
         (bias.is_some() && *beta == 0.0).then(|| 2 + a_scale.iter().chain(b_scale).count())
     }
+
+    fn in_place(&self, inputs: &[RawBuffer], outputs: &[RawBuffer]) -> Option<dense::Matmul> {
+        let (bias, y) = (inputs.last()?, outputs.first()?);
+        let is_in_place = bias.0.address == y.0.address && self.0.can_be_in_place();
+        is_in_place.then_some(dense::Matmul { in_place: true, ..self.0 })
+    }
 }
 
 impl Library {
@@ -235,7 +241,7 @@ pub trait Candidate: Send + Sync + 'static {
     fn accepts(&self, problem: &Matmul) -> bool;
 
     /// Enqueues the work for a problem that it accepted, in a way that a graph can capture. `addresses` has those of the
-    /// inputs that are read, and then that of `y`.
+    /// inputs that are read, and then that of `y`, which overlaps none of them.
     ///
     /// # Errors
     ///
@@ -257,7 +263,8 @@ impl LibraryBuilder {
     pub fn candidate(mut self, name: &str, candidate: impl Candidate) -> Self {
         let registered = Arc::new(Registered { name: name.into(), context: self.context.clone(), candidate });
         self.settings.providers.push(Provider::new(name.into(), move |&problem: &dense::Matmul| {
-            let accepts = registered.candidate.accepts(&Matmul(problem));
+            // A candidate may write `y` before it reads the bias.
+            let accepts = !problem.in_place && registered.candidate.accepts(&Matmul(problem));
             accepts.then(|| Arc::new(Offer(registered.clone(), Matmul(problem))) as Arc<dyn External>)
         }));
         self
@@ -266,7 +273,7 @@ impl LibraryBuilder {
 
 struct Registered<C> {
     name: String,
-    context: Arc<CudaContext>,
+    context: InContext,
     candidate: C,
 }
 
@@ -280,7 +287,8 @@ impl<C: Candidate> External for Offer<C> {
     unsafe fn enqueue(&self, stream: Stream, operands: &[u64], _workspace: u64) -> Result<(), runtime::Error> {
         let Registered { name, context, candidate } = &*self.0;
         // SAFETY: the caller promises the same of the stream and the addresses.
-        let outcome = unsafe { candidate.enqueue(&context.wrap_borrowed_stream(stream.0 as _), &self.1, operands) };
+        let outcome =
+            unsafe { candidate.enqueue(&context.context().wrap_borrowed_stream(stream.0 as _), &self.1, operands) };
         outcome.map_err(|cause| runtime::Error::External { name: name.clone(), cause: cause.to_string() })
     }
 }

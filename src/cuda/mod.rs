@@ -1,7 +1,8 @@
 //! Running on a GPU: the matmul library, and kernels that you compiled. It needs the feature `cuda`.
 //!
 //! All work goes to the caller's [`cudarc`] context, stream and buffers, and there is no global state. The driver is
-//! loaded at run time, so a program that uses this module still starts where there is none.
+//! loaded at run time, so a program that uses this module still starts where there is none. No call and no drop
+//! changes which context is current in the calling thread.
 //!
 //! ```no_run
 //! use warploom::cuda::{self, DType, Library, Matmul, Matrix};
@@ -47,16 +48,24 @@ pub use library::{Choice, Library, Problem};
 pub use linear::{Accumulator, Linear};
 pub use matmul::{Activation, Candidate, Matmul, Precision, Tiling};
 pub use matrix::{DType, Matrix};
+use warploom_runtime::CurrentContext;
 pub use warploom_runtime::cudarc;
 pub use weights::{Checkpoint, GpuWeights, WeightType, Weights};
 
-/// The primary context of a GPU, which is the one that PyTorch and the CUDA runtime use too.
+/// The primary context of a GPU, which is the one that PyTorch and the CUDA runtime use too. It is not made current.
 ///
 /// # Errors
 ///
 /// [`ErrorKind::Unavailable`] if there is no driver or no such device. cudarc's own `CudaContext::new` panics there.
 pub fn open(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
     warploom_runtime::open_context(ordinal).map_err(Error::from_runtime)
+}
+
+/// Makes `ours` current, for a call on `stream`. Buffers must be acquired and released within it, as cudarc would otherwise
+/// make its context current for good.
+fn enter(ours: &CudaContext, stream: &CudaStream) -> Result<CurrentContext, Error> {
+    check_context(ours, stream, "the stream")?;
+    CurrentContext::enter(ours).map_err(Error::from_runtime)
 }
 
 fn check_context(ours: &CudaContext, stream: &CudaStream, what: &str) -> Result<(), Error> {
@@ -75,7 +84,7 @@ fn check_context(ours: &CudaContext, stream: &CudaStream, what: &str) -> Result<
 mod sealed {
     use warploom_runtime::Runnable;
 
-    use super::buffer::Acquired;
+    use super::buffer::{Acquired, RawBuffer};
     use super::cudarc::driver::CudaStream;
 
     pub trait Problem {
@@ -85,6 +94,11 @@ mod sealed {
 
         /// The position of an input that callers pass and that the operation has no operand for.
         fn unread_input(&self) -> Option<usize> {
+            None
+        }
+
+        /// The operation to run instead, if these buffers make it one that updates its output in place.
+        fn in_place(&self, _inputs: &[RawBuffer], _outputs: &[RawBuffer]) -> Option<Self::Operation> {
             None
         }
     }

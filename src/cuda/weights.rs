@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use warploom_kernels::weights::checkpoint::{self, LoadOptions};
 use warploom_kernels::weights::{self as inner, Floats, Packing, Parts, Shape};
+use warploom_runtime::{CurrentContext, InContext};
 
 use super::cudarc::driver::{CudaSlice, CudaStream};
 use super::{DType, Error, ErrorKind, Input, Propagation, WeightFormat};
@@ -48,7 +49,7 @@ pub struct WeightType {
 /// [`Weights`] on a GPU.
 pub struct GpuWeights {
     ty: WeightType,
-    buffers: Vec<CudaSlice<u8>>,
+    buffers: InContext<Vec<CudaSlice<u8>>>,
 }
 
 impl Weights {
@@ -141,9 +142,11 @@ impl Weights {
     ///
     /// The GPU has too little memory, or the driver fails.
     pub fn upload(&self, stream: &Arc<CudaStream>) -> Result<GpuWeights, Error> {
+        let _current = CurrentContext::enter(stream.context()).map_err(Error::from_runtime)?;
         let copy =
             |bytes: &[u8]| stream.clone_htod(bytes).map_err(|cause| Error::from_copy(bytes.len(), "weights", cause));
-        Ok(GpuWeights { ty: self.ty(), buffers: self.buffers().map(copy).collect::<Result<_, _>>()? })
+        let buffers = self.buffers().map(copy).collect::<Result<_, _>>()?;
+        Ok(GpuWeights { ty: self.ty(), buffers: InContext::new(stream.context(), buffers) })
     }
 }
 

@@ -6,7 +6,7 @@ use warploom::{Options, Target};
 use crate::turn;
 
 /// From sm_90 on, its descriptor needs global scratch memory.
-const SCALE: &str = "
+pub const SCALE: &str = "
 tt.func public @scale(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %factor: f32, %count: i32 {tt.divisibility = 16 : i32}) {
   %unit = arith.constant 1 : i64
   %block = arith.constant 128 : i32

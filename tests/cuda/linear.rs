@@ -5,7 +5,7 @@ use warploom::cuda::{
 use crate::turn;
 
 /// Two rows of 64 weights: all 3, and all -2. Their biases are 10 and 20.
-fn layer() -> Weights {
+pub fn layer() -> Weights {
     let format = WeightFormat::grouped(Code::Unsigned(4), 64, ScaleType::F16, Zeros::Quantized);
     let codes = [[0x77; 32], [0x11; 32]].concat();
     Weights::from_codes(&format, &[2, 64], &codes, &[0.5, 2.0], &[1.0, 2.0]).unwrap().with_bias(&[10.0, 20.0]).unwrap()

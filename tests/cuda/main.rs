@@ -2,16 +2,18 @@
 //! them in the simulator.
 #![allow(unsafe_code)]
 
+mod context;
 mod grouped;
 mod kernel;
 mod linear;
 mod matmul;
+mod overlap;
 
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use warploom::cuda::cudarc::driver::{CudaContext, CudaStream};
-use warploom::cuda::{self, CublasUse, ErrorKind, Library, LibraryBuilder};
+use warploom::cuda::cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr};
+use warploom::cuda::{self, CublasUse, ErrorKind, Library, LibraryBuilder, RawBuffer};
 
 /// Tests take turns, since one's wait for the context would spoil another's capture.
 struct Turn {
@@ -38,6 +40,10 @@ impl Turn {
     fn builder(&self) -> LibraryBuilder {
         Library::builder(&self.context).cache(None).cublas(CublasUse::Never)
     }
+}
+
+fn raw<T>(slice: &CudaSlice<T>, stream: &CudaStream) -> RawBuffer {
+    RawBuffer::new(slice.device_ptr(stream).0, slice.num_bytes() as u64)
 }
 
 const _: () = {

@@ -4,38 +4,34 @@ use std::error::Error;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use warploom::cuda::cudarc::driver::{CudaSlice, CudaStream, DevicePtr, result};
-use warploom::cuda::{Activation, Candidate, CublasUse, DType, ErrorKind, Library, Matmul, Matrix, RawBuffer, Tiling};
+use warploom::cuda::cudarc::driver::{CudaSlice, CudaStream, result};
+use warploom::cuda::{Activation, Candidate, CublasUse, DType, ErrorKind, Library, Matmul, Matrix, Tiling};
 
-use crate::{Turn, turn};
+use crate::{Turn, raw, turn};
 
-fn numbers(count: usize, seed: u64) -> Vec<f32> {
+pub fn numbers(count: usize, seed: u64) -> Vec<f32> {
     let mut rng = fastrand::Rng::with_seed(seed);
     (0..count).map(|_| rng.i8(-3..4).into()).collect()
 }
 
-fn f32s(rows: usize, columns: usize) -> Matrix {
+pub fn f32s(rows: usize, columns: usize) -> Matrix {
     Matrix::new(DType::F32, rows, columns)
 }
 
 /// `a` is `[m, k]` and `w` is `[n, k]`.
-fn product(a: &[f32], w: &[f32], k: usize) -> Vec<f32> {
+pub fn product(a: &[f32], w: &[f32], k: usize) -> Vec<f32> {
     let dot = |x: &[f32], y: &[f32]| x.iter().zip(y).map(|(x, y)| x * y).sum();
     a.chunks(k).flat_map(|row| w.chunks(k).map(move |column| dot(row, column))).collect()
 }
 
-fn layer(m: usize, n: usize, k: usize) -> Matmul {
+pub fn layer(m: usize, n: usize, k: usize) -> Matmul {
     let bf16s = |rows, columns| Matrix::new(DType::BF16, rows, columns);
     Matmul::new(bf16s(m, k), bf16s(n, k).transposed(), f32s(m, n))
 }
 
 impl Turn {
-    fn bf16s(&self, values: &[f32]) -> CudaSlice<u16> {
+    pub fn bf16s(&self, values: &[f32]) -> CudaSlice<u16> {
         self.stream.clone_htod(&Vec::from_iter(values.iter().map(|value| (value.to_bits() >> 16) as u16))).unwrap()
-    }
-
-    fn raw<T>(&self, slice: &CudaSlice<T>) -> RawBuffer {
-        RawBuffer::new(slice.device_ptr(&self.stream).0, slice.num_bytes() as u64)
     }
 
     #[track_caller]
@@ -80,9 +76,9 @@ fn a_split_sum_is_the_same_in_the_librarys_workspace_and_in_the_callers() {
     let (a, w) = (numbers(m * k, 1), numbers(n * k, 2));
     let (inputs, y) = ([&a, &w].map(|values| gpu.bf16s(values)), gpu.stream.alloc_zeros::<f32>(m * n).unwrap());
     let workspace = gpu.stream.clone_htod(&vec![0xff_u8; choice.workspace_bytes() as usize]).unwrap();
-    let (inputs, outputs) = (inputs.each_ref().map(|slice| gpu.raw(slice)), [gpu.raw(&y)]);
+    let (inputs, outputs) = (inputs.each_ref().map(|slice| raw(slice, &gpu.stream)), [raw(&y, &gpu.stream)]);
     let stream = gpu.stream.cu_stream() as usize;
-    unsafe { library.run_raw(stream, &layer(m, n, k), &inputs, &outputs, Some(gpu.raw(&workspace))) }.unwrap();
+    unsafe { library.run_raw(stream, &layer(m, n, k), &inputs, &outputs, Some(raw(&workspace, &gpu.stream))) }.unwrap();
     assert_eq!(gpu.stream.clone_dtoh(&y).unwrap(), product(&a, &w, k));
 }
 
@@ -107,8 +103,7 @@ fn a_batch_runs_on_raw_addresses() {
     let problem = Matmul::new(f32s(m, k).batched(batch), f32s(n, k).transposed(), f32s(m, n).batched(batch));
     let (a, w) = (numbers(batch * m * k, 1), numbers(n * k, 2));
     let buffers = [&a, &w, &vec![0.0; batch * m * n]].map(|values| gpu.stream.clone_htod(values).unwrap());
-    let raw =
-        buffers.each_ref().map(|buffer| RawBuffer::new(buffer.device_ptr(&gpu.stream).0, buffer.num_bytes() as u64));
+    let raw = buffers.each_ref().map(|buffer| raw(buffer, &gpu.stream));
     unsafe { library.run_raw(0, &problem, &raw[..2], &raw[2..], None) }.unwrap();
     assert_eq!(gpu.stream.clone_dtoh(&buffers[2]).unwrap(), product(&a, &w, k));
 }
@@ -138,7 +133,7 @@ fn mistakes_are_named() {
 }
 
 /// Very fast, and right only if K is 0.
-struct Zeros;
+pub struct Zeros;
 
 impl Candidate for Zeros {
     fn accepts(&self, _: &Matmul) -> bool {
@@ -151,7 +146,7 @@ impl Candidate for Zeros {
         problem: &Matmul,
         at: &[u64],
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
-        Ok(unsafe { result::memset_d8_async(at[2], 0, problem.y().bytes() as usize, stream.cu_stream()) }?)
+        Ok(unsafe { result::memset_d8_async(at[at.len() - 1], 0, problem.y().bytes() as usize, stream.cu_stream()) }?)
     }
 }
 

@@ -103,6 +103,9 @@ impl<'a> Plan<'a> {
         if self.tiling.part_count() > 1 {
             problem.y.declare(OUTPUTS[1], problem.address(OUTPUTS[0]), &mut parameters);
         }
+        if problem.in_place {
+            parameters.allow_aliasing(&OUTPUTS);
+        }
         self.schedule().declare(&mut parameters);
         parameters
     }

@@ -42,6 +42,8 @@ pub struct Matmul {
     pub accumulation: Accumulation,
     /// Whether a row of `y` must have the same bits whatever M is.
     pub batch_invariant: bool,
+    /// Whether the bias may be `y` itself. It has kernels of its own, as the others take their operands to be apart.
+    pub in_place: bool,
 }
 
 impl Matmul {
@@ -60,7 +62,14 @@ impl Matmul {
             precision: Precision::Exact,
             accumulation: Accumulation::Exact,
             batch_invariant: false,
+            in_place: false,
         }
+    }
+
+    /// Whether a bias at the address of `y` would be `y` itself, as in `C = A x B + beta * C`. That is safe, since each of
+    /// its elements is then read only for the result that replaces it.
+    pub fn can_be_in_place(&self) -> bool {
+        self.beta != 0.0 && self.bias.is_some_and(|bias| bias.coincides_with(&self.y))
     }
 
     /// The scales that vary along K or by blocks, and so belong in the main loop.
@@ -74,7 +83,7 @@ impl Matmul {
     }
 
     fn epilogue(&self) -> Epilogue {
-        let Self { alpha, beta, bias, activation, y, .. } = *self;
+        let Self { alpha, beta, bias, activation, y, in_place, .. } = *self;
         let [a_blocks, b_blocks] = self.block_scales();
         let sums = match self.a.dtype {
             DType::F64 => DType::F64,
@@ -83,7 +92,7 @@ impl Matmul {
         };
         let (a_scale, b_scale) =
             (self.a_scale.filter(|_| a_blocks.is_none()), self.b_scale.filter(|_| b_blocks.is_none()));
-        Epilogue { sums, alpha, a_scale, b_scale, beta, bias, activation, y }
+        Epilogue { sums, alpha, a_scale, b_scale, beta, bias, activation, y, in_place }
     }
 
     fn matrices(&self) -> impl Iterator<Item = (&'static str, Matrix)> {
@@ -192,7 +201,11 @@ impl Operation for Matmul {
             "a_scale" | "b_scale" => Access::Read(Contents::SCALES),
             _ => Access::Read(Contents::numbers(dtype)),
         };
-        self.matrices().map(|(name, matrix)| matrix.operand(name, access(name, matrix.dtype))).collect()
+        let operand = |(name, matrix): (&'static str, Matrix)| Operand {
+            may_be_output: name == "bias" && self.in_place && self.can_be_in_place(),
+            ..matrix.operand(name, access(name, matrix.dtype))
+        };
+        self.matrices().map(operand).collect()
     }
 
     fn candidates(&self, device: &Device) -> Vec<Config> {

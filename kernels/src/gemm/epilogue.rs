@@ -32,12 +32,15 @@ pub struct Epilogue {
     pub bias: Option<Matrix>,
     pub activation: Activation,
     pub y: Matrix,
+    /// Whether the bias may be `y` itself.
+    pub in_place: bool,
 }
 
 impl Epilogue {
     /// One that only casts.
     pub fn new(sums: DType, y: Matrix) -> Self {
-        Self { sums, alpha: 1.0, a_scale: None, b_scale: None, beta: 1.0, bias: None, activation: Activation::None, y }
+        let (activation, in_place) = (Activation::None, false);
+        Self { sums, alpha: 1.0, a_scale: None, b_scale: None, beta: 1.0, bias: None, activation, y, in_place }
     }
 
     fn read_bias(&self) -> Option<Matrix> {
@@ -102,6 +105,9 @@ impl Epilogue {
     pub fn declare(&self, address: impl Fn(&str) -> Argument, parameters: &mut Parameters) {
         for (name, matrix) in self.inputs().chain([("y", self.y)]) {
             matrix.declare(name, address(name), parameters);
+        }
+        if self.in_place {
+            parameters.allow_aliasing(&["bias", "y"]);
         }
         if self.alpha != 1.0 {
             parameters.number("alpha", self.arithmetic(), self.alpha);

@@ -5,7 +5,7 @@
 
 use super::source::along_k;
 use super::{Gating, Grouped, Nibble, Stack, Swiglu};
-use crate::{Access, DType, Error, Matrix, Operand, Operation, Order, VECTOR_BYTES};
+use crate::{Access, Contents, DType, Error, Matrix, Operand, Operation, Order, VECTOR_BYTES};
 
 /// The lists, in the order of the operands.
 pub const NAMES: [&str; 7] = ["x", "w", "bias", "w_scale", "w_offset", "x_scale", "x_offset"];
@@ -129,13 +129,14 @@ impl Lists {
     }
 
     /// The address of each operand that is a list, and the contents of `table`. `buffer` gives the address and the
-    /// bytes of a tensor from its name, its list and its index.
+    /// bytes of a tensor from its name, its list and its index. None may overlap `y`, which is at `y_address`.
     pub fn locate<E>(
         &self,
+        (y, y_address): (Matrix, u64),
         mut buffer: impl FnMut(&str, usize, usize) -> Result<(u64, u64), E>,
         refuse: impl Fn(Error) -> E,
     ) -> Result<(Vec<u64>, Vec<i64>), E> {
-        let (mut bases, mut table) = (Vec::new(), Vec::new());
+        let (mut bases, mut table, y) = (Vec::new(), Vec::new(), y.operand("y", Access::Write));
         for (slot, list) in self.lists.iter().enumerate() {
             // Even with no groups there is an `x` and a `w`.
             if slot >= FACTORS && list.iter().all(Option::is_none) {
@@ -146,8 +147,10 @@ impl Lists {
                 let Some(matrix) = matrix.filter(|matrix| !matrix.is_empty()) else { continue };
                 let name = format!("{}[{index}]", NAMES[slot]);
                 let (address, bytes) = buffer(&name, slot, index)?;
-                Operand { name: name.into(), ..matrix.operand("", Access::Write) }
+                let tensor = Operand { name: name.into(), ..matrix.operand("", Access::Read(Contents::Bits)) };
+                tensor
                     .check(address, bytes)
+                    .and_then(|()| y.check_apart(y_address, &tensor, address))
                     .map_err(&refuse)?;
                 found[index] = Some((address, along_k(NAMES[slot], matrix)));
             }

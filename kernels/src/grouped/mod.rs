@@ -24,7 +24,7 @@ pub use swiglu::{Gating, Swiglu};
 use crate::gemm::{Accumulation, Tiling, bucket};
 use crate::linear::{Config, Decoding};
 use crate::weights::WeightType;
-use crate::{Access, Argument, Contents, DType, Device, Error, Launch, Matrix, Operand, Operation, Program};
+use crate::{Access, Argument, Contents, DType, Device, Error, Footprint, Launch, Matrix, Operand, Operation, Program};
 use kernel::Plan;
 use walk::Walk;
 
@@ -168,6 +168,9 @@ impl Grouped {
     fn operands_with(&self, describe: impl Fn(&str, Matrix) -> Access) -> Vec<Operand> {
         let all = self.matrices().chain(self.routing()).chain([("y", self.y)]);
         let mut operands: Vec<_> = all.map(|(name, matrix)| matrix.operand(name, describe(name, matrix))).collect();
+        if self.listed {
+            operands.iter_mut().take(self.matrices().count()).for_each(|list| list.footprint = Footprint::Listed);
+        }
         operands.splice(1..1, self.decoder(Decoding::InLoop).iter().flat_map(|decoder| decoder.operands()));
         operands
     }

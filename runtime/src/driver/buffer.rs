@@ -6,7 +6,7 @@ use cudarc::driver::result::stream::StreamKind;
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaContext, DriverError, result};
 
-use super::{BesideCapture, Gpu};
+use super::{BesideCapture, CurrentContext, Gpu, InContext};
 use crate::error::{During, Error};
 
 /// Bytes on the device, aligned to at least 256. Dropping it waits for the context.
@@ -14,7 +14,7 @@ use crate::error::{During, Error};
 /// Each is a plain allocation and no slice of a pool, so that compute-sanitizer knows its exact bounds.
 #[derive(Debug)]
 pub(crate) struct Allocation {
-    context: Arc<CudaContext>,
+    context: InContext,
     pub address: u64,
     pub size: u64,
 }
@@ -22,11 +22,11 @@ pub(crate) struct Allocation {
 impl Allocation {
     /// The contents are unspecified. It may be made while a stream is captured.
     pub fn new(context: &Arc<CudaContext>, size: u64, purpose: &'static str) -> Result<Self, Error> {
-        context.bind_to_thread().during("use the CUDA context")?;
+        let _current = CurrentContext::enter(context)?;
         let _beside = BesideCapture::enter()?;
         // SAFETY: the context is current, and every bit pattern is a valid byte. The driver refuses a size of 0.
         match unsafe { result::malloc_sync(size.max(1) as usize) } {
-            Ok(address) => Ok(Self { context: context.clone(), address, size }),
+            Ok(address) => Ok(Self { context: InContext::new(context, ()), address, size }),
             Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Err(Error::OutOfMemory { bytes: size, purpose }),
             Err(error) => Err(error).during(format_args!("allocate {size} bytes on the GPU for {purpose}")),
         }
@@ -34,6 +34,7 @@ impl Allocation {
 
     /// Sets the first `bytes` to zero, at once, even while a stream is captured.
     pub fn clear_start(&self, bytes: u64) -> Result<(), Error> {
+        let _current = self.context.enter()?;
         let _beside = BesideCapture::enter()?;
         let stream = result::stream::create(StreamKind::NonBlocking).during("make a stream")?;
         // SAFETY: the range is inside the allocation, and the stream is ours until it is destroyed.
@@ -47,11 +48,8 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // After a fault the context is lost with its memory, and the fault has been reported.
-        if self.context.synchronize().is_ok() {
-            // SAFETY: the address came from `malloc_sync`, and no work is left that could use it.
-            let _ = unsafe { result::free_sync(self.address) };
-        }
+        // SAFETY: the address came from `malloc_sync`, and no work is left that could use it.
+        self.context.release_when_idle(|| unsafe { result::free_sync(self.address) });
     }
 }
 
@@ -92,7 +90,7 @@ impl Buffer<'_> {
 
     /// Copies `bytes` to `offset`, after all enqueued work. Panics if they do not fit.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        let Some(start) = self.locate(offset, bytes.len())? else { return Ok(()) };
+        let Some((start, _current)) = self.locate(offset, bytes.len())? else { return Ok(()) };
         // SAFETY: the range is inside the allocation, and the copy ends before `bytes` is given back.
         let copied = unsafe { result::memcpy_htod_async(start, bytes, self.gpu.stream.cu_stream()) };
         copied.and(self.gpu.stream.synchronize()).during("copy to the GPU")
@@ -100,7 +98,7 @@ impl Buffer<'_> {
 
     /// Fills `bytes` from `offset`, after all enqueued work. Panics if the buffer ends first.
     pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<(), Error> {
-        let Some(start) = self.locate(offset, bytes.len())? else { return Ok(()) };
+        let Some((start, _current)) = self.locate(offset, bytes.len())? else { return Ok(()) };
         // SAFETY: as in `write`.
         let copied = unsafe { result::memcpy_dtoh_async(bytes, start, self.gpu.stream.cu_stream()) };
         copied.and(self.gpu.stream.synchronize()).during("copy from the GPU")
@@ -108,7 +106,7 @@ impl Buffer<'_> {
 
     /// Enqueues setting every byte.
     pub fn fill(&self, byte: u8) -> Result<(), Error> {
-        let Some(start) = self.locate(0, self.size())? else { return Ok(()) };
+        let Some((start, _current)) = self.locate(0, self.size())? else { return Ok(()) };
         // SAFETY: the range is the allocation, which is not freed before the stream is idle.
         unsafe { result::memset_d8_async(start, byte, self.size(), self.gpu.stream.cu_stream()) }
             .during("fill a buffer")
@@ -117,16 +115,16 @@ impl Buffer<'_> {
     /// Enqueues copying the first `len` bytes to `offset`. Panics if the ranges overlap or do not fit.
     pub(crate) fn copy_start_to(&self, offset: usize, len: usize) -> Result<(), Error> {
         assert!(len <= offset, "a copy overlaps itself");
-        let Some(start) = self.locate(offset, len)? else { return Ok(()) };
+        let Some((start, _current)) = self.locate(offset, len)? else { return Ok(()) };
         // SAFETY: as in `fill`.
         unsafe { result::memcpy_dtod_async(start, self.address(), len, self.gpu.stream.cu_stream()) }
             .during("copy on the GPU")
     }
 
-    /// Prepares a transfer: the address of the range, unless it is empty.
-    fn locate(&self, offset: usize, len: usize) -> Result<Option<u64>, Error> {
+    /// Prepares a transfer: the address of the range, unless it is empty, with the context made current.
+    fn locate(&self, offset: usize, len: usize) -> Result<Option<(u64, CurrentContext)>, Error> {
         assert!(offset <= self.size() && len <= self.size() - offset, "a transfer leaves its buffer");
-        self.gpu.bind()?;
-        Ok((len > 0).then_some(self.address() + offset as u64))
+        let current = self.gpu.enter()?;
+        Ok((len > 0).then_some((self.address() + offset as u64, current)))
     }
 }

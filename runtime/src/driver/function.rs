@@ -9,7 +9,7 @@ use cudarc::driver::{CudaContext, DriverError, result};
 use smallvec::SmallVec;
 use warploom_lowering::launch::{LaunchDescription, sign_extend};
 
-use super::{BesideCapture, EntryParam, Gpu, Header, LastMaps, Stream, tensor_map};
+use super::{BesideCapture, EntryParam, Gpu, Header, InContext, LastMaps, Stream, tensor_map};
 use crate::error::{During, Error, describe};
 
 const WARP_SIZE: u32 = 32;
@@ -24,7 +24,7 @@ const DEPENDENT_LAUNCH_IN_GRAPHS: i32 = 12_030;
 /// An entry of a module that is loaded in a context. Dropping it waits for the context.
 #[derive(Debug)]
 pub struct Function {
-    context: Arc<CudaContext>,
+    context: InContext,
     module: sys::CUmodule,
     handle: sys::CUfunction,
     description: LaunchDescription,
@@ -46,12 +46,12 @@ impl Function {
         let mut description = description.clone();
         description.dependent_launch &= gpu.driver_version() >= DEPENDENT_LAUNCH_IN_GRAPHS;
 
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         let _beside = BesideCapture::enter()?;
         let module = load_module(cubin.unwrap_or(ptx.as_bytes_with_nul()))?;
         // It owns the module from here on, so that an early return unloads it.
         let mut function = Self {
-            context: gpu.context().clone(),
+            context: InContext::new(gpu.context(), ()),
             module,
             handle: ptr::null_mut(),
             description,
@@ -75,7 +75,7 @@ impl Function {
     }
 
     pub fn context(&self) -> &Arc<CudaContext> {
-        &self.context
+        self.context.context()
     }
 
     pub fn description(&self) -> &LaunchDescription {
@@ -84,7 +84,7 @@ impl Function {
 
     /// Registers that each thread uses, and its bytes of local memory, which is where spills go.
     pub fn registers_and_local_bytes(&self) -> Result<(u32, u32), Error> {
-        self.context.bind_to_thread().during("use the CUDA context")?;
+        let _current = self.context.enter()?;
         // SAFETY: the function's module is loaded.
         let get = |attribute| unsafe { result::function::get_function_attribute(self.handle, attribute) };
         let registers = get(CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS).during("count registers")?;
@@ -212,11 +212,8 @@ impl Function {
 
 impl Drop for Function {
     fn drop(&mut self) {
-        // After a fault the context is lost with its modules, and the fault has been reported.
-        if self.context.synchronize().is_ok() {
-            // SAFETY: the module is loaded, and none of its code is running.
-            let _ = unsafe { result::module::unload(self.module) };
-        }
+        // SAFETY: the module is loaded, and none of its code is running.
+        self.context.release_when_idle(|| unsafe { result::module::unload(self.module) });
     }
 }
 

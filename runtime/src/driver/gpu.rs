@@ -8,7 +8,8 @@ use cudarc::driver::{CudaContext, CudaStream};
 use warploom_dialect::Target;
 use warploom_kernels::Device;
 
-use super::Stream;
+use super::context::retain_primary;
+use super::{CurrentContext, InContext, Stream};
 use crate::error::{During, Error, describe};
 
 /// CUDA 12.0 has every call that this crate needs. cudarc panics on one that is missing.
@@ -17,7 +18,7 @@ const OLDEST_DRIVER: i32 = 12_000;
 /// A context, what its device is like, and a stream for our own work.
 #[derive(Debug)]
 pub struct Gpu {
-    pub(super) stream: Arc<CudaStream>,
+    pub(super) stream: InContext<Arc<CudaStream>>,
     driver_version: i32,
     shared_limit: u32,
     name: String,
@@ -29,7 +30,7 @@ pub struct Gpu {
 }
 
 /// The primary context of one of the devices that `CUDA_VISIBLE_DEVICES` shows. Unlike cudarc, it does not panic where
-/// there is no driver.
+/// there is no driver, and does not make the context current.
 pub fn open_context(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
     // SAFETY: this runs the initialisers of the system's CUDA driver, which we trust.
     if !unsafe { sys::is_culib_present() } {
@@ -38,7 +39,7 @@ pub fn open_context(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
     driver_version()?;
     let unavailable = |error| Error::Unavailable(describe(error));
     match CudaContext::device_count().map_err(unavailable)? as usize {
-        count if ordinal < count => CudaContext::new(ordinal).map_err(unavailable),
+        count if ordinal < count => retain_primary(ordinal).map_err(unavailable),
         count => Err(Error::Unavailable(format!("there is no device {ordinal} among the {count} that are visible"))),
     }
 }
@@ -51,7 +52,7 @@ impl Gpu {
 
     pub fn new(context: &Arc<CudaContext>) -> Result<Self, Error> {
         let ask = |attribute| context.attribute(attribute).during("ask about the GPU").map(i32::cast_unsigned);
-        context.bind_to_thread().during("use the CUDA context")?;
+        let _current = CurrentContext::enter(context)?;
         let [kilohertz, bus_bits] =
             [CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH]
                 .map(|attribute| ask(attribute).map_or(0, u64::from));
@@ -67,9 +68,9 @@ impl Gpu {
             l2_bytes: ask(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
             // cudarc's `new_stream` would make it guard each of the caller's buffers with events from then on.
             // SAFETY: the stream is new, of this context, and destroyed only when the `Gpu` is dropped.
-            stream: unsafe {
+            stream: InContext::new(context, unsafe {
                 context.wrap_borrowed_stream(stream::create(StreamKind::NonBlocking).during("create a stream")?)
-            },
+            }),
         })
     }
 
@@ -78,7 +79,7 @@ impl Gpu {
     }
 
     pub fn stream(&self) -> Stream {
-        Stream::from(&*self.stream)
+        Stream::from(&**self.stream)
     }
 
     /// The same stream. Nothing that was made on it may outlive the `Gpu`.
@@ -123,18 +124,19 @@ impl Gpu {
 
     /// Waits for all work on our stream. This is where a fault inside a kernel shows.
     pub fn synchronize(&self) -> Result<(), Error> {
+        let _current = self.enter()?;
         self.stream.synchronize().during("run the kernel to its end")
     }
 
-    /// Makes the context current, as raw driver calls need.
-    pub fn bind(&self) -> Result<(), Error> {
-        self.context().bind_to_thread().during("use the CUDA context")
+    /// Makes the context current for a while, as calls to the driver and to cudarc need.
+    pub fn enter(&self) -> Result<CurrentContext, Error> {
+        self.stream.enter()
     }
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        if self.bind().is_ok() {
+        if let Ok(_current) = self.enter() {
             // SAFETY: the stream is ours, and nothing that could use it is left. The driver lets its work finish.
             let _ = unsafe { stream::destroy(self.stream.cu_stream()) };
         }

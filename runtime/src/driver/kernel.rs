@@ -101,7 +101,7 @@ impl Launch<'_> {
     /// Puts the launch on the stream and returns at once.
     pub fn enqueue(&self) -> Result<(), Error> {
         let Kernel { gpu, function } = self.kernel;
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         // SAFETY: the arguments were checked, and their buffers wait for the context before they are freed.
         unsafe {
             function.enqueue(gpu.stream(), self.blocks, &self.words, self.scratch.as_ref().map_or(0, Buffer::address))

@@ -1,6 +1,7 @@
 //! Single kernels, memory and streams, over the CUDA driver.
 
 mod buffer;
+mod context;
 mod function;
 mod gpu;
 mod header;
@@ -11,6 +12,7 @@ mod timing;
 
 pub(crate) use buffer::Allocation;
 pub use buffer::Buffer;
+pub use context::{CurrentContext, InContext};
 pub use function::Function;
 pub use gpu::{Gpu, open_context};
 pub use header::{EntryParam, Header};

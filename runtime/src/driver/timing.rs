@@ -89,6 +89,7 @@ impl<'gpu> Timer<'gpu> {
         enqueue: impl Fn(usize) -> Result<(), Error>,
     ) -> Result<Duration, Error> {
         assert!(count > 0, "nothing to time");
+        let _current = self.gpu.enter()?;
         (0..count).try_for_each(&enqueue)?;
         self.gpu.synchronize()?;
         let calls = method.rounds * count;

@@ -50,7 +50,7 @@ impl Executor {
     pub fn tune<O: Runnable>(&self, operation: &O, extra: &[O::Config]) -> Result<Arc<Plan>, Error> {
         operation.validate()?;
         extra.iter().try_for_each(|config| operation.check(config, &self.device))?;
-        self.gpu.bind()?;
+        let _current = self.gpu.enter()?;
         let _alone = lock(&self.tuning);
         let plan = self.or_fall_back(operation, self.search(operation, extra, &self.externals(operation)))?;
         // Other problems share the result.

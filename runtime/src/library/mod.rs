@@ -81,14 +81,14 @@ impl Executor {
         if let Some(plan) = self.plans.get(operation) {
             return Ok(plan);
         }
-        self.gpu.bind()?;
+        let _current = self.gpu.enter()?;
         // SAFETY: passed on to the caller.
         self.make_plan(operation, !(self.settings.autotune && unsafe { stream.is_capturing() }?))
     }
 
     fn make_plan<O: Runnable>(&self, operation: &O, may_tune: bool) -> Result<Arc<Plan>, Error> {
         operation.validate()?;
-        self.gpu.bind()?;
+        let _current = self.gpu.enter()?;
         let plan = self.choose(operation, may_tune && self.settings.autotune)?;
         // Or the next call, outside the capture, would never tune.
         let is_final = may_tune || plan.origin() == Origin::Tuning;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warploom_kernels::{Argument, Launch, Operand, Operation, Scratch, WORKSPACE_ALIGNMENT};
+use warploom_kernels::{Access, Argument, DType, Launch, Operand, Operation, Scratch, WORKSPACE_ALIGNMENT};
 use warploom_lowering::launch::thread_blocks;
 
 use super::workspace::Workspaces;
@@ -157,12 +157,12 @@ impl Plan {
         let Some(span) = workspace.filter(|_| self.workspace_bytes > 0) else {
             return self.workspaces.lend(stream, self.workspace_bytes, enqueue);
         };
-        self.check_workspace(span)?;
-        self.workspaces.bind()?;
+        self.check_workspace(span, &addresses)?;
+        let _current = self.workspaces.enter()?;
         enqueue(Scratch { workspace: span.address, counters: None })
     }
 
-    /// Those of the operands, if the buffers suit them.
+    /// Those of the operands, if the buffers suit them and no output overlaps another.
     pub(crate) fn addresses(&self, buffers: &[Span]) -> Result<SmallVec<[u64; 16]>, Error> {
         if buffers.len() != self.operands.len() {
             return Err(Error::OperandCount { expected: self.operands.len(), given: buffers.len() });
@@ -172,20 +172,25 @@ impl Plan {
             operand.check(buffer.address, buffer.bytes)?;
             addresses.push(if operand.bytes == 0 { 0 } else { buffer.address });
         }
+        for (output, &address) in self.operands.iter().zip(&addresses) {
+            if output.access == Access::Write {
+                self.check_apart(output, address, &addresses)?;
+            }
+        }
         Ok(addresses)
     }
 
-    pub(crate) fn check_workspace(&self, Span { address, bytes }: Span) -> Result<(), Error> {
-        use warploom_kernels::Error::{BufferTooSmall, Misaligned};
-        if bytes < self.workspace_bytes {
-            return Err(
-                BufferTooSmall { operand: "workspace".into(), needed: self.workspace_bytes, given: bytes }.into()
-            );
-        }
-        if !address.is_multiple_of(WORKSPACE_ALIGNMENT.into()) {
-            return Err(Misaligned { operand: "workspace".into(), alignment: WORKSPACE_ALIGNMENT, address }.into());
-        }
-        Ok(())
+    /// `addresses` are those of the operands.
+    pub(crate) fn check_workspace(&self, Span { address, bytes }: Span, addresses: &[u64]) -> Result<(), Error> {
+        let workspace = Operand::new("workspace", DType::U8, self.workspace_bytes, WORKSPACE_ALIGNMENT, Access::Write);
+        workspace.check(address, bytes)?;
+        self.check_apart(&workspace, address, addresses)
+    }
+
+    /// Whether `written`, at `address`, is apart from every operand but itself.
+    fn check_apart(&self, written: &Operand, address: u64, addresses: &[u64]) -> Result<(), Error> {
+        let mut others = self.operands.iter().zip(addresses).filter(|(other, _)| !std::ptr::eq(*other, written));
+        Ok(others.try_for_each(|(other, &other_address)| written.check_apart(address, other, other_address))?)
     }
 
     pub(crate) unsafe fn enqueue_checked(

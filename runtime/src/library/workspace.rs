@@ -9,8 +9,7 @@ use warploom_kernels::{COUNTERS, Scratch};
 
 use super::lock;
 use crate::driver::Allocation;
-use crate::error::During;
-use crate::{Error, Stream};
+use crate::{CurrentContext, Error, InContext, Stream};
 
 const MIN_BYTES: u64 = 1 << 20;
 
@@ -22,20 +21,20 @@ type Workspace = Arc<Mutex<Vec<Allocation>>>;
 
 #[derive(Debug)]
 pub struct Workspaces {
-    context: Arc<CudaContext>,
+    context: InContext,
     by_stream: Mutex<FxHashMap<(Stream, Option<ThreadId>), Workspace>>,
 }
 
 impl Workspaces {
     pub fn new(context: &Arc<CudaContext>) -> Self {
-        Self { context: context.clone(), by_stream: Mutex::default() }
+        Self { context: InContext::new(context, ()), by_stream: Mutex::default() }
     }
 
-    pub(super) fn bind(&self) -> Result<(), Error> {
-        self.context.bind_to_thread().during("use the CUDA context")
+    pub(super) fn enter(&self) -> Result<CurrentContext, Error> {
+        self.context.enter()
     }
 
-    /// Makes the context current, and gives `enqueue` counters and at least `bytes`. Other threads wait for it, so that
+    /// Gives `enqueue` counters and at least `bytes`, with the context current. Other threads wait for it, so that
     /// their launches do not come between its own.
     pub fn lend(
         &self,
@@ -43,7 +42,7 @@ impl Workspaces {
         bytes: u64,
         enqueue: impl FnOnce(Scratch) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.bind()?;
+        let _current = self.enter()?;
         if bytes == 0 {
             return enqueue(Scratch::default());
         }
@@ -53,7 +52,7 @@ impl Workspaces {
         let (size, needed) = (allocations.last().map_or(0, |memory| memory.size), bytes.saturating_add(COUNTER_BYTES));
         if size < needed {
             // Doubling keeps the sum of all under twice the last.
-            let memory = Allocation::new(&self.context, needed.max(2 * size).max(MIN_BYTES), "a workspace")?;
+            let memory = Allocation::new(self.context.context(), needed.max(2 * size).max(MIN_BYTES), "a workspace")?;
             memory.clear_start(COUNTER_BYTES)?;
             allocations.push(memory);
         }

@@ -73,7 +73,7 @@ impl Comparer {
         let count = known.size().min(found.size()) as u64 / u64::from(self.dtype.bytes());
         let programs = count.div_ceil(BLOCK.into()).clamp(1, MAX_PROGRAMS.min(report.size() as u64 / 16));
         let words = [known.address(), found.address(), report.address(), count];
-        gpu.bind()?;
+        let _current = gpu.enter()?;
         // SAFETY: these are the kernel's parameters, and it keeps within `count` and the programs' part of the report.
         unsafe { self.function.enqueue(gpu.stream(), [programs as u32, 1, 1], &words, 0) }?;
         let mut bytes = vec![0; programs as usize * 16];

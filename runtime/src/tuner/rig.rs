@@ -148,9 +148,9 @@ impl<'a> Rig<'a> {
 
     fn enqueue(&self, plan: &Plan, spans: &[Span]) -> Result<(), Error> {
         let addresses = plan.addresses(spans)?;
-        plan.check_workspace(Span::from(&self.workspace))?;
+        plan.check_workspace(Span::from(&self.workspace), &addresses)?;
         let scratch = Scratch { workspace: self.workspace.address(), counters: Some(self.counters.address()) };
-        self.gpu.bind()?;
+        let _current = self.gpu.enter()?;
         // SAFETY: the memory is ours, is used on this stream alone, and waits for the context before it is freed.
         unsafe { plan.enqueue_checked(self.gpu.stream(), &addresses, scratch) }
     }

@@ -10,12 +10,13 @@ use warploom_emulator::sim;
 use warploom_lowering::launch::{Extents, LaunchDescription, Size, TensorMap};
 
 use crate::machine::{Work, require};
-use crate::{SHARED_LIMIT, calls};
+use crate::{SHARED_LIMIT, calls, context};
 
 /// The timer's kernel only lets time pass, and the simulator has no clock.
 const IDLE: &str = "idle";
 
 pub struct Function {
+    context: usize,
     ptx: &'static str,
     name: String,
     param_bytes: Vec<usize>,
@@ -41,7 +42,8 @@ calls! {
             Err(error) if error.kind == sim::SimErrorKind::Syntax && name != IDLE => return Err(invalid(error)),
             _ => {}
         }
-        *out = Box::into_raw(Box::new(Function { ptx, name: name.into(), param_bytes, shared_limit: (48 << 10).into() }));
+        let (context, shared_limit) = (context::current(), (48 << 10).into());
+        *out = Box::into_raw(Box::new(Function { context, ptx, name: name.into(), param_bytes, shared_limit }));
         Ok(())
     }
     cuFuncGetAttribute(_machine, out: &mut i32) { Ok(0).map(|value| *out = value) }
@@ -52,6 +54,7 @@ calls! {
         require(value <= SHARED_LIMIT, CUDA_ERROR_INVALID_VALUE, "too much shared memory")
     }
     cuLaunchKernelEx(machine, config: &sys::CUlaunchConfig, function: &'static Function, params: *const *const u8) {
+        context::require_current(function.context)?;
         let attributes = (0..config.numAttrs as usize).map(|index| &*config.attrs.add(index));
         let mut clusters = attributes.filter(|a| a.id == CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
         let num_ctas = clusters.next().map_or(1, |attribute| attribute.value.clusterDim.x);

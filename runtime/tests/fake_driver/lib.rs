@@ -2,15 +2,15 @@
 //! beside this file, puts it in the real one's place.
 //!
 //! It has one small Hopper, or the compute capability that `FAKE_CAPABILITY` names. Work runs as it is enqueued. It
-//! keeps the driver's rules on the current context, on what may happen during a capture, and on faults. Its times mean
+//! keeps the driver's rules on the stack of contexts, on what may happen during a capture, and on faults. Its times mean
 //! nothing.
 #![allow(unsafe_code, non_snake_case, clippy::missing_safety_doc)]
 
+mod context;
 mod cublas;
 mod launch;
 mod machine;
 
-use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::slice;
 use std::time::Instant;
@@ -20,8 +20,6 @@ use cudarc::driver::sys::{CUdevice_attribute, CUdevice_attribute::*, CUstreamCap
 use machine::{CAPTURE_MODE, Work, with_machine};
 
 const SHARED_LIMIT: u32 = 227 << 10;
-
-thread_local!(static CONTEXT: Cell<usize> = const { Cell::new(0) });
 
 fn capability() -> u32 {
     std::env::var("FAKE_CAPABILITY").map_or(90, |text| text.parse().expect("a number, like 90"))
@@ -64,9 +62,9 @@ answers! {
         CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => 1024,
         _ => 0,
     };
-    cuDevicePrimaryCtxRetain(out: *mut usize) out <- 1;
+    cuDevicePrimaryCtxRetain(out: *mut usize) out <- context::PRIMARY;
     cuDevicePrimaryCtxRelease_v2();
-    cuCtxGetCurrent(out: *mut usize) out <- CONTEXT.get();
+    cuCtxGetCurrent(out: *mut usize) out <- context::current();
     cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode) mode <- CAPTURE_MODE.replace(*mode);
     cuGetErrorName(error: CUresult, out: *mut *const c_char) out <- leak(format!("{error:?}"));
     cuGetErrorString(_error: CUresult, out: *mut *const c_char) out <- leak(machine::last_complaint());
@@ -80,12 +78,6 @@ answers! {
     cuGraphInstantiateWithFlags(out: *mut usize, graph: usize) out <- graph;
     cuGraphExecDestroy();
     cuGraphDestroy();
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn cuCtxSetCurrent(context: usize) -> CUresult {
-    CONTEXT.set(context);
-    CUDA_SUCCESS
 }
 
 fn leak(text: String) -> *const c_char {

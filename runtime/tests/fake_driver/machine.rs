@@ -9,6 +9,8 @@ use cudarc::driver::sys::CUresult::{self, *};
 use cudarc::driver::sys::CUstreamCaptureMode::{self, *};
 use warploom_emulator::sim::allocation_address;
 
+use crate::context;
+
 const MAX_ALLOCATION: usize = 1 << 30;
 
 pub type Outcome<T = ()> = Result<T, (CUresult, String)>;
@@ -29,7 +31,7 @@ pub fn require(holds: bool, code: CUresult, complaint: &str) -> Outcome {
 pub fn with_machine(call: impl FnOnce(&mut Machine) -> Outcome) -> CUresult {
     static MACHINE: LazyLock<Mutex<Machine>> = LazyLock::new(Mutex::default);
     let mut machine = MACHINE.lock().unwrap();
-    let usable = require(crate::CONTEXT.get() != 0, CUDA_ERROR_INVALID_CONTEXT, "no context is current");
+    let usable = require(context::current() != 0, CUDA_ERROR_INVALID_CONTEXT, "no context is current");
     let outcome = usable.and(machine.fault.clone().map_or(Ok(()), Err)).and_then(|()| call(&mut machine));
     outcome.err().map_or(CUDA_SUCCESS, |(code, complaint)| {
         COMPLAINT.set(complaint);
@@ -74,7 +76,8 @@ struct Capture {
 #[derive(Default)]
 pub struct Machine {
     pub memory: Memory,
-    streams: usize,
+    /// The context of each stream.
+    streams: HashMap<usize, usize>,
     captures: HashMap<usize, Capture>,
     fault: Option<(CUresult, String)>,
 }
@@ -82,12 +85,14 @@ pub struct Machine {
 impl Machine {
     /// The lowest handles name the default streams.
     pub fn new_stream(&mut self) -> Outcome<usize> {
-        self.streams += 1;
-        Ok(self.streams + 16)
+        let stream = self.streams.len() + 16;
+        self.streams.insert(stream, context::current());
+        Ok(stream)
     }
 
     /// A fault shows at the next call, and at all after it.
     pub fn enqueue(&mut self, stream: usize, work: Work) -> Outcome {
+        self.streams.get(&stream).copied().map_or(Ok(()), context::require_current)?;
         match self.captures.get_mut(&stream) {
             Some(capture) => capture.graph.iter_mut().for_each(|graph| graph.push(work.clone())),
             None => self.fault = self.fault.take().or_else(|| work.0(&mut self.memory).err()),

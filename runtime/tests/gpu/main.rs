@@ -1,6 +1,7 @@
 //! The runtime against a driver. Without a GPU each test says that it was skipped; see `fake_driver` for a way to run them.
 
 mod cublas;
+mod in_place;
 mod kernel;
 mod library;
 mod toy;

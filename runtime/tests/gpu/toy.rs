@@ -66,8 +66,7 @@ impl Operation for Double {
 
     fn operands(&self) -> Vec<Operand> {
         let bytes = 4 * u64::from(self.count);
-        let operand =
-            |name: &'static str, access| Operand { name: name.into(), dtype: DType::F32, bytes, alignment: 16, access };
+        let operand = |name: &'static str, access| Operand::new(name, DType::F32, bytes, 16, access);
         vec![operand("x", Access::Read(Contents::SCALES)), operand("y", Access::Write)]
     }
 

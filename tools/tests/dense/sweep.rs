@@ -51,6 +51,7 @@ fn problem(rng: &mut Rng, size: u32) -> Matmul {
         ),
         accumulation: one_of(rng, &[Accumulation::Exact, Accumulation::Fast]),
         batch_invariant: rng.u32(..8) == 0,
+        in_place: false,
     }
 }
 

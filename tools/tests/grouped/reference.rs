@@ -231,7 +231,8 @@ impl Case {
                 "y" => Vec::new(),
                 "table" => {
                     let place = |_: &str, list: usize, index: usize| Ok((arenas[list].1[index], u64::MAX));
-                    let (_, table) = self.lists.as_ref().unwrap().locate(place, |error| error).unwrap();
+                    let (_, table) =
+                        self.lists.as_ref().unwrap().locate((self.problem.y, u64::MAX), place, |error| error).unwrap();
                     table.into_iter().flat_map(i64::to_le_bytes).collect()
                 }
                 name => match LISTS.iter().position(|own| *own == name) {

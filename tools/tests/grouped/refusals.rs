@@ -70,5 +70,8 @@ fn a_list_names_the_tensor_at_fault() {
     let plain = lists(Operator::Plain, None, &[2, 3], [8, 64]);
     assert_says(Lists { swiglu: Some(Swiglu::new(Gating::Separate)), ..plain.clone() }.problem(), "needs 4");
     assert_says(Lists { operator: Operator::Fp8, ..plain.clone() }.problem(), "takes e4m3");
-    assert_says(plain.locate(|_, _, _| Ok((0, 256)), |error| error), "`x[1]` needs 384 bytes");
+    assert_says(
+        plain.locate((plain.problem().unwrap().y, 1 << 20), |_, _, _| Ok((0, 256)), |error| error),
+        "`x[1]` needs 384 bytes",
+    );
 }

@@ -63,7 +63,6 @@ fn run_on<O: Operation>(
 ) -> Result<(), Error> {
     let gpu = executor.gpu();
     problem.validate().and_then(|()| problem.check(config, executor.device()))?;
-    gpu.bind()?;
     let plan = executor.plan_with(problem, config, Origin::CostModel)?;
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();

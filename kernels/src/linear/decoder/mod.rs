@@ -189,7 +189,7 @@ impl<'a> Decoder<'a> {
                 }
                 _ => (dtype, uniform(scale / 4.0, scale)),
             };
-            Operand { name: name.into(), dtype, bytes: bytes as u64, alignment: 16, access: Access::Read(contents) }
+            Operand::new(name, dtype, bytes as u64, 16, Access::Read(contents))
         })
     }
 
