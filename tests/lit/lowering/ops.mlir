@@ -1,6 +1,6 @@
 // RUN: warploom compile %s --target sm_75 | FileCheck %s
 
-// CHECK: .version 8.7
+// CHECK: .version 8.0
 // CHECK: .extern .func __assertfail
 // CHECK: vprintf
 // CHECK: .entry ops
