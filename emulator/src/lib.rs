@@ -3,3 +3,4 @@
 mod exact;
 pub mod interp;
 pub mod sim;
+mod tf32;

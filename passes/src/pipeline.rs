@@ -33,6 +33,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
         Pass::SplitDescriptorParams,
         Pass::ExpandBlockPointers,
         Pass::ExpandDescriptors { unless_tma: options.uses_tma(), num_ctas: options.num_ctas },
+        Pass::UnswitchPadding,
         Pass::ExpandDivisions,
         Pass::ExpandTables,
         Pass::ExpandProducts,

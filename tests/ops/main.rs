@@ -5,6 +5,7 @@ mod conversions;
 mod debugging;
 mod decoding;
 mod fma_dots;
+mod host_descriptors;
 mod inline_asm;
 mod libdevice;
 mod lookups;

@@ -1,7 +1,7 @@
 //! What the module says about itself: its functions, and the launch that TTGIR is laid out for.
 
-use super::{Block, Ir};
-use crate::ops::{Func, Visibility};
+use super::{Block, Ir, Value};
+use crate::ops::{Func, MakeDescriptor, Visibility};
 use crate::{Diagnostic, Symbol, Target};
 
 impl Ir {
@@ -9,6 +9,10 @@ impl Ir {
     pub const NUM_CTAS: &str = "ttg.num-ctas";
     pub const THREADS_PER_WARP: &str = "ttg.threads-per-warp";
     pub const TARGET: &str = "ttg.target";
+    /// If true, f32 `exp2` gives subnormal results, as under Triton's `enable_reflect_ftz=False`.
+    pub const KEEP_SUBNORMALS: &str = "warploom.keep_subnormals";
+    /// If true, the parts of each descriptor parameter end in a flag for rounding to tf32, as Triton 3.9 passes them.
+    pub const TF32_DESCRIPTOR_FLAG: &str = "warploom.tf32_descriptor_flag";
 
     /// The block that holds the functions.
     pub fn body(&self) -> Block {
@@ -54,5 +58,22 @@ impl Ir {
         let missing = "the module has no `ttg.target`; run --convert-triton-to-tritongpu first";
         let name = self.root().get::<Symbol>(self, Self::TARGET).ok_or_else(|| self.root().error(self, missing))?;
         name.as_str(self).parse().map_err(|message: String| self.root().error(self, message))
+    }
+}
+
+impl MakeDescriptor {
+    /// The parameter that says whether to pad with NaN, if that is left to the launch.
+    pub fn nan_flag(self, ir: &Ir) -> Option<Value> {
+        self.function_param(ir, self.nan_param(ir)?)
+    }
+
+    /// The parameter that says whether loads round to tf32, if they may.
+    pub fn tf32_flag(self, ir: &Ir) -> Option<Value> {
+        self.function_param(ir, self.tf32_param(ir)?)
+    }
+
+    fn function_param(self, ir: &Ir, position: u32) -> Option<Value> {
+        let function = self.ancestors(ir).find_map(|op| op.view::<Func>(ir))?;
+        function.entry(ir)?.args(ir).get(position as usize).copied()
     }
 }

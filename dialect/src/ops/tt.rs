@@ -349,10 +349,16 @@ ops! {
         verify: memory::advance,
         traits: [],
     }
+    /// One that stands for a descriptor from the host names the kernel's `i1` parameters, by position, that say at the
+    /// launch whether it pads with NaN and whether its loads round to tf32.
     MakeDescriptor = "tt.make_tensor_descriptor" {
         operands: [base: One, shape: Many, strides: Many],
         results: [out: One],
-        options: [padding: Padding = "padding"],
+        options: [
+            padding: Padding = "padding",
+            nan_param / set_nan_param: Option<u32> = "warploom.nan_param",
+            tf32_param / set_tf32_param: Option<u32> = "warploom.tf32_param",
+        ],
         types: [base: Pointer, shape: I32, strides: I64, out: Descriptor],
         syntax: "{base}, [{shape}], [{strides}] {attrs} : {base.ptr}, {out.tensordesc}",
         verify: memory::make_descriptor,

@@ -11,6 +11,7 @@ use super::float::{Float, max_num, min_num};
 use super::global::from_memory;
 use super::integer::Int;
 use super::machine::Machine;
+use crate::tf32::round_to_tf32;
 
 /// What the copy engine asks of a descriptor's base and of its outer strides, in bytes.
 const DESCRIPTOR_ALIGNMENT: u64 = 16;
@@ -30,6 +31,7 @@ pub struct Window {
     /// Where a block pointer stands. A descriptor is told at each access.
     start: Vec<i64>,
     padding: Padding,
+    rounds_to_tf32: bool,
 }
 
 impl Window {
@@ -109,13 +111,13 @@ impl Machine<'_> {
         self.access(op, like, self.masked(pointers, mask)?, &other, |_, _| None)
     }
 
-    fn load_padded(&mut self, op: Op, out: Value, addresses: Addresses, padding: Padding) -> Result<Datum> {
+    fn load_padded(&mut self, op: Op, out: Value, addresses: Addresses, padding: Padding) -> Result<Elements> {
         let fill = match (padding, out.element(self.ir).as_float(self.ir)) {
             (Padding::Nan, Some(kind)) => Float(kind).encode(f64::NAN),
             _ => 0,
         };
         let absent = vec![fill; element_count(out.shape(self.ir))];
-        self.access(op, out, addresses, &absent, |_, _| None).map(Datum::Elements)
+        self.access(op, out, addresses, &absent, |_, _| None)
     }
 
     /// The addresses that `pointer` stands for, if it is a block pointer.
@@ -126,10 +128,11 @@ impl Machine<'_> {
 
     pub fn load(&mut self, op: ops::Load) -> Result<Datum> {
         let ir = self.ir;
-        match self.block_addresses(op.ptr(ir), &op.boundary_check(ir)) {
+        let loaded = match self.block_addresses(op.ptr(ir), &op.boundary_check(ir)) {
             Some(addresses) => self.load_padded(*op, op.out(self.ir), addresses, op.padding(ir).unwrap_or_default()),
-            None => self.load_masked(*op, op.out(ir), op.ptr(ir), op.mask(ir), op.other(ir)).map(Datum::Elements),
-        }
+            None => self.load_masked(*op, op.out(ir), op.ptr(ir), op.mask(ir), op.other(ir)),
+        };
+        loaded.map(Datum::Elements)
     }
 
     pub fn store(&mut self, op: ops::Store) -> Result<()> {
@@ -206,7 +209,7 @@ impl Machine<'_> {
         let size = block.element_bytes(self.ir).into();
         let strides = self.all_signed(strides)?.into_iter().map(|stride| stride.wrapping_mul(size)).collect();
         let (base, shape) = (self.elements(base)?[0], self.all_signed(shape)?);
-        Ok(Window { base, block, shape, strides, start: Vec::new(), padding: Padding::Zero })
+        Ok(Window { base, block, shape, strides, start: Vec::new(), padding: Padding::Zero, rounds_to_tf32: false })
     }
 
     fn window(&self, value: Value) -> Result<Rc<Window>> {
@@ -244,7 +247,19 @@ impl Machine<'_> {
             );
             return Err(op.error(ir, message));
         }
-        Ok(Datum::Window(Rc::new(Window { padding: op.padding(ir), ..window })))
+        let is_set = |flag: Option<Value>| flag.map_or(Ok(false), |flag| self.is_true(flag));
+        let padding = if is_set(op.nan_flag(ir))? { Padding::Nan } else { op.padding(ir) };
+        Ok(Datum::Window(Rc::new(Window { padding, rounds_to_tf32: is_set(op.tf32_flag(ir))?, ..window })))
+    }
+
+    /// Reads a tensor like `out`, padded and rounded as the descriptor says.
+    fn load_through(&mut self, op: Op, descriptor: Value, out: Value, addresses: Addresses) -> Result<Elements> {
+        let window = self.window(descriptor)?;
+        let loaded = self.load_padded(op, out, addresses, window.padding)?;
+        if !window.rounds_to_tf32 {
+            return Ok(loaded);
+        }
+        Ok(loaded.iter().map(|&bits| u64::from(round_to_tf32(bits as u32))).collect())
     }
 
     fn tile(&self, descriptor: Value, start: &[Value]) -> Result<Addresses> {
@@ -261,15 +276,13 @@ impl Machine<'_> {
 
     pub fn descriptor_load(&mut self, op: ops::DescriptorLoad) -> Result<Datum> {
         let desc = op.desc(self.ir);
-        self.load_padded(*op, op.out(self.ir), self.tile(desc, op.indices(self.ir))?, self.window(desc)?.padding)
+        self.load_through(*op, desc, op.out(self.ir), self.tile(desc, op.indices(self.ir))?).map(Datum::Elements)
     }
 
     pub fn tma_load(&mut self, op: ops::TmaLoad) -> Result<()> {
         let (ir, desc, dst) = (self.ir, op.desc(self.ir), op.dst(self.ir));
-        if self.is_true(op.predicate(ir))?
-            && let Datum::Elements(block) =
-                self.load_padded(*op, dst, self.tile(desc, op.indices(ir))?, self.window(desc)?.padding)?
-        {
+        if self.is_true(op.predicate(ir))? {
+            let block = self.load_through(*op, desc, dst, self.tile(desc, op.indices(ir))?)?;
             self.write(*op, dst, &block)?;
         }
         Ok(())
@@ -282,7 +295,7 @@ impl Machine<'_> {
 
     pub fn descriptor_gather(&mut self, op: ops::DescriptorGather) -> Result<Datum> {
         let (ir, desc) = (self.ir, op.desc(self.ir));
-        self.load_padded(*op, op.out(self.ir), self.rows(desc, op.rows(ir), op.column(ir))?, self.window(desc)?.padding)
+        self.load_through(*op, desc, op.out(ir), self.rows(desc, op.rows(ir), op.column(ir))?).map(Datum::Elements)
     }
 
     pub fn descriptor_store(&mut self, op: ops::DescriptorStore) -> Result<()> {

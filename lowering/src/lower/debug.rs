@@ -3,7 +3,6 @@
 use warploom_dialect::layout::{Bases, Layout};
 use warploom_dialect::ops::{Assert, Print};
 use warploom_dialect::{Op, Value};
-use warploom_passes::legalize::descriptor_params::TRAPS;
 
 use super::cast::convert_float;
 use super::integer::resize;
@@ -55,9 +54,6 @@ impl Lowerer<'_> {
         let (condition, always) = (op.condition(ir), self.f.boolean(true));
         let holds = self.regs(condition).iter().fold(always, |all, &one| self.f.and(all, one));
         let (fails, position) = (self.f.not(holds), op.location(ir).loc.file_position(ir));
-        if op.get(ir, TRAPS) == Some(true) {
-            return self.f.emit_if(fails, Inst::Trap);
-        }
         let (file, line) = position.as_ref().map_or(("unknown", 0), |position| (&position.file, position.line));
         self.only_where(fails, |Self { f, .. }| {
             let [message, file, function] = [op.message(ir).as_str(ir), file, "unknown"].map(|text| f.string(text));

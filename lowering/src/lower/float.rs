@@ -4,7 +4,7 @@
 //! still correctly rounded, since f32 has more than twice the precision.
 
 use warploom_dialect::ops::{ClampF, CmpF, FloatPredicate, PropagateNan};
-use warploom_dialect::{Op, OpView, Opcode, Target, Type, Value};
+use warploom_dialect::{Ir, Op, OpView, Opcode, Target, Type, Value};
 
 use super::cast::{narrow_f32, to_f32};
 use super::{Lowerer, Result};
@@ -34,6 +34,11 @@ impl Lowerer<'_> {
         let ty = self.float_type(op, out)?;
         if ty == Ty::F64 && matches!(opcode, Opcode::Exp | Opcode::Exp2 | Opcode::Log2 | Opcode::Rsqrt) {
             return Err(self.unsupported_type(op, out));
+        }
+        let keeps_subnormals = self.ir.root().get(self.ir, Ir::KEEP_SUBNORMALS) == Some(true);
+        if opcode == Opcode::Exp2 && ty == Ty::F32 && keeps_subnormals {
+            self.map(op, |f, x| f.unary(UnaryOp::Exp2Approx, ty, x[0]));
+            return Ok(());
         }
         let keeps_nan = match opcode {
             Opcode::ClampF => ClampF::wrap(op).propagate_nan(self.ir) == PropagateNan::All,

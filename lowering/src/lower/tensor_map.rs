@@ -11,7 +11,10 @@ use warploom_passes::tma::host::{self, Known};
 
 use super::{Lowerer, Result};
 use crate::launch::{Size, TensorMap};
-use crate::ptx::{Bulk, Class, Expr, Inst, Reg, Space, Special, Team, TensorMapField, TernaryOp, Ty};
+use crate::ptx::{Address, Bulk, Class, Expr, Inst, Reg, Space, Special, Team, TensorMapField, TernaryOp, Ty};
+
+/// The value of the field `.elemtype` with which loads round `f32` to tf32.
+const TF32_ELEMENTS: u32 = 11;
 
 impl Lowerer<'_> {
     /// Asks the launcher for the map.
@@ -53,6 +56,7 @@ impl Lowerer<'_> {
         for (field, dim, value) in self.tensor_map_fields(op)? {
             self.lead(None, Bulk::Replace { map, field, dim, value });
         }
+        self.apply_launch_flags(op, map);
         self.f.barrier();
 
         let published = self.tensor_map_address(op);
@@ -63,6 +67,25 @@ impl Lowerer<'_> {
         self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::WaitForReads { pending: 0 }));
         self.define(op.out(self.ir), [published]);
         Ok(())
+    }
+
+    /// These two fields take only constants, so each is written a second time where the launch's flag is set.
+    fn apply_launch_flags(&mut self, op: MakeDescriptor, map: Address) {
+        let ir = self.ir;
+        let has_bytes = block_of(ir, op.out(ir)).is_some_and(|block| block.element_bytes(ir) == 1);
+        match op.nan_flag(ir) {
+            // To TMA, 8-bit floats are integers and have no NaN. Triton's launcher fails to encode such a map.
+            Some(flag) if has_bytes => self.f.emit_if(self.scalar(flag), Inst::Trap),
+            Some(flag) => {
+                let value = self.f.word(1);
+                self.lead(Some(flag), Bulk::Replace { map, field: TensorMapField::Fill, dim: None, value });
+            }
+            None => {}
+        }
+        if let Some(flag) = op.tf32_flag(ir) {
+            let value = self.f.word(TF32_ELEMENTS);
+            self.lead(Some(flag), Bulk::Replace { map, field: TensorMapField::ElementType, dim: None, value });
+        }
     }
 
     /// The type of a descriptor's blocks, and the boxes in which they are moved.

@@ -1,19 +1,15 @@
 //! A tensor descriptor that the host made becomes its parts, from which the kernel makes it again.
 //!
 //! The parts are those that Triton's launcher passes to a kernel with no tensor maps: the base, the sizes and the strides
-//! as `i64`, and whether the padding is NaN.
+//! as `i64`, whether the padding is NaN, and with [`Ir::TF32_DESCRIPTOR_FLAG`] whether loads round to tf32.
 
-use warploom_dialect::ops::{Assert, Call, Func, MakeDescriptor};
+use warploom_dialect::ops::{Call, Func, MakeDescriptor};
 use warploom_dialect::{Attr, AttrKind, Builder, Ir, NamedAttrs, Opcode, Position, Type, TypeKind, Value, Values};
 
 use crate::analysis::axis::DIVISIBILITY;
 use crate::tma::block_of;
 
-/// On an assertion: it ends the launch with no message. A call in the kernel would make `ptxas` serialise its `wgmma`s.
-pub const TRAPS: &str = "warploom.traps";
-
 const BASE_ALIGNMENT: u64 = 16;
-const NAN_PADDING: &str = "a tensor descriptor from the host must pad with zero; make it in the kernel to pad with NaN";
 
 /// Only the kernel's own parameters are replaced, and only if nothing calls it.
 pub fn run(ir: &mut Ir) {
@@ -30,7 +26,7 @@ pub fn run(ir: &mut Ir) {
     for (index, &param) in old.iter().enumerate() {
         let replacement = match block_of(ir, param) {
             Some(block) => {
-                let descriptor = from_parts(ir, kernel, param, block);
+                let descriptor = from_parts(ir, kernel, param, block, attrs.len());
                 attrs.push(aligned(ir));
                 attrs.resize(body.args(ir).len() - old.len(), none);
                 descriptor
@@ -52,24 +48,33 @@ pub fn run(ir: &mut Ir) {
     kernel.set_arg_attrs(ir, Some(attrs));
 }
 
-/// Appends the parameters that stand for `param`, and makes a descriptor of them.
-fn from_parts(ir: &mut Ir, kernel: Func, param: Value, block: Type) -> Value {
+/// Appends the parameters that stand for `param`, and makes a descriptor of them. The first will have `position`.
+fn from_parts(ir: &mut Ir, kernel: Func, param: Value, block: Type, position: usize) -> Value {
     let (body, location, rank) = (kernel.body_region(ir).entry(ir), param.location(ir), block.shape(ir).len());
     let element = block.element(ir).as_int(ir).map_or(block.element(ir), |bits| ir.int_type(bits));
     let pointer = ir.pointer_type(element);
     let base = ir.append_arg(body, pointer, location);
     let numbers: Vec<Value> = (0..2 * rank).map(|_| ir.append_arg(body, Type::I64, location)).collect();
-    let pads_with_nan = ir.append_arg(body, Type::I1, location);
+    let nan_param = (position + 1 + numbers.len()) as u32;
+    ir.append_arg(body, Type::I1, location);
+    let tf32_param = (ir.root().get(ir, Ir::TF32_DESCRIPTOR_FLAG) == Some(true)).then_some(nan_param + 1);
+    if tf32_param.is_some() {
+        ir.append_arg(body, Type::I1, location);
+    }
 
     let b = &mut Builder::new(ir, Position::Start(body), location);
-    let (yes, message) = (b.int(Type::I1, 1), b.ir.symbol(NAN_PADDING));
-    let pads_with_zero = b.binary(Opcode::XorI, pads_with_nan, yes);
-    let check = Assert::build(b, pads_with_zero, message);
-    b.ir.set_attr(*check, TRAPS, true);
     let shape: Values = numbers[..rank].iter().map(|&size| b.cast(Opcode::TruncI, size, Type::I32)).collect();
     // A descriptor's rows are contiguous.
     let strides: Values = numbers[rank..2 * rank - 1].iter().copied().chain([b.int(Type::I64, 1)]).collect();
-    MakeDescriptor::build(b, param.ty(b.ir), base, &shape, &strides).out(b.ir)
+    let descriptor = MakeDescriptor::build(b, param.ty(b.ir), base, &shape, &strides);
+    // Every descriptor is passed with the flags, but they mean something only for these elements.
+    if element.as_float(ir).is_some() {
+        descriptor.set_nan_param(ir, Some(nan_param));
+    }
+    if element == Type::F32 {
+        descriptor.set_tf32_param(ir, tf32_param);
+    }
+    descriptor.out(ir)
 }
 
 fn aligned(ir: &mut Ir) -> Attr {

@@ -9,4 +9,5 @@ pub mod products;
 pub mod shapes;
 pub mod tables;
 mod tensors;
+pub mod unswitch_padding;
 pub mod windows;

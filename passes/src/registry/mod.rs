@@ -40,6 +40,9 @@ passes! {
             legalize::windows::run(ir, legalize::windows::Kind::Descriptor, &kept)
         };
 
+    /// Copies loops with dots for the launches whose descriptors pad with zero and do not round
+    UnswitchPadding = "warploom-unswitch-padding", Any, |ir, _| legalize::unswitch_padding::run(ir);
+
     /// Turns divisions that round up or down into ones that truncate
     ExpandDivisions = "warploom-expand-divisions", Any, |ir, _| legalize::divisions::run(ir);
 

@@ -7,7 +7,6 @@ use super::plan::{Feed, Obstacle, Tile};
 use crate::analysis::buffers::Footprint;
 use crate::analysis::roots;
 use crate::dce;
-use crate::legalize::descriptor_params::TRAPS;
 use crate::pipeline_loops::writes::{Conflict, Writes, is_ordering_update};
 
 pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
@@ -60,8 +59,7 @@ fn sees_the_launch(assembly: &str) -> bool {
 }
 
 fn fixes_an_order(ir: &Ir, op: Op) -> bool {
-    // One that traps checks a parameter, not an access.
-    let is_harmless = matches!(op.opcode(ir), Opcode::AtomicRmw | Opcode::Assume) || op.get(ir, TRAPS) == Some(true);
+    let is_harmless = matches!(op.opcode(ir), Opcode::AtomicRmw | Opcode::Assume);
     op.own_effects(ir).contains(Traits::OBSERVABLE) && !is_harmless
 }
 

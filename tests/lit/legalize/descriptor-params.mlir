@@ -4,8 +4,7 @@
 
 // The parts stand where the descriptor stood, and other parameters keep their hints.
 // CHECK: @copy(%arg0: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %arg1: i64, %arg2: i64, %arg3: i64, %arg4: i64, %arg5: i1, %arg6: i32 {tt.divisibility = 8 : i32}, %arg7: !tt.ptr<f16>
-// CHECK: tt.assert
-// CHECK: tt.make_tensor_descriptor %arg0,
+// CHECK: tt.make_tensor_descriptor %arg0, {{.*}} {warploom.nan_param = 5 : i32}
 
 // Nothing is known of the length of the rows that are stored, so threads stand by to do the store.
 // HOPPER: cp.async.bulk.tensor.2d.shared::cluster.global

@@ -1,8 +1,8 @@
 // RUN: warploom compile %s --target sm_90 | FileCheck %s
 
-// The check of a descriptor's padding is no reason to do without a producer.
+// That the launch chooses a descriptor's padding is no reason to do without a producer.
 // CHECK: .reqntid 160
-// CHECK: trap
+// CHECK: tensormap.replace.tile.fill_mode{{.*}}, 1;
 tt.func public @square(%from: !tt.tensordesc<tensor<64x64xf16>>, %depth: i32, %to: !tt.ptr<f32>) {
   %zero = arith.constant 0 : i32
   %step = arith.constant 64 : i32

@@ -112,7 +112,16 @@ pub fn advance(ir: &Ir, op: Advance) -> Rule {
 }
 
 pub fn make_descriptor(ir: &Ir, op: MakeDescriptor) -> Rule {
-    check_extent(ir, op.base(ir), op.shape(ir), op.strides(ir), known_block(ir, op.out(ir)))
+    let block = known_block(ir, op.out(ir));
+    let is_in_the_kernel = || ir.kernel().is_ok_and(|kernel| op.ancestors(ir).any(|outer| outer == *kernel));
+    for (position, flag) in [(op.nan_param(ir), op.nan_flag(ir)), (op.tf32_param(ir), op.tf32_flag(ir))] {
+        let Some(position) = position else { continue };
+        let is_flag = flag.is_some_and(|flag| flag.ty(ir) == Type::I1) && is_in_the_kernel();
+        ensure!(is_flag, "names parameter {position} as a flag, which must be an `i1` of the public function");
+    }
+    ensure!(op.nan_param(ir).is_none() || block.element.as_float(ir).is_some(), "can pad only floats with NaN");
+    ensure!(op.tf32_param(ir).is_none() || block.element == Type::F32, "can round only `f32` to tf32");
+    check_extent(ir, op.base(ir), op.shape(ir), op.strides(ir), block)
 }
 
 /// The tensor may leave out dimensions of size 1.

@@ -12,6 +12,7 @@ use crate::sim::program::Action;
 use crate::sim::syntax::Operand;
 use crate::sim::types::{B16, B32, B64, Space, Type, from_bytes};
 use crate::sim::{Result, ensure, fault};
+use crate::tf32::round_to_tf32;
 
 const COMPLETES_ON_MBARRIER: &str = "mbarrier::complete_tx::bytes";
 
@@ -139,6 +140,7 @@ fn decode_load(d: &mut Decoder, dimensions: Option<Dimensions>, target: Space, s
             let (home, start) = cx.shared_place(target, cx.addresses(address)?[lane], 0, region.shared_alignment())?;
             let named = cx.mbarrier_at(mbarrier.space, cx.addresses(mbarrier)?[lane])?;
             let Plan { pieces, map, .. } = region.plan(cx, lane, start, size)?;
+            let rounds_to_tf32 = map.as_ref().is_some_and(TensorMap::rounds_to_tf32);
             let fill = map.map_or(Ok([0; CHUNK]), |map| map.fill())?;
             let blocks =
                 receivers.map_or(Ok(1 << home), |mask| cx.certain(mask, "a multicast").map(|row| row[lane]))?;
@@ -149,7 +151,7 @@ fn decode_load(d: &mut Decoder, dimensions: Option<Dimensions>, target: Space, s
                 ensure!(near, Undefined, "the mbarrier is not in the block that receives the copy");
                 let delivery = Delivery { lane, block, mbarrier: MbarrierId { block: signalled, ..named } };
                 match source {
-                    Space::Global => load(cx, delivery, pieces.clone(), fill)?,
+                    Space::Global => load(cx, delivery, pieces.clone(), fill, rounds_to_tf32)?,
                     _ => forward(cx, delivery, pieces.clone())?,
                 }
             }
@@ -207,11 +209,22 @@ fn in_flight(cx: &Context, kind: Kind, lane: usize) -> Access {
     }
 }
 
-fn load(cx: &mut Context, delivery: Delivery, pieces: Vec<Piece>, fill: [u8; CHUNK]) -> Result<()> {
+fn load(
+    cx: &mut Context,
+    delivery: Delivery,
+    pieces: Vec<Piece>,
+    fill: [u8; CHUNK],
+    rounds_to_tf32: bool,
+) -> Result<()> {
     delivery.issue(cx, pieces, move |cx, piece, _| {
         let mut bytes = fill;
         if piece.valid > 0 {
             bytes[..piece.valid].copy_from_slice(cx.device.global.read(piece.global, piece.valid)?);
+        }
+        if rounds_to_tf32 {
+            for element in bytes.as_chunks_mut().0 {
+                *element = round_to_tf32(u32::from_le_bytes(*element)).to_le_bytes();
+            }
         }
         Ok(bytes)
     })

@@ -15,6 +15,8 @@ use crate::sim::{Result, ensure, fault};
 pub const MAP_BYTES: usize = 128;
 const MAX_RANK: usize = 5;
 const MAX_BOX_BYTES: usize = 256 << 10;
+/// The element type with which loads round `f32` to tf32.
+const TF32_ELEMENTS: u64 = 11;
 
 #[derive(Clone, Copy)]
 struct Field {
@@ -165,7 +167,7 @@ impl TensorMap {
             4 => Type::Unsigned(64),
             5 => Type::Signed(64),
             6 => Type::Float(float::F16),
-            7 | 8 => Type::Float(float::F32),
+            7 | 8 | TF32_ELEMENTS => Type::Float(float::F32),
             9 => Type::Float(float::F64),
             10 => Type::Float(float::BF16),
             13 => Type::Bits(4),
@@ -181,6 +183,10 @@ impl TensorMap {
         let (ty, _) = self.element()?;
         let element = ty.format().filter(|_| self.get(FILL, 0) != 0).map_or(0, float::Format::nan).to_le_bytes();
         Ok(std::array::from_fn(|index| element[index % ty.bytes()]))
+    }
+
+    pub fn rounds_to_tf32(&self) -> bool {
+        self.get(ELEMENT, 0) == TF32_ELEMENTS
     }
 
     fn validate(&self, rank: usize) -> Result<()> {

@@ -21,7 +21,7 @@ pub(super) fn unsupported(ir: &Ir, op: Op) -> Diagnostic {
 }
 
 /// Replaces `op`, whose first operand is `window` onto blocks of type `block`.
-pub(super) fn replace(ir: &mut Ir, op: Op, mut window: Window, block: Type) -> Result<(), Diagnostic> {
+pub(super) fn replace(ir: &mut Ir, op: Op, mut window: Window, block: Type, may_round: bool) -> Result<(), Diagnostic> {
     use Opcode::*;
     let (opcode, operands) = (op.opcode(ir), Values::from(op.operands(ir)));
     let b = &mut Builder::before(ir, op);
@@ -63,8 +63,34 @@ pub(super) fn replace(ir: &mut Ir, op: Op, mut window: Window, block: Type) -> R
             ir.set_attr(new, &name, attr);
         }
     }
-    ir.replace_op(op, &Values::from(&new.results(ir)[..op.results(ir).len()]));
+    let mut results = Values::from(&new.results(ir)[..op.results(ir).len()]);
+    let rounds = window.rounds_to_tf32();
+    if let [loaded] = &mut results[..]
+        && may_round
+        && loaded.element(ir) == Type::F32
+        && rounds.constant_bits(ir) != Some(0)
+    {
+        let b = &mut Builder::before(ir, op);
+        let rounded = round_to_tf32(b, *loaded);
+        *loaded = b.select(rounds, rounded, *loaded);
+    }
+    ir.replace_op(op, &results);
     Ok(())
+}
+
+/// Rounds as TMA does: to the nearest, and to the even one in a tie. A NaN stays, since it might round to an infinity.
+fn round_to_tf32(b: &mut Builder<'_>, floats: Value) -> Value {
+    const DROPPED_BITS: i64 = 13;
+    let bits = b.cast(Opcode::Bitcast, floats, Type::I32);
+    let kept = with_constant(b, Opcode::ShrUI, bits, DROPPED_BITS);
+    let is_odd = with_constant(b, Opcode::AndI, kept, 1);
+    let bias = with_constant(b, Opcode::AddI, is_odd, (1 << (DROPPED_BITS - 1)) - 1);
+    let biased = b.binary(Opcode::AddI, bits, bias);
+    let rounded = with_constant(b, Opcode::AndI, biased, -1 << DROPPED_BITS);
+    let rounded = b.cast(Opcode::Bitcast, rounded, Type::F32);
+    let flags = floats.ty(b.ir).with_element(b.ir, Type::I1);
+    let is_nan = ops::CmpF::build(b, flags, floats, floats, ops::FloatPredicate::Uno).out(b.ir);
+    b.select(is_nan, floats, rounded)
 }
 
 fn load(b: &mut Builder<'_>, op: Op, window: &Window, ptr: Value, mask: Option<Value>) -> Load {

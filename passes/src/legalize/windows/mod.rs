@@ -48,33 +48,34 @@ pub fn run(ir: &mut Ir, kind: Kind, kept: &[Value]) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let axes = (kind == Kind::Descriptor).then(|| AxisAnalysis::new(ir));
-    let mut pass = Windows { kind, axes, parts: FxHashMap::default() };
+    let may_round = ops.iter().filter_map(|op| op.view::<MakeDescriptor>(ir)).any(|op| op.tf32_param(ir).is_some());
+    let mut pass = Windows { kind, axes, may_round, parts: FxHashMap::default() };
     ops.into_iter().try_for_each(|op| pass.replace(ir, op))?;
     dce::run(ir);
     Ok(())
 }
 
-/// The scalars of a window: the base, what a load gives outside the array, then for each dimension in turn the
-/// array's sizes, its strides in elements, and the window's offsets, all as `i64`.
+/// The scalars of a window: the base, what a load gives outside the array, whether it rounds to tf32, then for each
+/// dimension in turn the array's sizes, its strides in elements, and the window's offsets, all as `i64`.
 #[derive(Clone)]
 struct Window {
     parts: Vec<Value>,
 }
 
 impl Window {
-    const FIXED: usize = 2;
+    const FIXED: usize = 3;
 
     fn part_types(ir: &mut Ir, block: Type) -> Vec<Type> {
         let element = block.element(ir);
         let signless = element.as_int(ir).map_or(element, |bits| ir.int_type(bits));
-        let mut types = vec![ir.pointer_type(signless), signless];
+        let mut types = vec![ir.pointer_type(signless), signless, Type::I1];
         types.resize(Self::FIXED + 3 * block.shape(ir).len(), Type::I64);
         types
     }
 
     fn new(b: &mut Builder<'_>, base: Value, padding: Padding, per_dimension: [&[Value]; 3]) -> Self {
         let element = base.ty(b.ir).pointee(b.ir).expect("a verified base is a pointer");
-        let mut parts = vec![base, fill(b, element, padding)];
+        let mut parts = vec![base, fill(b, element, padding), b.int(Type::I1, 0)];
         parts.extend(per_dimension.into_iter().flatten().map(|&number| widened(b, number)));
         Self { parts }
     }
@@ -85,6 +86,20 @@ impl Window {
 
     fn fill(&self) -> Value {
         self.parts[1]
+    }
+
+    fn rounds_to_tf32(&self) -> Value {
+        self.parts[2]
+    }
+
+    /// The same window, padding and rounding as the launch of a descriptor from the host says.
+    fn with_launch_flags(mut self, b: &mut Builder<'_>, op: MakeDescriptor) -> Self {
+        if let Some(pads_with_nan) = op.nan_flag(b.ir) {
+            let nan = fill(b, self.fill().ty(b.ir), Padding::Nan);
+            self.parts[1] = b.select(pads_with_nan, nan, self.fill());
+        }
+        self.parts[2] = op.tf32_flag(b.ir).unwrap_or(self.rounds_to_tf32());
+        self
     }
 
     fn rank(&self) -> usize {
@@ -118,6 +133,8 @@ fn widened(b: &mut Builder<'_>, number: Value) -> Value {
 struct Windows {
     kind: Kind,
     axes: Option<AxisAnalysis>,
+    /// Whether any descriptor can be asked to round to tf32.
+    may_round: bool,
     parts: FxHashMap<Value, Window>,
 }
 
@@ -152,7 +169,7 @@ impl Windows {
             _ => {
                 let window = operands.first().and_then(|first| self.parts.get(first).zip(self.kind.block(ir, *first)));
                 let (window, block) = window.ok_or_else(|| access::unsupported(ir, op))?;
-                return access::replace(ir, op, window.clone(), block);
+                return access::replace(ir, op, window.clone(), block, self.may_round);
             }
         };
         self.parts.insert(op.result(ir), window);
@@ -193,6 +210,7 @@ impl Windows {
             *stride = self.promise(b, Opcode::AddI, *stride, DESCRIPTOR_ALIGNMENT / element_bytes);
         }
         Window::new(b, base, op.padding(b.ir), [&shape, &strides, &Values::from_elem(zero, shape.len())])
+            .with_launch_flags(b, op)
     }
 
     /// `value`, known to be a multiple of `divisor`. Where that takes a hint, it stands on an addition of zero.
