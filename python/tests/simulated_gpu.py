@@ -3,6 +3,7 @@
 Triton's own launcher prepares each launch. Only the native call at its end is replaced.
 """
 
+import copy
 import ctypes
 import json
 import os
@@ -36,6 +37,13 @@ class Array:
         self.values[...] = values
         self.dtype, self.shape = values.dtype, values.shape
 
+    def __getitem__(self, index):
+        """A view of the same memory."""
+        view = copy.copy(self)
+        view.values = self.values[index]
+        view.shape = view.values.shape
+        return view
+
     def data_ptr(self):
         return self.values.ctypes.data
 
@@ -43,13 +51,32 @@ class Array:
         return [stride // self.values.itemsize for stride in self.values.strides]
 
 
-def memory_of(tensor):
-    """The bytes from the tensor's first element to the end of its allocation."""
+def end_of(tensor):
+    """The address after the last byte that a kernel may reach through the tensor."""
     if isinstance(tensor, Array):
-        return tensor.values.reshape(-1).view(np.uint8)
+        return np.lib.array_utils.byte_bounds(tensor.values)[1]
     storage = tensor.untyped_storage()
-    size = storage.data_ptr() + storage.nbytes() - tensor.data_ptr()
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(tensor.data_ptr()), np.uint8)
+    return storage.data_ptr() + storage.nbytes()
+
+
+def find_buffers(args):
+    """Merges the tensors that overlap. Gives the memory of each buffer, and the `--alias` of each other tensor.
+
+    A buffer belongs to the argument that starts first in it.
+    """
+    starts = {index: arg.data_ptr() for index, arg in enumerate(args) if hasattr(arg, "data_ptr")}
+    ends, aliases, owner = {}, [], None
+    for index in sorted(starts, key=starts.get):
+        if owner is not None and starts[index] < ends[owner]:
+            aliases.append(f"--alias={index}={owner}+{starts[index] - starts[owner]}")
+        else:
+            owner = index
+        ends[owner] = max(ends.get(owner, starts[owner]), end_of(args[index]))
+    return {index: memory_between(starts[index], end) for index, end in ends.items()}, aliases
+
+
+def memory_between(start, end):
+    return np.frombuffer((ctypes.c_uint8 * (end - start)).from_address(start), np.uint8)
 
 
 def leaves(values):
@@ -73,11 +100,12 @@ def read_tensors(path):
     return {index: np.frombuffer(data[start + begin:start + end], np.uint8) for index, (begin, end) in places.items()}
 
 
-def encode(value, bits):
+def encode(value, bits, memory):
+    """A tensor with no memory of its own is an alias, and gives only its type."""
     if hasattr(value, "data_ptr"):
-        memory = memory_of(value)
         dtype, size = DTYPES[str(value.dtype).removeprefix("torch.")], value.dtype.itemsize
-        return dtype, [memory.size // size], memory.tobytes()
+        data = bytes(size) if memory is None else memory.tobytes() + bytes(-memory.size % size)
+        return dtype, [len(data) // size], data
     if isinstance(value, float):
         return f"F{bits}", [], struct.pack({16: "<e", 32: "<f", 64: "<d"}[bits], value)
     return f"U{bits}", [], (int(value) % 2**bits).to_bytes(bits // 8, "little")
@@ -192,24 +220,20 @@ class SimulatedGpu(nvidia.CudaDriver):
             assert self.allocations[scratch.data_ptr()] == (needed, stream)
         self.launches.append(SimpleNamespace(name=metadata["name"], pdl=pdl, scratch=needed, files=files))
         if all(grid):
-            tensors = [encode(*pair) for pair in zip(args, widths)]
+            buffers, aliases = find_buffers(args)
+            tensors = [encode(arg, bits, buffers.get(index)) for index, (arg, bits) in enumerate(zip(args, widths))]
             kernel, device = (files[".ttir"], "interp") if self.interprets else (files[".ptx"], "sim")
-            self.write_back(args, tensors, self.run_tool(kernel, device, grid, tensors))
+            results = self.run_tool(kernel, device, grid, tensors, aliases)
+            for index, memory in buffers.items():
+                memory[:] = results[index][:memory.size]
 
     @staticmethod
-    def run_tool(kernel, device, grid, tensors):
+    def run_tool(kernel, device, grid, tensors, aliases):
         with tempfile.TemporaryDirectory() as folder:
             before, after = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
             write_tensors(before, tensors)
             done = subprocess.run([TOOL, "run", kernel, "--device", device, "--grid", ",".join(map(str, grid)),
-                                   "--args", before, "--out", after], capture_output=True, text=True)
+                                   "--args", before, "--out", after, *aliases], capture_output=True, text=True)
             if done.returncode:
                 raise RuntimeError(done.stderr)
             return read_tensors(after)
-
-    @staticmethod
-    def write_back(args, tensors, results):
-        # Arguments may be views of one allocation, so only what changed is copied.
-        for index, after in results.items():
-            changed = after != np.frombuffer(tensors[index][2], np.uint8)
-            memory_of(args[index])[changed] = after[changed]

@@ -2,7 +2,7 @@
 
 import torch
 from torch._dynamo.device_interface import CudaInterface
-from torch._inductor import utils
+from torch._inductor import graph, utils
 from torch._inductor.runtime import triton_heuristics
 from torch._inductor.runtime.hints import DeviceProperties
 from torch._inductor.select_algorithm import AlgorithmSelectorCache, TritonTemplateCaller
@@ -19,6 +19,8 @@ def install(patch=setattr):
 
     patch(DeviceProperties, "create", lambda _device: HOPPER)
     patch(torch.utils._triton, "has_triton", lambda *_, **__: True)
+    # Inductor gives divisibility hints only for inputs on a GPU. Without them no access is wide, and races hide.
+    patch(graph, "should_assume_input_aligned", utils.tensor_is_aligned)
     patch(utils, "is_big_gpu", lambda *_: True)
     patch(triton_heuristics.CachingAutotuner, "bench", lambda *_, **__: 1.0)
     patch(AlgorithmSelectorCache, "benchmark_choices", classmethod(time_choices))

@@ -122,10 +122,9 @@ def test_autotuning_skips_what_does_not_fit(gpu):
         assert error.required > error.limit == 227 * 1024
 
 
-def launch_add_blocks(padding="zero"):
+def launch_add_blocks():
     values = np.arange(3 * 48 * 32, dtype=np.float32).reshape(3, 48, 32)
     left, right, out = (TensorDescriptor.from_tensor(Array(matrix), [16, 32]) for matrix in values)
-    right.padding = padding
     kernel = triton.jit(add_blocks)[3,](left, 2.0, right, out)
     assert np.array_equal(out.base.values, 2 * values[0] + values[1])
     return kernel
@@ -139,11 +138,68 @@ def test_descriptors_from_the_host_need_no_allocator(gpu, capability):
     assert bool(gpu.launches[0].scratch) == (capability == 90) and not gpu.allocations
 
 
-def test_nan_padding_is_refused_before_the_launch(gpu):
+def copy_block(source, out):
+    out.store([0, 0], source.load([0, 0]))
+
+
+def launch_copy_block(values, **settings):
+    source = TensorDescriptor.from_tensor(Array(values), [16, 32])
+    vars(source).update(settings)  # Triton's own check of them needs PyTorch's types
+    out = TensorDescriptor.from_tensor(Array(np.ones((16, 32), values.dtype)), [16, 32])
+    triton.jit(copy_block)[1,](source, out)
+    return out.base.values
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_a_descriptor_from_the_host_pads_as_each_launch_says(gpu, capability):
+    gpu.capability = capability
     warploom.triton.enable(strict=True)
-    with pytest.raises(ValueError, match="pads with NaN"):
-        launch_add_blocks(padding="nan")
+    values = np.arange(10 * 24, dtype=np.float16).reshape(10, 24)
+    for padding, fill in [("nan", np.nan), ("zero", 0)]:
+        wanted = np.pad(values, [(0, 6), (0, 8)], constant_values=fill)
+        assert np.array_equal(launch_copy_block(values, padding=padding), wanted, equal_nan=True)
+
+
+@pytest.mark.skipif(not hasattr(TensorDescriptor, "round_f32_to_tf32"), reason="this Triton cannot round to tf32")
+@pytest.mark.parametrize("capability", [80, 90])
+def test_a_descriptor_from_the_host_rounds_as_each_launch_says(gpu, capability):
+    gpu.capability = capability
+    warploom.triton.enable(strict=True)
+    # Between 1 and 2, f16 has the numbers of tf32. Every eighth of these is a tie.
+    values = 1 + np.arange(16 * 32, dtype=np.float32).reshape(16, 32) / 2**13
+    assert np.array_equal(launch_copy_block(values, round_f32_to_tf32=True), values.astype(np.float16))
+    assert np.array_equal(launch_copy_block(values), values)
+
+
+def test_nan_padding_of_fp8_fails_before_the_launch(gpu):
+    class Fp8:
+        itemsize, is_floating_point = 1, True
+
+        def __str__(self):
+            return "float8_e5m2"
+
+    warploom.triton.enable(strict=True)
+    codes = Array(np.zeros((16, 32), np.uint8))
+    codes.dtype = Fp8()
+    descriptor = TensorDescriptor.from_tensor(codes, [16, 32], padding="nan")
+    with pytest.raises(ValueError, match="cannot pad 8-bit floats with NaN"):
+        triton.jit(copy_block)[1,](descriptor, descriptor)
     assert not gpu.launches
+
+
+def write_then_read(first, second, out):
+    tl.store(first + 4, 7.0)
+    tl.debug_barrier()
+    tl.store(out, tl.load(second))
+
+
+@pytest.mark.parametrize("interprets", [False, True])
+def test_the_simulated_gpu_shares_memory_between_views(gpu, interprets):
+    gpu.interprets = interprets
+    warploom.triton.enable(strict=True)
+    x = Array(np.zeros(16, np.float32))
+    triton.jit(write_then_read)[1,](x[:8], x[4:12], x[11:])
+    assert x.values.tolist() == [7 * (at in (4, 11)) for at in range(16)]
 
 
 def test_options_reach_the_compiler(gpu):

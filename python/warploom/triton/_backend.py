@@ -7,11 +7,14 @@ the cache keys in Triton 3.6.
 import dataclasses
 import functools
 import hashlib
+import traceback
 from collections import defaultdict
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+import triton
 from triton.backends import backends
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.runtime.autotuner import Autotuner
@@ -19,7 +22,12 @@ from triton.runtime.jit import JITFunction
 
 from .. import _native
 from . import _launcher, _outcomes
-from ._stages import Compilation, Stage, bare_launcher
+from ._stages import Compilation, Stage
+
+for_cpp_wrapper = ContextVar("for_cpp_wrapper", default=False)
+"""Whether Inductor will launch the kernel from C++."""
+
+_AHEAD_OF_TIME_TOOL = str(Path(triton.__file__).parent / "tools" / "compile.py")
 
 
 @functools.cache
@@ -39,12 +47,27 @@ class Backend(CUDABackend):  # type: ignore[misc]
         # A strict compilation must not find a kernel that went to Triton earlier.
         return f"warploom-{_native.VERSION}-{_build_digest()}-{'strict' if cls.strict else 'lenient'}"
 
+    @functools.cached_property
+    def bare_launcher(self) -> str | None:
+        """The name of the kernel's launcher, if it is one that supplies neither scratch memory nor more warps.
+
+        Such a launcher also passes descriptors in another way than in parts.
+        """
+        if for_cpp_wrapper.get():
+            return "Inductor's C++ wrapper"
+        # The tool tells the compiler nothing, and cannot be wrapped: it may be the main program that called `enable`.
+        if any(frame.f_code.co_filename == _AHEAD_OF_TIME_TOOL for frame, _ in traceback.walk_stack(None)):
+            return "The C code of triton.tools.compile"
+        return None
+
     def hash(self) -> str:
-        return f"{super().hash()}-{self.cache_key()}{'-bare' if bare_launcher.get() else ''}"
+        has_hook = triton.knobs.runtime.add_stages_inspection_hook is not None
+        modes = [mode for mode, is_on in [("bare", self.bare_launcher), ("hook", has_hook)] if is_on]
+        return "-".join([super().hash(), self.cache_key(), *modes])
 
     def add_stages(self, stages: dict[str, Stage], options: Any, language: Any) -> None:
         super().add_stages(stages, options, language)
-        stages.update(Compilation(dict(stages), options, language, strict=self.strict).stages())
+        stages.update(Compilation(self, dict(stages), options, language).stages())
 
     def pack_metadata(self, metadata: Any) -> Any:
         # Of a back end's methods, only this one also sees the kernels that come from the cache.

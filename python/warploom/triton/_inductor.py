@@ -10,7 +10,6 @@ from types import ModuleType
 from typing import Any
 
 from . import _backend, _launcher, _outcomes
-from ._stages import bare_launcher
 
 _COMPILING_MODULE = "torch._inductor.async_compile"
 
@@ -73,11 +72,11 @@ def _mind_launchers() -> None:
 
     def precompile_config(autotuner: Any, *args: Any, **options: Any) -> Any:
         """A C++ wrapper, for which the cubin is stored, may allocate one block's scratch memory for the whole grid."""
-        before = bare_launcher.set(bool(autotuner.inductor_meta.get("store_cubin")))
+        before = _backend.for_cpp_wrapper.set(bool(autotuner.inductor_meta.get("store_cubin")))
         try:
             return inductors_precompile(autotuner, *args, **options)
         finally:
-            bare_launcher.reset(before)
+            _backend.for_cpp_wrapper.reset(before)
 
     def can_statically_launch(kernel: Any, *args: Any, **options: Any) -> Any:
         """The static launcher passes no scratch memory, or asks the user's allocator for it."""

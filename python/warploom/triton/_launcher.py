@@ -55,12 +55,15 @@ def _call_driver(function: str, *args: Any) -> None:
 
 
 class _Launcher(CudaLauncher):  # type: ignore[misc]
-    descriptors: list[tuple[int, ...]]
+    fp8_descriptors: list[tuple[int, ...]]
     """The path to each in the arguments, counted from their end: what comes before them differs between releases."""
 
     def __call__(self, x: int, y: int, z: int, stream: int | None, *args: Any) -> None:
-        for path in self.descriptors:
-            _check_descriptor(functools.reduce(lambda outer, index: outer[index], path, args))
+        for path in self.fp8_descriptors:
+            descriptor: Any = functools.reduce(lambda outer, index: outer[index], path, args)
+            # Triton's launcher fails on it too. Our kernel would trap, which ends the whole CUDA context.
+            if descriptor.padding == "nan":
+                raise ValueError("TMA cannot pad 8-bit floats with NaN; pad with zero, and mask with tl.where")
         # The user's allocator is not asked: it may be missing, or sized for the kernels that the user knows to need it.
         scratch = _Scratch(stream)
         users = _allocation._allocator.set(scratch.allocate)
@@ -71,22 +74,12 @@ class _Launcher(CudaLauncher):  # type: ignore[misc]
             scratch.free()
 
 
-def _check_descriptor(descriptor: Any) -> None:
-    if descriptor.padding == "nan":
-        problem = "pads with NaN; make it in the kernel with tl.make_tensor_descriptor"
-    elif getattr(descriptor, "round_f32_to_tf32", False):
-        problem = "rounds to tf32; leave round_f32_to_tf32 off"
-    else:
-        return
-    raise ValueError(f"Warploom cannot take a TensorDescriptor that {problem}, or call warploom.triton.disable()")
-
-
-def _descriptor_paths(types: Iterable[Any]) -> Iterator[tuple[int, ...]]:
+def _descriptor_paths(types: Iterable[Any], element: str = "") -> Iterator[tuple[int, ...]]:
     types = list(types)
     for index, kind in enumerate(types, -len(types)):
         if isinstance(kind, tuple):
-            yield from ((index, *path) for path in _descriptor_paths(kind))
-        elif kind.startswith("tensordesc"):
+            yield from ((index, *path) for path in _descriptor_paths(kind, element))
+        elif kind.startswith(f"tensordesc<{element}"):
             yield (index,)
 
 
@@ -106,6 +99,7 @@ def install() -> None:
         tritons_init(launcher, source, metadata)
         if type(launcher) is CudaLauncher and is_needed(source, metadata):
             launcher.__class__ = _Launcher
-            launcher.descriptors = list(_descriptor_paths(source.signature.values()))
+            has_tma = int(metadata.arch.removeprefix("sm")) >= 90
+            launcher.fp8_descriptors = list(_descriptor_paths(source.signature.values(), "fp8")) if has_tma else []
 
     CudaLauncher.__init__ = init

@@ -2,27 +2,28 @@
 
 import functools
 import re
-from collections.abc import Callable
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator
+from itertools import dropwhile
 from typing import Any
 
 from triton import knobs
+from triton._C.libtriton import ir
 from triton.backends.compiler import Language
+from triton.backends.nvidia import compiler as nvidia
 from triton.runtime.errors import OutOfResources, PTXASError
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .. import _native
 from .._errors import CompileError
+from . import _options
 
 Metadata = dict[str, Any]
 Stage = Callable[[Any, Metadata], Any]
 
-bare_launcher = ContextVar("bare_launcher", default=False)
-"""Whether the kernel is for a launcher that supplies no scratch memory, and passes descriptors in another way."""
-
+_OUR_STAGES = ["ttgir", "llir", "ptx", "cubin"]
 _SKIPPED = "// Warploom compiled this kernel from its TTIR straight to PTX.\n"
 _OVERFLOW = re.compile(r"needs (\d+) bytes of shared memory, but \w+ has (\d+)")
-_DESCRIPTOR_PARAMETER = re.compile(r"%[^\s:]+: !tt\.tensordesc<.*?(?=, %)")
+_VERSION = re.compile(r"^\.version (\d+)\.(\d+)", re.MULTILINE)
 
 
 class TooLarge(CompileError, OutOfResources):  # type: ignore[misc]
@@ -42,15 +43,15 @@ class TooLarge(CompileError, OutOfResources):  # type: ignore[misc]
 class Compilation:
     """Triton fixes the list of stages before it runs any, so each stage stays, and the first one decides for all."""
 
-    def __init__(self, tritons: dict[str, Stage], options: Any, language: Any, *, strict: bool) -> None:
+    def __init__(self, backend: Any, tritons: dict[str, Stage], options: Any, language: Any) -> None:
+        self.backend = backend
         self.tritons = tritons
         self.options = options
         self.language = language
-        self.strict = strict
         self.outputs: dict[str, str | bytes] = {}
 
     def stages(self) -> dict[str, Stage]:
-        return {name: functools.partial(self.run, name) for name in ("ttgir", "llir", "ptx", "cubin")}
+        return {name: functools.partial(self.run, name) for name in _OUR_STAGES if name in self.tritons}
 
     def run(self, stage: str, module: Any, metadata: Metadata) -> Any:
         if "warploom" not in metadata:
@@ -59,53 +60,59 @@ class Compilation:
 
     def decide(self, stage: str, module: Any, metadata: Metadata) -> None:
         try:
-            if reason := self.obstacle(stage):
+            if reason := next(self.obstacles(stage), None):
                 raise CompileError(reason)
             self.compile(module, metadata)
             metadata.update(warploom=_native.VERSION, warploom_refusal=None)
         except CompileError as refusal:
-            if not self.strict:
+            if not self.backend.strict:
                 metadata.update(warploom=_native.VERSION, warploom_refusal=str(refusal))
             elif sizes := _OVERFLOW.search(refusal.message):
                 raise TooLarge(str(refusal), refusal.message, refusal.line, *map(int, sizes.groups())) from None
             else:
                 raise
 
-    def obstacle(self, first_stage: str) -> str | None:
+    def obstacles(self, first_stage: str) -> Iterator[str]:
         """What was asked for that only Triton's own passes can give."""
-        overridden = knobs.compilation.override or not (self.options.ir_override or ".ttir").endswith(".ttir")
-        obstacles = {
-            "the kernel is written in Gluon": self.language != Language.TRITON,
-            "the source is not TTIR": first_stage != "ttgir",
-            "Triton's own IR may be overridden": overridden,
-            "instrumentation is on": self.options.instrumentation_mode,
-            "cluster launch control is on": getattr(self.options, "clc", False),
-        }
-        return next((reason for reason, holds in obstacles.items() if holds), None)
+        if self.language != Language.TRITON:
+            yield "the kernel is written in Gluon"
+        # What the user does before the first of our stages, in the last one or after it still runs.
+        names = list(dropwhile(lambda name: name not in _OUR_STAGES, self.tritons))[:len(_OUR_STAGES)]
+        if names != _OUR_STAGES:
+            yield f"the stages {', '.join(_OUR_STAGES)} have become {', '.join(names)}"
+        if first_stage != "ttgir":
+            yield "the source is not TTIR"
+        for name in _OUR_STAGES[:-1]:
+            if not (_is_tritons(self.tritons[name]) and _is_tritons(getattr(self.backend, f"make_{name}"))):
+                yield f"the stage {name} has been replaced, and Warploom would skip it"
+        yield from _options.obstacles(self.options)
 
     def compile(self, module: Any, metadata: Metadata) -> None:
         options = self.options
         target = _native.target_for_capability(int(options.arch.removeprefix("sm")))
         if target is None:
             raise CompileError(f"there is no target for {options.arch}; the oldest is sm_75")
-        ttir = str(module)
-        if bare_launcher.get() and "!tt.tensordesc" in ttir:
-            raise CompileError("Inductor's C++ wrapper cannot launch Warploom's kernels with tensor descriptors")
-        # More warps would lower the number of blocks that fit on an SM, which these two options count on.
-        keeps_warps = options.maxnreg is not None or options.launch_cooperative_grid
+        ttir = _text_with_settings(module, options)
+        if reason := _options.library_obstacle(options, ttir):
+            raise CompileError(reason)
+        if self.backend.bare_launcher and "!tt.tensordesc" in ttir:
+            raise CompileError(f"{self.backend.bare_launcher} cannot launch Warploom's kernels with tensor descriptors")
+        # More warps would lower the number of blocks that fit on an SM, which these options count on.
+        limits_registers = options.maxnreg is not None or "maxrregcount" in (options.ptx_options or "")
+        keeps_warps = limits_registers or options.launch_cooperative_grid
         kernel = _native.compile(
-            _with_launchers_parameters(ttir),
+            ttir,
             target,
             num_warps=options.num_warps,
             num_stages=max(options.num_stages, 1),
             num_ctas=options.num_ctas,
-            specialize=not (keeps_warps or bare_launcher.get()),
+            specialize=not (keeps_warps or self.backend.bare_launcher),
             dependent_launch=options.launch_pdl,
             file_name=f"{module.get_entry_func_name()}.ttir",
         )
-        ptx = kernel.ptx
-        if options.maxnreg is not None:
-            ptx = ptx.replace("\n.reqntid ", f"\n.maxnreg {options.maxnreg}\n.reqntid ", 1)
+        ptx = _with_directives(kernel.ptx, options)
+        if knobs.nvidia.dump_nvptx:
+            print(ptx)
         try:
             cubin = self.tritons["cubin"](ptx, metadata)
         except PTXASError as error:
@@ -127,12 +134,30 @@ class Compilation:
         )
 
 
-def _with_launchers_parameters(ttir: str) -> str:
-    """Later releases of Triton pass one more flag behind the parts of a descriptor. `_launcher` sees that it is off."""
-    if "round_f32_to_tf32" not in TensorDescriptor.__dataclass_fields__:
-        return ttir
+def _is_tritons(function: Any) -> bool:
+    """It goes by the code, since a wrapper may copy the name and the module of what it wraps."""
+    return hasattr(function, "__code__") and function.__code__.co_filename == nvidia.__file__
 
-    def with_flags(header: re.Match[str]) -> str:
-        return _DESCRIPTOR_PARAMETER.sub(lambda found: f"{found[0]}, %warploom.rounds.{found.start()}: i1", header[0])
 
-    return re.sub(r"tt\.func public .*", with_flags, ttir)
+def _text_with_settings(module: Any, options: Any) -> str:
+    """The TTIR, with what Warploom reads from the attributes of a module. Triton's own passes ignore those."""
+    settings = {
+        "warploom.keep_subnormals": not options.enable_reflect_ftz,
+        "warploom.tf32_descriptor_flag": "round_f32_to_tf32" in TensorDescriptor.__dataclass_fields__,
+    }
+    for name, is_on in settings.items():
+        if is_on:
+            module.set_attr(name, ir.builder(module.context).get_bool_attr(True))
+    return str(module)
+
+
+def _with_directives(ptx: str, options: Any) -> str:
+    """The PTX, with the register limit and the version that were asked for."""
+    if options.maxnreg is not None:
+        ptx = ptx.replace("\n.reqntid ", f"\n.maxnreg {options.maxnreg}\n.reqntid ", 1)
+    if options.ptx_version is not None and (declared := _VERSION.search(ptx)):
+        major, minor = divmod(options.ptx_version, 10)
+        if (major, minor) < (int(declared[1]), int(declared[2])):
+            raise CompileError(f"ptx_version is {options.ptx_version}, and Warploom's kernel needs `{declared[0]}`")
+        ptx = ptx.replace(declared[0], f".version {major}.{minor}", 1)
+    return ptx
