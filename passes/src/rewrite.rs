@@ -2,24 +2,49 @@
 //!
 //! A rule looks at one op without changing anything, and only then edits through the [`Rewriter`], which revisits the
 //! ops that the edit may have affected. The driver itself drops unused ops, and keeps one copy of each constant at
-//! the entry of its function.
+//! the entry of its function. Rules that undo each other end in an error, through a [`RewriteLimit`].
 
 use std::collections::VecDeque;
 
 use cranelift_entity::{EntityRef, EntitySet};
 use rustc_hash::FxHashMap;
 use warploom_dialect::ops::{Constant, Func};
-use warploom_dialect::{Attr, Block, Builder, Ir, Op, Opcode, Position, Traits, Type, Value, Values};
+use warploom_dialect::{Attr, Block, Builder, Diagnostic, Ir, Op, Opcode, Position, Traits, Type, Value, Values};
 
 use crate::analysis::axis::has_hints;
 
-/// Rules that undo each other are stopped after this many visits for each op and operand.
-const VISITS_PER_ITEM: usize = 64;
+/// How many more rewrites a pass may make. Every driver that repeats rewrites until none applies counts them here.
+pub struct RewriteLimit {
+    pass: &'static str,
+    allowed: usize,
+    made: usize,
+}
 
-/// Offers each op to `rule`, first in the order of the text, until no rule applies.
-pub fn run(ir: &mut Ir, mut rule: impl FnMut(&mut Rewriter<'_>, Op)) {
-    let ops = ir.root().descendants(ir);
-    let mut visits_left = VISITS_PER_ITEM * ops.iter().map(|op| 1 + op.operands(ir).len()).sum::<usize>();
+impl RewriteLimit {
+    /// For each op and operand of the input. Rules that converge make a few at most.
+    const PER_ITEM: usize = 64;
+
+    pub fn new(ir: &Ir, pass: &'static str) -> Self {
+        let mut items = 0;
+        ir.root().walk(ir, &mut |op| items += 1 + op.operands(ir).len());
+        Self { pass, allowed: Self::PER_ITEM * items, made: 0 }
+    }
+
+    /// Counts a rewrite of `op`, which may have erased it.
+    pub fn count(&mut self, ir: &Ir, op: Op) -> Result<(), Diagnostic> {
+        self.made += 1;
+        if self.made <= self.allowed {
+            return Ok(());
+        }
+        let (pass, name, allowed) = (self.pass, op.name(ir), self.allowed);
+        let message = format!("the pass `{pass}` does not converge: after {allowed} rewrites it still changes `{name}`");
+        Err(op.error(ir, message).note("this is a bug in Warploom"))
+    }
+}
+
+/// Offers each op to `rule`, first in the order of the text, until no rule applies. `pass` is named if that fails.
+pub fn run(ir: &mut Ir, pass: &'static str, mut rule: impl FnMut(&mut Rewriter<'_>, Op)) -> Result<(), Diagnostic> {
+    let (ops, mut limit) = (ir.root().descendants(ir), RewriteLimit::new(ir, pass));
     let mut rewriter =
         Rewriter { ir, queue: VecDeque::new(), queued: EntitySet::new(), constants: FxHashMap::default() };
     ops.into_iter().for_each(|op| rewriter.revisit(op));
@@ -32,16 +57,19 @@ pub fn run(ir: &mut Ir, mut rule: impl FnMut(&mut Rewriter<'_>, Op)) {
             rewriter.erase(op);
             continue;
         }
-        debug_assert!(visits_left > 0, "the rewrites do not converge at `{}`", op.name(rewriter.ir));
-        let Some(left) = visits_left.checked_sub(1) else { return };
-        visits_left = left;
-        let first_new = rewriter.ir.op_capacity();
+        let (first_new, waiting) = (rewriter.ir.op_capacity(), rewriter.queue.len());
         match op.view(rewriter.ir) {
             Some(constant) => rewriter.pool(constant),
             None => rule(&mut rewriter, op),
         }
         (first_new..rewriter.ir.op_capacity()).for_each(|index| rewriter.revisit(Op::new(index)));
+        // Only visits that add work can keep the loop going. Those that find nothing to do are free, so that a value
+        // with many users does not use up the limit.
+        if rewriter.queue.len() > waiting {
+            limit.count(rewriter.ir, op)?;
+        }
     }
+    Ok(())
 }
 
 /// Ops with regions are left to [`crate::dce`], which need not search them again at each visit.
@@ -103,6 +131,11 @@ impl Rewriter<'_> {
         self.changed(op);
     }
 
+    pub fn set_type(&mut self, value: Value, ty: Type) {
+        self.ir.set_type(value, ty);
+        self.revisit_users(value);
+    }
+
     pub fn move_before(&mut self, op: Op, anchor: Op) {
         self.ir.move_op(op, Position::Before(anchor));
     }
@@ -111,6 +144,13 @@ impl Rewriter<'_> {
         self.revisit_users(old);
         self.revisit_producer(old);
         self.ir.replace_uses(old, new);
+    }
+
+    /// Has the users of `value` take what `adapt` builds from it, right after its definition.
+    pub fn adapt_uses(&mut self, value: Value, adapt: impl FnOnce(&mut Builder<'_>) -> Value) {
+        self.revisit_users(value);
+        let adapted = adapt(&mut Builder::after_value(self.ir, value));
+        self.ir.replace_uses_if(value, adapted, |ir, slot| Some(slot.op) != adapted.op(ir));
     }
 
     pub fn replace(&mut self, op: Op, values: &[Value]) {
@@ -137,7 +177,8 @@ impl Rewriter<'_> {
         (0..op.results(self.ir).len()).for_each(|index| self.revisit_users(op.results(self.ir)[index]));
     }
 
-    fn revisit(&mut self, op: Op) {
+    /// Offers `op` to the rules again.
+    pub fn revisit(&mut self, op: Op) {
         if !self.queued.contains(op) {
             self.queued.insert(op);
             self.queue.push_back(op);
@@ -179,6 +220,45 @@ impl Rewriter<'_> {
                 }
                 self.constants.insert(key, op);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SUM: &str = "tt.func @sum(%a: i32, %b: i32) -> i32 {
+        %sum = arith.addi %a, %b : i32
+        tt.return %sum : i32
+    }";
+
+    fn failure_of(rule: impl Fn(&mut Rewriter<'_>, Op)) -> String {
+        let mut ir = warploom_dialect::parse(SUM, "sum.mlir").unwrap();
+        let on_sums = |rewriter: &mut Rewriter<'_>, op: Op| {
+            if op.opcode(rewriter.ir()) == Opcode::AddI {
+                rule(rewriter, op);
+            }
+        };
+        run(&mut ir, "cycle", on_sums).unwrap_err().render("sum.mlir", SUM).to_string()
+    }
+
+    #[test]
+    fn rules_that_never_stop_end_in_a_located_error() {
+        let commuting = failure_of(|rewriter, op| {
+            let [lhs, rhs] = [0, 1].map(|index| op.operand(rewriter.ir(), index));
+            rewriter.set_operand(op, 0, rhs);
+            rewriter.set_operand(op, 1, lhs);
+        });
+        let rebuilding = failure_of(|rewriter, op| {
+            let [lhs, rhs] = [0, 1].map(|index| op.operand(rewriter.ir(), index));
+            let copy = rewriter.before(op).binary(Opcode::AddI, lhs, rhs);
+            rewriter.replace(op, &[copy]);
+        });
+        for failure in [commuting, rebuilding] {
+            assert!(failure.contains("sum.mlir:2:"), "{failure}");
+            assert!(failure.contains("the pass `cycle` does not converge"), "{failure}");
+            assert!(failure.contains("still changes `arith.addi`"), "{failure}");
         }
     }
 }

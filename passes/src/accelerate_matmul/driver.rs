@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use warploom_dialect::{Attr, Block, Diagnostic, Ir, Op, Opcode, Position, Traits, Type, Value};
 
 use super::fold::{Folded, fold};
+use crate::rewrite::RewriteLimit;
 
 pub trait Rules {
     /// Builds a replacement for the result of `op`, or leaves the IR as it is.
@@ -21,11 +22,15 @@ pub trait Rules {
 
 /// Rewrites, folds and erases dead ops until a round changes nothing.
 pub fn run(ir: &mut Ir, rules: &mut impl Rules) -> Result<(), Diagnostic> {
+    let mut limit = RewriteLimit::new(ir, "tritongpu-accelerate-matmul");
     loop {
         let mut worklist = Worklist::of_module(ir);
         let mut changed = false;
         while let Some(op) = worklist.pop(ir) {
-            changed |= worklist.visit(ir, op, rules)?;
+            if worklist.visit(ir, op, rules)? {
+                limit.count(ir, op)?;
+                changed = true;
+            }
         }
         if !changed {
             return Ok(());

@@ -9,15 +9,30 @@ pub(crate) mod fold;
 mod memory;
 mod shape;
 
-use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
+use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Traits, Value};
 
 use crate::analysis::axis::has_hints;
 use crate::dce;
 use crate::rewrite::{self, Rewriter};
 
-pub fn run(ir: &mut Ir) {
-    rewrite::run(ir, simplify);
+pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
+    run_with(ir, "canonicalize", |_, _| {})
+}
+
+/// Simplifies as a part of `pass`, whose own `rule` gets each op that is still there after the common ones.
+pub(crate) fn run_with(
+    ir: &mut Ir,
+    pass: &'static str,
+    rule: impl Fn(&mut Rewriter<'_>, Op),
+) -> Result<(), Diagnostic> {
+    rewrite::run(ir, pass, |rewriter, op| {
+        simplify(rewriter, op);
+        if !op.is_erased(rewriter.ir()) {
+            rule(rewriter, op);
+        }
+    })?;
     dce::run(ir);
+    Ok(())
 }
 
 /// What an op with one result can become.

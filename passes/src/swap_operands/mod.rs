@@ -4,12 +4,13 @@
 //! Transposing a tensor moves no data, since it only renames the layout. The transpositions are still cancelled and
 //! moved out of loops, so that later passes see accumulators go straight from one dot to the next.
 
+mod carried;
 mod policy;
 
 use std::cell::LazyCell;
 
 use warploom_dialect::ops::{DescriptorLoad, Dot, DotScaled, For, InputPrecision, Load, ScaledFormat, Trans};
-use warploom_dialect::{Builder, Ir, NewOp, Op, Opcode, Type, Value};
+use warploom_dialect::{Builder, Diagnostic, Ir, NewOp, Op, Opcode, Type, Value};
 
 use crate::accelerate_matmul::transpose::{transpose_matrices, transposed_scaled_dot};
 use crate::analysis::axis::AxisAnalysis;
@@ -21,17 +22,18 @@ use policy::Product;
 /// `wgmma` adds at least this many fp8 products in less than f32.
 const IMPRECISE_PRODUCTS: u32 = 32;
 
-pub fn run(ir: &mut Ir, num_warps: u32, num_stages: u32) {
+const PASS: &str = "warploom-swap-operands";
+
+pub fn run(ir: &mut Ir, num_warps: u32, num_stages: u32) -> Result<(), Diagnostic> {
     let swapped = chosen(ir, num_warps);
     if swapped.is_empty() {
-        return;
+        return Ok(());
     }
     keep_ring_sizes(ir, &swapped, num_stages);
     swapped.into_iter().for_each(|dot| swap(ir, dot));
-    canonicalize::run(ir);
-    while carry_transposed(ir) {
-        canonicalize::run(ir);
-    }
+    // A loop is visited before its body, so the transpositions between its dots are cancelled first.
+    canonicalize::run_with(ir, PASS, |_, _| {})?;
+    canonicalize::run_with(ir, PASS, carried::hoist_transpositions)
 }
 
 /// A ring for `wgmma` has one slot more than one for `mma.sync`, which a dot with few rows would have been. Such a dot
@@ -127,30 +129,4 @@ fn swap(ir: &mut Ir, dot: Op) {
         }
     };
     ir.replace_op(dot, &[result]);
-}
-
-/// A loop that transposes a carried tensor, and transposes it back, carries the transposition. Says whether one did.
-fn carry_transposed(ir: &mut Ir) -> bool {
-    let mut changed = false;
-    for for_op in ir.root().find_all::<For>(ir) {
-        for index in 0..for_op.outs(ir).len() {
-            let Some(trans) = for_op.yielded(ir)[index].producer::<Trans>(ir) else { continue };
-            let (carried, next) = (for_op.carried(ir)[index], trans.src(ir));
-            let is_swap = |trans: Trans| trans.order(ir)[..] == [1, 0];
-            if !is_swap(trans) || carried.only_use(ir).and_then(|slot| slot.op.view(ir)).is_none_or(|it| !is_swap(it)) {
-                continue;
-            }
-            let init = for_op.inits(ir)[index];
-            let init = transpose_matrices(&mut Builder::before(ir, *for_op), init);
-            ir.set_operand(*for_op, For::FIRST_INIT + index, init);
-            for_op.set_yielded(ir, carried, next);
-            for value in [carried, for_op.outs(ir)[index]] {
-                ir.set_type(value, next.ty(ir));
-                let restored = transpose_matrices(&mut Builder::after_value(ir, value), value);
-                ir.replace_uses_if(value, restored, |ir, slot| Some(slot.op) != restored.op(ir));
-            }
-            changed = true;
-        }
-    }
-    changed
 }

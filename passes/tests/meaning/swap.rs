@@ -33,7 +33,7 @@ fn check(body: &str) {
     let after = transformed(&before, &[Pass::SwapOperands { num_warps: 4, num_stages: 3 }]);
     assert!(text(&after).contains("tensor<64x16xf16> * tensor<16x16xf16>"));
     let mut rng = fastrand::Rng::with_seed(1);
-    for trips in [0, 2] {
+    for trips in [0, 4] {
         assert_same(&before, &after, &[(0..1024).map(|_| rng.u8(..)).collect()], &[trips]);
     }
 }
@@ -54,4 +54,26 @@ fn accumulators_pass_through_loops() {
 fn accumulators_with_other_uses_keep_their_values() {
     check("%sum = tt.dot %x, %w, %acc : TYPES\n%next = arith.maxnumf %sum, %acc : SUMS");
     check("%less = arith.subf %acc, %init : SUMS\n%next = tt.dot %x, %w, %less : TYPES");
+}
+
+#[test]
+fn loops_that_turn_their_tiles_end_and_keep_their_values() {
+    let turn = |to: &str, from: &str| format!("%{to} = tt.trans %{from} {{order = array<i32: 1, 0>}} : TILE -> TILE\n");
+    let bodies = [
+        turn("p", "u") + "scf.yield %p, %v",
+        turn("p", "u") + &turn("q", "v") + "scf.yield %q, %p",
+        turn("p", "u") + &turn("q", "v") + "scf.yield %p, %p",
+        turn("p", "u") + "%sum = arith.addf %p, %v : TILE\n" + &turn("q", "sum") + "scf.yield %q, %p",
+    ];
+    for body in bodies {
+        let text = format!(
+            "%other = arith.negf %x : TILE
+            %turned:2 = scf.for %j = %c0 to %i step %c1 iter_args(%u = %x, %v = %other) -> (TILE, TILE) : i32 {{
+                {body} : TILE, TILE
+            }}
+            %half = tt.dot %turned#0, %w, %acc : TYPES
+            %next = tt.dot %turned#1, %w, %half : TYPES"
+        );
+        check(&text.replace("TILE", "tensor<16x16xf16>"));
+    }
 }
