@@ -1,6 +1,7 @@
 //! Single ops from IR to the simulator, held to the interpreter or to values worked out here.
 
 mod atomics;
+mod combining;
 mod conversions;
 mod debugging;
 mod decoding;

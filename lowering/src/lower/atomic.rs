@@ -144,7 +144,8 @@ impl Lowerer<'_> {
         let (bits, layout, is_load) = (self.bits(value), self.layout(value), update.op == AtomicOp::Load);
         let acquires = matches!(semantic, MemSemantic::Acquire | MemSemantic::AcqRel);
         let releases = matches!(semantic, MemSemantic::Release | MemSemantic::AcqRel);
-        let (is_used, is_scalar) = (!op.is_unused(self.ir), layout.space.rank() == 0);
+        let (is_used, is_in_region) = (!op.is_unused(self.ir), self.region_leader.is_some());
+        let is_scalar = layout.space.rank() == 0 && !is_in_region;
         let returns =
             is_used || acquires || matches!(update.op, AtomicOp::Exchange | AtomicOp::CompareAndSwap | AtomicOp::Load);
         let is_native = match ty {

@@ -33,7 +33,7 @@ impl Lowerer<'_> {
     /// True in one thread of each set in the whole cluster that holds the same elements.
     pub(super) fn is_first_in_cluster(&mut self, layout: &Layout) -> Reg {
         let thread = self.cluster_thread();
-        self.f.none_set(thread, layout.cluster_copy_bits().into())
+        self.region_leader.unwrap_or_else(|| self.f.none_set(thread, layout.cluster_copy_bits().into()))
     }
 
     /// The index step of each bit of the rank in a buffer.

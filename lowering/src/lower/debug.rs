@@ -61,19 +61,20 @@ impl Lowerer<'_> {
             f.call(SystemCall::FailAssertion, &args);
         });
         // The access that this guards may be another thread's, and its fault would hide the message.
-        if condition.ty(ir).is_tensor(ir) {
+        if condition.ty(ir).is_tensor(ir) && self.region_leader.is_none() {
             self.f.barrier();
         }
     }
 
     /// Emits code that the other threads branch around. It must have no barrier and no shuffle.
-    pub(super) fn only_where(&mut self, condition: Reg, body: impl FnOnce(&mut Self)) {
+    pub(super) fn only_where<T>(&mut self, condition: Reg, body: impl FnOnce(&mut Self) -> T) -> T {
         let end = self.f.label();
         self.f.emit_unless(condition, Inst::Branch(end));
         self.f.open_scope(ScopeKind::Other);
-        body(self);
+        let outcome = body(self);
         self.f.close_scope();
         self.f.emit(Inst::Label(end));
+        outcome
     }
 
     /// The conversion that prints the elements of `value`, and those as C passes them to it.

@@ -7,6 +7,7 @@ mod atomic;
 mod atomic_loop;
 mod cast;
 mod cluster;
+mod combine;
 mod control;
 mod convert_layout;
 mod debug;
@@ -71,6 +72,8 @@ pub struct Lowerer<'a> {
     columns: Option<tensor_memory::Columns>,
     /// The address of each lookup's table in shared memory.
     pair_tables: FxHashMap<Op, Reg>,
+    /// In a combining region with effects, where threads differ in their scalars: true in one of those that agree.
+    region_leader: Option<Reg>,
 }
 
 /// What lowering a kernel gives.
@@ -105,6 +108,7 @@ impl<'a> Lowerer<'a> {
             tensor_maps: Vec::new(),
             columns: None,
             pair_tables: FxHashMap::default(),
+            region_leader: None,
         }
     }
 

@@ -5,6 +5,7 @@ use warploom_dialect::ops::Reduce;
 use warploom_dialect::{Op, Value};
 use warploom_passes::analysis::buffers::reduction_across_warps;
 
+use super::combine::Combiner;
 use super::shape::rearranged;
 use super::{Lowerer, Result};
 use crate::ptx::{Reg, Regs, ShuffleMode};
@@ -32,6 +33,12 @@ pub(super) fn bits_of(mask: u32) -> impl Iterator<Item = u32> {
     (0..32).map(|bit| 1 << bit).filter(move |bit| mask & bit != 0)
 }
 
+/// The bits of a thread's number in its cluster that stand for the index bits of `mask`.
+pub(super) fn thread_bits(layout: &Layout, mask: u32) -> u64 {
+    let bases = layout.cluster_thread();
+    bases.iter().enumerate().filter(|&(_, basis)| basis & mask != 0).map(|(position, _)| 1 << position).sum()
+}
+
 impl Lowerer<'_> {
     pub(super) fn reduce(&mut self, op: Reduce) -> Result {
         let ir = self.ir;
@@ -39,15 +46,14 @@ impl Lowerer<'_> {
         let axis = partial.layout.space.mask(op.axis(ir) as usize);
         let (_, across_warps) = reduction_across_warps(&partial.layout, axis);
 
-        partial = self.fold_registers(*op, partial, axis)?;
+        let combiner = Combiner::of(ir, *op);
+        partial = self.fold_registers(combiner, partial, axis)?;
         for bit in bits_of(axis & partial.layout.mask(Level::Lane)) {
-            let theirs = self.swap_between_lanes(&partial, bit);
-            let combined = partial.items.iter().zip(&theirs).map(|(own, theirs)| self.combine(*op, own, theirs));
-            partial = Tuples { items: combined.collect::<Result<_>>()?, layout: partial.layout.collapsed(bit) };
+            partial = self.fold_lanes(combiner, partial, bit)?;
         }
         if across_warps != 0 {
             let gathered = self.gather_from_warps(*op, &partial, across_warps)?;
-            partial = self.fold_registers(*op, gathered, axis)?;
+            partial = self.fold_registers(combiner, gathered, axis)?;
         }
 
         let expanded = partial.layout.space.clone();
@@ -70,23 +76,46 @@ impl Lowerer<'_> {
         Tuples { items: items.collect(), layout }
     }
 
-    /// Runs the region of `op` on two tuples.
-    pub(super) fn combine(&mut self, op: Op, first: &[Reg], second: &[Reg]) -> Result<Regs> {
-        let body = op.regions(self.ir)[0].entry(self.ir);
-        body.args(self.ir).iter().zip(first.iter().chain(second)).for_each(|(&arg, &reg)| self.define(arg, [reg]));
-        Ok(self.block(body)?.iter().map(|&result| self.scalar(result)).collect())
-    }
-
     /// Combines what each thread holds along the index bits of `mask`, as a tree.
-    pub(super) fn fold_registers(&mut self, op: Op, mut tuples: Tuples, mask: u32) -> Result<Tuples> {
+    fn fold_registers(&mut self, combiner: Combiner, mut tuples: Tuples, mask: u32) -> Result<Tuples> {
+        let always = self.f.boolean(true);
         for bit in bits_of(mask & tuples.layout.mask(Level::Register)) {
             let layout = tuples.layout.collapsed(bit);
-            let pair = |register| layout.element(register);
-            let items =
-                (0..layout.registers()).map(pair).map(|at| self.combine(op, tuples.at(at), tuples.at(at | bit)));
-            tuples = Tuples { items: items.collect::<Result<_>>()?, layout };
+            let fold = |register| {
+                let at = layout.element(register);
+                self.combine(combiner, [tuples.at(at), tuples.at(at | bit)], &layout, always)
+            };
+            tuples = Tuples { items: (0..layout.registers()).map(fold).collect::<Result<_>>()?, layout };
         }
         Ok(tuples)
+    }
+
+    /// Combines the tuples of each two lanes that differ in the index bit `bit`. Both get the result.
+    fn fold_lanes(&mut self, combiner: Combiner, tuples: Tuples, bit: u32) -> Result<Tuples> {
+        let (layout, always) = (tuples.layout.collapsed(bit), self.f.boolean(true));
+        let theirs = self.swap_between_lanes(&tuples, bit);
+        // Each lane may put its own tuple first, unless an effect could tell the two orders apart.
+        let is_second = if combiner.has_effects { self.holds_bit(&tuples.layout, bit) } else { self.f.boolean(false) };
+        let [first, second] = self.in_order(is_second, &tuples.items, &theirs);
+        let items = first.iter().zip(&second).map(|pair| self.combine(combiner, pair.into(), &layout, always));
+        Ok(Tuples { items: items.collect::<Result<_>>()?, layout })
+    }
+
+    /// Whether the index bit `bit`, which tells threads apart in `layout`, is set in this thread's elements.
+    pub(super) fn holds_bit(&mut self, layout: &Layout, bit: u32) -> Reg {
+        let thread = self.cluster_thread();
+        self.f.any_set(thread, thread_bits(layout, bit))
+    }
+
+    /// A thread's `own` tuples and then `theirs`, or the other way round where `is_second` holds.
+    pub(super) fn in_order(&mut self, is_second: Reg, own: &[Regs], theirs: &[Regs]) -> [Vec<Regs>; 2] {
+        [self.select_all(is_second, theirs, own), self.select_all(is_second, own, theirs)]
+    }
+
+    pub(super) fn select_all(&mut self, condition: Reg, if_true: &[Regs], if_false: &[Regs]) -> Vec<Regs> {
+        let mut select =
+            |(a, b): (&Regs, &Regs)| a.iter().zip(b).map(|(&a, &b)| self.f.select(condition, a, b)).collect();
+        if_true.iter().zip(if_false).map(&mut select).collect()
     }
 
     /// The tuples of the lane that differs from this one in the index bit `bit`.

@@ -79,7 +79,7 @@ impl Lowerer<'_> {
                 [(number, &steps), (rank, &cut)].map(|(of, steps)| self.f.linear_map(of, &along(steps)));
             self.f.logic(BinaryOp::Or, within, part)
         });
-        let &[ptr, mask] = &self.combine(op, &coordinates, &[])?[..] else { unreachable!("the op was verified") };
+        let &[ptr, mask] = &self.run_region(op, &coordinates, &[])?[..] else { unreachable!("the op was verified") };
         let offset = self.f.linear_map(number, &steps.iter().map(|&step| buffer.byte_offset(step)).collect::<Bases>());
         let (shared, global) = (self.f.add(buffer.base, offset), self.f.address(ptr));
         let exists = match 1 << steps.len() < threads {

@@ -321,6 +321,13 @@ impl Function {
         self.scopes.push(Scope { kind, code: Vec::new(), placed: Vec::new() });
     }
 
+    /// Whether the innermost scope has an instruction that all threads of a warp or a block must reach.
+    pub fn scope_meets_other_threads(&self) -> bool {
+        use Inst::*;
+        let code = self.scopes.last().map_or(&[][..], |scope| &scope.code);
+        code.iter().any(|it| matches!(it.inst, Barrier(_) | ClusterArrive | Shuffle { .. } | Mma(_) | Wgmma(_)))
+    }
+
     pub fn close_scope(&mut self) {
         let mut scope = self.scopes.pop().expect("a scope is open");
         scope.placed.iter().for_each(|&reg| self.nodes[reg].depth = 0);
