@@ -37,7 +37,8 @@ impl RewriteLimit {
             return Ok(());
         }
         let (pass, name, allowed) = (self.pass, op.name(ir), self.allowed);
-        let message = format!("the pass `{pass}` does not converge: after {allowed} rewrites it still changes `{name}`");
+        let message =
+            format!("the pass `{pass}` does not converge: after {allowed} rewrites it still changes `{name}`");
         Err(op.error(ir, message).note("this is a bug in Warploom"))
     }
 }

@@ -5,6 +5,7 @@ mod combining;
 mod conversions;
 mod debugging;
 mod decoding;
+mod exactness;
 mod fma_dots;
 mod host_descriptors;
 mod inline_asm;

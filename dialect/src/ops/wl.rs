@@ -69,6 +69,11 @@ ops! {
     }
 }
 
+impl super::Dot {
+    /// Lets an fp8 dot of any shape use `wgmma`, which keeps fewer bits of a sum than f32 has.
+    pub const SHORT_SUMS_HINT: &str = "wl.short_sums";
+}
+
 impl Lookup {
     pub const MAX_ENTRIES: u32 = 16;
     /// The widths of the entries and of the indices.

@@ -196,6 +196,9 @@ impl<'k> Val<'k> {
             let dot = ops::Dot::build(b, acc.value.ty(b.ir), self.value, rhs.value, acc.value);
             dot.set_precision(b.ir, precision);
             dot.set_max_imprecise_acc(b.ir, imprecise_terms);
+            if imprecise_terms > 0 {
+                b.ir.set_attr(*dot, ops::Dot::SHORT_SUMS_HINT, ops::Flag(true));
+            }
             dot.result(b.ir)
         })
     }

@@ -15,6 +15,7 @@ mod provenance;
 mod register_mma;
 mod scale_staging;
 mod shared_operand;
+pub(crate) mod short_sums;
 mod tcgen05;
 mod tiling;
 pub(crate) mod transpose;

@@ -5,6 +5,7 @@ use warploom_dialect::layout::TENSOR_MEMORY_COLUMNS;
 use warploom_dialect::{Diagnostic, Ir, Op};
 
 use super::problem::Problem;
+use super::short_sums::{LEAST_COLUMNS, LEAST_ROWS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
@@ -20,6 +21,7 @@ pub enum Obstacle {
     Accumulator,
     FullF32,
     CoarseSum,
+    ShortSum,
     TensorMemory,
     SlowF64,
     OldGpu,
@@ -75,6 +77,10 @@ impl Obstacle {
             Self::CoarseSum => (
                 format!("it adds 32 fp8 products in less than f32, and the dot allows {}", problem.max_imprecise_acc),
                 Some("raise maxNumImpreciseAcc to 32 or more".into()),
+            ),
+            Self::ShortSum => (
+                "it adds fp8 products in less than f32, which Triton does not do for so small a tile".into(),
+                Some(format!("make the tile at least {LEAST_ROWS}x{LEAST_COLUMNS}{in_block}")),
             ),
             Self::TensorMemory => (
                 format!("a result of {m}x{n} needs more than the {TENSOR_MEMORY_COLUMNS} columns of tensor memory"),

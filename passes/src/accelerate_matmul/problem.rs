@@ -4,6 +4,8 @@ use warploom_dialect::layout::CtaLayout;
 use warploom_dialect::ops::{Dot, DotScaled, InputPrecision, ScaledFormat};
 use warploom_dialect::{Diagnostic, Dims, FloatKind, Ir, Op, Value};
 
+use super::short_sums;
+
 /// An element type, apart from any module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
@@ -59,6 +61,7 @@ pub struct Problem {
     pub is_tiled: bool,
     pub precision: InputPrecision,
     pub max_imprecise_acc: u32,
+    pub allows_short_sums: bool,
 }
 
 impl Problem {
@@ -81,6 +84,7 @@ impl Problem {
             is_tiled: encoding.as_mma(ir).is_some(),
             precision: dot.map(|dot| dot.precision(ir)).unwrap_or_default(),
             max_imprecise_acc: dot.map_or(0, |dot| dot.max_imprecise_acc(ir)),
+            allows_short_sums: short_sums::are_allowed(ir, op),
         }))
     }
 

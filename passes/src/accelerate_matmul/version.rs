@@ -68,6 +68,9 @@ impl Version {
                 // `wgmma` adds fp8 products in less than f32, at least 32 at a time.
                 let is_too_coarse = a.is_native_fp8() && out == Element::F32 && problem.max_imprecise_acc < 32;
                 found.extend(is_too_coarse.then_some(Obstacle::CoarseSum));
+                let departs_from_triton = found.is_empty() && (exact || options.fit_wgmma);
+                let loses_bits = departs_from_triton && a.is_native_fp8() && !problem.allows_short_sums;
+                found.extend(loses_bits.then_some(Obstacle::ShortSum));
                 (found, are_readable && a != Element::F64 && !a.is_foreign_fp8() && !(exact && is_foreign))
             }
             Self::V5 if options.fit_tcgen05 => return fit::obstacles(problem, capability),

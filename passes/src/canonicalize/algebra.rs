@@ -134,7 +134,10 @@ fn cancelled(ir: &Ir, opcode: Opcode, lhs: Value, rhs: Value) -> Option<Value> {
     }
 }
 
-/// `dot(a, b, 0) + addend`, where nothing else needs the dot.
+/// `dot(a, b, 0) + addend` in integers, where nothing else needs the dot.
+///
+/// A float addition stays. It rounds once, to nearest, where tensor cores would truncate the addend's low bits at each
+/// step along K. Triton's front end has merged the additions that it merges before it writes TTIR.
 pub(super) struct DotPlus {
     dot: Dot,
     addend: Value,
@@ -142,16 +145,14 @@ pub(super) struct DotPlus {
 
 impl DotPlus {
     pub(super) fn find(ir: &Ir, sum: Op) -> Option<Self> {
-        let opcode @ (Opcode::AddF | Opcode::AddI) = sum.opcode(ir) else { return None };
-        let (lhs, rhs) = (sum.operand(ir, 0), sum.operand(ir, 1));
+        let sum = sum.view::<AddI>(ir)?;
+        let (lhs, rhs) = (sum.lhs(ir), sum.rhs(ir));
         [(lhs, rhs), (rhs, lhs)].into_iter().find_map(|(product, addend)| {
             let dot = product.producer::<Dot>(ir)?;
             let starts_at_zero = dot.acc(ir).constant_bits(ir) == Some(0);
-            // With a limit on imprecise steps, the separate addition is what keeps the sum precise.
-            let may_merge = opcode == Opcode::AddI || dot.max_imprecise_acc(ir) == 0;
             // The dot moves to the sum, and must not enter a loop by that.
             let is_local = product.only_use(ir).is_some() && dot.block(ir) == sum.block(ir);
-            (starts_at_zero && may_merge && is_local).then_some(Self { dot, addend })
+            (starts_at_zero && is_local).then_some(Self { dot, addend })
         })
     }
 

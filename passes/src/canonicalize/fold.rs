@@ -79,6 +79,10 @@ fn float_result(ir: &Ir, op: Op, kind: FloatKind) -> Option<u64> {
         Opcode::AbsF => operand(0)?.abs(),
         Opcode::Floor => operand(0)?.floor(),
         Opcode::Ceil => operand(0)?.ceil(),
+        // The GPU only approximates these, where Triton folds them to the nearest value.
+        Opcode::Exp if kind != FloatKind::F64 => operand(0)?.exp(),
+        Opcode::Exp2 if kind != FloatKind::F64 => operand(0)?.exp2(),
+        Opcode::Rsqrt if kind != FloatKind::F64 => operand(0)?.sqrt().recip(),
         Opcode::ExtF | Opcode::TruncF => operand(0)?,
         Opcode::FpToFp => {
             rounding = FpToFp::wrap(op).rounding(ir).unwrap_or(rounding);

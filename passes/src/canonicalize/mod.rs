@@ -1,7 +1,6 @@
 //! Local simplifications, applied until none is left, and then dead code removal.
 //!
-//! Each keeps every defined result bit for bit, with one exception that Triton makes too: a sum joins the
-//! accumulator of the dot that feeds it, which changes the order of the additions.
+//! Each keeps every defined result bit for bit, and so none changes the order of a float sum.
 
 pub(crate) mod algebra;
 mod control;

@@ -12,6 +12,7 @@ use std::cell::LazyCell;
 use warploom_dialect::ops::{DescriptorLoad, Dot, DotScaled, For, InputPrecision, Load, ScaledFormat, Trans};
 use warploom_dialect::{Builder, Diagnostic, Ir, NewOp, Op, Opcode, Type, Value};
 
+use crate::accelerate_matmul::short_sums;
 use crate::accelerate_matmul::transpose::{transpose_matrices, transposed_scaled_dot};
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::origin::{Origin, is_multiplied_again, unmoved};
@@ -83,7 +84,9 @@ fn describe<'a>(ir: &Ir, dot: Dot, num_warps: u32, axis: &dyn Fn() -> &'a AxisAn
     let has_instruction = match (dot.a(ir).element(ir), dot.out(ir).element(ir)) {
         (Type::F16, Type::F16 | Type::F32) | (Type::BF16, Type::F32) | (Type::I8, Type::I32) => true,
         (Type::F32, Type::F32) => dot.precision(ir) == InputPrecision::Tf32,
-        (_, Type::F32) => is_fp8(dot.a(ir)) && is_fp8(dot.b(ir)) && dot.max_imprecise_acc(ir) >= IMPRECISE_PRODUCTS,
+        (_, Type::F32) if is_fp8(dot.a(ir)) && is_fp8(dot.b(ir)) => {
+            dot.max_imprecise_acc(ir) >= IMPRECISE_PRODUCTS && short_sums::are_allowed(ir, *dot)
+        }
         _ => false,
     };
     let product = has_instruction.then(|| outline(ir, *dot, num_warps))??;
