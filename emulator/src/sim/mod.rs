@@ -41,7 +41,8 @@ impl Default for SimOptions {
 /// What a launch that ran to its end has to say.
 #[derive(Clone, Debug, Default)]
 pub struct SimReport {
-    /// Missing fences that today's hardware forgives. At most one for each line.
+    /// Hazards that need not change a result: missing fences that today's hardware forgives, races on global memory and
+    /// barriers that warps meet out of step. At most one for each line.
     pub warnings: Vec<SimError>,
     /// The output of `vprintf`.
     pub printed: String,

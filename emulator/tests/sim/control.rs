@@ -102,9 +102,9 @@ fn a_block_may_wait_for_a_later_one() {
 #[test]
 fn lanes_of_one_warp_may_take_a_lock_in_turn() {
     let body = "
-        lock: atom.global.cas.b32 %r0, [%c], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra lock;
+        lock: atom.acquire.gpu.global.cas.b32 %r0, [%c], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra lock;
         ld.volatile.global.b32 %r1, [%c+4]; add.u32 %r1, %r1, 1; st.global.b32 [%c+4], %r1;
-        atom.global.exch.b32 %r0, [%c], 0;";
+        atom.release.gpu.global.exch.b32 %r0, [%c], 0;";
     assert_eq!(Kernel::new(2, body).output(2).result(), [0, 64]);
 }
 

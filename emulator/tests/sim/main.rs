@@ -4,6 +4,7 @@ mod bad_input;
 mod blackwell;
 mod clusters;
 mod control;
+mod global_order;
 mod harness;
 mod hazards;
 mod instructions;

@@ -108,21 +108,22 @@ pub fn decode(d: &mut Decoder) -> Result<Action> {
 }
 
 /// Changes a value in memory atomically, and gives the old one.
-pub fn update(cx: &mut Context, place: Place, lane: usize, size: usize, change: impl Fn(u64) -> u64) -> Result<u64> {
-    let mut bytes = [0; 8];
-    let bytes = &mut bytes[..size];
+fn update(cx: &mut Context, place: Place, lane: usize, size: usize, change: impl Fn(u64) -> u64) -> Result<u64> {
+    let access = cx.access(Kind::Atomic, 1 << lane);
     match place {
-        Place::Global(_) => cx.load(place, lane, bytes, Version::Actual)?,
-        Place::Shared { block, offset } => cx.cluster.blocks[block].shared.load(offset, bytes, Version::Actual),
-        _ => return Err(fault!(Undefined, "an atomic needs global or shared memory")),
+        Place::Global(address) => {
+            cx.observe_global((address, size), access, None)?;
+            cx.device.global.update(address, size, change)
+        }
+        Place::Shared { block, offset } => {
+            let mut bytes = [0; 8];
+            cx.cluster.blocks[block].shared.load(offset, &mut bytes[..size], Version::Actual);
+            let old = from_bytes(&bytes[..size]);
+            let new = &change(old).to_le_bytes()[..size];
+            cx.observe_shared(block, (offset, size), access, Some(new), None)?;
+            cx.cluster.blocks[block].shared.store(offset, new, Version::Actual);
+            Ok(old)
+        }
+        _ => Err(fault!(Undefined, "an atomic needs global or shared memory")),
     }
-    let old = from_bytes(bytes);
-    let new = &change(old).to_le_bytes()[..size];
-    if let Place::Shared { block, offset } = place {
-        cx.observe_shared(block, (offset, size), cx.access(Kind::Atomic, 1 << lane), Some(new), None)?;
-        cx.cluster.blocks[block].shared.store(offset, new, Version::Actual);
-    } else {
-        cx.store(place, lane, new, Version::Actual)?;
-    }
-    Ok(old)
 }

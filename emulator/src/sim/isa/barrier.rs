@@ -17,11 +17,12 @@ pub fn barrier(d: &mut Decoder) -> Result<Action> {
         });
     }
     d.converge();
-    d.ignore(&["aligned", "cta"]);
-    if d.flag("cluster") { cluster_barrier(d) } else { named_barrier(d) }
+    d.ignore(&["cta"]);
+    let is_aligned = d.flag("aligned") || d.mnemonic == "bar";
+    if d.flag("cluster") { cluster_barrier(d) } else { named_barrier(d, is_aligned) }
 }
 
-fn named_barrier(d: &mut Decoder) -> Result<Action> {
+fn named_barrier(d: &mut Decoder, is_aligned: bool) -> Result<Action> {
     let operation = d.one_of(&["sync", "arrive", "red"])?;
     let mut reduction = None;
     if operation == "red" {
@@ -42,7 +43,8 @@ fn named_barrier(d: &mut Decoder) -> Result<Action> {
         let threads = threads.map(|threads| cx.uniform(threads, "a thread count")).transpose()?;
         let ayes = vote.map_or(Ok(0), |vote| cx.predicate(vote, "a barrier"))?;
         let reduction = reduction.map(|(kind, result)| (kind, result, ayes));
-        cx.arrive_at_barrier(BarrierArrival { barrier, threads: threads.map(|count| count as u32), waits, reduction })
+        let (threads, position) = (threads.map(|count| count as u32), (is_aligned && waits).then(|| cx.position()));
+        cx.arrive_at_barrier(BarrierArrival { barrier, threads, waits, position, reduction })
     })
 }
 
@@ -67,13 +69,18 @@ pub fn fence(d: &mut Decoder) -> Result<Action> {
         });
     }
     match d.one_of(&["async", "async::generic", "tensormap::generic", "alias"])? {
-        "async" | "async::generic" => match d.space() {
-            Space::Global => no_effect(),
-            space => simple_effect(move |cx| {
-                cx.fence_proxies(space != Space::Shared);
+        "async" | "async::generic" => {
+            let space = d.space();
+            simple_effect(move |cx| {
+                if space != Space::Global {
+                    cx.fence_proxies(space != Space::Shared);
+                }
+                if matches!(space, Space::Global | Space::Generic) {
+                    cx.fence_global_proxies();
+                }
                 Ok(())
-            }),
-        },
+            })
+        }
         "tensormap::generic" if !d.remaining().is_empty() => tensor_map::acquire(d),
         _ => no_effect(),
     }

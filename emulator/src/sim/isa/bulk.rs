@@ -1,12 +1,12 @@
 //! Bulk copies, plain and tiled (TMA), and `st.async`. Those into shared memory complete on an mbarrier, and those to
 //! global memory in groups.
 
-use super::atomic::{Operation, update};
+use super::atomic::Operation;
 use super::descriptor::CHUNK;
 use super::tensor_map::{Piece, TensorMap};
 use crate::sim::decoder::{Address, Decoder, Fit, no_effect, simple_effect};
 use crate::sim::machine::{
-    Access, Context, IN_FLIGHT, Kind, MbarrierId, Place, Reg, Role, Signal, Stamp, UNWRITTEN, Unit, Version, lanes,
+    Access, Context, IN_FLIGHT, Kind, MbarrierId, Reg, Role, Signal, Stamp, UNWRITTEN, Unit, Version, lanes,
 };
 use crate::sim::program::Action;
 use crate::sim::syntax::Operand;
@@ -216,10 +216,15 @@ fn load(
     fill: [u8; CHUNK],
     rounds_to_tf32: bool,
 ) -> Result<()> {
-    delivery.issue(cx, pieces, move |cx, piece, _| {
+    let access = in_flight(cx, Kind::Read, delivery.lane);
+    for piece in pieces.iter().filter(|piece| piece.valid > 0) {
+        cx.observe_global((piece.global, piece.valid), access, None)?;
+    }
+    delivery.issue(cx, pieces, move |cx, piece, event| {
         let mut bytes = fill;
         if piece.valid > 0 {
             bytes[..piece.valid].copy_from_slice(cx.device.global.read(piece.global, piece.valid)?);
+            cx.cluster.global_history.complete((piece.global, piece.valid), (access.agent, access.lanes), event);
         }
         if rounds_to_tf32 {
             for element in bytes.as_chunks_mut().0 {
@@ -303,10 +308,13 @@ fn store(cx: &mut Context, lane: usize, mut pieces: Vec<Piece>, reduction: Optio
     let line = cx.line();
     let time = cx.warp_mut().issue_bulk_store(lane, line);
     let access = Access { time, ..in_flight(cx, Kind::Read, lane) };
+    let kind = if reduction.is_some() { Kind::Atomic } else { Kind::Write };
+    let written = Access { kind, agent: cx.warp().agent(Role::BulkWrites), ..access };
     pieces.retain(|piece| piece.valid > 0);
     for piece in &pieces {
         cx.check_shared(cx.rank(), piece.shared, piece.size)?;
         cx.observe_shared(cx.rank(), (piece.shared, piece.valid), access, None, None)?;
+        cx.observe_global((piece.global, piece.valid), written, None)?;
     }
     cx.defer(Some((access.agent, time)), move |cx| {
         let mut data = vec![[0; CHUNK]; pieces.len()];
@@ -316,7 +324,7 @@ fn store(cx: &mut Context, lane: usize, mut pieces: Vec<Piece>, reduction: Optio
             cx.block().shared.load(piece.shared, &mut twin[..piece.valid], Version::Twin);
             ensure!(*bytes == twin, Uninitialised, "this stores values that depend on {UNWRITTEN}");
         }
-        cx.defer(Some((cx.warp().agent(Role::BulkWrites), time)), move |cx| {
+        cx.defer(Some((written.agent, time)), move |cx| {
             pieces
                 .iter()
                 .zip(&data)
@@ -328,8 +336,8 @@ fn store(cx: &mut Context, lane: usize, mut pieces: Vec<Piece>, reduction: Optio
 fn write(cx: &mut Context, address: u64, bytes: &[u8], reduction: Option<(Operation, Type)>) -> Result<()> {
     let Some((operation, ty)) = reduction else { return cx.device.global.write(address, bytes) };
     for (index, element) in bytes.chunks(ty.bytes()).enumerate() {
-        let place = Place::Global(address.wrapping_add((index * ty.bytes()) as u64));
-        update(cx, place, 0, element.len(), |old| operation.apply(ty, old, from_bytes(element)))?;
+        let address = address.wrapping_add((index * ty.bytes()) as u64);
+        cx.device.global.update(address, element.len(), |old| operation.apply(ty, old, from_bytes(element)))?;
     }
     Ok(())
 }
@@ -340,5 +348,9 @@ fn wait(cx: &mut Context, pending: usize, reads_only: bool) -> Result<()> {
     let (reads, writes) = (warp.agent(Role::BulkReads), warp.agent(Role::BulkWrites));
     warp.known.advance(reads, last);
     cx.complete_up_to(reads, last)?;
-    if reads_only { Ok(()) } else { cx.complete_up_to(writes, last) }
+    if reads_only {
+        return Ok(());
+    }
+    cx.warp_mut().known.advance(writes, last);
+    cx.complete_up_to(writes, last)
 }

@@ -48,13 +48,14 @@ fn copy(d: &mut Decoder, bypasses_l1: bool) -> Result<Action> {
                 None => size,
             };
             ensure!(valid <= size, Undefined, "the source size {valid} exceeds the copy's {size} bytes");
+            let access = Access { unit: Unit::CpAsync, time: IN_FLIGHT, ..cx.access(Kind::Write, 1 << lane) };
             let mut data = [0; 16];
             if valid > 0 {
-                let place = cx.place(Space::Global, sources[lane], valid, size)?;
-                cx.load(place, lane, &mut data[..valid], Version::Actual)?;
+                cx.place(Space::Global, sources[lane], valid, size)?;
+                cx.observe_global((sources[lane], valid), Access { kind: Kind::Read, ..access }, None)?;
+                data[..valid].copy_from_slice(cx.device.global.read(sources[lane], valid)?);
             }
             let (block, offset) = cx.shared_place(Space::Shared, targets[lane], size, size)?;
-            let access = Access { unit: Unit::CpAsync, time: IN_FLIGHT, ..cx.access(Kind::Write, 1 << lane) };
             cx.observe_shared(block, (offset, size), access, Some(&data[..size]), None)?;
             if timing == Timing::Early {
                 cx.block_mut().shared.store(offset, &data[..size], Version::Actual);
@@ -67,6 +68,7 @@ fn copy(d: &mut Decoder, bypasses_l1: bool) -> Result<Action> {
                 group: warp.copy_groups[lane],
                 offset,
                 size,
+                source: (sources[lane], valid),
                 data,
             });
         }
@@ -80,7 +82,8 @@ fn commit(cx: &mut Context) {
 
 fn land(cx: &mut Context, due: impl Fn(&AsyncCopy) -> bool) {
     let rank = cx.rank();
-    cx.cluster.warps[cx.warp].land_copies(&mut cx.cluster.blocks[rank].shared, due);
+    let cluster = &mut *cx.cluster;
+    cluster.warps[cx.warp].land_copies(&mut cluster.blocks[rank].shared, &mut cluster.global_history, due);
 }
 
 fn wait(cx: &mut Context, pending: u64) {

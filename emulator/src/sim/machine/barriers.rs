@@ -5,7 +5,7 @@ use super::cluster::Cluster;
 use super::context::Context;
 use super::registers::Reg;
 use super::warp::LANES;
-use crate::sim::{Result, ensure};
+use crate::sim::{Result, ensure, fault};
 
 pub const NAMED_BARRIERS: usize = 16;
 
@@ -16,11 +16,20 @@ pub enum Reduction {
     Any,
 }
 
+/// One execution of an instruction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Position {
+    pc: usize,
+    trips: u32,
+}
+
 pub struct BarrierArrival {
     pub barrier: usize,
     /// How many threads take part, or none for all that have not exited.
     pub threads: Option<u32>,
     pub waits: bool,
+    /// For a wait that is `.aligned`, which the warps must make together: where this warp is.
+    pub position: Option<Position>,
     /// For `bar.red`: the operation, its destination, and the lanes whose predicate holds.
     pub reduction: Option<(Reduction, Reg, u32)>,
 }
@@ -48,6 +57,7 @@ impl Context<'_, '_> {
             let valid = threads > 0 && threads.is_multiple_of(LANES as u32);
             ensure!(valid, Undefined, "a barrier counts whole warps, not {threads} threads");
         }
+        self.check_alignment(&arrival);
         let (barrier, warp) = (&mut self.cluster.blocks[block].barriers[id], &mut self.cluster.warps[self.warp]);
         let block_threads = (self.cluster.warps_per_block * LANES) as u32;
         for (other, earlier) in &barrier.arrivals {
@@ -61,6 +71,22 @@ impl Context<'_, '_> {
         barrier.arrivals.push((self.warp, arrival));
         self.cluster.open_barrier(block, id);
         Ok(())
+    }
+
+    pub fn position(&self) -> Position {
+        Position { pc: self.pc, trips: self.warp().trips(self.pc) }
+    }
+
+    /// Hardware only counts arrivals. So warps that meet out of step go on, with other accesses ordered than were meant.
+    fn check_alignment(&mut self, arrival: &BarrierArrival) {
+        let earlier = &self.block().barriers[arrival.barrier].arrivals;
+        let first = earlier.iter().find_map(|(warp, earlier)| Some((*warp, earlier.position?)));
+        let (Some((other, theirs)), Some(own)) = (first, arrival.position) else { return };
+        if theirs != own {
+            let line = self.device.program.instructions[theirs.pc].line;
+            let place = if theirs.pc == own.pc { "on another trip of a loop" } else { "at another instruction" };
+            self.warn(|| fault!(Undefined, "this aligned barrier meets warp {other} {place}, on line {line}"));
+        }
     }
 
     /// The warps of this warp's warpgroup.

@@ -21,6 +21,8 @@ pub enum Role {
     ProxyFence,
     /// The time of `Threads` up to which some warp that knew of it has executed `fence.proxy.async`.
     ProxyRelay,
+    /// Like `ProxyRelay`, for the fences that cover global memory.
+    GlobalProxyFence,
     /// The time of `Threads` at the last `tcgen05.fence::before_thread_sync`.
     TensorFence,
     /// Counts the `wgmma`s of the warpgroup that the warp leads, or the warp's `tcgen05.mma`s and `tcgen05.cp`s.

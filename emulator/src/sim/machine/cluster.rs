@@ -7,13 +7,15 @@ use super::barriers::{ClusterBarrier, NAMED_BARRIERS, NamedBarrier};
 use super::clocks::{Clocks, Stamp};
 use super::context::{Context, RANK_SHIFT};
 use super::global::Global;
+use super::global_order::GlobalHistory;
+use super::history::Access;
 use super::launch::Shape;
 use super::mbarrier::{Mbarrier, MbarrierId};
 use super::registers::{Reg, Registers, Row, Version};
 use super::special::Position;
 use super::tensor_memory::TensorMemory;
 use super::warp::{ALL_LANES, LANES, Strand, Warp, lanes};
-use super::watched::{Access, Watched};
+use super::watched::Watched;
 use crate::sim::program::{Action, Compute, Convergence, Flow, Instruction, Preset, Program};
 use crate::sim::{Result, SimError, SimOptions, SimReport, ensure, fault};
 
@@ -104,6 +106,7 @@ pub struct Cluster {
     pub timeouts: u32,
     /// What strong writes have released at each global address, or each generic address in shared memory.
     pub flags: FxHashMap<u64, Clocks>,
+    pub global_history: GlobalHistory,
     pub steps: u64,
     /// The warp, the instruction and the address of each poll since global memory last changed.
     polled: FxHashSet<(usize, usize, u64)>,
@@ -163,6 +166,7 @@ impl Cluster {
             waits_time_out: false,
             timeouts: 0,
             flags: FxHashMap::default(),
+            global_history: GlobalHistory::default(),
             steps: 0,
             polled: FxHashSet::default(),
             polls: 0,
@@ -296,6 +300,7 @@ impl Context<'_, '_> {
             Flow::Jump(label) => {
                 warp.place(pc + 1, mask & !active, false);
                 warp.place(program.labels[label.0], active, false);
+                warp.count_jump(pc, program.labels[label.0], active);
             }
             Flow::Placed => warp.place(pc + 1, mask & !active, false),
             Flow::Exit => {

@@ -2,9 +2,9 @@
 
 use super::clocks::{Agent, Clocks, Role, Stamp};
 use super::cluster::{Block, Cluster, Device, Pending, Timing};
+use super::history::{Access, Kind, Observer, Unit};
 use super::registers::{Loan, Reg, Row, UNWRITTEN, Version};
 use super::warp::{LANES, Warp, lanes, mask_of};
-use super::watched::{Access, Kind, Observer, Unit};
 use crate::sim::decoder::Address;
 use crate::sim::program::{Instruction, Predicate};
 use crate::sim::types::{Space, low_bits};
@@ -238,7 +238,16 @@ impl Context<'_, '_> {
     pub fn access(&self, kind: Kind, lanes: u32) -> Access {
         let Instruction { line, is_strong, .. } = self.device.program.instructions[self.pc];
         let warp = self.warp();
-        Access { kind, unit: Unit::Thread, agent: warp.agent(Role::Threads), time: warp.now, lanes, line, is_strong }
+        Access {
+            kind,
+            unit: Unit::Thread,
+            agent: warp.agent(Role::Threads),
+            time: warp.now,
+            lanes,
+            line,
+            is_strong,
+            trips: 0,
+        }
     }
 
     /// Checks and remembers an access to shared memory that this warp makes or issues. `known` replaces what it knows.
@@ -294,7 +303,12 @@ impl Context<'_, '_> {
     pub fn load(&mut self, place: Place, lane: usize, data: &mut [u8], version: Version) -> Result<()> {
         let size = data.len();
         match place {
-            Place::Global(address) => data.copy_from_slice(self.device.global.read(address, size)?),
+            Place::Global(address) => {
+                if version == Version::Actual {
+                    self.observe_global((address, size), self.access(Kind::Read, 1 << lane), None)?;
+                }
+                data.copy_from_slice(self.device.global.read(address, size)?);
+            }
             Place::Param(offset) => data.copy_from_slice(&self.device.params[offset..][..size]),
             Place::Local(offset) => data.copy_from_slice(&self.local(lane)[offset..][..size]),
             Place::Shared { block, offset } => {
@@ -311,7 +325,11 @@ impl Context<'_, '_> {
     #[inline]
     pub fn store(&mut self, place: Place, lane: usize, data: &[u8], version: Version) -> Result<()> {
         match (place, version) {
-            (Place::Global(address), Version::Actual) => self.device.global.write(address, data)?,
+            (Place::Global(address), Version::Actual) => {
+                let access = Access { trips: self.warp().trips(self.pc), ..self.access(Kind::Write, 1 << lane) };
+                self.observe_global((address, data.len()), access, Some(data))?;
+                self.device.global.write(address, data)?;
+            }
             (Place::Global(address), Version::Twin) => ensure!(
                 self.device.global.read(address, data.len())? == data,
                 Uninitialised,

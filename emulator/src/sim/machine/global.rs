@@ -1,5 +1,6 @@
 //! Global memory. Each allocation lies in the middle of its own terabyte, so a stray access hits nothing.
 
+use crate::sim::types::from_bytes;
 use crate::sim::{Result, fault};
 
 const SLOT_SHIFT: u32 = 40;
@@ -39,9 +40,22 @@ impl<'a> Global<'a> {
         }
     }
 
+    /// For an address in a buffer.
+    pub fn describe(&self, address: u64) -> String {
+        let place =
+            self.find(address, 0).map(|(index, offset)| format!("byte {offset} of {}", self.allocations[index].0));
+        format!("global memory at {}", place.unwrap_or_else(|_| format!("{address:#x}")))
+    }
+
     pub fn read(&self, address: u64, size: usize) -> Result<&[u8]> {
         let (index, offset) = self.find(address, size)?;
         Ok(&self.allocations[index].1[offset..][..size])
+    }
+
+    /// Changes a value of up to 8 bytes, and gives the old one.
+    pub fn update(&mut self, address: u64, size: usize, change: impl Fn(u64) -> u64) -> Result<u64> {
+        let old = from_bytes(self.read(address, size)?);
+        self.write(address, &change(old).to_le_bytes()[..size]).map(|()| old)
     }
 
     pub fn write(&mut self, address: u64, data: &[u8]) -> Result<()> {

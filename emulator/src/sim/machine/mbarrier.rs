@@ -2,7 +2,7 @@
 
 use super::clocks::{Agent, Clocks, Stamp};
 use super::context::Context;
-use super::watched::Kind;
+use super::history::Kind;
 use crate::sim::types::Space;
 use crate::sim::{Result, ensure, fault};
 

@@ -2,7 +2,8 @@
 
 use super::clocks::{Agent, Role};
 use super::context::Context;
-use super::watched::{Access, COLLECTIVE, Kind, Observer, Unit, Watched};
+use super::history::{Access, COLLECTIVE, Kind, Observer, Unit};
+use super::watched::Watched;
 use crate::sim::types::{field, low_bits};
 use crate::sim::{Result, ensure, fault};
 

@@ -1,10 +1,14 @@
 //! A warp: its lanes' places in the program, its registers, and what it knows to have happened.
 
+use std::ops::RangeInclusive;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::clocks::{Agent, Clocks, Role};
+use super::global_order::GlobalHistory;
+use super::history::Kind;
 use super::registers::{Loan, Reg, Registers, Version};
-use super::watched::{Kind, Watched};
+use super::watched::Watched;
 
 pub const LANES: usize = 32;
 pub const ALL_LANES: u32 = u32::MAX;
@@ -41,6 +45,8 @@ pub struct AsyncCopy {
     pub serial: u64,
     pub offset: usize,
     pub size: usize,
+    /// The address and the size of what it reads.
+    pub source: (u64, usize),
     /// The bytes, if they have yet to land.
     pub data: Option<[u8; 16]>,
 }
@@ -84,6 +90,8 @@ pub struct Warp {
     pub live: u32,
     /// The instruction at which the warp sleeps until another warp wakes it.
     pub parked_at: Option<usize>,
+    /// The instructions of each loop, and how often the warp has jumped back to its start.
+    loops: Vec<(RangeInclusive<usize>, u32)>,
     /// The time that its accesses are stamped with.
     pub now: u32,
     pub known: Clocks,
@@ -119,6 +127,7 @@ impl Warp {
             strands: smallvec![Strand { pc: 0, mask: ALL_LANES, stalled: false }],
             live: ALL_LANES,
             parked_at: None,
+            loops: Vec::new(),
             now: 1,
             known: Clocks::default(),
             copies: Vec::new(),
@@ -157,6 +166,22 @@ impl Warp {
         }
     }
 
+    /// Counts a trip if the jump goes back. Lanes that diverge jump one after another, so only the first lane counts.
+    pub fn count_jump(&mut self, from: usize, to: usize, lanes: u32) {
+        if to > from || lanes.trailing_zeros() != self.live.trailing_zeros() {
+            return;
+        }
+        match self.loops.iter_mut().find(|(body, _)| *body == (to..=from)) {
+            Some((_, trips)) => *trips = trips.wrapping_add(1),
+            None => self.loops.push((to..=from, 1)),
+        }
+    }
+
+    /// The trips so far of all the loops around an instruction. Warps that run those loops alike agree on it.
+    pub fn trips(&self, pc: usize) -> u32 {
+        self.loops.iter().filter(|(body, _)| body.contains(&pc)).fold(0, |sum, (_, trips)| sum.wrapping_add(*trips))
+    }
+
     /// Closes the current time, and records it under `role` in what the warp knows.
     pub fn mark(&mut self, role: Role) {
         self.known.advance(self.agent(role), self.now);
@@ -183,14 +208,18 @@ impl Warp {
         self.known_at_fence = self.release(false);
     }
 
-    /// Completes the `cp.async`s that are `due`. From now on each counts as a write by its thread.
-    pub fn land_copies(&mut self, shared: &mut Watched, due: impl Fn(&AsyncCopy) -> bool) {
+    /// Completes the `cp.async`s that are `due`. From now on each counts as a read and a write by its thread.
+    pub fn land_copies(&mut self, shared: &mut Watched, global: &mut GlobalHistory, due: impl Fn(&AsyncCopy) -> bool) {
         let agent = self.agent(Role::Threads);
         for copy in self.copies.extract_if(.., |copy| due(copy)) {
             if let Some(data) = &copy.data {
                 shared.store(copy.offset, &data[..copy.size], Version::Actual);
             }
-            shared.complete((copy.offset, copy.size), (agent, 1 << copy.lane), (agent, self.now));
+            let (issuer, stamp) = ((agent, 1 << copy.lane), (agent, self.now));
+            shared.complete((copy.offset, copy.size), issuer, stamp);
+            if copy.source.1 > 0 {
+                global.complete(copy.source, issuer, stamp);
+            }
         }
     }
 
