@@ -106,33 +106,46 @@ impl Memory<'_> {
         Some((buffer.get_mut(offset as usize..).unwrap_or_default(), is_writable))
     }
 
-    /// An emulator's buffers cannot overlap, and several arguments may point into one of ours. So each gets a copy,
-    /// and what the launch changes is carried back.
+    /// Runs on a copy of each buffer, so that a write to an input shows. Of the arguments that point into one buffer,
+    /// the lowest gets the copy, and the others are its aliases.
     fn launch(&mut self, launch: &Launch, run: impl FnOnce(&mut [launch::Argument]) -> Result<()>) -> Result<()> {
-        let copy = |&argument: &Argument| match self.behind(argument) {
+        let aliases: Vec<_> = (0..launch.arguments.len()).map(|index| alias(&launch.arguments, index)).collect();
+        let copy = |(&argument, alias): (&Argument, &Option<_>)| match self.behind(argument) {
+            Some(_) if alias.is_some() => (Vec::new(), false),
             Some((bytes, _)) => (bytes.to_vec(), true),
             None => {
                 let (bits, width) = argument.bits(&[], Scratch { workspace: 0, counters: Some(0) });
                 (bits.to_le_bytes()[..width].to_vec(), false)
             }
         };
-        let before: Vec<(Vec<u8>, bool)> = launch.arguments.iter().map(copy).collect();
-        let mut after = before.clone();
+        let mut copies: Vec<(Vec<u8>, bool)> = launch.arguments.iter().zip(&aliases).map(copy).collect();
         let mut arguments = Vec::new();
-        for (bytes, is_buffer) in &mut after {
-            arguments.push(if *is_buffer { launch::Argument::Buffer(bytes) } else { launch::Argument::Scalar(bytes) });
+        for ((bytes, is_buffer), alias) in copies.iter_mut().zip(aliases) {
+            let own = if *is_buffer { launch::Argument::Buffer(bytes) } else { launch::Argument::Scalar(bytes) };
+            arguments.push(alias.unwrap_or(own));
         }
         run(&mut arguments)?;
-        for ((&argument, (old, _)), (new, _)) in launch.arguments.iter().zip(before).zip(after) {
-            match self.behind(argument).filter(|_| old != new) {
-                Some((bytes, true)) => {
-                    let changes = bytes.iter_mut().zip(old.into_iter().zip(new)).filter(|(_, (old, new))| old != new);
-                    changes.for_each(|(byte, (_, new))| *byte = new);
-                }
+        for (&argument, (new, is_buffer)) in launch.arguments.iter().zip(copies) {
+            match self.behind(argument).filter(|(old, _)| is_buffer && **old != new) {
+                Some((bytes, true)) => bytes.copy_from_slice(&new),
                 Some((_, false)) => return Err(Failure::new("a kernel of the library wrote to one of its inputs")),
                 None => {}
             }
         }
         Ok(())
     }
+}
+
+/// The argument at `index` as an alias, if another points into the same buffer at a lower address or comes first.
+fn alias(arguments: &[Argument], index: usize) -> Option<launch::Argument<'static>> {
+    // The operand, or none for the workspace, and the offset in it.
+    let place = |position: usize| match arguments[position] {
+        Argument::Operand { index, offset } => Some((Some(index), offset)),
+        Argument::Workspace { offset } => Some((None, offset)),
+        _ => None,
+    };
+    let (buffer, offset) = place(index)?;
+    let in_same_buffer = |position| place(position).filter(|place| place.0 == buffer).map(|place| (place.1, position));
+    let (lowest, of) = (0..arguments.len()).filter_map(in_same_buffer).min()?;
+    (of != index).then_some(launch::Argument::Alias { of, offset: (offset - lowest) as usize })
 }
