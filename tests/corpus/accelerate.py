@@ -30,18 +30,10 @@ from pathlib import Path
 import numpy as np
 import triton
 from triton._C.libtriton import ir, nvidia, passes
-from triton.backends.compiler import GPUTarget
 
 from cases import CASES
 from dots import Function, with_tensor_arguments
-from frontend import source_of
-
-
-def new_context():
-    context = ir.context()
-    ir.load_dialects(context)
-    nvidia.load_dialects(context)
-    return context
+from frontend import new_context, source_of, ttir_of
 
 
 def parse(text):
@@ -73,13 +65,8 @@ def random_input(rng):
     capability = rng.choice((70, 75, 80, 86, 89, 103, 110, 120) + (90,) * 4 + (100,) * 6)
     warps = rng.choice((1, 2, 16) + (4,) * 5 + (8,) * 4)
     ctas = rng.choice((1, 1, 2)) if capability in (90, 100) else 1
-    target = GPUTarget("cuda", max(capability, 89), 32)
-    backend = triton.compiler.make_backend(target)
-    options = backend.parse_options(dict(num_warps=warps, num_ctas=ctas))
     context = new_context()
-    module = source_of(case).make_ir(target, options, backend.get_codegen_implementation(options),
-                                     backend.get_module_map(), context)
-    module = backend.make_ttir(module, {}, options, target.arch)
+    module = ttir_of(source_of(case), max(capability, 89), context, num_warps=warps, num_ctas=ctas)
     manager = ir.pass_manager(context)
     passes.ttir.add_convert_to_ttgpuir(manager, f"cuda:{capability}", warps, 32, ctas)
     passes.ttgpuir.add_coalesce(manager)

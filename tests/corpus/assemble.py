@@ -21,8 +21,8 @@ MUST_BE_FAST = {("matmul_bf16_wide", target) for target in (80, 89, 90)}
 MUST_BE_FAST |= {(name, 90) for name in ("int4_decode", "int4_prefill", "scaled_bf16_mxfp4", "matmul_f32_ieee")}
 
 
-def output_of(*command):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300)
+def output_of(*command, seconds=300):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=seconds)
     if done.returncode:
         raise RuntimeError(done.stderr.strip()[:300] or f"exit status {done.returncode}")
     return done.stdout + done.stderr
