@@ -75,8 +75,8 @@ def test_a_variable_for_tritons_passes_is_refused(monkeypatch, name, value):
 
 
 @pytest.mark.parametrize(("name", "value"), [
-    ("DISABLE_MMA_V3", "0"), ("DISABLE_LLVM_OPT", "disable-lsr"), ("DISABLE_PTXAS_OPT", "1"),
-    ("TRITON_DISABLE_LINE_INFO", "1"), ("TRITON_F32_DEFAULT", "ieee")])
+    ("DISABLE_MMA_V3", "0"), ("DISABLE_MMA_V5", "1"), ("DISABLE_LLVM_OPT", "disable-lsr"),
+    ("DISABLE_PTXAS_OPT", "1"), ("TRITON_DISABLE_LINE_INFO", "1"), ("TRITON_F32_DEFAULT", "ieee")])
 def test_other_variables_leave_the_kernel_to_warploom(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     assert is_ours(compiled())

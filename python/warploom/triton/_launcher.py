@@ -12,6 +12,8 @@ from typing import Any
 from triton.backends.nvidia.driver import CudaLauncher
 from triton.runtime import _allocation
 
+from . import _options
+
 
 class _Scratch:
     """Memory for one launch, in the order of its stream, so that no other stream and no other graph shares it.
@@ -99,7 +101,7 @@ def install() -> None:
         tritons_init(launcher, source, metadata)
         if type(launcher) is CudaLauncher and is_needed(source, metadata):
             launcher.__class__ = _Launcher
-            has_tma = int(metadata.arch.removeprefix("sm")) >= 90
+            has_tma = _options.capability(metadata) >= 90
             launcher.fp8_descriptors = list(_descriptor_paths(source.signature.values(), "fp8")) if has_tma else []
 
     CudaLauncher.__init__ = init

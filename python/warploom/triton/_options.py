@@ -1,6 +1,6 @@
 """Which of Triton's options and settings Warploom honours. Any other that is in use sends the kernel to Triton.
 
-Both tables list what is allowed, so that what a later release of Triton adds is never ignored.
+The tables list what is allowed, so that what a later release of Triton adds is never ignored.
 """
 
 import dataclasses
@@ -51,9 +51,22 @@ _HONOURED_VARIABLES = re.compile("|".join([
     "AMDGCN_.*", "TRITON_HIP_.*",
 ]))
 
+# The compute capabilities on which each of these has an effect.
+_VARIABLES_OF_SOME_GPUS = {
+    "DISABLE_MMA_V3": range(90, 100),
+    "DISABLE_MMA_V5": range(100, 120),
+    "ALLOW_LHS_TMEM_LAYOUT_CONVERSION": range(100, 120),
+    "TRITON_PREFER_TMEM_16x256_LAYOUT": range(100, 120),
+}
+
 _TRITONS_LIBDEVICE = Path(nvidia.__file__).parent / "lib" / "libdevice.10.bc"
 # Triton takes most functions of the math dialect from libdevice too.
 _LIBRARY_CALL = re.compile(r"= (tt\.extern_elementwise|math\.(?!abs|fma)\w+) ")
+
+
+def capability(options: Any) -> int:
+    """Such as 90. A kernel's metadata has its options too."""
+    return int(options.arch.removeprefix("sm"))
 
 
 def obstacles(options: Any) -> Iterator[str]:
@@ -66,7 +79,8 @@ def obstacles(options: Any) -> Iterator[str]:
 
     # Triton keys its cache by every environment variable that can change a kernel, and spells a false one "false".
     for name, value in get_cache_invalidating_env_vars().items():
-        if value not in ("", "false") and not _HONOURED_VARIABLES.fullmatch(name):
+        is_for_this_gpu = name not in _VARIABLES_OF_SOME_GPUS or capability(options) in _VARIABLES_OF_SOME_GPUS[name]
+        if value not in ("", "false") and is_for_this_gpu and not _HONOURED_VARIABLES.fullmatch(name):
             yield f"{name} is set, which acts on Triton's own compiler"
 
     if knobs.compilation.override or not (options.ir_override or ".ttir").endswith(".ttir"):

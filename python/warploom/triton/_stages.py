@@ -89,7 +89,7 @@ class Compilation:
 
     def compile(self, module: Any, metadata: Metadata) -> None:
         options = self.options
-        target = _native.target_for_capability(int(options.arch.removeprefix("sm")))
+        target = _native.target_for_capability(_options.capability(options))
         if target is None:
             raise CompileError(f"there is no target for {options.arch}; the oldest is sm_75")
         ttir = _text_with_settings(module, options)
