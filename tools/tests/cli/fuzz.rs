@@ -24,3 +24,12 @@ fn a_saved_kernel_runs_by_its_command() {
     folder.succeeds(command.strip_prefix("warploom").unwrap());
     assert!(folder.path("saved/7.out.safetensors").exists());
 }
+
+#[test]
+fn the_command_of_a_saved_kernel_has_its_aliases() {
+    let folder = Folder::new();
+    folder.output("fuzz --seed 7 --count 1 --only aliased --keep --out saved");
+    let command = folder.text("saved/7.sh");
+    assert_contains(&command, &["--alias "]);
+    folder.succeeds(command.strip_prefix("warploom").unwrap());
+}

@@ -1,5 +1,6 @@
 //! One generated launch: a kernel, its options and its arguments.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -9,6 +10,7 @@ use warploom_tools::failure::{InFile, Result};
 use warploom_tools::files;
 
 use super::generate::Element;
+use crate::alias::{Alias, Place};
 use crate::tensors::{self, Tensor};
 
 pub struct Case {
@@ -28,6 +30,31 @@ pub struct Input {
     pub bytes: Vec<u8>,
     /// The error allowed in a result, relative to its size or to 1, whichever is larger.
     pub tolerance: f64,
+    pub alias: Option<Place>,
+    /// By index, the results that are judged against a sum in f64 and not against the interpreter.
+    pub sums: BTreeMap<usize, Sum>,
+}
+
+pub struct Sum {
+    pub value: f64,
+    /// How far a result may be from the value.
+    pub error: f64,
+}
+
+impl Input {
+    pub fn buffer(element: Element, bytes: Vec<u8>) -> Self {
+        Self { element, is_scalar: false, bytes, tolerance: 0.0, alias: None, sums: BTreeMap::new() }
+    }
+
+    pub fn scalar(element: Element, bytes: Vec<u8>) -> Self {
+        Self { is_scalar: true, ..Self::buffer(element, bytes) }
+    }
+
+    /// The value of an element of a buffer of floats with this input's type.
+    pub fn number(&self, bytes: &[u8], index: usize) -> f64 {
+        let Element::Float(kind) = self.element else { unreachable!("only floats are summed with rounding") };
+        decode(kind, code(&bytes[index * self.element.bytes()..][..self.element.bytes()]))
+    }
 }
 
 impl Case {
@@ -45,21 +72,36 @@ impl Case {
     }
 
     pub fn tensors(&self) -> Vec<Tensor> {
-        let tensor = |Input { element, is_scalar, bytes, .. }: &Input| {
+        let tensor = |Input { element, is_scalar, bytes, alias, .. }: &Input| {
             let shape = if *is_scalar { Vec::new() } else { vec![bytes.len() / element.bytes()] };
-            Tensor { dtype: element.dtype(), shape, bytes: bytes.clone(), alias: None }
+            Tensor { dtype: element.dtype(), shape, bytes: bytes.clone(), alias: *alias }
         };
         self.inputs.iter().map(tensor).collect()
     }
 
+    /// Describes the first sum that is further from its value in f64 than rounding explains.
+    pub fn check_sums(&self, tensors: &[Tensor]) -> Result<(), String> {
+        for (position, input) in self.inputs.iter().enumerate() {
+            for (&index, Sum { value, error }) in &input.sums {
+                let got = input.number(&tensors[position].bytes, index);
+                if got.is_nan() || (got - value).abs() > *error {
+                    return Err(format!("%arg{position}[{index}] is {got:?}, not within {error:.2e} of {value:?}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Describes the first buffer that differs. All NaNs are alike, and so are both zeros.
     pub fn compare(&self, expected: &[Tensor], actual: &[Tensor]) -> Result<(), String> {
-        for (position, Input { element, tolerance, .. }) in self.inputs.iter().enumerate() {
+        for (position, Input { element, tolerance, sums, .. }) in self.inputs.iter().enumerate() {
             if expected[position].bytes == actual[position].bytes {
                 continue;
             }
             let [expected, actual] = [expected, actual].map(|tensors| codes(&tensors[position].bytes, *element));
-            let differs = |&index: &usize| !agree(*element, expected[index], actual[index], *tolerance);
+            let differs = |&index: &usize| {
+                !sums.contains_key(&index) && !agree(*element, expected[index], actual[index], *tolerance)
+            };
             let wrong: Vec<usize> = (0..expected.len()).filter(differs).collect();
             if let Some(&first) = wrong.first() {
                 let [wanted, got] = [expected[first], actual[first]].map(|code| match element {
@@ -78,9 +120,11 @@ impl Case {
         let Self { seed, target, num_warps, num_stages, num_ctas, programs, .. } = self;
         let stem = folder.join(seed.to_string());
         let name = stem.display();
+        let alias = |(argument, input): (usize, &Input)| Some(format!(" {}", Alias { argument, place: input.alias? }));
+        let aliases: String = self.inputs.iter().enumerate().filter_map(alias).collect();
         let command = format!(
             "warploom run {name}.ttir --target {target} --num-warps {num_warps} --num-stages {num_stages} \
-             --num-ctas {num_ctas} --grid {programs} --seed {seed} \
+             --num-ctas {num_ctas} --grid {programs} --seed {seed}{aliases} \
              --args {name}.safetensors --out {name}.out.safetensors --device {device}"
         );
         fs::create_dir_all(folder).in_file(folder)?;
@@ -91,8 +135,11 @@ impl Case {
     }
 }
 
+fn code(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |code, &byte| code << 8 | u64::from(byte))
+}
+
 fn codes(bytes: &[u8], element: Element) -> Vec<u64> {
-    let code = |bytes: &[u8]| bytes.iter().rfold(0, |code, &byte| code << 8 | u64::from(byte));
     bytes.chunks(element.bytes()).map(code).collect()
 }
 

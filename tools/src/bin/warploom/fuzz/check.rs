@@ -16,7 +16,7 @@ use warploom_runtime::Gpu;
 use warploom_tools::failure::note;
 
 use super::case::Case;
-use super::generate::generate;
+use super::generate::{Family, generate};
 use crate::device::Program;
 use crate::tensors::{Tensor, arguments};
 
@@ -41,14 +41,15 @@ pub struct Checker {
     gpu: Option<Gpu>,
     target: Option<Target>,
     num_ctas: Option<u32>,
+    family: Option<Family>,
     /// Held for each launch, so that a fault is blamed on the kernel that made it.
     turn: Mutex<()>,
     lost_gpu: AtomicBool,
 }
 
 impl Checker {
-    pub fn new(gpu: Option<Gpu>, target: Option<Target>, num_ctas: Option<u32>) -> Self {
-        Self { gpu, target, num_ctas, turn: Mutex::new(()), lost_gpu: AtomicBool::new(false) }
+    pub fn new(gpu: Option<Gpu>, target: Option<Target>, num_ctas: Option<u32>, family: Option<Family>) -> Self {
+        Self { gpu, target, num_ctas, family, turn: Mutex::new(()), lost_gpu: AtomicBool::new(false) }
     }
 
     /// A fault in a kernel ends the context, and every later call to the driver fails too.
@@ -60,7 +61,7 @@ impl Checker {
     pub fn check(&self, seed: u64) -> (Case, Option<String>) {
         let (mut rng, mut draws) = (Rng::with_seed(seed), 0);
         loop {
-            let mut case = generate(seed, rng.fork(), self.target);
+            let mut case = generate(seed, rng.fork(), self.target, self.family);
             case.num_ctas = self.num_ctas.unwrap_or(case.num_ctas);
             draws += 1;
             let message = match catch_unwind(AssertUnwindSafe(|| self.run(&case))) {
@@ -86,10 +87,12 @@ impl Checker {
         })?;
         let program = Program::compiled(&kernel, case.file_name()).map_err(|failure| failure.to_string())?;
         let expected = interpret(case).map_err(|fault| fault.render(&case.file_name(), &case.source))?;
+        case.check_sums(&expected).map_err(|message| format!("in the interpreter, {message}"))?;
         let actual = match &self.gpu {
             Some(gpu) => self.launch_twice(gpu, case, &program)?,
             None => simulate(case, &program)?,
         };
+        case.check_sums(&actual)?;
         Ok(case.compare(&expected, &actual)?)
     }
 

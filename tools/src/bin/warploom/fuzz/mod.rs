@@ -17,6 +17,7 @@ use warploom_tools::files;
 
 use crate::device::target_of;
 use check::Checker;
+use generate::Family;
 
 const PROGRESS_EVERY: u64 = 500;
 
@@ -34,6 +35,9 @@ pub struct Command {
     /// Thread blocks in a cluster. With more than 1, the simulator's default target is sm_90 [default: drawn]
     #[arg(long, value_name = "N")]
     num_ctas: Option<u32>,
+    /// Draw every kernel from one family [default: from all]
+    #[arg(long, value_name = "FAMILY")]
+    only: Option<Family>,
     #[arg(long, default_value = "sim")]
     device: Choice,
     /// Where the files of a failing kernel go
@@ -65,7 +69,8 @@ impl Command {
             (None, None) if self.num_ctas > Some(1) => Some(Target::Sm90),
             (chosen, _) => chosen,
         };
-        let (checker, tally, start) = (Checker::new(gpu, target, self.num_ctas), Tally::default(), Instant::now());
+        let checker = Checker::new(gpu, target, self.num_ctas, self.only);
+        let (tally, start) = (Tally::default(), Instant::now());
         thread::scope(|scope| {
             for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
                 scope.spawn(|| self.work(&checker, &tally));

@@ -19,6 +19,8 @@ impl Generator {
             let count = self.pick(&[1, 8, 100]);
             let (base, indices) = (self.buffer(element, count, Fill::whole(7), true), self.indices(x, count));
             self.offset(&base, &indices)
+        } else if !element.is_float() && self.aliases_one_in(2) {
+            self.aliased_pointers(&x.shape, element)
         } else {
             self.own_pointers(&x.shape, element, Fill::whole(7))
         };

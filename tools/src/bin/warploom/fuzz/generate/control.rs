@@ -1,12 +1,12 @@
 //! Branches and loops.
 
 use super::value::{declarations, list, types};
-use super::{Element, Generator, Slot, Value};
+use super::{Element, Family, Generator, Slot, Value};
 
 impl Generator {
     /// Writes a block that yields what `body` returns, and stores what else it left unused.
     fn block(&mut self, body: impl FnOnce(&mut Self) -> Vec<Value>) -> Vec<Value> {
-        let (outer, slot) = (self.pool.len(), self.slot.clone());
+        let (outer, slot, loops) = (self.pool.len(), self.slot.clone(), self.loops.len());
         self.depth += 1;
         let results = body(self);
         self.store_unused(outer);
@@ -15,6 +15,7 @@ impl Generator {
         }
         self.depth -= 1;
         self.slot = slot;
+        self.loops.truncate(loops);
         results
     }
 
@@ -36,6 +37,16 @@ impl Generator {
         self.block(|g| arm(g, false));
         self.line("}");
         outs
+    }
+
+    /// A conditional with one arm and no results.
+    pub(super) fn when(&mut self, condition: &Value, arm: impl FnOnce(&mut Self)) {
+        self.line(format_args!("scf.if {condition} {{"));
+        self.block(|g| {
+            arm(g);
+            Vec::new()
+        });
+        self.line("}");
     }
 
     /// A loop of up to `trips` iterations. `body` gets the iteration's number, from 0, and the carried values.
@@ -79,8 +90,13 @@ impl Generator {
         let last = first + stride * i64::from(trips) - self.rng.i64(0..stride);
         let [start, end] = [first, last].map(|number| self.number(element, number));
         let step = if self.seeks_producer { self.constant(&[], element, 1.0) } else { self.number(element, stride) };
-        let end = if self.one_in(6) { self.fewer_in_later_programs(&end, &step) } else { end };
-        let counter = self.fresh(&[], element);
+        // The reference for a rounded sum counts on every trip.
+        let end = if self.family != Family::Rounding && self.one_in(6) {
+            self.fewer_in_later_programs(&end, &step)
+        } else {
+            end
+        };
+        let (counter, earlier_touches) = (self.fresh(&[], element), self.touches.len());
         self.line(format_args!(
             "{} = scf.for {counter} = {start} to {end} step {step} iter_args({bindings}) -> ({}) : {element} {{",
             list(&outs),
@@ -93,7 +109,9 @@ impl Generator {
             g.enter_iteration(&iteration, trips);
             body(g, &iteration, &carried)
         });
-        match self.one_in(5).then(|| self.rng.u32(1..=4)) {
+        let has = |writes| self.touches[earlier_touches..].iter().any(|touch| touch.writes == writes);
+        let may_have_stages = !(has(true) && has(false));
+        match (may_have_stages && self.one_in(5)).then(|| self.rng.u32(1..=4)) {
             Some(stages) => self.line(format_args!("}} {{tt.num_stages = {stages} : i32}}")),
             None => self.line("}"),
         }
@@ -107,6 +125,7 @@ impl Generator {
     }
 
     fn enter_iteration(&mut self, iteration: &Value, trips: u32) {
+        self.loops.push(trips);
         let Slot { index, count } = self.slot.clone();
         let first = self.binary_with("muli", &index, trips);
         self.slot = Slot { index: self.binary("addi", &first, iteration), count: count * trips.max(1) };
@@ -123,10 +142,14 @@ impl Generator {
             return self.branch(&condition, &values, |g, _| g.successors(&values));
         }
         let trips = self.rng.u32(..=3);
-        self.repeat(trips, &values, |g, _, carried| {
+        let outer = self.forbids_dots;
+        self.forbids_dots |= self.loops.is_empty() && self.family == Family::Aliased && !self.one_in(4);
+        let results = self.repeat(trips, &values, |g, _, carried| {
             g.offer(carried.to_vec());
             g.successors(carried)
-        })
+        });
+        self.forbids_dots = outer;
+        results
     }
 
     /// Some statements, and then values of the same types: often the old ones, updated or in another order.

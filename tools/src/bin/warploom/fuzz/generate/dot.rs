@@ -12,8 +12,8 @@ const MAX_PRODUCTS: u32 = 1 << 20;
 pub struct DotType {
     pub operands: [Element; 2],
     pub accumulator: Element,
-    precision: &'static str,
-    max_imprecise_acc: u32,
+    pub precision: &'static str,
+    pub max_imprecise_acc: u32,
 }
 
 impl DotType {

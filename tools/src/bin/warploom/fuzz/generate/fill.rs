@@ -12,6 +12,8 @@ pub enum Fill {
     Any,
     /// Multiples of `unit`, up to `bound` of them either way. With `specials`, a few are infinite or NaN.
     Multiples { bound: u64, unit: f64, specials: bool },
+    /// Magnitudes from 1/8 to 2 that use every bit of their type. No product of two is subnormal.
+    Reals { is_signed: bool },
     /// Scales that span a factor of 4, from the E8M0 byte `lowest` up. With `nans`, a few are NaN.
     Scales { lowest: u8, nans: bool },
 }
@@ -53,6 +55,10 @@ impl Fill {
                 _ => code([f64::INFINITY, f64::NEG_INFINITY, f64::NAN][rng.usize(..3)]),
             },
             Self::Multiples { bound, unit, .. } => code(rng.i64(-(bound as i64)..=bound as i64) as f64 * unit),
+            Self::Reals { is_signed } => {
+                let sign = if is_signed && rng.bool() { -1.0 } else { 1.0 };
+                code(sign * (0.125 + 1.875 * rng.f64()))
+            }
             Self::Scales { nans: true, .. } if is_special => 255,
             Self::Scales { lowest, .. } if element.is_float() => {
                 code(f64::from(rng.u8(1..=4)) * (f64::from(lowest) - 127.0).exp2())

@@ -1,7 +1,7 @@
 //! Random dataflow: each statement takes values from a pool and adds its results to it.
 
 use super::fill::Fill;
-use super::{Element, Generator, Value};
+use super::{Element, Family, Generator, Value};
 
 const MAX_DEPTH: usize = 2;
 
@@ -12,6 +12,15 @@ pub struct Entry {
 
 impl Generator {
     pub(super) fn kernel(&mut self) {
+        match self.family {
+            Family::Merged => return self.merged_loop(),
+            Family::Rounding => return self.rounded_sum(),
+            Family::Waiting => {
+                let x = self.operand();
+                self.spin_wait(&x);
+            }
+            Family::Plain | Family::Aliased => {}
+        }
         match self.rng.u32(..20) {
             0..=7 if !self.seeks_producer => {
                 let count = self.rng.u32(2..=12);
@@ -19,6 +28,9 @@ impl Generator {
             }
             8 | 9 => self.persistent_products(),
             10 => (0..2).for_each(|_| self.products_and_epilogue()),
+            // What an epilogue writes back is read only by a later trip or a later loop.
+            11..=14 if self.family == Family::Aliased => self.persistent_products(),
+            15 if self.family == Family::Aliased => (0..2).for_each(|_| self.products_and_epilogue()),
             _ => self.products_and_epilogue(),
         }
         self.store_unused(0);
@@ -35,6 +47,7 @@ impl Generator {
 
     fn products_and_epilogue(&mut self) {
         let products = if self.one_in(5) { self.scaled_matmul() } else { self.matmul() };
+        self.write_back(&products);
         // An epilogue may lose an error, so the products are often stored as they are too.
         for product in &products {
             if self.one_in(3) {
@@ -50,6 +63,12 @@ impl Generator {
         for _ in 0..count {
             let x = self.operand();
             let results = match self.rng.u32(..33) {
+                _ if self.aliases_one_in(3) => self.aliased_statement(&x),
+                _ if self.depth < MAX_DEPTH && self.aliases_one_in(8) => self.control_flow(x),
+                _ if self.family == Family::Waiting && self.one_in(8) => {
+                    self.spin_wait(&x);
+                    vec![x]
+                }
                 0..=5 => self.rearrange(&x),
                 6..=10 if x.rank() > 0 => self.reduction_or_scan(&x),
                 11..=13 if self.depth < MAX_DEPTH => self.control_flow(x),
@@ -60,7 +79,9 @@ impl Generator {
                     self.store_approximation(&x);
                     vec![x]
                 }
-                19..=21 if x.rank() == 2 && x.shape.iter().all(|size| (16..=128).contains(size)) => {
+                19..=21
+                    if !self.forbids_dots && x.rank() == 2 && x.shape.iter().all(|size| (16..=128).contains(size)) =>
+                {
                     vec![self.dot_with(&x)]
                 }
                 22 | 23 if x.rank() > 0 => vec![self.gather(&x)],
@@ -155,7 +176,11 @@ impl Generator {
             }
             choice => {
                 let stored = if element == Element::I1 { Element::I8 } else { element };
-                self.input(shape, stored, if choice < 5 { Fill::whole(7) } else { Fill::Any })
+                if self.may_use_aliased_loads() && self.aliases_one_in(2) {
+                    self.aliased_input(shape, stored)
+                } else {
+                    self.input(shape, stored, if choice < 5 { Fill::whole(7) } else { Fill::Any })
+                }
             }
         };
         self.cast(&x, element)

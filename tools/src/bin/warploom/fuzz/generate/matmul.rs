@@ -24,6 +24,8 @@ enum Update {
     Rescaled,
     /// The dot starts from zero, and is added afterwards.
     AddedAfter,
+    /// The dot starts from zero, and is added to a tile of this arena, which is read and written through two parameters.
+    InMemory(usize),
     /// The dot is skipped in one iteration.
     Conditional,
     /// Every second iteration stores it and starts again, as a flattened persistent loop does.
@@ -171,6 +173,10 @@ impl Generator {
         let Tiles { m, n, k, .. } = problem.tiles;
         let (shape, side) = (problem.tiles.shape(m, n), usize::from(self.one_in(4)));
         let update = match self.rng.u32(..18) {
+            // Over the trips of an outer loop too, the sums would not stay exact.
+            _ if self.loops.is_empty() && !problem.is_tiny && self.aliases_one_in(5) => {
+                Update::InMemory(self.new_arena(Some((problem.ty.accumulator, 7))))
+            }
             0 | 1 => Update::TwoDots(Box::new([0, 1].map(|side| self.operand_stream(problem, k_loop, side)))),
             2 => Update::Rescaled,
             3 => Update::AddedAfter,
@@ -238,6 +244,13 @@ impl Generator {
             Update::AddedAfter => {
                 let product = product(self);
                 self.arithmetic("add", old, &product)
+            }
+            Update::InMemory(arena) => {
+                self.update_through_views(*arena, old, |g, stored| {
+                    let product = product(g);
+                    g.arithmetic("add", stored, &product)
+                });
+                old.clone()
             }
             Update::Conditional => {
                 let one = self.int(1);

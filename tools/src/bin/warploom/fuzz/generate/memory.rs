@@ -1,5 +1,6 @@
 //! Arrays in global memory, and the ways to reach a tile of one.
 
+use super::arena::Span;
 use super::fill::Fill;
 use super::value::{list, pointer_to, type_of};
 use super::{Element, Generator, Input, Value};
@@ -25,8 +26,11 @@ enum Reach {
 }
 
 pub struct Array {
-    /// Which argument holds it.
-    position: usize,
+    /// Which argument holds it, unless it lies in an arena.
+    pub position: usize,
+    /// Its place in an arena, if it lies in one.
+    span: Option<Span>,
+    geometry: Geometry,
     access: Access,
     tile: Vec<u32>,
     /// The address of its first element, or its descriptor.
@@ -40,7 +44,27 @@ pub struct Array {
     bound: Option<u64>,
 }
 
+/// The numbers that the kernel gets as values, in elements.
+struct Geometry {
+    skipped: u32,
+    extents: Vec<u32>,
+    strides: Vec<u32>,
+}
+
 impl Array {
+    /// Where an element lies in the argument, if it is inside the array.
+    pub fn index(&self, at: &[u32]) -> Option<usize> {
+        let Geometry { skipped, extents, strides } = &self.geometry;
+        let offset: u32 = at.iter().zip(strides).map(|(position, stride)| position * stride).sum();
+        at.iter().zip(extents).all(|(position, extent)| position < extent).then_some((skipped + offset) as usize)
+    }
+
+    /// What a load of real numbers finds before anything is stored.
+    pub fn number(&self, inputs: &[Input], at: &[u32]) -> f64 {
+        let input = &inputs[self.position];
+        self.index(at).map_or(0.0, |index| input.number(&input.bytes, index))
+    }
+
     pub fn is_descriptor(&self) -> bool {
         self.access == Access::Descriptor
     }
@@ -50,7 +74,7 @@ impl Generator {
     /// A new argument, as a pointer to its first element.
     pub(super) fn buffer(&mut self, element: Element, count: u32, fill: Fill, is_aligned: bool) -> Value {
         let bytes = fill.bytes(&mut self.rng, element, count as usize);
-        self.param(Input { element, is_scalar: false, bytes, tolerance: 0.0 }, pointer_to(element), is_aligned)
+        self.param(Input::buffer(element, bytes), pointer_to(element), is_aligned)
     }
 
     pub(super) fn offset(&mut self, pointers: &Value, offsets: &Value) -> Value {
@@ -63,6 +87,18 @@ impl Generator {
 
     /// An array that is `tiles` long along each axis, or a little less.
     pub(super) fn array(&mut self, element: Element, tile: &[u32], tiles: &[u32], fill: Fill) -> Array {
+        self.array_in(None, element, tile, tiles, fill)
+    }
+
+    /// In an arena, each program has an array of its own, and `fill` only says what it may be taken to hold.
+    pub(super) fn array_in(
+        &mut self,
+        arena: Option<usize>,
+        element: Element,
+        tile: &[u32],
+        tiles: &[u32],
+        fill: Fill,
+    ) -> Array {
         let suits_descriptor = tile[tile.len() - 1] as usize * element.bytes() >= 16;
         let access = match self.rng.u32(..16) {
             0..=3 if suits_descriptor => Access::Descriptor,
@@ -96,7 +132,10 @@ impl Generator {
         let last: u32 = extents.iter().zip(&strides).map(|(extent, stride)| (extent - 1) * stride).sum();
 
         let (position, has_hint) = (self.inputs.len(), is_aligned || self.rng.bool());
-        let mut base = self.buffer(element, skipped + last + 1, fill, has_hint);
+        let (geometry, count) =
+            (Geometry { skipped, extents: extents.clone(), strides: strides.clone() }, skipped + last + 1);
+        let (view, span) = arena.map(|arena| self.view_of(arena, element, count, has_hint)).unzip();
+        let mut base = view.unwrap_or_else(|| self.buffer(element, count, fill, has_hint));
         let is_far = matches!(access, Access::Pointers(Reach::Wide | Reach::TwoLeaps));
         let shift = i64::from(skipped) - if is_far { 2 * LEAP } else { 0 };
         if shift != 0 {
@@ -120,7 +159,19 @@ impl Generator {
             ));
             base = descriptor;
         }
-        Array { position, access, tile: tile.to_vec(), base, extents, strides, order, ragged, bound: fill.bound() }
+        Array {
+            position,
+            span,
+            geometry,
+            access,
+            tile: tile.to_vec(),
+            base,
+            extents,
+            strides,
+            order,
+            ragged,
+            bound: fill.bound(),
+        }
     }
 
     /// The coordinates along `axis` of the tile at `origin`.
@@ -208,7 +259,13 @@ impl Generator {
         mask
     }
 
+    pub(super) fn load_at(&mut self, array: &Array, origin: &[Value]) -> Value {
+        let address = self.address(array, origin);
+        self.load_tile(array, &address, origin)
+    }
+
     pub(super) fn load_tile(&mut self, array: &Array, address: &Value, origin: &[Value]) -> Value {
+        array.span.iter().for_each(|span| self.touch(span, false));
         let (out, ty) = (self.fresh(&array.tile, address.element), &address.ty);
         let text = match array.access {
             Access::Descriptor => format!("tt.descriptor_load {address}[{}] : {ty} -> {}", list(origin), out.ty),
@@ -227,7 +284,8 @@ impl Generator {
         out.within(array.bound)
     }
 
-    fn store_tile(&mut self, array: &Array, origin: &[Value], x: &Value) {
+    pub(super) fn store_tile(&mut self, array: &Array, origin: &[Value], x: &Value) {
+        array.span.iter().for_each(|span| self.touch(span, true));
         let address = self.address(array, origin);
         let rest = match array.access {
             Access::Descriptor => {
@@ -266,8 +324,14 @@ impl Generator {
         let (count, position) = (shape.iter().product::<u32>(), self.rng.usize(..shape.len()));
         let base = self.buffer(element, count * tiles[0], fill, true);
         let start = self.binary_with("muli", &origin[0], count / shape[0]);
-        let (mut pointers, mut stride) = (self.offset(&base, &start), 1);
-        for axis in (0..shape.len()).map(|axis| (axis + position) % shape.len()) {
+        let base = self.offset(&base, &start);
+        self.dense_pointers(&base, shape, position)
+    }
+
+    /// Pointers to the elements from `base` on. Axis `fastest` is contiguous, and the others follow it in a cycle.
+    pub(super) fn dense_pointers(&mut self, base: &Value, shape: &[u32], fastest: usize) -> Value {
+        let (mut pointers, mut stride) = (base.clone(), 1);
+        for axis in (0..shape.len()).map(|axis| (axis + fastest) % shape.len()) {
             let positions = self.positions(shape, axis);
             let offsets = self.binary_with("muli", &positions, stride);
             (pointers, stride) = (self.offset(&pointers, &offsets), stride * shape[axis]);
@@ -282,6 +346,10 @@ impl Generator {
         out
     }
 
+    pub(super) fn store_through(&mut self, pointers: &Value, x: &Value) {
+        self.line(format_args!("tt.store {pointers}, {x} : {}", pointers.ty));
+    }
+
     /// A load from a new buffer.
     pub(super) fn input(&mut self, shape: &[u32], element: Element, fill: Fill) -> Value {
         if shape.is_empty() {
@@ -291,11 +359,10 @@ impl Generator {
         let axis = self.rng.usize(..shape.len());
         let (tiles, origin) = self.slot_tiles(shape, axis);
         let array = self.array(element, shape, &tiles, fill);
-        let address = self.address(&array, &origin);
-        self.load_tile(&array, &address, &origin)
+        self.load_at(&array, &origin)
     }
 
-    fn storable(&mut self, x: &Value) -> Value {
+    pub(super) fn storable(&mut self, x: &Value) -> Value {
         if x.element == Element::I1 { self.cast(x, Element::I8) } else { x.clone() }
     }
 
@@ -304,7 +371,7 @@ impl Generator {
         let (x, position) = (self.storable(x), self.inputs.len());
         if x.rank() == 0 {
             let pointer = self.own_pointers(&[], x.element, Fill::whole(3));
-            self.line(format_args!("tt.store {pointer}, {x} : {}", pointer.ty));
+            self.store_through(&pointer, &x);
             return position;
         }
         let axis = self.rng.usize(..x.rank());
@@ -318,7 +385,7 @@ impl Generator {
     pub(super) fn round_trip(&mut self, x: &Value) -> Value {
         let x = self.storable(x);
         let mut pointers = self.own_pointers(&x.shape, x.element, Fill::whole(3));
-        self.line(format_args!("tt.store {pointers}, {x} : {}", pointers.ty));
+        self.store_through(&pointers, &x);
         self.line("gpu.barrier");
         if x.rank() > 1 {
             pointers = self.transpose(&pointers);
@@ -332,7 +399,7 @@ impl Generator {
         let pointers = self.program_pointers(&x.shape, x.element);
         let old = self.load_through(&pointers, &[]);
         let new = self.add_any(&old, &x);
-        self.line(format_args!("tt.store {pointers}, {new} : {}", pointers.ty));
+        self.store_through(&pointers, &new);
     }
 
     fn program_pointers(&mut self, shape: &[u32], element: Element) -> Value {

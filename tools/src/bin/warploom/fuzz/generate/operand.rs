@@ -29,6 +29,8 @@ pub struct Stream {
     is_transposed: bool,
     preparation: Preparation,
     source: Source,
+    /// How many tiles there are, if each iteration stores its tile over the next one.
+    overwrites: Option<u32>,
 }
 
 enum Source {
@@ -90,13 +92,20 @@ impl Generator {
                 (Element::I32, Fill::Any)
             }
         };
-        let (mut tiles, origin) = self.slot_tiles(&tile, 2 * last - 1 - axis);
+        let arena = self.operand_arena(&tile, stored, fill);
+        let (mut tiles, origin) = match arena {
+            Some(_) => (vec![1; tile.len()], vec![self.int(0); tile.len()]),
+            None => self.slot_tiles(&tile, 2 * last - 1 - axis),
+        };
         tiles[axis] = k_loop.trips.max(1);
-        let (array, step) = (self.array(stored, &tile, &tiles, fill), tile[axis]);
-        let mut stream =
-            Stream { array, element, axis, step, origin, is_transposed, preparation, source: Source::Computed };
+        let (array, step) = (self.array_in(arena, stored, &tile, &tiles, fill), tile[axis]);
+        let overwrites = (arena.is_some() && self.spoils_one_in(6)).then_some(tiles[axis]);
+        let source = Source::Computed;
+        let mut stream = Stream { array, element, axis, step, origin, is_transposed, preparation, source, overwrites };
+        // Loaded before its own loop, the tile would be a load of the outer loop that feeds a dot.
+        let may_load_early = arena.is_none() || self.loops.is_empty();
         stream.source = match self.rng.u32(..20) {
-            choice @ 0..=2 => {
+            choice @ 0..=2 if may_load_early => {
                 let first = self.int(0);
                 let tile = self.fetch(&stream, &first, &mut []);
                 if choice == 0 { Source::Delayed(k_loop.carry(tile)) } else { Source::Invariant(tile) }
@@ -134,6 +143,12 @@ impl Generator {
             }
         };
         let loaded = self.load_tile(array, &address, &origin);
+        if let Some(count) = stream.overwrites {
+            let following = self.binary_with("addi", &position, 1);
+            let following = self.indices(&following, count);
+            origin[*axis] = self.binary_with("muli", &following, stream.step);
+            self.store_tile(array, &origin, &loaded);
+        }
         let tile = match stream.preparation {
             Preparation::None | Preparation::Convert(_) => loaded,
             Preparation::Negate => {
@@ -195,7 +210,9 @@ impl Generator {
             body(g, iteration, &mut carried);
             carried
         };
-        if trips == 1 && self.spoils_one_in(2) {
+        // Written out in an outer loop, its loads would be free to run ahead of that loop's stores.
+        let needs_loop = !self.streamed.is_empty() && !self.loops.is_empty();
+        if trips == 1 && !needs_loop && self.spoils_one_in(2) {
             let first = self.int(0);
             return step(self, &first, &inits);
         }

@@ -5,13 +5,13 @@ use super::value::{declarations, list, types};
 use super::{Element, Generator, Value};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fold {
+pub enum Fold {
     Reduce,
     Scan { reverse: bool },
 }
 
 impl Generator {
-    fn fold(
+    pub(super) fn fold(
         &mut self,
         fold: Fold,
         sources: &[Value],
