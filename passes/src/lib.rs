@@ -3,6 +3,7 @@
 pub mod accelerate_matmul;
 pub mod allocate_shared;
 pub mod analysis;
+mod arithmetic;
 pub mod assign_layouts;
 pub mod canonicalize;
 pub mod coalesce;
@@ -16,6 +17,7 @@ mod integer;
 pub mod legalize;
 pub mod licm;
 pub mod manager;
+pub mod memory_order;
 pub mod orient_operands;
 pub mod overlap_launches;
 pub mod pipeline;

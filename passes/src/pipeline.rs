@@ -84,7 +84,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
     passes.extend([Pass::PipelineLoops { num_stages }, Pass::ExpandTma]);
     passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
     passes.extend([Pass::StageOperands, Pass::RelieveRegisters]);
-    passes.extend([Pass::ExpandConversions { target }, Pass::AwaitMmas { num_stages }]);
+    passes.extend([Pass::ExpandConversions { target }, Pass::AwaitMmas { num_stages }, Pass::BroadcastPolls]);
     passes
 }
 

@@ -4,6 +4,8 @@
 //! with those gets a barrier in front of it. An asynchronous access counts from the wait that ends it: until then the
 //! IR itself promises that nothing conflicts. Tensor cores and the copy engine go through another proxy than threads
 //! do, so handing bytes to them needs a fence in front of the barrier too.
+//!
+//! Global memory is [ordered](memory_order) afterwards, by what these barriers leave to do.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -15,14 +17,16 @@ use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Trait
 
 use crate::allocate_shared::OFFSET;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands, owner_of, reads_with_tensor_cores};
-use crate::analysis::roots;
-use crate::tensor_memory;
+use crate::{memory_order, tensor_memory};
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     for function in ir.functions().collect::<Vec<_>>() {
         let mut placer = Placer::new(ir, *function)?;
         match *function.body_region(placer.ir).blocks(placer.ir) {
-            [body] => placer.block(body, &mut State::default()),
+            [body] => {
+                placer.block(body, &mut State::default());
+                memory_order::order_threads(ir, body);
+            }
             _ if placer.ranges.is_empty() => {}
             _ => {
                 return Err(
@@ -88,18 +92,10 @@ impl State {
     }
 }
 
-/// For each access to global memory that must be ordered, a range past shared memory that stands for its buffer.
-fn contended_accesses(ir: &Ir, function: Op) -> FxHashMap<Op, Range> {
-    let groups = roots::contended(ir, function).into_iter().zip(1 << 48..);
-    groups.flat_map(|(ops, place)| ops.into_iter().map(move |op| (op, (place, place + 1)))).collect()
-}
-
 struct Placer<'a> {
     ir: &'a mut Ir,
     /// The bytes that each allocating op owns, and whether the asynchronous proxy touches them.
     ranges: FxHashMap<Op, (Range, bool)>,
-    /// The loads and stores of global memory that must be ordered, each with a range that stands for its root.
-    global: FxHashMap<Op, Range>,
     /// The bytes that the copy engine writes.
     filled: Ranges,
     /// What is known to reach the head of each loop. Keeping it spares nested loops a fixed point for each outer trip.
@@ -130,8 +126,7 @@ impl<'a> Placer<'a> {
         let filled = loads.iter().filter_map(|load| ranges.get(&*allocation_of(ir, load.dst(ir))?));
         let filled = Ranges(filled.map(|&(range, _)| range).collect());
         ranges.values_mut().for_each(|(range, is_async)| *is_async |= filled.overlaps(&Ranges::one(*range)));
-        let global = contended_accesses(ir, function);
-        Ok(Self { ir, ranges, global, filled, loop_heads: FxHashMap::default() })
+        Ok(Self { ir, ranges, filled, loop_heads: FxHashMap::default() })
     }
 
     fn block(&mut self, block: Block, state: &mut State) {
@@ -142,10 +137,7 @@ impl<'a> Placer<'a> {
                 Opcode::For | Opcode::While => self.repeat(op, state),
                 Opcode::If => self.branch(op, state),
                 Opcode::Specialize => self.roles(Specialize::wrap(op), state),
-                _ => {
-                    self.access_global(op, state);
-                    self.access(op, state);
-                }
+                _ => self.access(op, state),
             }
         }
     }
@@ -184,14 +176,6 @@ impl<'a> Placer<'a> {
         self.block(consumers, state);
     }
 
-    /// A program's loads and stores of the same memory keep their order, though different threads do them.
-    fn access_global(&mut self, op: Op, state: &mut State) {
-        let Some(&place) = self.global.get(&op) else { return };
-        let (place, is_store) = (Ranges::one(place), op.has(self.ir, Traits::WRITES_GLOBAL));
-        self.synchronise_if(state.written.overlaps(&place) || is_store && state.read.overlaps(&place), op, state);
-        if is_store { state.written.add(&place) } else { state.read.add(&place) }
-    }
-
     fn access(&mut self, op: Op, state: &mut State) {
         let ir = &*self.ir;
         let (touched, for_async_proxy) = self.touched(op);
@@ -200,7 +184,7 @@ impl<'a> Placer<'a> {
             state.unfenced.add(&for_async_proxy);
         };
         match op.opcode(ir) {
-            Opcode::Barrier | Opcode::ClusterBarrier => state.pass_barrier(),
+            Opcode::Barrier | Opcode::ClusterBarrier | Opcode::RoleBarrier => state.pass_barrier(),
             // The fence helps only threads that pass a barrier after it.
             Opcode::FenceAsyncShared => state.written.add(&std::mem::take(&mut state.unfenced)),
             Opcode::AsyncWait => {

@@ -87,3 +87,16 @@ enums! {
         Fp16 = 6 "fp16",
     }
 }
+
+impl IntPredicate {
+    /// For a signed ordering, which operand is the lesser one where it holds, and whether the two then differ.
+    pub fn lesser_operand(self) -> Option<(usize, bool)> {
+        match self {
+            Self::Slt => Some((0, true)),
+            Self::Sle => Some((0, false)),
+            Self::Sgt => Some((1, true)),
+            Self::Sge => Some((1, false)),
+            _ => None,
+        }
+    }
+}

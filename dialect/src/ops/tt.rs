@@ -508,6 +508,10 @@ pub enum Visibility {
 }
 
 impl Func {
+    /// A unit attribute of a pointer parameter: the caller promises that no byte which the kernel writes is reached both
+    /// through this parameter and through another.
+    pub const NO_ALIAS: &str = "warploom.noalias";
+
     pub fn visibility(self, ir: &Ir) -> Visibility {
         match self.visibility_name(ir) {
             Some(name) if name.as_str(ir) != "public" => Visibility::Private,

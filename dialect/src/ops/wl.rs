@@ -26,6 +26,10 @@ ops! {
     }
     /// MLIR allows `scf.yield` only in the ops of `scf`.
     EndRole = "wl.end_role" { syntax: "{attrs}", verify: roles::end_role, traits: [TERMINATOR] }
+    /// The threads of both roles wait for each other. In a cluster, those of all its thread blocks do.
+    RoleBarrier = "wl.role_barrier" { syntax: "{attrs}", verify: roles::role_barrier, traits: [OBSERVABLE] }
+    /// Orders this thread's accesses to global memory before those of TMA.
+    FenceAsyncGlobal = "wl.fence_async_global" { syntax: "{attrs}", traits: [OBSERVABLE] }
     /// Each warp arrives once at an mbarrier. With `cluster`, it does so in every thread block of the cluster.
     Release = "wl.release" {
         operands: [barrier: One, predicate: One],

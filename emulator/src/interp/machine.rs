@@ -200,7 +200,7 @@ impl<'a> Machine<'a> {
             TmaLoad => self.tma_load(OpView::wrap(op)),
             TmaStore => self.tma_store(OpView::wrap(op)),
             // One thread does all the work here, and the copy engine's is done at once.
-            Assume | Barrier | ClusterBarrier | FenceAsyncShared | TmaStoreWait => Ok(()),
+            Assume | Barrier | ClusterBarrier | FenceAsyncShared | FenceAsyncGlobal | TmaStoreWait => Ok(()),
             InitBarrier | InvalBarrier | BarrierExpect | WaitBarrier => Ok(()),
             _ => Err(self.unsupported(op)),
         }

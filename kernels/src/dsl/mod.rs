@@ -63,6 +63,11 @@ impl Kernel {
                 let divisor = ir.splat_attr(Type::I32, parameter.divisibility.into());
                 ir.insert_attr(&mut promises, DIVISIBILITY, divisor);
             }
+            // The library checks the buffers of each call.
+            if parameter.is_pointer && !parameter.may_alias {
+                let unit = ir.intern_attr(AttrKind::Unit);
+                ir.insert_attr(&mut promises, ops::Func::NO_ALIAS, unit);
+            }
             attrs.push(ir.intern_attr(AttrKind::Dictionary(promises)));
         }
         let signature = ir.intern_type(TypeKind::Function { inputs: inputs.clone(), results: Vec::new() });

@@ -143,9 +143,7 @@ impl Lowerer<'_> {
         let &Update { ty, semantic, scope, value, .. } = update;
         let (bits, layout, is_load) = (self.bits(value), self.layout(value), update.op == AtomicOp::Load);
         let acquires = matches!(semantic, MemSemantic::Acquire | MemSemantic::AcqRel);
-        let releases = matches!(semantic, MemSemantic::Release | MemSemantic::AcqRel);
-        let (is_used, is_in_region) = (!op.is_unused(self.ir), self.region_leader.is_some());
-        let is_scalar = layout.space.rank() == 0 && !is_in_region;
+        let is_used = !op.is_unused(self.ir);
         let returns =
             is_used || acquires || matches!(update.op, AtomicOp::Exchange | AtomicOp::CompareAndSwap | AtomicOp::Load);
         let is_native = match ty {
@@ -154,10 +152,6 @@ impl Lowerer<'_> {
             _ => bits >= 32 || !ty.is_integral() || update.op == AtomicOp::CompareAndSwap,
         };
 
-        // A scalar atomic orders the accesses of the whole block, though one thread does it.
-        if is_scalar && releases {
-            self.f.barrier();
-        }
         let (pointers, is_first_copy) = (self.regs(update.ptr), self.is_first_in_cluster(&layout));
         let zero = self.f.constant(self.class(value), 0);
         let mut olds = vec![zero; pointers.len()];
@@ -181,12 +175,8 @@ impl Lowerer<'_> {
                 olds[group[0]] = self.update_by_swapping(enabled, &atomic, bits);
             }
         }
-        if is_used && layout.block.contains(&0) {
-            olds = self.exchange_in_cluster(op, &olds, bits, (&layout, &layout))?.to_vec();
-        } else if is_used && layout.copy_bits() != 0 {
-            olds = self.exchange(op, &olds, bits, &layout, &layout)?.to_vec();
-        } else if is_scalar && acquires {
-            self.f.barrier();
+        if is_used {
+            olds = self.broadcast_from_first_copy(op, olds, bits, &layout)?;
         }
         if let &[out] = op.results(self.ir) {
             self.define(out, olds);

@@ -2,6 +2,7 @@
 
 use warploom_dialect::ops::{For, If, While};
 use warploom_dialect::{Op, Opcode, Type, Value};
+use warploom_passes::memory_order::RANGE_CHECK;
 
 use super::integer::widen;
 use super::{Lowerer, Result};
@@ -22,6 +23,7 @@ impl Lowerer<'_> {
         let counter = self.f.copy(lower);
         let runs = self.f.compare(Comparison::Lt, ty, lower, upper);
         self.f.place(runs);
+        self.place_range_checks(*op);
 
         let (head, end) = (self.f.label(), self.f.label());
         self.f.open_scope(self.loop_kind(*op));
@@ -61,6 +63,7 @@ impl Lowerer<'_> {
         let (before, after) = (op.before(ir).entry(ir), op.after(ir).entry(ir));
         let (carried, passed) = (self.variables(op.inits(ir)), self.variables(op.outs(ir)));
         self.assign(&carried, op.inits(ir));
+        self.place_range_checks(*op);
 
         let (head, end) = (self.f.label(), self.f.label());
         self.f.open_scope(self.loop_kind(*op));
@@ -101,6 +104,16 @@ impl Lowerer<'_> {
         self.f.emit(Inst::Label(end));
         self.bind(op.outs(ir), &variables);
         Ok(())
+    }
+
+    /// A range check is long, and would otherwise be computed where it is used, on every trip of an outer loop.
+    fn place_range_checks(&mut self, loop_op: Op) {
+        let ir = self.ir;
+        for branch in loop_op.find_all::<If>(ir).into_iter().filter(|branch| branch.attr(ir, RANGE_CHECK).is_some()) {
+            if !loop_op.defines_inside(ir, branch.condition(ir)) {
+                self.f.place(self.scalar(branch.condition(ir)));
+            }
+        }
     }
 
     fn loop_kind(&self, op: Op) -> ScopeKind {

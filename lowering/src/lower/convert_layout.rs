@@ -25,6 +25,23 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    /// Gives every thread that holds an element the value that the first of them has for it.
+    pub(super) fn broadcast_from_first_copy(
+        &mut self,
+        op: Op,
+        regs: Vec<Reg>,
+        bits: u32,
+        layout: &Layout,
+    ) -> Result<Vec<Reg>> {
+        Ok(if layout.block.contains(&0) {
+            self.exchange_in_cluster(op, &regs, bits, (layout, layout))?.to_vec()
+        } else if layout.copy_bits() != 0 {
+            self.exchange(op, &regs, bits, layout, layout)?.to_vec()
+        } else {
+            regs
+        })
+    }
+
     /// `regs` in layout `to`, by way of the scratch space of `op`. No thread may still be reading that.
     pub(super) fn exchange(
         &mut self,

@@ -4,6 +4,7 @@ use warploom_dialect::layout::Bases;
 use warploom_dialect::ops::{AsyncCopy, CacheModifier, Load, Store};
 use warploom_dialect::{Op, Value};
 use warploom_passes::analysis::access::{self, MIN_COPY_BYTES};
+use warploom_passes::analysis::divergence::BROADCAST;
 
 use super::{Lowerer, Result};
 use crate::ptx::{CopyWidth, GlobalHints, Inst, Reg, Regs, Space};
@@ -18,9 +19,13 @@ impl Lowerer<'_> {
         let other = op.other(ir).map(|other| self.regs(other));
         let zero = self.f.constant(self.class(out), 0);
 
+        let is_broadcast = op.attr(ir, BROADCAST).is_some() && !op.is_unused(ir);
+        let takes_part = if is_broadcast { self.is_first_in_cluster(&layout) } else { self.f.boolean(true) };
+
         let mut loaded = vec![zero; pointers.len()];
         for group in layout.groups(&self.vector(*op, ptr, mask)?) {
             let enabled = self.enabled(mask, group[0]);
+            let enabled = self.f.and(enabled, takes_part);
             let chunk = self.f.empty_chunk(bits, group.len());
             if self.f.as_const(enabled) != Some(1) {
                 let fill: Regs = group.iter().map(|&index| other.as_ref().map_or(zero, |regs| regs[index])).collect();
@@ -31,6 +36,9 @@ impl Lowerer<'_> {
             self.f.emit_if(enabled, Inst::Load { space, chunk: chunk.clone(), address });
             let elements = self.f.unpack_chunk(&chunk, bits, group.len());
             group.iter().zip(elements).for_each(|(&index, element)| loaded[index] = element);
+        }
+        if is_broadcast {
+            loaded = self.broadcast_from_first_copy(*op, loaded, bits, &layout)?;
         }
         self.define(out, loaded);
         Ok(())

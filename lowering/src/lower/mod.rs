@@ -202,6 +202,9 @@ impl<'a> Lowerer<'a> {
             LaunchDependents => self.effect(op, Inst::LaunchDependents),
             GridDependencyWait => self.effect(op, Inst::WaitForPrerequisites),
             ClusterBarrier => self.cluster_barrier(),
+            RoleBarrier => self.role_barrier(),
+            FenceAsyncGlobal if !self.f.target.has_tma() => return Err(self.unsupported(op, "")),
+            FenceAsyncGlobal => self.effect(op, Inst::FenceProxyAsyncGlobal),
             FenceAsyncShared => self.effect(op, Inst::FenceProxyAsync),
             LocalAlloc => self.local_alloc(OpView::wrap(op))?,
             LocalDealloc => {}

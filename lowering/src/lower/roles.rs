@@ -40,6 +40,14 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    pub(super) fn role_barrier(&mut self) {
+        if self.ir.num_ctas() > 1 {
+            return self.cluster_barrier();
+        }
+        let consumers = self.ir.num_warps().unwrap_or(self.num_warps);
+        self.f.emit(Inst::Barrier(Team::Roles((consumers + 1) * WARP_SIZE)));
+    }
+
     pub(super) fn resident_blocks(&mut self, op: ResidentBlocks) {
         let multiprocessors = self.f.intern(Expr::Special(Special::Multiprocessors));
         let blocks = self.f.mul_const(multiprocessors, self.budget.map_or(1, |budget| budget.blocks).into());

@@ -63,6 +63,8 @@ pub enum Inst {
     WaitForPrerequisites,
     /// Orders this thread's shared-memory writes before reads by the asynchronous proxy.
     FenceProxyAsync,
+    /// Orders this thread's accesses to global memory before those of the asynchronous proxy.
+    FenceProxyAsyncGlobal,
     Mma(Box<Mma>),
     Tcgen05(Box<super::Tcgen05>),
     /// Orders register writes before the `wgmma`s that follow.
@@ -80,6 +82,8 @@ pub enum Team {
     Block,
     /// This many, from the first.
     Threads(u32),
+    /// The consumers and the producer, which are this many together.
+    Roles(u32),
     Warp,
 }
 
@@ -244,7 +248,7 @@ impl Inst {
                 registers(&[wgmma.b, wgmma.use_acc]);
             }
             Self::Compute(_) | Self::Label(_) | Self::Branch(_) | Self::Return | Self::Trap | Self::Barrier(_) => {}
-            Self::CpAsyncCommit | Self::CpAsyncWait { .. } | Self::FenceProxyAsync => {}
+            Self::CpAsyncCommit | Self::CpAsyncWait { .. } | Self::FenceProxyAsync | Self::FenceProxyAsyncGlobal => {}
             Self::WgmmaFence | Self::WgmmaCommit | Self::WgmmaWait { .. } => {}
         }
     }

@@ -69,7 +69,9 @@ impl Printer<'_> {
             Inst::WaitForPrerequisites => put!(self, "griddepcontrol.wait"),
             Inst::Barrier(Team::Block) => put!(self, "bar.sync 0"),
             Inst::Barrier(Team::Threads(count)) => put!(self, "bar.sync 1, ", count),
+            Inst::Barrier(Team::Roles(count)) => put!(self, "bar.sync 2, ", count),
             Inst::Barrier(Team::Warp) => put!(self, "bar.warp.sync -1"),
+            Inst::FenceProxyAsyncGlobal => put!(self, "fence.proxy.async.global"),
             Inst::FenceProxyAsync => put!(self, "fence.proxy.async.shared::cta"),
             Inst::Mma(ref mma) => {
                 put!(self, mma.types.mma_name().as_str(), " ", &mma.d[..], ", ", &mma.a[..], ", ", &mma.b[..]);

@@ -61,7 +61,9 @@ impl Function {
             Inst::CpAsync { .. } | Inst::CpAsyncCommit | Inst::CpAsyncWait { .. } => (7, 0),
             Inst::StoreMatrix(_) | Inst::ClusterArrive | Inst::ClusterWait => HOPPER,
             Inst::LaunchDependents | Inst::WaitForPrerequisites => HOPPER,
-            Inst::ShrinkRegisters(_) | Inst::GrowRegisters(_) | Inst::FenceProxyAsync => CUDA_12_0,
+            Inst::ShrinkRegisters(_) | Inst::GrowRegisters(_) | Inst::FenceProxyAsync | Inst::FenceProxyAsyncGlobal => {
+                CUDA_12_0
+            }
             Inst::WgmmaFence | Inst::Wgmma(_) | Inst::WgmmaCommit | Inst::WgmmaWait { .. } => CUDA_12_0,
         }
     }

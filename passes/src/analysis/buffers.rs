@@ -4,6 +4,7 @@ use warploom_dialect::layout::{Conversion, EncodingKind, Exchange, Layout, Level
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Lookup, Reduce, Scan};
 use warploom_dialect::{Ir, MemorySpace, Op, OpView, Opcode, Traits, Value, ValueDef};
 
+use super::divergence::BROADCAST;
 use crate::allocate_shared::{live_intervals, pack};
 use crate::tma::host::is_on_host;
 
@@ -37,6 +38,7 @@ impl Footprint {
             Opcode::AtomicRmw | Opcode::AtomicCas | Opcode::AtomicLoad => {
                 broadcast_scratch(ir, op.result(ir)).map(Self::scratch)
             }
+            Opcode::Load if op.attr(ir, BROADCAST).is_some() => broadcast_scratch(ir, op.result(ir)).map(Self::scratch),
             Opcode::Gather => Self::table(ir, op.operand(ir, 0), op.operand(ir, 0).ty(ir).element_bytes(ir)),
             Opcode::Lookup => (*Lookup::wrap(op).table_owner(ir)? == op).then(|| Self::scratch(Lookup::SHARED_BYTES)),
             Opcode::Histogram => Self::table(ir, op.result(ir), u32::BITS / 8),
@@ -105,7 +107,7 @@ fn combining_scratch(ir: &Ir, op: Op, axis: u32, step: fn(&Layout, u32) -> (u32,
     (exchanged != 0).then(|| Footprint::scratch(widest * elements))
 }
 
-/// Of threads that hold the same element only one does an atomic, and the others learn its result from that one.
+/// Of threads that hold the same element only one does an atomic or a broadcast load, and the others learn its result from that one.
 fn broadcast_scratch(ir: &Ir, result: Value) -> Option<u32> {
     let (ty, scalar) = (result.ty(ir), Layout::scalar(ir.num_warps()?, ir.num_ctas()));
     let layout = ty.layout(ir).unwrap_or(scalar);

@@ -3,6 +3,8 @@
 pub mod access;
 pub mod axis;
 pub mod buffers;
+pub mod divergence;
 pub mod invariants;
 pub mod origin;
 pub mod roots;
+pub mod views;

@@ -1,9 +1,8 @@
 //! Which parameter a pointer was derived from, and so which accesses to global memory may touch the same bytes.
 
-use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
-use warploom_dialect::ops::For;
-use warploom_dialect::{Block, Ir, Op, Opcode, Traits, Value, ValueDef, Values};
+use warploom_dialect::ops::{For, Func};
+use warploom_dialect::{Block, Ir, Op, OpView, Opcode, Traits, Value, ValueDef, Values};
 
 /// How many values are followed before a pointer's root counts as unknown.
 const MAX_FOLLOWED: usize = 128;
@@ -42,9 +41,20 @@ impl Root {
         op.has(ir, Traits::READS_GLOBAL | Traits::WRITES_GLOBAL).then(root)
     }
 
-    /// Different parameters are taken not to overlap. Triton, which orders no accesses at all, promises no more.
-    pub fn may_overlap(self, other: Self) -> bool {
+    /// Whether the two may be one parameter, or a pointer that was derived from the other.
+    pub fn may_be_same(self, other: Self) -> bool {
         self == other || self == Self::Unknown || other == Self::Unknown
+    }
+
+    /// Callers pass one buffer twice, and views that overlap, so only their promise keeps two parameters apart.
+    pub fn may_overlap(self, ir: &Ir, other: Self) -> bool {
+        self.may_be_same(other) || !(self.is_exclusive(ir) || other.is_exclusive(ir))
+    }
+
+    fn is_exclusive(self, ir: &Ir) -> bool {
+        let Self::Parameter(parameter) = self else { return false };
+        let Some((function, index, _)) = definition(ir, parameter) else { return false };
+        Func::wrap(function).arg_attr(ir, index, Func::NO_ALIAS).is_some()
     }
 }
 
@@ -92,32 +102,4 @@ fn definition(ir: &Ir, value: Value) -> Option<(Op, usize, Option<Block>)> {
 
 fn passed(ir: &Ir, block: Block, index: usize) -> Value {
     block.terminator(ir).operand(ir, index)
-}
-
-/// The groups of accesses in `function` that different threads may do to the same bytes, one of them writing.
-pub fn contended(ir: &Ir, function: Op) -> Vec<Vec<Op>> {
-    let mut by_root = FxHashMap::<Root, Vec<Op>>::default();
-    function.walk(ir, &mut |op| {
-        Root::accessed_by(ir, op).into_iter().for_each(|root| by_root.entry(root).or_default().push(op))
-    });
-    let is_all_one = by_root.contains_key(&Root::Unknown);
-    let mut groups: Vec<Vec<Op>> = by_root.into_values().collect();
-    if is_all_one {
-        groups = vec![groups.concat()];
-    }
-    groups.retain(|ops| {
-        let is_plain = |op: &Op| matches!(op.opcode(ir), Opcode::Load | Opcode::Store | Opcode::AsyncCopy);
-        let writes = ops.iter().any(|op| op.has(ir, Traits::WRITES_GLOBAL));
-        ops.len() > 1 && writes && ops.iter().any(is_plain) && !is_private(ir, ops)
-    });
-    groups
-}
-
-/// Whether each thread keeps to elements of its own: all go through one fixed tensor of pointers, with no copies.
-fn is_private(ir: &Ir, accesses: &[Op]) -> bool {
-    let pointers = accesses[0].operand(ir, 0);
-    let mut around = pointers.block(ir).and_then(|block| block.parent(ir)).into_iter().flat_map(|op| op.ancestors(ir));
-    pointers.ty(ir).layout(ir).is_some_and(|layout| layout.copy_bits() == 0 && !layout.block.contains(&0))
-        && accesses.iter().all(|op| op.operand(ir, 0) == pointers)
-        && !around.any(|op| matches!(op.opcode(ir), Opcode::For | Opcode::While))
 }

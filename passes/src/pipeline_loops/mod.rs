@@ -21,7 +21,6 @@ mod producer;
 mod rewrite;
 mod ring;
 pub(crate) mod waits;
-pub(crate) mod writes;
 
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Diagnostic, Ir, Op, Opcode};
@@ -39,6 +38,8 @@ pub const STAGES: &str = "warploom.stages";
 pub(crate) const MAX_STAGES: u32 = 64;
 /// On a loop: a stage count of its own, which also asks for pipelining where there is no dot.
 pub(crate) const LOOP_STAGES: &str = "tt.num_stages";
+/// On a loop: a stage count that a pass has chosen for it. Unlike the user's, it lets no load run ahead of a store.
+pub(crate) const CHOSEN_STAGES: &str = "warploom.num_stages";
 
 pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let target = ir.target()?;
@@ -71,7 +72,7 @@ pub(crate) fn candidates(ir: &Ir, num_stages: u32) -> Vec<For> {
 }
 
 pub(crate) fn stages_of(ir: &Ir, for_op: For, num_stages: u32) -> u32 {
-    for_op.get(ir, LOOP_STAGES).unwrap_or(num_stages)
+    for_op.get(ir, CHOSEN_STAGES).or(for_op.get(ir, LOOP_STAGES)).unwrap_or(num_stages)
 }
 
 /// Whether `op` is a loop that is pipelined if there are stages for it.

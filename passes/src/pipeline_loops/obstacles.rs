@@ -5,9 +5,9 @@ use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
 
 use super::LOOP_STAGES;
 use super::producer::Producer;
-use super::writes::{Conflict, Writes};
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
+use crate::memory_order::run_ahead::Writes;
 
 /// Why a load in a loop is not even considered for a ring. Of those that are, the pass itself says why it declines.
 ///
@@ -77,16 +77,8 @@ fn of_load(ir: &Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Option<&'static
 /// What computes the operands of `load`, if both can run iterations early.
 pub fn early_producer(ir: &Ir, for_op: For, writes: &Writes, load: Op) -> Result<Producer, &'static str> {
     let producer = Producer::of(ir, for_op, load)?;
-    let conflict = [load].into_iter().chain(producer.ops()).find_map(|read| writes.conflict(ir, read));
-    Err(match conflict {
-        None => return Ok(producer),
-        Some(Conflict::SameParameter) => "the loop writes the memory that it reads",
-        Some(Conflict::Synchronises) => "the loop synchronises with others, who may write the memory that it reads",
-        Some(Conflict::UntracedRead) => {
-            "it needs a pointer that cannot be traced to one parameter, so the loop may write what it reads"
-        }
-        Some(Conflict::UntracedWrite) => {
-            "the loop writes through a pointer that cannot be traced to one parameter, and so perhaps what it reads"
-        }
-    })
+    match writes.holds_back(ir, for_op, load, producer.ops()) {
+        None => Ok(producer),
+        Some(conflict) => Err(conflict.reason(true)),
+    }
 }

@@ -6,11 +6,11 @@ use warploom_dialect::ops::{DescriptorLoad, For, Load, LocalAlloc, WarpGroupDot}
 use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Type};
 
 use super::producer::Producer;
-use super::writes::Writes;
 use super::{MAX_STAGES, obstacles, overlap, ring};
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
+use crate::memory_order::run_ahead::Writes;
 use crate::tma;
 
 #[derive(Debug)]

@@ -4,13 +4,13 @@ use warploom_dialect::ops::{For, Load, WarpGroupDot};
 use warploom_dialect::{Builder, Ir, Op, Position, Values};
 
 use super::producer::{Producer, State};
-use super::writes::Writes;
+use crate::memory_order::run_ahead::Writes;
 
 /// The most elements that a thread holds for the next iteration.
 const REGISTER_BUDGET: usize = 16;
 
 pub fn apply(ir: &mut Ir, for_op: For) {
-    // A recurrence may pass one buffer as two parameters, and Triton leaves its loads alone too.
+    // Any store may write what these loads read, through whichever parameter it goes.
     if !Writes::of(ir, *for_op).is_empty() {
         return;
     }

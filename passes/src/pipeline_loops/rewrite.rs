@@ -1,14 +1,16 @@
 //! Carrying out a [`Plan`].
 
+use cranelift_entity::EntityRef;
 use warploom_dialect::ops::{
     AsyncCommit, AsyncCopy, AsyncWait, BarrierExpect, LocalDealloc, TmaLoad, WaitBarrier, WarpGroupDot,
 };
-use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Type, Value, Values};
+use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Traits, Type, Value, Values};
 
 use super::plan::{Plan, Source, Staged};
 use super::producer::{State, mask_in_range};
 use super::{STAGES, overlap};
 use crate::analysis::access::COPY_WIDTH;
+use crate::memory_order::run_ahead::{RUNS_AHEAD, Writes};
 use crate::tma::Mbarriers;
 use crate::{rings, tensor_memory};
 
@@ -46,7 +48,12 @@ pub fn apply(ir: &mut Ir, plan: &Plan) {
     let b = &mut Builder::new(ir, position, for_op.location(ir));
     let mut next = State::from_values(&carried);
     if plan.refills(b.ir) {
+        let (count, has_writes) = (b.ir.op_capacity(), !Writes::of(b.ir, *for_op).is_empty());
         next = storage.fill(b, plan, write_slot, &next);
+        let is_new_read = |op: &Op| op.index() >= count && op.has(b.ir, Traits::READS_GLOBAL);
+        for read in for_op.body(b.ir).ops(b.ir).filter(|op| has_writes && is_new_read(op)).collect::<Vec<_>>() {
+            b.ir.set_attr(read, RUNS_AHEAD, true);
+        }
     } else if plan.has_thread_copies() {
         // The wait counts groups, so each iteration still ends one.
         AsyncCommit::build(b, Type::TOKEN, &[]);

@@ -6,7 +6,6 @@
 
 mod axes;
 mod buffers;
-pub mod ordering;
 
 use warploom_dialect::layout::{Blocked, CtaLayout, DotOperand, Encoding, EncodingKind};
 use warploom_dialect::ops::ConvertLayout;

@@ -1,10 +1,11 @@
 //! A matrix of pointers or integers, as a formula in the row, the column and the iteration of its loop.
 
-use warploom_dialect::ops::{CmpI, ExpandDims, For, IntPredicate, MakeRange, Trans};
+use warploom_dialect::ops::{CmpI, For, IntPredicate, MakeRange};
 use warploom_dialect::{Builder, Ir, Op, OpView, Opcode, Type, Value};
 
 use super::trips::progression;
 use crate::analysis::axis::has_hints;
+use crate::analysis::views::{Positions, viewed};
 
 /// A tile's address takes about a tenth as many ops. The limit keeps shared operands from making the tree explode.
 const MAX_NODES: u32 = 256;
@@ -32,9 +33,6 @@ pub struct Bound {
     pub high: Formula,
     pub is_strict: bool,
 }
-
-/// For each dimension of a tensor, which position runs along it. None does if its size is 1.
-type Positions = smallvec::SmallVec<[Option<usize>; 4]>;
 
 pub struct Reader<'a> {
     ir: &'a Ir,
@@ -101,13 +99,7 @@ impl<'a> Reader<'a> {
             both.extend(self.bounds(op.operand(ir, 1), positions)?);
             return Some(both);
         }
-        let (low, is_strict) = match op.view::<CmpI>(ir)?.predicate(ir) {
-            IntPredicate::Slt => (0, true),
-            IntPredicate::Sle => (0, false),
-            IntPredicate::Sgt => (1, true),
-            IntPredicate::Sge => (1, false),
-            _ => return None,
-        };
+        let (low, is_strict) = op.view::<CmpI>(ir)?.predicate(ir).lesser_operand()?;
         let [low, high] = [low, 1 - low].map(|index| self.formula(op.operand(ir, index), positions.clone()));
         Some(vec![Bound { low: low?, high: high?, is_strict }])
     }
@@ -124,23 +116,9 @@ impl<'a> Reader<'a> {
             && scalar.op(ir).map_or_else(|| progression(ir, scalar).is_some(), is_plain)
     }
 
-    fn behind_views(&mut self, mut value: Value, mut positions: Positions) -> Option<(Value, Positions)> {
-        let ir = self.ir;
-        loop {
-            self.fuel = self.fuel.checked_sub(1)?;
-            positions.iter_mut().zip(value.shape(ir)).filter(|(_, size)| **size == 1).for_each(|(at, _)| *at = None);
-            let Some(op) = value.op(ir) else { return Some((value, positions)) };
-            match op.opcode(ir) {
-                Opcode::Broadcast | Opcode::ConvertLayout => {}
-                Opcode::ExpandDims => _ = positions.remove(ExpandDims::wrap(op).axis(ir) as usize),
-                Opcode::Trans => {
-                    let permuted = positions.clone();
-                    Trans::wrap(op).order(ir).iter().zip(permuted).for_each(|(&dim, at)| positions[dim as usize] = at);
-                }
-                _ => return Some((value, positions)),
-            }
-            value = op.operand(ir, 0);
-        }
+    fn behind_views(&mut self, value: Value, positions: Positions) -> Option<(Value, Positions)> {
+        self.fuel = self.fuel.checked_sub(1)?;
+        Some(viewed(self.ir, value, positions))
     }
 }
 

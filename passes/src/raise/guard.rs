@@ -3,8 +3,8 @@
 use warploom_dialect::ops::IntPredicate;
 use warploom_dialect::{Opcode, Type, Value};
 
-use super::arithmetic::Arithmetic;
 use super::formula::{Bound, Formula, TRIP};
+use crate::arithmetic::Arithmetic;
 
 const POSITIONS: [usize; 3] = [0, 1, TRIP];
 

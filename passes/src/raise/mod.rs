@@ -10,7 +10,6 @@
 //! so each copy gets a guard: a few scalar comparisons, for all trips of its loop at once, of what the kernel computes
 //! with what the match says. Where one fails, threads copy the tile from the addresses as they were written.
 
-mod arithmetic;
 mod formula;
 mod guard;
 mod matching;
@@ -20,16 +19,17 @@ mod trips;
 use warploom_dialect::ops::{For, MakeDescriptor, RunAt};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Type, TypeKind, Value};
 
-use arithmetic::Arithmetic;
+use crate::arithmetic::Arithmetic;
 use formula::{Bound, Formula, TRIP};
 use guard::Guard;
+pub use matching::has_distinct_addresses;
 use polynomial::{Atom, Polynomial};
-pub use trips::TripCounters;
+pub use trips::{TripCounters, progression};
 
 /// A tile's first coordinates, and how far they move, each stay below this. The copy engine's 32 bits then have room.
 const MAX_START: i64 = (1 << 30) - (1 << 20);
 /// The size of a dimension that no mask ends.
-const ENDLESS: i64 = (1 << 31) - (1 << 16);
+pub const ENDLESS: i64 = (1 << 31) - (1 << 16);
 /// The copy engine takes a stride of up to 2^40 bytes.
 const MAX_STRIDE: i64 = 1 << 36;
 

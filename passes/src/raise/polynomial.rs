@@ -6,10 +6,10 @@ use smallvec::SmallVec;
 use warploom_dialect::ops::For;
 use warploom_dialect::{Ir, Op, OpView, Opcode, Type, Value};
 
-use super::arithmetic::Arithmetic;
 use super::formula::Formula;
 use super::trips::{TripCounters, progression};
 use crate::analysis::axis::has_hints;
+use crate::arithmetic::Arithmetic;
 
 const MAX_TERMS: usize = 32;
 /// How many ops deep a scalar is taken apart.
@@ -109,6 +109,10 @@ impl Polynomial {
 
     pub fn terms(&self) -> impl Iterator<Item = (&Product, i64)> {
         self.0.iter().map(|(product, &coefficient)| (product, coefficient))
+    }
+
+    pub fn as_constant(&self) -> Option<i64> {
+        self.terms().try_fold(0, |_, (product, coefficient)| product.is_empty().then_some(coefficient))
     }
 
     pub fn atoms(&self) -> impl Iterator<Item = Atom> {

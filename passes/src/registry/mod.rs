@@ -161,6 +161,9 @@ passes! {
     AwaitMmas { num_stages: u32 = "3" } = "warploom-await-mmas", Ttgir,
         |ir, _| tensor_memory::completion::run(ir, num_stages);
 
+    /// Has all warps agree on the volatile loads that decide their path past a barrier
+    BroadcastPolls = "warploom-broadcast-polls", Ttgir, |ir, _| memory_order::polls::run(ir);
+
     /// Gives buffers their columns in tensor memory
     AllocateTensorMemory = "warploom-allocate-tensor-memory", Ttgir, |ir, _| tensor_memory::allocate::run(ir);
 
@@ -168,8 +171,8 @@ passes! {
     AllocateShared = "warploom-allocate-shared", Ttgir, |ir, _| allocate_shared::run(ir);
 
     /// Places the cluster barriers that keep accesses to global memory in order
-    OrderCtas = "warploom-order-ctas", Ttgir, |ir, _| plan_ctas::ordering::run(ir);
+    OrderCtas = "warploom-order-ctas", Ttgir, |ir, _| memory_order::order_blocks(ir);
 
-    /// Places the barriers and proxy fences that shared memory needs
+    /// Places the barriers, proxy fences and waits that shared and global memory need
     PlaceBarriers = "warploom-place-barriers", Ttgir, |ir, _| place_barriers::run(ir);
 }

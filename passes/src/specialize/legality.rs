@@ -1,13 +1,12 @@
 //! Whether a warp can do a kernel's loads on its own, any distance ahead of the rest.
 
-use warploom_dialect::ops::InlineAsm;
+use warploom_dialect::ops::{For, InlineAsm};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
+use super::order::Roles;
 use super::plan::{Feed, Obstacle, Tile};
 use crate::analysis::buffers::Footprint;
-use crate::analysis::roots;
-use crate::dce;
-use crate::pipeline_loops::writes::{Conflict, Writes, is_ordering_update};
+use crate::memory_order::run_ahead::{Conflict, Writes, is_ordering_update};
 
 pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
     let (ops, first) = (kernel.descendants(ir), feeds[0].tiles[0].load);
@@ -25,33 +24,36 @@ pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
             "the assembly asks for the size or the number of its thread block, which would change",
         )]);
     }
-    if ir.num_ctas() > 1 && (ops.iter().any(|&op| spans_blocks(ir, op)) || !roots::contended(ir, kernel).is_empty()) {
+    if ir.num_ctas() > 1 && (ops.iter().any(|&op| spans_blocks(ir, op)) || has_unorderable_write(ir, &ops, feeds)) {
         let why = "the thread blocks of the cluster wait for each other, which a producer cannot join in";
         return Err(vec![(first, why)]);
     }
-    let tiles = feeds.iter().flat_map(|feed| &feed.tiles);
-    let obstacles: Vec<_> = tiles.filter_map(|tile| Some((tile.load, holds_back(ir, &writes, tile)?))).collect();
+    let tiles = feeds.iter().flat_map(|feed| feed.tiles.iter().map(|tile| (feed.for_op, tile)));
+    let obstacles: Vec<_> =
+        tiles.filter_map(|(for_op, tile)| Some((tile.load, holds_back(ir, &writes, for_op, tile)?))).collect();
     if obstacles.is_empty() { Ok(()) } else { Err(obstacles) }
 }
 
-/// What keeps the load of `tile` from running ahead.
-fn holds_back(ir: &Ir, writes: &Writes, tile: &Tile) -> Option<&'static str> {
-    let inputs = tile.window.as_ref().map_or_else(|| tile.load.operands(ir).to_vec(), |window| window.scalars());
-    let sources = dce::sources(ir, tile.load.parent(ir).into_iter(), inputs.into_iter());
+/// What keeps the load of `tile` from running ahead, in a kernel that has these `writes`.
+fn holds_back(ir: &Ir, writes: &Writes, for_op: For, tile: &Tile) -> Option<&'static str> {
+    let sources = tile.sources(ir);
     if !sources.iter().all(|&value| is_repeatable(ir, value)) {
         return Some("its address or its loop depends on a tensor or an atomic");
     }
-    let mut reads = [tile.load].into_iter().chain(sources.iter().filter_map(|value| value.op(ir)));
-    Some(match reads.find_map(|op| writes.conflict(ir, op))? {
-        Conflict::SameParameter => "the kernel writes the memory that it reads",
-        Conflict::Synchronises => "the kernel synchronises with others, who may write the memory that it reads",
-        Conflict::UntracedRead => {
-            "it needs a pointer that cannot be traced to one parameter, so the kernel may write what it reads"
-        }
-        Conflict::UntracedWrite => {
-            "the kernel writes through a pointer that cannot be traced to one parameter, and so perhaps what it reads"
-        }
-    })
+    let reads = || sources.iter().filter_map(|value| value.op(ir));
+    // Outside its loop, the roles can meet wherever a store through another parameter needs that.
+    let mut conflicts = reads().chain([tile.load]).filter_map(|op| writes.conflict(ir, op));
+    if let Some(conflict) = conflicts.find(|&conflict| conflict != Conflict::OtherParameter) {
+        return Some(conflict.reason(false));
+    }
+    let in_loop = reads().filter(|op| op.ancestor_in(ir, for_op.body(ir)).is_some());
+    Some(Writes::of(ir, *for_op).holds_back(ir, for_op, tile.load, in_loop)?.reason(true))
+}
+
+/// The thread blocks of a cluster order their writes by barriers of both roles, which cannot be everywhere.
+fn has_unorderable_write(ir: &Ir, ops: &[Op], feeds: &[Feed]) -> bool {
+    let roles = Roles::new(ir, feeds);
+    ops.iter().any(|&op| op.has(ir, Traits::WRITES_GLOBAL) && roles.cannot_meet_at(ir, op))
 }
 
 fn sees_the_launch(assembly: &str) -> bool {
@@ -80,7 +82,7 @@ fn spans_blocks(ir: &Ir, op: Op) -> bool {
 }
 
 /// Whether one warp can compute `value` again.
-fn is_repeatable(ir: &Ir, value: Value) -> bool {
+pub fn is_repeatable(ir: &Ir, value: Value) -> bool {
     let is_plain =
         |op: Op| op.opcode(ir) == Opcode::Load || op.own_effects(ir).is_empty() && op.opcode(ir) != Opcode::InlineAsm;
     !value.ty(ir).is_tensor(ir) && value.op(ir).is_none_or(is_plain)

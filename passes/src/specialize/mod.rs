@@ -17,20 +17,19 @@ mod benefit;
 mod channel;
 mod cursor;
 mod legality;
+mod order;
 mod persist;
 mod plan;
 
 use rustc_hash::FxHashSet;
-use warploom_dialect::ops::{
-    ClusterBarrier, DescriptorStore, EndRole, FenceAsyncShared, If, Specialize, Store, StoreRuns, Trans,
-};
-use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Position, Target, Value, ValueMap};
+use warploom_dialect::ops::{ClusterBarrier, DescriptorStore, EndRole, FenceAsyncShared, If, Specialize, Store, Trans};
+use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Opcode, Position, Target, Value, ValueMap};
 
 use crate::raise::{Raised, TripCounters, Window};
 use crate::regions::arm;
-use crate::tma::store::Order;
 use crate::{dce, pipeline_loops, tma};
 use channel::Channel;
+pub(crate) use persist::PROGRAMS;
 use plan::{Plan, Planner};
 
 /// Consumers come in warpgroups.
@@ -74,6 +73,7 @@ fn only_block(ir: &Ir, warps: u32) -> Result<Result<Block, &'static str>, Diagno
 }
 
 fn apply(ir: &mut Ir, body: Block, plan: &Plan, target: Target) {
+    order::Roles::new(ir, &plan.feeds).order(ir, body);
     let trips = &mut TripCounters::default();
     let loads: Vec<_> = plan.tiles().map(|tile| Some(tile.window.as_ref()?.raise(ir, tile.load, trips))).collect();
     let stores: Vec<_> = plan.stores.iter().map(|(store, window)| raise_store(ir, *store, window, trips)).collect();
@@ -110,13 +110,14 @@ fn enclose(ir: &mut Ir, body: Block, registers: u32) -> Specialize {
     roles
 }
 
-/// Copies the consumers' code for the producer, and leaves each the effects that are its own.
+/// Copies the consumers' code for the producer, and leaves each the effects that are its own. Both keep their meetings.
 fn separate(ir: &mut Ir, roles: Specialize, producing: &FxHashSet<Op>) {
     let (consumers, producer) = (roles.consumers(ir).entry(ir), roles.producer(ir).entry(ir));
     let (mut map, mut unwanted) = (ValueMap::default(), FxHashSet::default());
     for op in consumers.ops(ir).filter(|&op| op != consumers.terminator(ir)).collect::<Vec<_>>() {
         let copy = Builder::before(ir, producer.terminator(ir)).clone_op(op, &mut map);
         let pairs = op.descendants(ir).into_iter().zip(copy.descendants(ir)).chain([(op, copy)]);
+        let pairs = pairs.filter(|(original, _)| original.opcode(ir) != Opcode::RoleBarrier);
         unwanted.extend(pairs.map(|(original, copy)| if producing.contains(&original) { original } else { copy }));
     }
     dce::keep_only(ir, |op| !unwanted.contains(&op));
@@ -144,10 +145,10 @@ fn transposed(b: &mut Builder<'_>, matrix: Value) -> Value {
 }
 
 fn expand_store(ir: &mut Ir, store: DescriptorStore, raised: Raised, window: &Window, target: Target) {
-    tma::store::expand(ir, store, target, Order::Kept, &|b, descriptor, indices, buffer, corner| {
+    tma::store::expand(ir, store, target, &|b, descriptor, indices, buffer, corner| {
         let branch = If::build(b, &[], raised.guard);
         tma::store::send(&mut arm(b.ir, branch, 0), descriptor, indices, buffer, corner);
-        let copy = StoreRuns::build(&mut arm(b.ir, branch, 1), buffer);
+        let copy = tma::store::send_by_threads(&mut arm(b.ir, branch, 1), buffer);
         window.locate_runs(b.ir, raised, *copy, corner);
     });
 }

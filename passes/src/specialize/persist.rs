@@ -11,6 +11,9 @@ use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Position, Type, Value};
 use crate::analysis::invariants::Invariants;
 use crate::regions::empty_body;
 
+/// On a loop: each trip is another program.
+pub const PROGRAMS: &str = "warploom.programs";
+
 const AXES: [GridAxis; 3] = [GridAxis::X, GridAxis::Y, GridAxis::Z];
 
 /// Whether all programs take equally long, so that a fixed order is as good as the hardware's, and share their
@@ -55,6 +58,7 @@ pub fn wrap(ir: &mut Ir, body: Block) -> Programs {
     let working = empty_body(ir, *branch, 0);
     let last = working.terminator(ir);
     let programs = For::build(&mut Builder::before(ir, last), &[], first, count, resident, &[]);
+    ir.set_attr(*programs, PROGRAMS, true);
     let program = empty_body(ir, *programs, 0);
     let number = ir.append_arg(program, Type::I32, end.location(ir));
     once.into_iter().for_each(|op| ir.move_op(op, Position::Before(*programs)));

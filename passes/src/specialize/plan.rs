@@ -9,10 +9,10 @@ use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::bytes_at_peak;
 use crate::analysis::invariants::Invariants;
 use crate::analysis::roots::Root;
-use crate::pipeline_loops::writes::is_ordering_update;
+use crate::memory_order::run_ahead::is_ordering_update;
 use crate::pipeline_loops::{self, may_stage, overlap};
 use crate::raise::Window;
-use crate::tma;
+use crate::{dce, tma};
 
 /// The mbarriers, the scratch space of tensor maps, and padding.
 const OVERHEAD_BYTES: u64 = 1024;
@@ -44,6 +44,14 @@ pub struct Tile {
     pub encoding: Encoding,
     /// The buffer that a slot replaces.
     pub direct: Option<LocalAlloc>,
+}
+
+impl Tile {
+    /// The values that the producer needs in order to reach the load and do it.
+    pub fn sources(&self, ir: &Ir) -> Vec<Value> {
+        let inputs = self.window.as_ref().map_or_else(|| self.load.operands(ir).to_vec(), Window::scalars);
+        dce::sources(ir, self.load.parent(ir).into_iter(), inputs.into_iter())
+    }
 }
 
 /// The op that stands in the way, and how.
@@ -131,7 +139,7 @@ impl<'a> Planner<'a> {
         let (ir, root) = (&*self.ir, Root::of(self.ir, store.ptr(self.ir)));
         let window = Window::find(ir, &self.axis, &self.invariants, *store)?;
         let touches_it =
-            |&op: &Op| op != *store && Root::accessed_by(ir, op).is_some_and(|other| other.may_overlap(root));
+            |&op: &Op| op != *store && Root::accessed_by(ir, op).is_some_and(|other| other.may_be_same(root));
         if kernel.descendants(ir).iter().any(touches_it) {
             return Err("the kernel accesses the same memory in another place");
         }

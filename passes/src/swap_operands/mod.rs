@@ -17,7 +17,7 @@ use crate::accelerate_matmul::transpose::{transpose_matrices, transposed_scaled_
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::origin::{Origin, is_multiplied_again, unmoved};
 use crate::canonicalize;
-use crate::pipeline_loops::{LOOP_STAGES, stages_of};
+use crate::pipeline_loops::{CHOSEN_STAGES, stages_of};
 use policy::Product;
 
 /// `wgmma` adds at least this many fp8 products in less than f32.
@@ -45,7 +45,7 @@ fn keep_ring_sizes(ir: &mut Ir, swapped: &[Op], num_stages: u32) {
     let loops = swapped.iter().filter(is_plain).filter_map(|dot| dot.parent(ir)?.view::<For>(ir));
     for (for_op, stages) in loops.map(|op| (op, stages_of(ir, op, num_stages))).collect::<Vec<_>>() {
         if stages > 2 {
-            ir.set_attr(*for_op, LOOP_STAGES, stages - 1);
+            ir.set_attr(*for_op, CHOSEN_STAGES, stages - 1);
         }
     }
 }

@@ -7,7 +7,7 @@
 pub mod allocate;
 pub mod completion;
 pub mod hoist;
-mod mma;
+pub(crate) mod mma;
 mod overlap;
 pub mod promote;
 pub mod whole_cells;

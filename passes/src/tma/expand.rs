@@ -4,9 +4,9 @@ use std::cell::LazyCell;
 
 use warploom_dialect::layout::Encoding;
 use warploom_dialect::ops::{
-    BarrierExpect, DescriptorLoad, DescriptorStore, Flag, MemSemantic, TmaLoad, TmaStoreWait, WaitBarrier,
+    Barrier, BarrierExpect, DescriptorLoad, DescriptorStore, Flag, TmaLoad, TmaStoreWait, WaitBarrier,
 };
-use warploom_dialect::{Builder, Diagnostic, Ir, Op, Opcode, Type, Values};
+use warploom_dialect::{Builder, Diagnostic, Ir, Opcode, Type, Values};
 
 use super::{Mbarriers, boxes, buffer_encoding, bytes_in_one_block, direct_buffer, encoding_for, ragged, store};
 use crate::analysis::axis::AxisAnalysis;
@@ -17,32 +17,27 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     if !target.has_tma() {
         return Ok(());
     }
+    complete_stores(ir);
     for load in ir.root().find_all::<DescriptorLoad>(ir) {
         if let Some(encoding) = encoding_for(ir, load.out(ir)) {
             load_now(ir, load, encoding);
         }
     }
     for (op, needs_check) in stores(ir) {
-        store::expand(ir, op, target, store::Order::Free, if needs_check { &ragged::send } else { &store::send });
+        store::expand(ir, op, target, if needs_check { &ragged::send } else { &store::send });
     }
-    complete_stores(ir);
     boxes::fit_descriptors(ir);
     Ok(())
 }
 
-/// A barrier or an atomic that hands the program's stores on would not wait for those of the copy engine.
+/// A kernel's own barrier may hand its stores on to inline assembly that signals other programs, so it waits for TMA too.
 fn complete_stores(ir: &mut Ir) {
-    let hands_on = |op: &Op| match op.opcode(ir) {
-        Opcode::Barrier => true,
-        Opcode::AtomicRmw | Opcode::AtomicCas | Opcode::AtomicStore => {
-            matches!(op.get(ir, "sem"), Some(MemSemantic::Release | MemSemantic::AcqRel))
-        }
-        _ => false,
-    };
     let ops = ir.root().descendants(ir);
-    if ops.iter().any(|op| op.opcode(ir) == Opcode::TmaStore) {
-        for op in ops.into_iter().filter(hands_on).collect::<Vec<_>>() {
-            TmaStoreWait::build(&mut Builder::before(ir, op), 0).set_written(ir, Flag(true));
+    let has_stores = ops.iter().any(|op| matches!(op.opcode(ir), Opcode::TmaStore | Opcode::DescriptorStore));
+    // A kernel with roles has no barriers of its own.
+    if has_stores && ops.iter().all(|op| op.opcode(ir) != Opcode::Specialize) {
+        for barrier in ir.root().find_all::<Barrier>(ir) {
+            TmaStoreWait::build(&mut Builder::before(ir, *barrier), 0).set_written(ir, Flag(true));
         }
     }
 }

@@ -78,12 +78,12 @@ pub fn bytes_in_one_block(ir: &Ir, tensor: Type) -> u64 {
 
 /// The descriptors for which the copy engine can do everything that is asked of them. The others become pointers.
 ///
-/// Its accesses are ordered neither with each other nor with the threads', so memory that is written must be accessed
-/// through one descriptor alone, or through none.
+/// To order an access after a TMA store costs a wait, which a range check spares only between different buffers. So a
+/// parameter that is written must be accessed through one descriptor alone, or through none.
 pub fn served(ir: &Ir, num_ctas: u32, remarks: &mut Vec<Diagnostic>) -> Vec<Value> {
     let descriptors = ir.root().find_all::<MakeDescriptor>(ir);
     let accesses = |root: Root| {
-        let overlaps = move |&op: &_| Root::accessed_by(ir, op).is_some_and(|other| other.may_overlap(root));
+        let overlaps = move |&op: &_| Root::accessed_by(ir, op).is_some_and(|other| other.may_be_same(root));
         ir.root().descendants(ir).into_iter().filter(overlaps)
     };
     let is_ordered = |descriptor: Value| {

@@ -39,7 +39,7 @@ pub fn send(b: &mut Builder<'_>, descriptor: Value, indices: &[Value], buffer: V
     });
     let branch = If::build(b, &[], is_whole);
     store::send(&mut arm(b.ir, branch, 0), descriptor, indices, buffer, corner);
-    let copy = StoreRuns::build(&mut arm(b.ir, branch, 1), buffer);
+    let copy = store::send_by_threads(&mut arm(b.ir, branch, 1), buffer);
     copy.set_by_element(b.ir, Flag(true));
     locate(b.ir, copy, maker, indices);
 }

@@ -3,7 +3,8 @@
 use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::{EncodingKind, Level};
 use warploom_dialect::ops::{
-    DescriptorStore, Flag, LocalDealloc, LocalStore, MakeDescriptor, Specialize, Split, TmaStore, TmaStoreWait, Trans,
+    Barrier, DescriptorStore, FenceAsyncGlobal, LocalDealloc, LocalStore, MakeDescriptor, Specialize, Split, StoreRuns,
+    TmaStore, TmaStoreWait, Trans,
 };
 use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Target, Type, TypeKind, Value, ValueMap, Values};
 
@@ -19,20 +20,20 @@ const MIN_PIECE_BYTES: u64 = 4096;
 /// Builds the copy of one piece, given its descriptor, indices and buffer, and where in the tile it starts.
 pub type Sender<'a> = &'a dyn Fn(&mut Builder<'_>, Value, &[Value], Value, [u32; 2]);
 
-/// Between the runs of one store, which may write the same bytes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Order {
-    /// None, as for Triton's descriptors.
-    Free,
-    Kept,
-}
-
 pub fn send(b: &mut Builder<'_>, descriptor: Value, indices: &[Value], buffer: Value, _corner: [u32; 2]) {
     TmaStore::build(b, descriptor, indices, buffer);
 }
 
+/// Has threads do a piece that TMA cannot. They order their stores at once, so that the usual path pays nothing for that.
+pub fn send_by_threads(b: &mut Builder<'_>, buffer: Value) -> StoreRuns {
+    let copy = StoreRuns::build(b, buffer);
+    FenceAsyncGlobal::build(b);
+    Barrier::build(b);
+    copy
+}
+
 /// With a loop to keep the buffer through, a store overlaps with everything up to the next one.
-pub fn expand(ir: &mut Ir, store: DescriptorStore, target: Target, order: Order, send: Sender<'_>) {
+pub fn expand(ir: &mut Ir, store: DescriptorStore, target: Target, send: Sender<'_>) {
     let (tile, indices) = (store.src(ir), Values::from(store.indices(ir)));
     let is_loop = |op: &Op| matches!(op.opcode(ir), Opcode::For | Opcode::While);
     let outermost = store.ancestors(ir).filter(is_loop).last();
@@ -55,7 +56,7 @@ pub fn expand(ir: &mut Ir, store: DescriptorStore, target: Target, order: Order,
     let b = &mut Builder::before(ir, *store);
     for (piece, corner) in pieces {
         if kept_through.is_some() || piece != first {
-            TmaStoreWait::build(b, 0).set_written(b.ir, Flag(order == Order::Kept && piece == first));
+            TmaStoreWait::build(b, 0);
         }
         LocalStore::build(b, piece, buffer);
         let mut indices = indices.clone();

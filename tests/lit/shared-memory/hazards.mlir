@@ -85,19 +85,4 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"} {
     %y = ttg.local_load %buffer : !buffer -> !tile
     tt.return
   }
-
-  // Every thread reads a scalar before one of them overwrites it. Elements that each thread has to itself need nothing.
-  // CHECK-LABEL: @global_memory
-  // CHECK-NEXT: tt.load
-  // CHECK-NEXT: tt.store
-  // CHECK-NEXT: tt.load
-  // CHECK-NEXT: gpu.barrier
-  // CHECK-NEXT: tt.store
-  tt.func @global_memory(%own: !pointers, %counter: !tt.ptr<i32>) {
-    %x = tt.load %own : !pointers
-    tt.store %own, %x : !pointers
-    %count = tt.load %counter : !tt.ptr<i32>
-    tt.store %counter, %count : !tt.ptr<i32>
-    tt.return
-  }
 }

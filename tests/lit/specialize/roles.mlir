@@ -1,5 +1,4 @@
 // RUN: warploom-opt %S/../../corpus/ttir/persistent_bf16.ttir -warploom-compile='num-warps=8 dependent-launch=true' | FileCheck %s --check-prefix=GIVEN
-// GIVEN: tt.grid_dependency_launch_dependents
 // GIVEN: ttg.local_alloc {{.*}}<3x128x64xbf16
 // GIVEN: ttg.local_alloc {{.*}}<3x256x64xbf16
 // GIVEN-COUNT-3: ttng.init_barrier %{{.*}}, 1
@@ -8,6 +7,7 @@
 // GIVEN-NEXT: "wl.specialize"
 // The consumers pass no barrier between two dots.
 // GIVEN: tt.grid_dependency_wait
+// GIVEN-NEXT: tt.grid_dependency_launch_dependents
 // GIVEN: scf.for
 // GIVEN: scf.for
 // GIVEN-NOT: gpu.barrier
@@ -22,6 +22,7 @@
 // The producer has the same two loops, and no dot.
 // GIVEN: }, {
 // GIVEN: tt.grid_dependency_wait
+// GIVEN-NEXT: tt.grid_dependency_launch_dependents
 // GIVEN: scf.for
 // GIVEN: scf.for
 // GIVEN: ttng.wait_barrier
@@ -36,7 +37,7 @@
 // RAISED: setmaxnreg.dec.sync.aligned.u32 40
 // RAISED-COUNT-2: cp.async.bulk.tensor.2d.shared::cluster.global
 // RAISED: setmaxnreg.inc.sync.aligned.u32 232
-// RAISED: cp.async.bulk.wait_group 0
+// RAISED: cp.async.bulk.wait_group.read 0
 // RAISED: stmatrix
 // RAISED: cp.async.bulk.tensor.2d.global.shared::cta
 
@@ -48,6 +49,11 @@
 // PAIR: barrier.cluster.wait
 // PAIR: multicast::cluster
 // PAIR: mbarrier.arrive.shared::cluster
+// The thread blocks meet once for each tile, since one's store may overlap the other's last one.
+// PAIR-NOT: barrier.cluster
+// PAIR: wgmma.wait_group.sync.aligned 0
+// PAIR: barrier.cluster.arrive
+// PAIR: cp.async.bulk.tensor.2d.global
 // PAIR-NOT: barrier.cluster
 
 // RUN: warploom compile %S/../../corpus/ttir/matmul_f16_odd.ttir --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=ODD

@@ -14,7 +14,7 @@
 // CHECK-NEXT: %[[SUM:.*]] = tt.dot %[[W]], %[[XT]], %[[ACC]]
 // CHECK-NEXT: scf.yield %[[SUM]]
 // The ring stays as small as that of mma.sync.
-// CHECK-NEXT: } {tt.num_stages = 2 : i32}
+// CHECK-NEXT: } {warploom.num_stages = 2 : i32}
 // CHECK: scf.yield %[[INNER]]
 // CHECK: tt.trans %[[OUTER]]
 tt.func @small_m(%x: tensor<16x32x!tt.ptr<f16>>, %w: tensor<64x32x!tt.ptr<f16>>, %n: i32) -> tensor<16x64xf32> {

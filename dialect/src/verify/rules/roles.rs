@@ -1,7 +1,7 @@
 //! Warps with different roles, and the copies that stand in for the copy engine.
 
 use super::{Rule, ensure, only_block, same_types, types_of};
-use crate::ops::{EndRole, OpView, Opcode, RunAt, Specialize, Traits};
+use crate::ops::{EndRole, OpView, Opcode, RoleBarrier, RunAt, Specialize, Traits};
 use crate::{Ir, Op, Type};
 
 pub fn specialize(ir: &Ir, op: Specialize) -> Rule {
@@ -26,6 +26,11 @@ pub fn specialize(ir: &Ir, op: Specialize) -> Rule {
 pub fn end_role(ir: &Ir, op: EndRole) -> Rule {
     let is_in_roles = op.parent(ir).is_some_and(|parent| parent.opcode(ir) == Opcode::Specialize);
     ensure!(is_in_roles, "expects parent op 'wl.specialize'");
+    Ok(())
+}
+
+pub fn role_barrier(ir: &Ir, op: RoleBarrier) -> Rule {
+    ensure!(op.ancestors(ir).any(|outer| outer.opcode(ir) == Opcode::Specialize), "must be inside a 'wl.specialize'");
     Ok(())
 }
 

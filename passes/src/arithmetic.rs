@@ -1,6 +1,7 @@
 //! Building scalar arithmetic that is folded and shared as it is made. Most of a guard's steps are 0 or 1.
 
 use rustc_hash::FxHashMap;
+use warploom_dialect::ops::IntPredicate;
 use warploom_dialect::{Builder, Opcode, Type, Value};
 
 /// Its builder may only move to places that the earlier ones dominate.
@@ -8,11 +9,12 @@ pub struct Arithmetic<'ir> {
     pub b: Builder<'ir>,
     numbers: FxHashMap<(Type, i64), Value>,
     results: FxHashMap<(Opcode, Value, Value), Value>,
+    comparisons: FxHashMap<(IntPredicate, Value, Value), Value>,
 }
 
 impl<'ir> Arithmetic<'ir> {
     pub fn new(b: Builder<'ir>) -> Self {
-        Self { b, numbers: FxHashMap::default(), results: FxHashMap::default() }
+        Self { b, numbers: FxHashMap::default(), results: FxHashMap::default(), comparisons: FxHashMap::default() }
     }
 
     pub fn number(&mut self, ty: Type, number: i64) -> Value {
@@ -20,16 +22,18 @@ impl<'ir> Arithmetic<'ir> {
         *self.numbers.entry((ty, number)).or_insert_with(|| self.b.int(ty, number))
     }
 
-    /// `AddI`, `SubI`, `MulI` or `AddPtr`.
     pub fn binary(&mut self, opcode: Opcode, lhs: Value, rhs: Value) -> Value {
-        use Opcode::{AddI, MulI, SubI};
+        use Opcode::{AddI, AddPtr, DivUI, MaxSI, MinSI, MulI, OrI, SubI};
         let (ir, ty) = (&*self.b.ir, lhs.ty(self.b.ir));
         match (opcode, lhs.constant_int(ir), rhs.constant_int(ir)) {
             (AddI, Some(left), Some(right)) => self.number(ty, left.wrapping_add(right)),
             (SubI, Some(left), Some(right)) => self.number(ty, left.wrapping_sub(right)),
             (MulI, Some(left), Some(right)) => self.number(ty, left.wrapping_mul(right)),
-            (MulI, Some(1), _) | (MulI, _, Some(0)) | (AddI, Some(0), _) => rhs,
-            (MulI, _, Some(1)) | (MulI, Some(0), _) | (_, _, Some(0)) => lhs,
+            (MinSI, Some(left), Some(right)) => self.number(ty, left.min(right)),
+            (MaxSI, Some(left), Some(right)) => self.number(ty, left.max(right)),
+            (DivUI, Some(left @ 0..), Some(right @ 1..)) => self.number(ty, left / right),
+            (MulI, Some(1), _) | (MulI, _, Some(0)) | (AddI | OrI, Some(0), _) => rhs,
+            (MulI | DivUI, _, Some(1)) | (MulI | DivUI, Some(0), _) | (AddI | SubI | AddPtr | OrI, _, Some(0)) => lhs,
             _ => *self.results.entry((opcode, lhs, rhs)).or_insert_with(|| self.b.binary(opcode, lhs, rhs)),
         }
     }
@@ -42,9 +46,17 @@ impl<'ir> Arithmetic<'ir> {
         self.binary(Opcode::MulI, lhs, rhs)
     }
 
-    /// As an `i64`.
+    pub fn compare(&mut self, predicate: IntPredicate, lhs: Value, rhs: Value) -> Value {
+        *self.comparisons.entry((predicate, lhs, rhs)).or_insert_with(|| self.b.compare(predicate, lhs, rhs))
+    }
+
+    /// An integer or a pointer as an `i64`.
     pub fn widened(&mut self, value: Value) -> Value {
-        if value.ty(self.b.ir) == Type::I64 { value } else { self.resized(Opcode::ExtSI, value, Type::I64) }
+        match value.ty(self.b.ir) {
+            Type::I64 => value,
+            ty if ty.pointee(self.b.ir).is_some() => self.resized(Opcode::PtrToInt, value, Type::I64),
+            _ => self.resized(Opcode::ExtSI, value, Type::I64),
+        }
     }
 
     /// An `i64` as an `i32`.

@@ -1,0 +1,89 @@
+//! The loops and conditionals through which the warps of a block may take different paths. No barrier may go in one.
+//!
+//! A scalar is the same in all threads, with two exceptions: a load that races with another program, which each warp
+//! does for itself, and inline assembly, which can read memory or the thread's own number.
+
+use rustc_hash::FxHashSet;
+use warploom_dialect::ops::{CacheModifier, InlineAsm, Load};
+use warploom_dialect::{Ir, Op, Opcode, Value};
+
+use super::buffers::{Footprint, memdesc_operands};
+use crate::dce;
+
+/// On a load: of the threads that hold an element, one loads it and hands it to the others.
+pub const BROADCAST: &str = "warploom.broadcast";
+
+#[derive(Default)]
+pub struct Divergence {
+    /// The ops whose results may differ between threads that hold the same element.
+    varying: FxHashSet<Op>,
+    divergent: FxHashSet<Op>,
+}
+
+impl Divergence {
+    pub fn of(ir: &Ir, function: Op) -> Self {
+        let is_unshared_poll = |op: Op| is_poll(ir, op) && op.attr(ir, BROADCAST).is_none();
+        Self::caused_by(ir, function, |op| is_unshared_poll(op) || is_varying_assembly(ir, op))
+    }
+
+    pub fn by_assembly(ir: &Ir, function: Op) -> Self {
+        Self::caused_by(ir, function, |op| is_varying_assembly(ir, op))
+    }
+
+    fn caused_by(ir: &Ir, function: Op, varies: impl Fn(Op) -> bool) -> Self {
+        let ops = function.descendants(ir);
+        let varying = ops.iter().copied().filter(|&op| varies(op) && !op.is_unused(ir)).collect();
+        let mut found = Self { varying, divergent: FxHashSet::default() };
+        if !found.varying.is_empty() {
+            // A kernel that itself has a barrier on some path counts on all warps taking that path together.
+            let may_diverge = |&op: &Op| is_control(ir, op) && !needs_all_warps(ir, op);
+            let varies = |&op: &Op| found.any_varies(ir, &dce::sources(ir, [op].into_iter(), [].into_iter()));
+            found.divergent = ops.into_iter().filter(may_diverge).filter(varies).collect();
+        }
+        found
+    }
+
+    pub fn contains(&self, op: Op) -> bool {
+        self.divergent.contains(&op)
+    }
+
+    /// Whether a scalar is surely the same in all threads.
+    pub fn is_uniform(&self, ir: &Ir, value: Value) -> bool {
+        self.varying.is_empty() || !self.any_varies(ir, &dce::sources(ir, [].into_iter(), [value].into_iter()))
+    }
+
+    fn any_varies(&self, ir: &Ir, values: &[Value]) -> bool {
+        values.iter().filter_map(|value| value.op(ir)).any(|op| self.varying.contains(&op))
+    }
+}
+
+pub fn is_control(ir: &Ir, op: Op) -> bool {
+    matches!(op.opcode(ir), Opcode::For | Opcode::While | Opcode::If)
+}
+
+/// Whether `op` is a load that is meant to see what other programs write while this one runs.
+pub fn is_poll(ir: &Ir, op: Op) -> bool {
+    op.view::<Load>(ir).is_some_and(|load| load.is_volatile(ir) || load.cache(ir) == CacheModifier::Cv)
+}
+
+/// Assembly that is pure and names no special register is a function of its operands.
+fn is_varying_assembly(ir: &Ir, op: Op) -> bool {
+    op.view::<InlineAsm>(ir).is_some_and(|asm| !asm.is_pure(ir) || asm.text(ir).as_str(ir).contains('%'))
+}
+
+/// Whether all threads of the block, or of their role, meet while `op` runs, after any access of its own.
+pub fn has_barrier(ir: &Ir, op: Op) -> bool {
+    match op.opcode(ir) {
+        Opcode::Barrier | Opcode::ClusterBarrier | Opcode::RoleBarrier | Opcode::AtomicPoll => true,
+        Opcode::LocalAlloc | Opcode::Lookup => false,
+        _ => Footprint::of(ir, op).is_some(),
+    }
+}
+
+/// Whether the regions of `op` have a barrier, or work with a buffer and so will get one.
+pub fn needs_all_warps(ir: &Ir, op: Op) -> bool {
+    let is_collective = |inner: Op| {
+        has_barrier(ir, inner) || inner.opcode(ir) == Opcode::LocalAlloc || memdesc_operands(ir, inner).next().is_some()
+    };
+    op.descendants(ir).into_iter().any(is_collective)
+}
