@@ -511,6 +511,8 @@ impl Func {
     /// A unit attribute of a pointer parameter: the caller promises that no byte which the kernel writes is reached both
     /// through this parameter and through another.
     pub const NO_ALIAS: &str = "warploom.noalias";
+    /// Another: the kernel's author promises that no program stores to a byte twice through this parameter.
+    pub const STORED_ONCE: &str = "warploom.stored_once";
 
     pub fn visibility(self, ir: &Ir) -> Visibility {
         match self.visibility_name(ir) {

@@ -63,10 +63,13 @@ impl Kernel {
                 let divisor = ir.splat_attr(Type::I32, parameter.divisibility.into());
                 ir.insert_attr(&mut promises, DIVISIBILITY, divisor);
             }
-            // The library checks the buffers of each call.
-            if parameter.is_pointer && !parameter.may_alias {
+            if parameter.is_pointer {
+                // The tiles of every result have no element in common, and the library checks the buffers of each call.
                 let unit = ir.intern_attr(AttrKind::Unit);
-                ir.insert_attr(&mut promises, ops::Func::NO_ALIAS, unit);
+                ir.insert_attr(&mut promises, ops::Func::STORED_ONCE, unit);
+                if !parameter.may_alias {
+                    ir.insert_attr(&mut promises, ops::Func::NO_ALIAS, unit);
+                }
             }
             attrs.push(ir.intern_attr(AttrKind::Dictionary(promises)));
         }

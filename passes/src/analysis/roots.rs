@@ -48,13 +48,14 @@ impl Root {
 
     /// Callers pass one buffer twice, and views that overlap, so only their promise keeps two parameters apart.
     pub fn may_overlap(self, ir: &Ir, other: Self) -> bool {
-        self.may_be_same(other) || !(self.is_exclusive(ir) || other.is_exclusive(ir))
+        self.may_be_same(other) || !(self.promises(ir, Func::NO_ALIAS) || other.promises(ir, Func::NO_ALIAS))
     }
 
-    fn is_exclusive(self, ir: &Ir) -> bool {
+    /// Whether this is a parameter that has the attribute.
+    pub fn promises(self, ir: &Ir, attribute: &str) -> bool {
         let Self::Parameter(parameter) = self else { return false };
         let Some((function, index, _)) = definition(ir, parameter) else { return false };
-        Func::wrap(function).arg_attr(ir, index, Func::NO_ALIAS).is_some()
+        Func::wrap(function).arg_attr(ir, index, attribute).is_some()
     }
 }
 

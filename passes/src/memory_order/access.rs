@@ -1,6 +1,6 @@
 //! One op's access to global memory, and whether two accesses must keep their order.
 
-use warploom_dialect::ops::{AtomicRmw, MemSemantic, RmwKind};
+use warploom_dialect::ops::{AtomicRmw, Func, MemSemantic, RmwKind};
 use warploom_dialect::{Ir, Op, Opcode, Traits};
 
 use crate::analysis::roots::Root;
@@ -40,6 +40,10 @@ impl Access {
             return true;
         }
         let (Some(root), Some(later_root)) = (self.root, later.root) else { return false };
+        let are_stores = [self.op, later.op].iter().all(|op| !op.has(ir, Traits::READS_GLOBAL));
+        if are_stores && root == later_root && root.promises(ir, Func::STORED_ONCE) {
+            return false;
+        }
         (self.writes || later.writes) && root.may_overlap(ir, later_root) && !commute(ir, self.op, later.op)
     }
 
