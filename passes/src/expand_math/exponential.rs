@@ -7,11 +7,13 @@ use warploom_dialect::Opcode;
 use super::expr::Expr;
 use super::logarithm::extended_log;
 use super::precise::{Constant, Pair};
-use super::tables::{ERF, EXPM1, LN_2, LOG2_ERFC};
+use super::tables::{ERF, EXPM1, LN_2, LOG2_ERFC, TANH};
 
-/// e^x as `(1 + excess) * 2^exponent`, with `1 + excess` within a factor of √2 of 1.
+/// e^x as `e^r * 2^exponent`, with `e^r` within a factor of √2 of 1.
 struct Reduced<'e> {
-    excess: Expr<'e>,
+    r: Pair<'e>,
+    /// `(e^r - 1 - r) / r^2`.
+    series: Expr<'e>,
     exponent: Expr<'e>,
 }
 
@@ -23,24 +25,43 @@ impl<'e> Reduced<'e> {
         let (minus_n, ln_2) = (anchor - anchored, LN_2.beside(x));
         let exact = minus_n.fma(ln_2.head, x);
         let r = match tail {
-            None => minus_n.fma(ln_2.tail, exact),
-            Some(tail) => exact + minus_n.fma(ln_2.tail, tail),
+            None => {
+                let head = minus_n.fma(ln_2.tail, exact);
+                Pair { head, tail: minus_n.fma(ln_2.tail, exact - head) }
+            }
+            Some(tail) => Pair::sum(exact, minus_n.fma(ln_2.tail, tail)),
         };
-        Self { excess: (r * r).fma(EXPM1.at(r), r), exponent: anchored.bits() - anchor.bits() }
+        Self { r, series: EXPM1.at(r.head), exponent: anchored.bits() - anchor.bits() }
+    }
+
+    /// `e^r - 1`, with a tail of up to a fifth of the head.
+    fn excess(&self) -> Pair<'e> {
+        let Pair { head, tail } = self.r;
+        Pair { head, tail: (head * head).fma(self.series, tail.fma(head, tail)) }
+    }
+
+    /// In `f32` the short form is more exact than libdevice's already. In `f64` that takes the tails.
+    fn exp_of_r(&self) -> Expr<'e> {
+        let r = self.r.head;
+        if r.width() == 32 {
+            return (r * r).fma(self.series, r) + 1.0;
+        }
+        r.constant(1.0).as_pair().plus(self.excess()).head
     }
 
     fn exp(&self) -> Expr<'e> {
-        (self.excess + 1.0).scale(self.exponent)
+        self.exp_of_r().scale(self.exponent)
     }
 
     fn half_exp(&self) -> Expr<'e> {
-        (self.excess + 1.0).scale(self.exponent - 1)
+        self.exp_of_r().scale(self.exponent - 1)
     }
 
     /// Only while 2^exponent is normal.
-    fn expm1(&self) -> Expr<'e> {
-        let power = self.excess.power_of_two(self.exponent);
-        self.excess.fma(power, power - 1.0)
+    fn expm1(&self) -> Pair<'e> {
+        let (excess, power) = (self.excess(), self.r.head.power_of_two(self.exponent));
+        let scaled_excess = Pair { head: excess.head * power, tail: excess.tail * power };
+        Pair::sum_of_any(power, power.constant(-1.0)).plus(scaled_excess)
     }
 }
 
@@ -77,14 +98,17 @@ pub fn exp2(x: Expr<'_>) -> Expr<'_> {
 
 pub fn expm1(x: Expr<'_>) -> Expr<'_> {
     let reduced = Reduced::new(x.min(limit(x)).max(-2.0 * ONE_SIDED), None);
-    reduced.expm1().unless(x.gt(2.0 * ONE_SIDED), reduced.exp()).unless(x.eq(0.0), x)
+    reduced.expm1().head.unless(x.gt(2.0 * ONE_SIDED), reduced.exp()).unless(x.eq(0.0), x)
 }
 
 pub fn sinh(x: Expr<'_>) -> Expr<'_> {
     let size = x.abs().min(limit(x));
     let reduced = Reduced::new(size, None);
     let e = reduced.expm1();
-    ((e + e.precise_div(e + 1.0)) * 0.5).unless(size.gt(ONE_SIDED), reduced.half_exp()).signed_like(x)
+    // With `e = e^x - 1`, twice the result is `e + e / (e + 1)`, in which nothing cancels.
+    let Pair { head, tail } = Pair::sum_of_any(e.head, x.constant(1.0));
+    let twice = e.plus(e.over(Pair { head, tail: tail + e.tail })).head;
+    (twice * 0.5).unless(size.gt(ONE_SIDED), reduced.half_exp()).signed_like(x)
 }
 
 pub fn cosh(x: Expr<'_>) -> Expr<'_> {
@@ -93,11 +117,11 @@ pub fn cosh(x: Expr<'_>) -> Expr<'_> {
 }
 
 pub fn tanh(x: Expr<'_>) -> Expr<'_> {
-    let e = Reduced::new(x.abs().min(ONE_SIDED) * 2.0, None).expm1();
-    // One Newton step makes up for an approximate division, at less cost than a precise one.
-    let (divisor, reciprocal) = (e + 2.0, 1.0 / (e + 2.0));
-    let estimate = e * reciprocal;
-    (-estimate).fma(divisor, e).fma(reciprocal, estimate).signed_like(x)
+    let (size, square) = (x.abs(), x * x);
+    let near = size.fma(square * TANH.at(square), size);
+    // From 1 on, the quotient is under a third of the result, which shrinks the errors of the approximations in it.
+    let power = if x.width() == 32 { exp2(size * (2.0 * consts::LOG2_E)) } else { exp(size * 2.0) };
+    near.unless(size.ge(1.0), (1.0 / (power + 1.0)).fma(-2.0, 1.0)).signed_like(x)
 }
 
 pub fn erf(x: Expr<'_>) -> Expr<'_> {

@@ -39,7 +39,11 @@ impl<'e> Reduced<'e> {
     fn ln(&self, correction: Option<Expr<'e>>) -> Expr<'e> {
         let (Pair { head, tail }, ln_2) = (self.log_m(), LN_2.beside(self.k));
         let tail = correction.map_or(tail, |correction| tail + correction);
-        self.k.fma(ln_2.head, head + self.k.fma(ln_2.tail, tail))
+        // In `f32` two roundings are as exact as libdevice is. In `f64` it rounds once.
+        if head.width() == 32 {
+            return self.k.fma(ln_2.head, head + self.k.fma(ln_2.tail, tail));
+        }
+        ln_2.times(self.k).plus(Pair { head, tail }).head
     }
 }
 
@@ -62,7 +66,12 @@ pub fn log_base(x: Expr<'_>, of_e: Constant, of_2: Constant) -> Expr<'_> {
 }
 
 pub fn log1p(x: Expr<'_>) -> Expr<'_> {
+    log1p_with_tail(x, None)
+}
+
+fn log1p_with_tail<'e>(x: Expr<'e>, x_tail: Option<Expr<'e>>) -> Expr<'e> {
     let Pair { head, tail } = Pair::sum(x.max(1.0), x.min(1.0));
+    let tail = x_tail.map_or(tail, |x_tail| tail + x_tail);
     with_special_cases(head, Reduced::new(head).ln(Some(tail / head))).unless(head.eq(1.0), x)
 }
 
@@ -76,21 +85,23 @@ pub fn extended_log(x: Expr<'_>) -> Pair<'_> {
 }
 
 /// `log1p(argument)`, or ln(2 `size`) where `size` is so large that this is the same and its square might overflow.
-fn log1p_or_log_of_twice<'e>(argument: Expr<'e>, size: Expr<'e>) -> Expr<'e> {
+fn log1p_or_log_of_twice<'e>(argument: Pair<'e>, size: Expr<'e>) -> Expr<'e> {
     let is_large = size.gt(size.integer_threshold());
-    let log = log1p(argument.unless(is_large, size));
+    let Pair { head, tail } = argument.unless(is_large, size.as_pair());
+    let log = log1p_with_tail(head, Some(tail));
     log.unless(is_large, log + consts::LN_2)
 }
 
 pub fn asinh(x: Expr<'_>) -> Expr<'_> {
     let size = x.abs();
-    let argument = size.fma(size.precise_div(size.fma(size, 1.0).precise_sqrt() + 1.0), size);
+    let fraction = size.precise_div(size.fma(size, 1.0).precise_sqrt() + 1.0);
+    let argument = Pair::sum(size, size.unfused_product(fraction));
     log1p_or_log_of_twice(argument, size).signed_like(x)
 }
 
 pub fn acosh(x: Expr<'_>) -> Expr<'_> {
     let t = x - 1.0;
-    log1p_or_log_of_twice(t + t.fma(t, t + t).precise_sqrt(), x).unless(x.lt(1.0), f64::NAN)
+    log1p_or_log_of_twice(Pair::sum(t.fma(t, t + t).precise_sqrt(), t), x).unless(x.lt(1.0), f64::NAN)
 }
 
 pub fn atanh(x: Expr<'_>) -> Expr<'_> {

@@ -12,9 +12,20 @@ pub struct Polynomial {
 
 impl Polynomial {
     pub fn at<'e>(&self, x: Expr<'e>) -> Expr<'e> {
-        let (&highest, rest) = x.pick(self.f32, self.f64).split_last().expect("a polynomial has a term");
-        rest.iter().rfold(x.constant(highest), |sum, &coefficient| sum.fma(x, coefficient))
+        horner(x.pick(self.f32, self.f64), x)
     }
+
+    /// Takes the last step in pairs. The constant term must outweigh the others together.
+    pub fn at_pair<'e>(&self, x: Pair<'e>) -> Pair<'e> {
+        let coefficients = x.head.pick(self.f32, self.f64);
+        let constant_term = Constant(coefficients[0], 0.0).beside(x.head);
+        constant_term.plus(x.times(horner(&coefficients[1..], x.rounded())))
+    }
+}
+
+fn horner<'e>(coefficients: &[f64], x: Expr<'e>) -> Expr<'e> {
+    let (&highest, rest) = coefficients.split_last().expect("a polynomial has a term");
+    rest.iter().rfold(x.constant(highest), |sum, &coefficient| sum.fma(x, coefficient))
 }
 
 /// The `f64` nearest to a real number, and the rest.
@@ -46,6 +57,13 @@ impl<'e> Pair<'e> {
         Self { head, tail: small - (head - large) }
     }
 
+    /// Like [`Pair::sum`], whichever is the larger.
+    pub fn sum_of_any(a: Expr<'e>, b: Expr<'e>) -> Self {
+        let head = a + b;
+        let b_share = head - a;
+        Self { head, tail: (a - (head - b_share)) + (b - b_share) }
+    }
+
     pub fn product(a: Expr<'e>, b: Expr<'e>) -> Self {
         let head = a.unfused_product(b);
         Self { head, tail: a.fma(b, -head) }
@@ -67,13 +85,42 @@ impl<'e> Pair<'e> {
         Self::sum(head, tail + (self.tail + small.tail))
     }
 
+    /// The tail is what the head leaves of the dividend, so the division that starts it may be approximate.
+    pub fn over(self, divisor: Self) -> Self {
+        let reciprocal = 1.0 / divisor.head;
+        let head = self.head.unfused_product(reciprocal);
+        let remainder = (-head).fma(divisor.head, self.head) + (-head).fma(divisor.tail, self.tail);
+        Self { head, tail: remainder * reciprocal }
+    }
+
+    /// This pair, but `other` where `condition` holds.
+    pub fn unless(self, condition: Expr<'e>, other: Self) -> Self {
+        Self { head: self.head.unless(condition, other.head), tail: self.tail.unless(condition, other.tail) }
+    }
+
+    pub fn rounded(self) -> Expr<'e> {
+        self.head + self.tail
+    }
+
     /// The product with `factor`, rounded once.
     pub fn rounded_product(self, factor: Self) -> Expr<'e> {
         self.head.fma(factor.head, self.head.fma(factor.tail, self.tail * factor.head))
     }
 }
 
+impl std::ops::Neg for Pair<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { head: -self.head, tail: -self.tail }
+    }
+}
+
 impl<'e> Expr<'e> {
+    pub fn as_pair(self) -> Pair<'e> {
+        Pair { head: self, tail: self.constant(0.0) }
+    }
+
     /// A product that is rounded even if the assembler fuses multiplications with additions.
     pub fn unfused_product(self, factor: Self) -> Self {
         self.fma(factor, -0.0)

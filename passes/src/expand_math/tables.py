@@ -46,6 +46,8 @@ LOG_RANGE = (0.1178, 0.1178)  # u^2 at the ends of [sqrt(1/2), sqrt(2)]
 FITS = [
     Fit("EXPM1", "`(e^r - 1 - r) / r^2`, for `|r|` up to `ln(2) / 2`.", -0.3467, (0.3467, 0.3467),
         lambda r: (mp.expm1(r) - r) / r**2, lambda r, _: abs(r**2 / mp.expm1(r))),
+    Fit("TANH", "`(tanh(x) - x) / x^3` in `x^2`, for `|x|` up to 1.", 0, (1, 1),
+        of_square(lambda x: (mp.tanh(x) - x) / x**3), lambda z, _: 2 * z),
     Fit("LOG", "`(2 atanh(u / 2) - u) / u^3` in `u^2`.", 0, LOG_RANGE,
         of_square(lambda u: (2 * mp.atanh(u / 2) - u) / u**3), lambda z, _: z),
     Fit("LOG_EXTENDED", "`(2 atanh(u / 2) - u - u^3 / 12) / u^5` in `u^2`, to the further bits that `pow` needs.",

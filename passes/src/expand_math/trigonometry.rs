@@ -11,8 +11,11 @@ use super::tables::{ATAN, COS, PI, SIN, TURNS_PER_RADIAN};
 /// An angle of `quadrant * pi / 2 + r`, with `|r|` up to `pi / 4`.
 struct Reduced<'e> {
     quadrant: Expr<'e>,
-    sin_r: Expr<'e>,
-    cos_r: Expr<'e>,
+    r: Pair<'e>,
+    /// `sin(r) / r - 1`.
+    sin_series: Expr<'e>,
+    /// `(cos(r) - 1) / r^2`.
+    cos_series: Expr<'e>,
 }
 
 impl<'e> Reduced<'e> {
@@ -26,19 +29,24 @@ impl<'e> Reduced<'e> {
         let high = high - (quadrant << (width - 2)) + (low >> (width - 1));
         let head = high.to_float();
         let tail = low.to_float().fma(0.5f64.powi(width as i32), (high - head.to_integer()).to_float());
-        let r = Pair { head, tail }.rounded_product(PI.times_power_of_two(1 - width as i32).beside(x));
+        let (fraction, unit) = (Pair { head, tail }, PI.times_power_of_two(1 - width as i32).beside(x));
+        let (r, unrounded) = (fraction.rounded_product(unit), fraction.times_pair(unit));
+        let r = Pair { head: r, tail: (unrounded.head - r) + unrounded.tail };
 
         let is_small = size.lt(consts::FRAC_PI_4);
+        let Pair { head, tail } = r.unless(is_small, size.as_pair());
         // The product is NaN for an infinity or a NaN, and otherwise zero.
-        let r = size.fma(0.0, r.unless(is_small, size));
-        let square = r * r;
-        let (sin_r, cos_r) = (r.fma(square * SIN.at(square), r), square.fma(COS.at(square), 1.0));
-        Self { quadrant: quadrant.unless(is_small, 0), sin_r, cos_r }
+        let head = size.fma(0.0, head);
+        let square = head * head;
+        let (sin_series, cos_series) = (square * SIN.at(square), COS.at(square));
+        Self { quadrant: quadrant.unless(is_small, 0), r: Pair { head, tail }, sin_series, cos_series }
     }
 
     /// The sine in `quadrant`.
     fn sin(&self, quadrant: Expr<'e>) -> Expr<'e> {
-        let value = self.sin_r.unless((quadrant & 1).ne(0), self.cos_r);
+        let r = self.r.head;
+        let (sin_r, cos_r) = (r.fma(self.sin_series, r), (r * r).fma(self.cos_series, 1.0));
+        let value = sin_r.unless((quadrant & 1).ne(0), cos_r);
         value.unless((quadrant & 2).ne(0), -value)
     }
 }
@@ -89,9 +97,11 @@ pub fn cos(x: Expr<'_>) -> Expr<'_> {
 }
 
 pub fn tan(x: Expr<'_>) -> Expr<'_> {
-    let Reduced { quadrant, sin_r, cos_r } = Reduced::new(x);
+    let Reduced { quadrant, r, sin_series, cos_series } = Reduced::new(x);
+    let sin_r = Pair::sum(r.head, r.head.fma(sin_series, r.tail));
+    let cos_r = x.constant(1.0).as_pair().plus(r.times_pair(r).times(cos_series));
     let is_odd = (quadrant & 1).ne(0);
-    negated_like(sin_r.unless(is_odd, -cos_r).precise_div(cos_r.unless(is_odd, sin_r)), x)
+    negated_like(sin_r.unless(is_odd, -cos_r).over(cos_r.unless(is_odd, sin_r)).rounded(), x)
 }
 
 pub fn atan2<'e>(y: Expr<'e>, x: Expr<'e>) -> Expr<'e> {
@@ -99,11 +109,13 @@ pub fn atan2<'e>(y: Expr<'e>, x: Expr<'e>) -> Expr<'e> {
     let (shorter, longer) = (rise.min(run), rise.max(run));
     let t = shorter.precise_div(longer).unless(shorter.eq(f64::INFINITY), 1.0).unless(longer.eq(0.0), 0.0);
     let square = t * t;
-    let angle = t.fma(square * ATAN.at(square), t);
+    // What the quotient lost to rounding, times the slope of the arctangent. It is NaN in the special cases.
+    let correction = (-t).fma(longer, shorter) / longer.fma(square, longer);
+    let correction = correction.unless(correction.ne(correction), 0.0);
+    let angle = Pair { head: t, tail: t.fma(square * ATAN.at(square), correction) };
 
-    let from = |multiple: Pair<'e>, angle| multiple.head + (multiple.tail - angle);
-    let angle = angle.unless(rise.gt(run), from(PI.times_power_of_two(-1).beside(x), angle));
-    angle.unless(x.has_sign_bit(), from(PI.beside(x), angle)).signed_like(y)
+    let angle = angle.unless(rise.gt(run), PI.times_power_of_two(-1).beside(x).plus(-angle));
+    angle.unless(x.has_sign_bit(), PI.beside(x).plus(-angle)).rounded().signed_like(y)
 }
 
 /// The other leg of a right triangle whose hypotenuse is 1.
@@ -126,6 +138,7 @@ pub fn hypot<'e>(x: Expr<'e>, y: Expr<'e>) -> Expr<'e> {
     let (is_huge, is_tiny) = (longer.gt(far), longer.lt(far.recip()));
     let factor = |step: f64| x.constant(1.0).unless(is_huge, step.recip()).unless(is_tiny, step);
     let (scale, undo) = (factor(step), factor(step.recip()));
-    let (a, b) = (x * scale, y * scale);
+    // The smaller square is the one that is rounded.
+    let (a, b) = (longer * scale, x.min(y) * scale);
     (a.fma(a, b * b).precise_sqrt() * undo).unless(x.eq(f64::INFINITY) | y.eq(f64::INFINITY), f64::INFINITY)
 }
