@@ -12,6 +12,7 @@ pub mod dce;
 pub mod expand_math;
 pub mod f32_dot;
 mod fewer_stages;
+pub mod fuse_bf16;
 pub mod inline;
 mod integer;
 pub mod legalize;

@@ -60,9 +60,9 @@ fn ttir_passes(options: &Options) -> Vec<Pass> {
 
 fn ttgir_passes(options: &Options) -> Vec<Pass> {
     let Options { target, num_stages, .. } = *options;
-    let mut passes = vec![
-        Pass::Coalesce,
-        Pass::Canonicalize,
+    let mut passes = vec![Pass::Coalesce, Pass::Canonicalize];
+    passes.extend((!target.has_bf16_arithmetic()).then_some(Pass::FuseBf16));
+    passes.extend([
         Pass::PlanCtas,
         Pass::AccelerateMatmul {
             exact_numerics: true,
@@ -78,7 +78,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::OrientOperands,
         Pass::HoistAccumulators,
         Pass::PromoteOperands,
-    ];
+    ]);
     passes.extend(options.host_tensor_maps.then_some(Pass::HoistTensorMaps));
     passes.extend(options.specialize.then_some(Pass::Specialize { num_stages }));
     passes.extend([Pass::PipelineLoops { num_stages }, Pass::ExpandTma]);

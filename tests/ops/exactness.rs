@@ -1,10 +1,10 @@
-//! Dots keep the accuracy that Triton gives them, measured against sums in f64.
+//! Results keep the accuracy that Triton gives them, measured against values worked out in f64.
 
 use warploom_dialect::FloatKind;
 use warploom_dialect::number::{decode, encode};
 use warploom_dialect::ops::Rounding;
 
-use super::{Kernel, random};
+use super::{Kernel, random, to_bytes};
 
 const DEPTH: usize = 128;
 const TRIPS: usize = 32;
@@ -83,4 +83,39 @@ fn an_addition_after_a_dot_rounds_once() {
         .store("sum", "16x16", "f32");
     let sums = &kernel.simulate(&kernel.compile(90, 4).unwrap()).unwrap().buffers[2];
     assert!(sums.chunks(4).all(|bytes| bytes == 8_388_612.0f32.to_le_bytes()));
+}
+
+/// (1 + 2^-7)^2 is 1 + 2^-6 + 2^-14, and a product in bf16 loses the last term.
+#[test]
+fn bf16_products_round_once_with_their_sums_unless_fusion_is_off() {
+    let bits = |value: f64| encode(FloatKind::BF16, value, Rounding::NearestEven);
+    let kernel = Kernel::default()
+        .load("x", "256", "bf16", std::iter::repeat(bits(1.0 + 2f64.powi(-7))))
+        .load("y", "256", "bf16", std::iter::repeat(bits(1.0 + 2f64.powi(-6))))
+        .then(
+            "%square = arith.mulf %x, %x : tensor<256xbf16>
+             %minus_y = arith.negf %y : tensor<256xbf16>
+             %sum = arith.addf %minus_y, %square : tensor<256xbf16>
+             %excess = arith.subf %square, %y : tensor<256xbf16>
+             %shortfall = arith.subf %y, %square : tensor<256xbf16>",
+        );
+    let fused = ["sum", "excess", "shortfall"].iter().fold(kernel, |kernel, name| kernel.store(name, "256", "bf16"));
+    let unfused = Kernel { header: Some("module attributes {warploom.no_fp_fusion = true} {"), ..fused.clone() };
+    let last_term = 2f64.powi(-14);
+    for (kernel, expected) in [(fused, [last_term, last_term, -last_term]), (unfused, [0.0; 3])] {
+        for capability in [75, 80, 89] {
+            let buffers = kernel.simulate(&kernel.compile(capability, 4).unwrap()).unwrap().buffers;
+            assert!(buffers[2..] == expected.map(|value| to_bytes("bf16", [bits(value); 256])), "sm_{capability}");
+        }
+    }
+}
+
+/// The GPU's `exp` multiplies by log2(e) first, which is off by many last places for so large an argument.
+#[test]
+fn the_exponential_of_a_constant_is_the_nearest_float() {
+    let kernel = Kernel::default()
+        .then("%x = arith.constant dense<80.0> : tensor<32xf32>\n%y = math.exp %x : tensor<32xf32>")
+        .store("y", "32", "f32");
+    let powers = &kernel.simulate(&kernel.compile(90, 1).unwrap()).unwrap().buffers[0];
+    assert!(powers.chunks(4).all(|bytes| bytes == (5.540_622_384_393_51e34_f64 as f32).to_le_bytes()));
 }

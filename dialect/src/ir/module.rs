@@ -11,6 +11,8 @@ impl Ir {
     pub const TARGET: &str = "ttg.target";
     /// If true, f32 `exp2` gives subnormal results, as under Triton's `enable_reflect_ftz=False`.
     pub const KEEP_SUBNORMALS: &str = "warploom.keep_subnormals";
+    /// If true, no pass fuses a product with a sum, as under Triton's `enable_fp_fusion=False`.
+    pub const NO_FP_FUSION: &str = "warploom.no_fp_fusion";
     /// If true, the parts of each descriptor parameter end in a flag for rounding to tf32, as Triton 3.9 passes them.
     pub const TF32_DESCRIPTOR_FLAG: &str = "warploom.tf32_descriptor_flag";
 

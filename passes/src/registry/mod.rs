@@ -76,6 +76,9 @@ passes! {
     /// Rewrites math ops and libdevice calls as formulas in what the hardware has
     ExpandMath = "warploom-expand-math", Any, |ir, _| expand_math::run(ir);
 
+    /// Fuses bf16 products with the sums that they go into
+    FuseBf16 = "warploom-fuse-bf16", Any, |ir, _| fuse_bf16::run(ir);
+
     /// Does the float conversions that the target lacks with integer ops
     ExpandConversions { target: Target = "sm_90" } = "warploom-expand-conversions", Any,
         |ir, _| expand_math::conversions::run(ir, target);

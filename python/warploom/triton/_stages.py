@@ -143,6 +143,7 @@ def _text_with_settings(module: Any, options: Any) -> str:
     """The TTIR, with what Warploom reads from the attributes of a module. Triton's own passes ignore those."""
     settings = {
         "warploom.keep_subnormals": not options.enable_reflect_ftz,
+        "warploom.no_fp_fusion": not options.enable_fp_fusion,
         "warploom.tf32_descriptor_flag": "round_f32_to_tf32" in TensorDescriptor.__dataclass_fields__,
     }
     for name, is_on in settings.items():
