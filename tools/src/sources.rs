@@ -13,6 +13,7 @@ pub fn python_line(position: &FilePosition) -> Option<String> {
     if path.extension()? != "py" || !metadata.is_file() || metadata.len() > MAX_SOURCE_BYTES {
         return None;
     }
+    crate::files::protect(path);
     let text = std::fs::read_to_string(path).ok()?;
     text.lines().nth((position.line as usize).checked_sub(1)?).map(str::to_owned)
 }

@@ -8,6 +8,8 @@ mod fuzz;
 mod grouped;
 mod linear;
 mod mm;
+#[cfg(target_os = "linux")]
+mod outputs;
 mod run;
 
 use std::fs;

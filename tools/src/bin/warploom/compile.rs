@@ -62,7 +62,11 @@ impl Command {
         let kernel = if self.timing { timing::report(compile) } else { compile() }?;
         let ptx = kernel.ptx().as_bytes();
         match description {
-            Some(path) => files::write_together(&[(&self.output, ptx), (&path, kernel.launch_json().as_bytes())]),
+            Some(path) => {
+                let way_out = "the launch description goes here, so give -o another name, or remove this file";
+                files::check_unasked(&path, is_own_description, way_out)?;
+                files::write_together(&[(&self.output, ptx), (&path, kernel.launch_json().as_bytes())])
+            }
             None => files::write(&self.output, ptx),
         }
     }
@@ -110,6 +114,12 @@ impl Flags {
         }
         Ok(kernel)
     }
+}
+
+/// Whether some release of `compile` wrote this. Triton's descriptions have neither a version nor parameters.
+fn is_own_description(contents: &[u8]) -> bool {
+    let json: serde_json::Value = serde_json::from_slice(contents).unwrap_or_default();
+    json["version"].is_u64() && json["name"].is_string() && json["num_warps"].is_u64() && json["params"].is_array()
 }
 
 /// Where the launch description of `K.ptx` is.

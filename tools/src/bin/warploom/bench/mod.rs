@@ -204,6 +204,7 @@ impl Command {
         if self.chart.is_some() && !self.includes(Suite::Mm) {
             return Err(Failure::new("--chart draws the results of mm, so it needs that suite"));
         }
+        files::check_outputs(self.json.iter().chain(&self.chart).map(PathBuf::as_path))?;
         let mut report =
             Report { version: REPORT_VERSION, warploom: env!("CARGO_PKG_VERSION"), tables: <_>::default() };
         self.run_compiler_suites(&mut report)?;

@@ -128,8 +128,14 @@ impl Case {
              --args {name}.safetensors --out {name}.out.safetensors --device {device}"
         );
         fs::create_dir_all(folder).in_file(folder)?;
+        // The script is written first, and shows that the files of its name come from an earlier run.
+        let (script, way_out) = (stem.with_extension("sh"), "give --out another folder");
+        files::check_unasked(&script, |text| text.starts_with(b"warploom run "), way_out)?;
+        for extension in ["ttir", "safetensors"] {
+            files::check_unasked(&stem.with_extension(extension), |_| script.exists(), way_out)?;
+        }
+        files::write(&script, format!("{command}\n").as_bytes())?;
         files::write(&stem.with_extension("ttir"), self.source.as_bytes())?;
-        files::write(&stem.with_extension("sh"), format!("{command}\n").as_bytes())?;
         tensors::write_arguments(&stem.with_extension("safetensors"), &self.tensors())?;
         Ok(command)
     }

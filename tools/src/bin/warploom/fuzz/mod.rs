@@ -59,6 +59,7 @@ struct Tally {
     started: AtomicU64,
     agreed: AtomicU64,
     failed: AtomicU64,
+    unsaved: AtomicU64,
 }
 
 impl Command {
@@ -79,7 +80,7 @@ impl Command {
         let (agreed, failed, seconds) =
             (tally.agreed.into_inner(), tally.failed.into_inner(), start.elapsed().as_secs());
         files::print(format_args!("{agreed} of {} kernels agree and {failed} fail, in {seconds} s\n", self.count))?;
-        if agreed == self.count { Ok(()) } else { Err(Failure::reported()) }
+        if agreed == self.count && tally.unsaved.into_inner() == 0 { Ok(()) } else { Err(Failure::reported()) }
     }
 
     fn work(&self, checker: &Checker, tally: &Tally) {
@@ -96,7 +97,8 @@ impl Command {
             if fault.is_some() { &tally.failed } else { &tally.agreed }.fetch_add(1, Relaxed);
             if fault.is_some() || self.keep {
                 let device = if self.device == Choice::Gpu { "gpu" } else { "sim" };
-                let rerun = case.save(&self.out, device).unwrap_or_else(|failure| failure.to_string());
+                let saved = case.save(&self.out, device).inspect_err(|_| _ = tally.unsaved.fetch_add(1, Relaxed));
+                let rerun = saved.unwrap_or_else(|failure| failure.to_string());
                 note(format_args!(
                     "seed {seed} on {}: {}\n  {rerun}",
                     case.target,
