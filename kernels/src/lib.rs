@@ -3,6 +3,7 @@
 //! A problem is an [`Operation`]. It lists the configurations that could solve it, and for each gives Triton IR and
 //! the launches of it. This crate compiles nothing and launches nothing.
 
+mod block_size;
 pub mod dense;
 mod device;
 pub mod dsl;

@@ -151,7 +151,8 @@ impl Weights {
     pub(super) fn from_file(layer: &Layer<'_>) -> Result<Self> {
         let key = key(layer.prefix);
         let invalid = |cause: &dyn std::fmt::Display| Error::new(format!("the metadata \"{key}\": {cause}"));
-        let text = layer.metadata(&key).ok_or_else(|| invalid(&"it is missing, so this is not a packed layer"))?;
+        let text =
+            layer.metadata(&key).next().ok_or_else(|| invalid(&"it is missing, so this is not a packed layer"))?;
         let mut ty = describe(text).map_err(|cause| invalid(&cause))?;
         let Contents { order, bias, .. } = serde_json::from_str(text).map_err(|cause| invalid(&cause))?;
         for (part, stated) in [("order", order), ("bias", bias)] {

@@ -9,7 +9,7 @@ fn libraries() -> Vec<u8> {
 }
 
 fn layers(file: &SafeTensors<'_>) -> Vec<String> {
-    file.names().into_iter().filter_map(|name| Some(name.strip_suffix(".expected")?.to_owned())).collect()
+    file.names().into_iter().filter_map(|name| Some(name.strip_prefix("expected.")?.to_owned())).collect()
 }
 
 #[test]
@@ -20,17 +20,9 @@ fn layers_load_to_the_values_of_the_libraries_that_packed_them() {
     for layer in layers(&file) {
         let convention = (layer == "gptq_v2").then_some(Convention::GptqV2);
         let weights = checkpoint.load(&layer, LoadOptions { convention, ..LoadOptions::default() }).unwrap();
-        let (found, expected) = (weights.dequantize(), file.tensor(&format!("{layer}.expected")).unwrap());
-        let (values, tolerance): (Vec<f32>, f32) = match expected.dtype() {
-            Dtype::F32 => {
-                (expected.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(), 2e-7)
-            }
-            _ => (expected.data().as_chunks().0.iter().map(|&[a, b]| f32::from_le_bytes([0, 0, a, b])).collect(), 8e-3),
-        };
-        assert_eq!((found.len(), expected.shape().last()), (values.len(), Some(&weights.ty().shape.columns)));
-        for (found, expected) in found.iter().zip(values) {
-            assert!((found - expected).abs() <= tolerance * expected.abs(), "{layer}: {found} is not {expected}");
-        }
+        let expected = file.tensor(&format!("expected.{layer}")).unwrap();
+        assert_eq!(expected.shape().last(), Some(&weights.ty().shape.columns), "{layer}");
+        Packed::named(&layer).assert_is(Ok(weights.clone()));
         assert_eq!(weights.parts().bias.is_empty(), file.tensor(&format!("{layer}.bias")).is_err());
     }
 }
@@ -42,8 +34,7 @@ fn a_tensor_of_another_shape_or_none_is_never_a_panic() {
     for layer in layers(&file) {
         let owned: Vec<_> = file.iter().filter(|(name, _)| name.starts_with(&format!("{layer}."))).collect();
         let sound: Vec<_> = owned.iter().map(|(name, view)| (*name, view.dtype(), view.shape(), view.data())).collect();
-        for (index, &(name, dtype, _, data)) in sound.iter().enumerate().filter(|(_, row)| !row.0.ends_with("expected"))
-        {
+        for (index, &(name, dtype, _, data)) in sound.iter().enumerate() {
             let size = dtype.bitsize() / 8;
             for shape in [&[0][..], &[], &[3], &[3, 1], &[1, 3], &[1, 1, 3]] {
                 let (mut tensors, mut contents) = (sound.clone(), data.to_vec());
@@ -116,7 +107,7 @@ fn a_layer_must_be_what_its_configuration_says() {
         r#"{"transform_config": {"config_groups": {"v": {"apply": [{"location": "input", "targets": ["re:l$"]}]}}}}"#;
     assert_refused(in_two_groups(rotated), "do that to the activations yourself, and say --format gptq");
     let with_exceptions = r#"{"group_size": 16, "bits": 8, "dynamic": {"+:l": {"group_size": 32, "bits": 4}}}"#;
-    let from_python = r#"{"limits": [-Infinity, NaN], "note": "\"NaN", "group_size": 32}"#;
+    let from_python = r#"{"meta": {"limits": [-Infinity, NaN], "note": "\"NaN"}, "group_size": 32}"#;
     for config in [with_exceptions, from_python, &rotated.replace("re:l$", "re:.*down_proj$")] {
         assert_eq!(in_two_groups(config).unwrap().ty().format.group(), Some(32));
     }

@@ -1,6 +1,7 @@
 //! What the files of settings beside a checkpoint change, and what they must agree with.
 
 use safetensors::Dtype;
+use warploom_kernels::weights::Result;
 
 use crate::{Model, Packed, assert_refused, f32_bytes};
 
@@ -150,4 +151,87 @@ fn fp8_scales_must_fill_the_stated_blocks() {
     for model in [in_blocks(&[2, 2]), in_blocks(&[130, 5]), model("weight_scale_inv", &[])] {
         assert_eq!(model.load("l").unwrap().dequantize(), [3.0; 130 * 160]);
     }
+}
+
+#[test]
+fn symmetric_zeros_of_version_2_are_noticed_without_sym() {
+    let layer = Packed::named("gptq_act_order").with("qzeros", Dtype::I32, &[2, 4], &[0x88; 32]);
+    for model in [layer.model(), layer.model().with_config(r#"{"quant_method": "gptq", "bits": 4}"#)] {
+        assert_refused(model.load("l"), "every field is 8, as in symmetric gptq-v2");
+        layer.assert_is(model.load_as("gptq-v2"));
+    }
+}
+
+#[test]
+fn settings_count_in_whichever_file_has_them() {
+    let (layer, settings) =
+        (Packed::named("gptq_v2"), r#"{"quant_method": "auto-round", "packing_format": "auto_round"}"#);
+    for contents in [settings.into(), format!(r#"{{"quantization_config": {settings}}}"#)] {
+        let model = layer.model().with_file("config.json", r#"{"model_type": "llama"}"#);
+        layer.assert_is(model.with_file("quantization_config.json", contents).load("l"));
+    }
+    let awq = |settings| Packed::named("awq").model().with_file("quant_config.json", settings).load("l");
+    Packed::named("awq").assert_is(awq(r#"{"zero_point": true, "q_group_size": 16, "w_bit": 4, "version": "GEMM"}"#));
+    assert_refused(awq(r#"{"q_group_size": 32}"#), "quant_config.json says groups of [32]");
+    assert_refused(awq(r#"{"version": "GEMV"}"#), "AWQ's version gemv");
+}
+
+/// The size of the groups of a row of ones whose two groups have the scales 1 and 2, as the values show it.
+fn first_group(model: Model) -> Result<usize> {
+    Ok(model.load("l")?.dequantize()[..192].iter().filter(|&&weight| weight == 1.0).count())
+}
+
+#[test]
+fn a_layer_has_its_own_group_size() {
+    let gptq = || {
+        Model::of(&[
+            ("l.qweight", Dtype::I32, &[24, 8], &[0x99; 24 * 32]),
+            ("l.qzeros", Dtype::I32, &[2, 1], &[0x77; 8]),
+            ("l.scales", Dtype::F32, &[2, 8], &f32_bytes(&[[1.0; 8], [2.0; 8]].concat())),
+        ])
+    };
+    let with = |rules: &str| first_group(gptq().with_config(&format!(r#"{{"group_size": 128, {rules}}}"#)));
+    for (rules, size) in [
+        (r#""dynamic": {"+:l": {"group_size": 96}}"#, 96),
+        (r#""dynamic": {".*l$": {"group_size": 96}, "-:m": {}}"#, 96),
+        (r#""dynamic": {"+:m": {"group_size": 96}}"#, 128),
+        (r#""dynamic": {"+:l": {"bits": 4}, "+:m": {"group_size": 96}}"#, 128),
+        (r#""extra_config": {"l": {"group_size": 96}, ".*": {"group_size": 112}}"#, 96),
+        (r#""extra_config": {"m": {"group_size": 96}}"#, 128),
+    ] {
+        assert_eq!(with(rules), Ok(size), "{rules}");
+    }
+    assert_refused(with(r#""dynamic": {"l": {"group_size": 64}}"#), "says groups of [64]");
+    assert_refused(with(r#""dynamic": {"l": {"group_size": -1}}"#), "says groups of [-1]");
+    assert_refused(with(r#""dynamic": {"l": {"desc_act": true}}"#), "\"l.g_idx\": it is missing");
+    assert_refused(with(r#""dynamic": {"(?!m)": {"group_size": 96}}"#), "ambiguous");
+    assert_refused(first_group(gptq()), "ambiguous, as it may be 96 or 112 or 128");
+
+    let compressed = |target: &str| {
+        let group = |target, size| format!(r#"{{"targets": ["{target}"], "weights": {{"group_size": {size}}}}}"#);
+        let model = Model::of(&[
+            ("l.weight", Dtype::I8, &[1, 192], &[1; 192]),
+            ("l.weight_scale", Dtype::F32, &[1, 2], &f32_bytes(&[1.0, 2.0])),
+        ]);
+        first_group(model.with_config(&format!(
+            r#"{{"config_groups": {{"a": {}, "b": {}}}}}"#,
+            group("Linear", 128),
+            group(target, 96)
+        )))
+    };
+    assert_eq!(["l", "re:l$", "re:m"].map(compressed), [Ok(96), Ok(96), Ok(128)]);
+}
+
+#[test]
+fn fp8_blocks_that_no_format_defines_are_not_guessed() {
+    // 0x38 is 1.
+    let model = || {
+        Model::of(&[
+            ("l.weight", Dtype::F8_E4M3, &[2, 192], &[0x38; 384]),
+            ("l.weight_scale", Dtype::F32, &[1, 2], &f32_bytes(&[1.0, 2.0])),
+        ])
+    };
+    assert_refused(first_group(model()), "ambiguous");
+    let stated = r#"{"config_groups": {"a": {"weights": {"block_structure": [96, 96]}}}}"#;
+    assert_eq!(first_group(model().with_config(stated)), Ok(96));
 }

@@ -3,8 +3,10 @@
 mod checkpoints;
 mod configuration;
 mod formats;
+mod gptqmodel;
 mod packing;
 mod shards;
+mod unknown;
 
 use std::path::{Path, PathBuf};
 
@@ -44,13 +46,16 @@ fn file_of(tensors: &[Entry<'_>]) -> Vec<u8> {
 struct Packed {
     parts: Vec<(String, Dtype, Vec<usize>, Vec<u8>)>,
     expected: Vec<f32>,
+    /// The rounding of the type in which the library gave them.
+    tolerance: f32,
 }
 
 impl Packed {
     fn named(layer: &str) -> Self {
         let bytes = std::fs::read(fixture("libraries.safetensors")).unwrap();
         let (file, prefix) = (SafeTensors::deserialize(&bytes).unwrap(), format!("{layer}."));
-        let expected = file.tensor(&format!("{layer}.expected")).unwrap();
+        let expected = file.tensor(&format!("expected.{layer}")).unwrap();
+        let tolerance = if expected.dtype() == Dtype::F32 { 2e-7 } else { 8e-3 };
         let expected = match expected.dtype() {
             Dtype::F32 => expected.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
             _ => expected.data().as_chunks().0.iter().map(|&[a, b]| f32::from_le_bytes([0, 0, a, b])).collect(),
@@ -58,7 +63,7 @@ impl Packed {
         let parts = file.iter().filter_map(|(name, view)| {
             Some((format!("l.{}", name.strip_prefix(&prefix)?), view.dtype(), view.shape().into(), view.data().into()))
         });
-        Self { parts: parts.collect(), expected }.without("expected")
+        Self { parts: parts.collect(), expected, tolerance }
     }
 
     fn without(mut self, part: &str) -> Self {
@@ -87,7 +92,7 @@ impl Packed {
         let found = outcome.unwrap().dequantize();
         assert_eq!(found.len(), self.expected.len());
         for (found, expected) in found.iter().zip(&self.expected) {
-            assert!((found - expected).abs() <= 2e-7 * expected.abs(), "{found} is not {expected}");
+            assert!((found - expected).abs() <= self.tolerance * expected.abs(), "{found} is not {expected}");
         }
     }
 }

@@ -87,3 +87,30 @@ fn a_packed_file_does_not_hide_its_original() {
         Checkpoint::open(floats.0.path()).unwrap().quantize("l", &Format::unscaled(Code::Signed(4)), Packing::ROWS);
     assert_eq!(again.unwrap().dequantize(), [3.0]);
 }
+
+#[test]
+fn numbered_shards_need_no_index_but_must_all_be_there() {
+    let layer = Packed::named("gptq_4").without("bias");
+    // DeepSeek pads the two numbers differently.
+    for [first, second] in
+        [["m-00001-of-00002", "m-00002-of-00002"], ["m-00002-of-000002.fp16", "m-00001-of-000002.fp16"]]
+    {
+        let ([first, second], model) = ([first, second].map(|name| format!("{name}.safetensors")), layer.model());
+        let shard = model.0.path().join(&first);
+        std::fs::rename(model.path(), &shard).unwrap();
+        let load_shard = || Checkpoint::open(&shard)?.load("l", LoadOptions::default());
+        for outcome in [model.load_folder(), model.load_as("gptq"), load_shard()] {
+            assert_refused(outcome, &format!("the shard {second} is missing"));
+        }
+        let model = model.with_file(&second, bias(2.0));
+        for weights in [model.load_folder(), load_shard()] {
+            assert_eq!(weights.unwrap().parts().bias, [2.0; 32]);
+        }
+    }
+}
+
+#[test]
+fn an_unknown_part_in_an_absent_shard_is_noticed() {
+    let model = Packed::named("gptq_4").model().with_file(INDEX, index("l.channel_scales"));
+    assert_refused(model.load_folder(), "tensor \"l.channel_scales\"");
+}

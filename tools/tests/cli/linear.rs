@@ -36,7 +36,7 @@ fn folder() -> Folder {
 
 /// Column 5 of the weights that the layer's library gives.
 fn picked_column(folder: &Folder, layer: &str) -> Vec<f32> {
-    read_floats(folder, "model", &format!("{layer}.expected")).into_iter().skip(5).step_by(64).collect()
+    read_floats(folder, "model", &format!("expected.{layer}")).into_iter().skip(5).step_by(64).collect()
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn repacking_keeps_the_codes_and_the_results() {
     assert_eq!(original, packed);
     assert_eq!(
         read_floats(&folder, "plain", "gptq_act_order.weight"),
-        read_floats(&folder, "model", "gptq_act_order.expected")
+        read_floats(&folder, "model", "expected.gptq_act_order")
     );
 }
 
@@ -111,15 +111,29 @@ fn x_scale_may_have_the_shape_of_the_rows() {
 }
 
 #[test]
-fn an_output_does_not_replace_other_weights() {
+fn an_output_replaces_no_file_of_the_checkpoint() {
     let folder = folder();
-    folder.fails("pack --weights model --layer awq --out ./model", &["would lose the tensor", "another --out"]);
-    write_all(&folder, "m.safetensors", &[("fc.weight", &[1, 1], &[3.0]), ("fc.norm", &[1], &[1.0])]);
-    folder.fails("pack --weights . --layer fc --quantize int8 --out m.safetensors", &["the tensor \"fc.norm\";"]);
+    folder.write("config.json", "{}");
+    folder.write("quantization_config.json", "{}");
+    folder.write("model.safetensors.index.json", r#"{"weight_map": {"awq.qweight": "model", "other": "cut"}}"#);
+    folder.write("cut", "a damaged shard");
+    for out in ["./model", "config.json", "quantization_config.json", "model.safetensors.index.json", "cut"] {
+        folder.fails(&format!("pack --weights . --layer awq --out {out}"), &["it is the input"]);
+        folder.fails(&format!("linear --weights model --layer awq --args x --out {out}"), &["it is the input"]);
+    }
+    folder.fails("linear --weights model --layer awq --args x --out x", &["it is the input x"]);
+    folder.succeeds("pack --weights model --layer awq --out packed");
+    folder.fails("pack --weights packed --layer awq --rows 0..1 --out packed", &["it is the input packed"]);
+}
 
-    folder.succeeds("pack --weights model --layer gptq_act_order --out packed");
-    folder.succeeds("pack --weights packed --layer gptq_act_order --layout none --out packed");
-    folder.fails("linear --weights packed --layer gptq_act_order --args x --out packed", &["would lose the tensor"]);
+#[test]
+fn an_earlier_packed_copy_beside_its_original_is_replaced() {
+    let (folder, pack) = (folder(), "pack --weights . --layer fc --out p.safetensors");
+    write_floats(&folder, "m.safetensors", "fc.weight", &[1, 1], &[3.0]);
+    folder.succeeds(&format!("{pack} --quantize int8"));
+    folder.succeeds(&format!("{pack} --quantize int4"));
+    folder.fails(&format!("{pack} --format packed"), &["it is the input"]);
+    folder.fails("pack --weights . --layer fc --quantize int8 --out m.safetensors", &["it is the input"]);
 }
 
 #[test]
@@ -131,7 +145,7 @@ fn an_earlier_result_in_the_folder_of_the_weights_is_replaced() {
         folder.succeeds(&line(layer));
         assert_eq!(read_floats(&folder, "y.safetensors", "y"), picked_column(&folder, layer));
     }
-    folder.fails(&line("y"), &["would lose the tensor \"y\""]);
+    folder.fails(&line("y"), &["it is the input"]);
 }
 
 #[test]

@@ -4,12 +4,14 @@ use safetensors::Dtype;
 use serde_json::Value;
 
 use super::integers::{Affine, SCALE_TYPES, apply_group_index, column_of_words};
-use super::{Layer, Loaded, Tensor, group_size, scaled_floats};
+use super::{Layer, Loaded, Sizes, Tensor, group_size, scaled_floats};
 use crate::weights::strips::field;
 use crate::weights::{Error, Result, Shape, Weights, spread};
 
 pub fn load(layer: &Layer<'_>) -> Result<Loaded> {
-    match layer.find("weight_packed")?.map(|packed| packed.dtype) {
+    let packed = layer.find("weight_packed")?;
+    packed.map_or(Ok(()), |packed| check_kind(layer, packed))?;
+    match packed.map(|packed| packed.dtype) {
         Some(Dtype::U8) if layer.has("weight_global_scale") => scaled_floats::load_nvfp4(layer),
         Some(Dtype::U8) => scaled_floats::load_mxfp4(layer),
         None if layer.find("weight")?.is_some_and(|weight| weight.dtype == Dtype::I8) => {
@@ -17,6 +19,19 @@ pub fn load(layer: &Layer<'_>) -> Result<Loaded> {
         }
         None if layer.has("weight") => scaled_floats::load_bytes(layer, "weight_scale").map(Into::into),
         _ => load_integers(layer, "weight_packed").map(Into::into),
+    }
+}
+
+/// Floats are packed in bytes and integers in words, and nothing else in the tensors tells them apart.
+fn check_kind(layer: &Layer<'_>, packed: Tensor<'_>) -> Result<()> {
+    let (config, other_kind) = (layer.config(), if packed.dtype == Dtype::U8 { "int" } else { "float" });
+    let is_other = |scheme: &Value| scheme["type"] == other_kind;
+    let mut of_other_names = config.scope.schemes.fallback().map(|group| &group["weights"]);
+    match config.every_scheme(4, is_other) && of_other_names.all(is_other) {
+        true => {
+            Err(packed.error(format!("{config} says {other_kind} codes, which are not read from {}", packed.dtype)))
+        }
+        false => Ok(()),
     }
 }
 
@@ -40,14 +55,14 @@ fn load_integers(layer: &Layer<'_>, part: &str) -> Result<Weights> {
     let middle = (1 << (bits - 1)) as f32;
     let zeros = match layer.find("weight_zero_point")? {
         Some(zeros) => read_zeros(zeros, rows, groups, bits)?,
-        None if config.every_scheme(bits, |scheme| scheme["symmetric"] == false)? => {
+        None if config.every_scheme(bits, |scheme| scheme["symmetric"] == false) => {
             let why = format!("it is missing, and {config} says that the weights are not symmetric");
             return Err(Error::in_tensor(&layer.name("weight_zero_point"), why));
         }
         None => vec![middle; values.len()],
     };
     let index = layer.find("weight_g_idx")?;
-    if index.is_none() && groups > 1 && !config.is_format_given && config.every_scheme(bits, scatters_groups)? {
+    if index.is_none() && groups > 1 && !config.is_format_given && config.every_scheme(bits, scatters_groups) {
         let why = format!(
             "it is missing, and {config} says actorder by group; if this layer was never reordered, say so with --format"
         );
@@ -87,9 +102,10 @@ fn packed_shape(layer: &Layer<'_>, codes: Tensor<'_>) -> Result<(usize, usize)> 
     let disagree = || stated.error(format!("it says {sizes:?}, which \"{}\" of {:?} is not", codes.name, codes.shape));
     let columns = columns.ok_or_else(disagree)?;
     let mut widths: Vec<usize> = (1..=8).filter(|bits| (columns * bits).div_ceil(32) == words).collect();
-    let (config, configured) = (layer.config(), layer.config().sizes("num_bits")?);
+    let config = layer.config();
+    let Sizes { stated: configured, fitting } = config.sizes("num_bits", |bits| widths.contains(&bits))?;
     if !configured.is_empty() {
-        widths.retain(|bits| configured.contains(bits));
+        widths = fitting;
     }
     match widths[..] {
         [bits] => Ok((columns, bits)),

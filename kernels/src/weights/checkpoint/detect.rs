@@ -2,7 +2,7 @@
 
 use safetensors::Dtype;
 
-use super::{Convention, Layer, Tensor, bitsandbytes, gptq, gptq_variant, ternary};
+use super::{Convention, Layer, Tensor, bitsandbytes, comfy, gptq, gptq_variant, known_settings, ternary};
 use crate::weights::{Error, Result, packed_file};
 
 pub fn convention(layer: &Layer<'_>) -> Result<Option<Convention>> {
@@ -17,9 +17,16 @@ fn ambiguous(layer: &Layer<'_>, why: String) -> Error {
 
 /// Passes over a packed file that lies beside the layer's original.
 pub fn original(layer: &Layer<'_>) -> Result<Option<Convention>> {
-    if layer.metadata(&packed_file::key(layer.prefix)).is_some() {
+    if layer.metadata(&packed_file::key(layer.prefix)).next().is_some() {
         return Ok(Some(Convention::Packed));
     }
+    by_tensors(layer).map_err(|cause| {
+        // Tensors in no known format are best explained by a method or a marker that is not known.
+        known_settings::check_method(layer.config()).and_then(|()| comfy::check(layer)).err().unwrap_or(cause)
+    })
+}
+
+fn by_tensors(layer: &Layer<'_>) -> Result<Option<Convention>> {
     let signs = [
         (layer.has("qweight"), Convention::Gptq),
         (layer.has("weight_packed"), Convention::CompressedTensors),
@@ -102,7 +109,7 @@ pub fn check_activations(layer: &Layer<'_>, convention: Convention) -> Result<()
     if let Some(scale) = layer.find("pre_quant_scale")? {
         return Err(scale.error(format!("it multiplies each input of the layer; {way_out}")));
     }
-    match config.transforms(layer.prefix) {
+    match config.scope.is_transformed {
         true => Err(Error::new(format!(
             "{config} has a transform that rotates the input or output of the layer; {way_out}"
         ))),

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use serde_json::Value;
 
 use super::shard::Shard;
@@ -12,7 +14,7 @@ use crate::weights::{Error, Result};
 
 const USUAL_INDEX: &str = "model.safetensors.index.json";
 
-/// One file, the shards that an index names, or all the files of a folder that has no index.
+/// One file, the shards that an index names or that are numbered as one set, or all the files of a folder that has no index.
 #[derive(Default)]
 pub struct Files {
     pub shards: Vec<Shard>,
@@ -26,6 +28,7 @@ pub struct Files {
 #[derive(Default)]
 struct Index {
     name: String,
+    path: Option<PathBuf>,
     /// The shard of each tensor.
     places: HashMap<String, PathBuf>,
 }
@@ -36,12 +39,14 @@ impl Files {
             let shard = Shard::open(path)?;
             // A folder that cannot be listed may still let the usual index be read.
             let beside = visible_names(folder).unwrap_or_else(|_| vec![USUAL_INDEX.into()]);
-            return Ok(
-                match Index::find(folder, &beside, |place| place == folder.join(shard.file_name().to_string()))? {
-                    Some(index) => Self::of_index(index),
-                    None => Self { shards: vec![shard], ..Self::default() },
-                },
-            );
+            let name = shard.file_name().to_string();
+            if let Some(index) = Index::find(folder, &beside, |place| place == folder.join(&name))? {
+                return Ok(Self::of_index(index));
+            }
+            return match Numbered::of(&name) {
+                Some(numbered) => Self::of_names(folder, &numbered.whole_set(&beside)?),
+                None => Ok(Self { shards: vec![shard], ..Self::default() }),
+            };
         }
         let mut names = visible_names(folder)?;
         // An index none of whose shards is there was left behind by the model that this one was made from.
@@ -55,6 +60,13 @@ impl Files {
         if names.is_empty() {
             return Err(Error::new("the folder has no .safetensors file"));
         }
+        let mut sets: Vec<_> = names.iter().filter_map(|name| Numbered::of(name)).collect();
+        sets.dedup_by_key(|numbered| numbered.set);
+        sets.iter().try_for_each(|numbered| numbered.whole_set(&names).map(drop))?;
+        Self::of_names(folder, &names)
+    }
+
+    fn of_names(folder: &Path, names: &[String]) -> Result<Self> {
         let open = |name: &String| Shard::open(&folder.join(name)).map_err(|it| Error::new(format!("{name}: {it}")));
         Ok(Self { shards: names.iter().map(open).collect::<Result<_>>()?, ..Self::default() })
     }
@@ -68,6 +80,17 @@ impl Files {
             }
         }
         Self { index, ..files }
+    }
+
+    /// The shards, whether they could be read or not, and their index.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        let shards = self.shards.iter().map(|shard| &shard.path).chain(self.unread.keys());
+        shards.chain(&self.index.path).map(PathBuf::as_path)
+    }
+
+    /// The tensors that a shard has or the index lists. A name may come more than once.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.shards.iter().flat_map(Shard::names).chain(self.index.places.keys().map(String::as_str))
     }
 
     /// Looks in the shards that `counts` accepts. A tensor that should be there and is not, or is there twice, is an error.
@@ -126,11 +149,43 @@ impl Index {
             };
             places.insert(tensor.clone(), folder.join(path));
         }
-        Ok(Self { name: name.into(), places })
+        Ok(Self { name: name.into(), path: Some(folder.join(name)), places })
     }
 
     fn shards(&self) -> BTreeSet<&Path> {
         self.places.values().map(PathBuf::as_path).collect()
+    }
+}
+
+/// A name such as `model-00001-of-00004.safetensors`.
+struct Numbered<'a> {
+    /// What all the shards of its set have before and after their number.
+    set: [&'a str; 2],
+    number: &'a str,
+    total: u64,
+}
+
+impl<'a> Numbered<'a> {
+    fn of(name: &'a str) -> Option<Self> {
+        static PATTERN: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^(.*?)(\d+)(-of-(\d+).*\.safetensors)$").expect("the pattern is valid"));
+        let (_, [before, number, after, total]) = PATTERN.captures(name)?.extract();
+        Some(Self { set: [before, after], number, total: total.parse().ok()? })
+    }
+
+    /// The names of all its set. Without an index, a missing shard may hold a part of any layer, such as its bias.
+    fn whole_set(&self, names: &[String]) -> Result<Vec<String>> {
+        let number_in_set = |name| Numbered::of(name).filter(|other| other.set == self.set)?.number.parse::<u64>().ok();
+        let members: Vec<_> = names.iter().filter_map(|name| Some((number_in_set(name)?, name))).collect();
+        let numbers: BTreeSet<u64> = members.iter().map(|member| member.0).collect();
+        if let Some(missing) = (1..=self.total).find(|number| !numbers.contains(number)) {
+            let ([before, after], width) = (self.set, self.number.len());
+            return Err(Error::new(format!(
+                "the shard {before}{missing:0width$}{after} is missing, and no index says which layers have a part in \
+                 it; fetch it, or the index"
+            )));
+        }
+        Ok(members.into_iter().map(|member| member.1.clone()).collect())
     }
 }
 

@@ -3,7 +3,7 @@
 use safetensors::Dtype;
 
 use super::integers::{Affine, SCALE_TYPES, apply_group_index, by_row, column_of_words};
-use super::{Convention, Layer, Settings, Tensor, gptq_variant, group_size};
+use super::{Layer, Settings, Sizes, Tensor, gptq_variant, gptq_zeros, group_size};
 use crate::weights::strips::field;
 use crate::weights::{Error, Result, Shape, Weights, spread};
 
@@ -13,7 +13,7 @@ const AWQ_NIBBLES: [usize; 8] = [0, 4, 1, 5, 2, 6, 3, 7];
 
 pub fn load(layer: &Layer<'_>) -> Result<Weights> {
     let config = layer.config();
-    let stated = if layer.given == Some(Convention::GptqV2) { layer.given } else { gptq_variant::stated(config)? };
+    let stated = gptq_variant::stated(config)?;
     let (codes, zeros) = (layer.tensor("qweight")?.of_type(WORDS)?, layer.tensor("qzeros")?.of_type(WORDS)?);
     let (scales, index) =
         (layer.tensor("scales")?.of_type(SCALE_TYPES)?, layer.find("g_idx")?.filter(|index| !index.bytes.is_empty()));
@@ -22,18 +22,18 @@ pub fn load(layer: &Layer<'_>) -> Result<Weights> {
     zeros.of_shape(&[groups, zero_words])?;
 
     let (bits, columns) = bits_and_columns(config, codes, zeros, index)?;
-    if index.is_none() && groups > 1 && config.flag("desc_act")? && !config.flag("static_groups")? {
+    if index.is_none()
+        && groups > 1
+        && config.flag("desc_act")? == Some(true)
+        && config.flag("static_groups")? != Some(true)
+    {
         let why = format!("it is missing, and {config} says desc_act, which needs it");
         return Err(Error::in_tensor(&layer.name("g_idx"), why));
     }
     let shape = Shape::matrix(rows, columns);
     shape.check().map_err(|cause| codes.error(cause))?;
 
-    let mut fields = by_row(rows, groups, |group, row| field(&zeros.bytes[group * zero_words * 4..], bits, row).into());
-    if !is_version_2(layer, stated == Some(Convention::GptqV2), &fields, bits)? {
-        // Version 1 stores one less, so a zero of 0 is a field of all ones.
-        fields.iter_mut().for_each(|zero| *zero = ((*zero as u32 + 1) % (1 << bits)) as f32);
-    }
+    let fields = gptq_zeros::read(layer, stated, zeros, bits, [groups, rows])?;
     let (ty, values) = scales.scales()?;
     let by_rows = by_row(rows, groups, |group, row| values[group * rows + row]);
     let affine = Affine { bits, shape, scales: (ty, by_rows), zeros: fields };
@@ -51,56 +51,51 @@ pub fn load(layer: &Layer<'_>) -> Result<Weights> {
     })
 }
 
-/// The bits of a code, and K. With few rows the zeros fit several widths, and the configuration decides before a guess.
+/// The bits of a code, and K.
 fn bits_and_columns(
     config: Settings<'_>,
     codes: Tensor<'_>,
     zeros: Tensor<'_>,
     index: Option<Tensor<'_>>,
 ) -> Result<(usize, usize)> {
-    let ([words, rows], [_, zero_words], stated) = (codes.sizes()?, zeros.sizes()?, config.sizes("bits")?);
-    let mut widths = vec![4, 8, 2, 3, 5, 6, 7];
-    widths.retain(|bits| (rows * bits).div_ceil(32) == zero_words);
-    widths.sort_by_key(|bits| !stated.contains(bits));
-    let Some(&likeliest) = widths.first() else {
+    let ([words, rows], [_, zero_words]) = (codes.sizes()?, zeros.sizes()?);
+    let mut widths: Vec<usize> = (2..=8).filter(|bits| (rows * bits).div_ceil(32) == zero_words).collect();
+    let Some(&widest) = widths.last() else {
         return Err(zeros.error(format!("{zero_words} words do not hold the zeros of {rows} rows in 2 to 8 bits")));
     };
-    if config.prescribes("bits")? {
-        widths.retain(|bits| stated.contains(bits));
+    let Sizes { stated, fitting } = config.sizes("bits", |bits| widths.contains(&bits))?;
+    match (stated.is_empty(), fitting.is_empty()) {
+        (true, _) => {}
+        (false, true) => {
+            return Err(zeros.error(format!("it has zeros of {widest} bits, and {config} says {stated:?}")));
+        }
+        (false, false) => widths = fitting,
     }
-    if widths.is_empty() {
-        return Err(zeros.error(format!("it has zeros of {likeliest} bits, and {config} says {stated:?}")));
+    let columns = index.map(Tensor::sizes).transpose()?.map(|[columns]| columns);
+    if let Some((index, columns)) = index.zip(columns) {
+        widths.retain(|bits| (columns * bits).div_ceil(32) == words);
+        if widths.is_empty() {
+            let (shape, held, other) = (codes.shape, words * 32 / widest, index.name);
+            return Err(codes.error(format!(
+                "its shape {shape:?} holds {held} columns of {widest} bits, and \"{other}\" has {columns}"
+            )));
+        }
     }
-    let held = words * 32 / likeliest;
-    let Some(index) = index else { return Ok((likeliest, held)) };
-    let [columns] = index.sizes()?;
-    let bits = widths.into_iter().find(|bits| (columns * bits).div_ceil(32) == words);
-    bits.map(|bits| (bits, columns)).ok_or_else(|| {
-        let (shape, other) = (codes.shape, index.name);
-        codes.error(format!(
-            "its shape {shape:?} holds {held} columns of {likeliest} bits, and \"{other}\" has {columns}"
-        ))
-    })
+    // With few rows the zeros fit several widths. Packers fill whole words, so a width that does is the one.
+    let fills_words = widths.iter().find(|&&bits| rows * bits == zero_words * 32);
+    match (&widths[..], fills_words) {
+        (&[bits], _) | (_, Some(&bits)) => Ok((bits, columns.unwrap_or(words * 32 / bits))),
+        _ => {
+            Err(zeros.error(format!("its zeros may have any of {widths:?} bits; put its config.json beside the file")))
+        }
+    }
 }
 
-/// Symmetric zeros are all in the middle, so their stored `fields` can prove the configuration wrong.
-fn is_version_2(layer: &Layer<'_>, is_stated: bool, fields: &[f32], bits: usize) -> Result<bool> {
-    let (config, of_other_version) = (layer.config(), (1 << (bits - 1)) - u32::from(is_stated));
-    let is_refuted = fields.iter().all(|&field| field == of_other_version as f32) && config.flag("sym")?;
-    if !is_refuted {
-        return Ok(is_stated);
-    }
-    layer.given.map(|given| given == Convention::GptqV2).ok_or_else(|| {
-        let [said, seen] = if is_stated { ["gptq-v2", "gptq"] } else { ["gptq", "gptq-v2"] };
-        let why = format!(
-            "{config} means symmetric {said}, but every field is {of_other_version}, as in symmetric {seen}; choose with --format"
-        );
-        Error::in_tensor(&layer.name("qzeros"), why)
-    })
-}
-
+/// The other kernels of AWQ have their own order of the codes.
 pub fn check_awq_version(config: Settings<'_>) -> Result<()> {
-    match config.text("version")?.filter(|version| version.contains("gemv") || version == "marlin") {
+    let has_gemm_order = |version: &String| ["gemm", "exllama", "ipex"].contains(&version.as_str());
+    let version = config.text("version")?.filter(|version| !has_gemm_order(version));
+    match version.or(config.text("backend")?.filter(|backend| backend == "llm-awq")) {
         Some(version) => {
             Err(Error::new(format!("{config} says AWQ's version {version}, and only its gemm version is read")))
         }
@@ -111,8 +106,9 @@ pub fn check_awq_version(config: Settings<'_>) -> Result<()> {
 pub fn load_awq(layer: &Layer<'_>) -> Result<Weights> {
     let config = layer.config();
     check_awq_version(config)?;
-    let stated = config.sizes("bits")?;
-    if config.prescribes("bits")? && !stated.contains(&4) {
+    gptq_variant::stated(config)?;
+    let Sizes { stated, fitting } = config.sizes("bits", |bits| bits == 4)?;
+    if !stated.is_empty() && fitting.is_empty() {
         return Err(Error::new(format!("{config} says {stated:?} bits, and AWQ is read only in 4")));
     }
     let (codes, scales) = (layer.tensor("qweight")?.of_type(WORDS)?, layer.tensor("scales")?.of_type(SCALE_TYPES)?);

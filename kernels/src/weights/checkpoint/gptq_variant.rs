@@ -19,7 +19,7 @@ pub fn stated(config: Settings<'_>) -> Result<Option<Convention>> {
     match config.agreed(statements)? {
         Some(Variant::Known(convention)) => Ok(Some(convention)),
         Some(Variant::Repacked(kernel)) => {
-            Err(Error::new(format!("{config} says that the weights were repacked for {kernel}; use the GPTQ original")))
+            Err(Error::new(format!("{config} says that the weights were repacked for {kernel}; use the original")))
         }
         Some(Variant::Unknown(setting)) if !config.is_format_given => Err(Error::new(format!(
             "{config} has {setting}, which is not known; if the layer is gptq, gptq-v2 or awq, say so with --format"
@@ -40,10 +40,11 @@ fn statements(file: &Value) -> Vec<(&'static str, Variant)> {
     let meaning = |(key, value): (&'static str, String), read: fn(&str) -> Option<Variant>| {
         (key, read(&value).unwrap_or_else(|| Variant::Unknown(format!("{key} \"{value}\""))))
     };
-    let format = text("checkpoint_format").or_else(|| text("format")).map(|it| meaning(it, of_checkpoint_format));
+    let formats = ["checkpoint_format", "format"].into_iter().filter_map(text);
+    let formats = formats.map(|it| meaning(it, of_checkpoint_format));
     let is_0_5 = text("autoround_version").is_some_and(|(_, version)| version.starts_with("0.5."));
     let of_packing = if is_0_5 { of_auto_round_0_5 } else { of_auto_round };
-    format.into_iter().chain(packing.map(|it| meaning(it, of_packing))).collect()
+    formats.chain(packing.map(|it| meaning(it, of_packing))).collect()
 }
 
 fn of_checkpoint_format(format: &str) -> Option<Variant> {
@@ -51,7 +52,7 @@ fn of_checkpoint_format(format: &str) -> Option<Variant> {
         "gptq" => Variant::Known(Convention::Gptq),
         "gptq_v2" => Variant::Known(Convention::GptqV2),
         "awq" | "gemm" => Variant::Known(Convention::Awq),
-        "marlin" | "bitblas" => Variant::Repacked(format.into()),
+        "marlin" | "bitblas" | "gptq_p" | "gemv" | "gemv_fast" | "llm-awq" | "qqq" => Variant::Repacked(format.into()),
         _ => return None,
     })
 }

@@ -1,18 +1,17 @@
 //! The tensors whose names start with one prefix, and what one load wants of them.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::config::Settings;
+use super::scope::Scope;
 use super::shard::Shard;
 use super::{Checkpoint, Convention, Tensor, tensor_name};
 use crate::weights::{Error, Packing, Result, Weights, packed_file};
 
 /// The part that holds the weights themselves, in every convention but the packed one.
 const BODIES: [&str; 4] = ["weight", "qweight", "weight_packed", "blocks"];
-/// The other parts that a load may use. One that is missing here only stops its file from being replaced.
-const DETAILS: &str = "bias scales qzeros g_idx weight_scale weight_scale_2 weight_scale_inv weight_shape weight_g_idx \
-    weight_zero_point weight_global_scale weight.absmax weight.quant_map weight.nested_absmax weight.nested_quant_map \
-    weight.quant_state.bitsandbytes__nf4 weight.quant_state.bitsandbytes__fp4 codes zeros tensor_scale order";
 
 /// Which matrices of a stack to load.
 #[derive(Clone, Copy)]
@@ -44,12 +43,16 @@ pub struct Layer<'a> {
     pub given: Option<Convention>,
     /// A packed file of this layer and a file with its original, if the folder has both. They share names such as `bias`.
     pub twins: Option<[&'a Shard; 2]>,
+    scope: Scope<'a>,
+    /// The tensors that have been handed out since [`Self::start_reading`].
+    read: RefCell<Vec<&'a str>>,
 }
 
 impl<'a> Layer<'a> {
     pub fn new(checkpoint: &'a Checkpoint, prefix: &'a str) -> Self {
         let (prefix, packing) = (prefix.trim_end_matches('.'), Packing::default());
-        let layer = Self { checkpoint, prefix, packing, choice: Choice::All, given: None, twins: None };
+        let (scope, read) = (Scope::of(&checkpoint.config, prefix), RefCell::default());
+        let layer = Self { checkpoint, prefix, packing, choice: Choice::All, given: None, twins: None, scope, read };
         let bodies: Vec<String> = BODIES.iter().flat_map(|part| layer.spellings(part)).chain([prefix.into()]).collect();
         let is_original =
             |shard: &&Shard| !layer.is_packed_in(shard) && bodies.iter().any(|it| shard.find(it).is_some());
@@ -72,10 +75,40 @@ impl<'a> Layer<'a> {
         Some(format!("{}_bias", self.prefix.strip_suffix("_weight")?))
     }
 
-    /// Whether a tensor of this name is a part of the layer.
-    pub fn owns(&self, name: &str) -> bool {
-        let parts = BODIES.into_iter().chain(DETAILS.split_whitespace()).flat_map(|part| self.spellings(part));
-        name == self.prefix || parts.chain(self.bias_beside()).any(|part| part == name)
+    /// Forgets the tensors that detection has looked at.
+    pub fn start_reading(&self) {
+        self.read.take();
+    }
+
+    /// The tensors of the layer that no reader has asked for, each with the name of its part. That includes those of
+    /// modules inside it, such as an adapter's. One that is in an absent shard is an error.
+    pub fn unread(&self) -> Result<Vec<(&'a str, Tensor<'a>)>> {
+        let (read, dotted) = (self.read.borrow(), self.name(""));
+        let (underscored, bodies) = (format!("{}_", self.prefix), BODIES.map(|body| format!("_{body}")));
+        let files = &self.checkpoint.files;
+        // If the weights are spelled with an underscore, so are the other parts, and so are layers with longer names.
+        let is_underscored = bodies.iter().any(|body| read.contains(&&*format!("{}{body}", self.prefix)));
+        let layer_of = |name: &'a str| bodies.iter().find_map(|body| name.strip_suffix(body));
+        let longer: Vec<_> =
+            files.names().filter_map(layer_of).filter(|other| other.starts_with(&underscored)).collect();
+        let is_of_longer = |name: &str| longer.iter().any(|other| name.starts_with(&format!("{other}_")));
+        let part_of = |name: &'a str| match name.strip_prefix(&dotted) {
+            // With no prefix, longer names are those of other layers.
+            Some(part) if self.prefix.is_empty() => {
+                (!part.contains('.') || part.starts_with("weight.")).then_some(part)
+            }
+            Some(part) => Some(part),
+            None => name
+                .strip_prefix(&underscored)
+                .filter(|part| is_underscored && !part.contains('.') && !is_of_longer(name)),
+        };
+        let names = files.names().filter(|name| !read.contains(name));
+        let parts: BTreeSet<_> = names.filter_map(|name| Some((part_of(name)?, name))).collect();
+        let mut unread = Vec::new();
+        for (part, name) in parts {
+            unread.extend(self.peek(name)?.map(|tensor| (part, tensor)));
+        }
+        Ok(unread)
     }
 
     fn is_packed_in(&self, shard: &Shard) -> bool {
@@ -87,18 +120,23 @@ impl<'a> Layer<'a> {
         self.twins.is_none() || self.is_packed_in(shard) == (self.given == Some(Convention::Packed))
     }
 
+    fn peek(&self, name: &str) -> Result<Option<Tensor<'a>>> {
+        self.checkpoint.files.find(name, |shard| self.sees(shard))
+    }
+
     fn first_of(&self, names: impl IntoIterator<Item = String>) -> Result<Option<Tensor<'a>>> {
-        let files = &self.checkpoint.files;
-        names.into_iter().find_map(|name| files.find(&name, |shard| self.sees(shard)).transpose()).transpose()
+        let found = names.into_iter().find_map(|name| self.peek(&name).transpose()).transpose()?;
+        self.read.borrow_mut().extend(found.map(|tensor| tensor.name));
+        Ok(found)
     }
 
     pub fn find(&self, part: &str) -> Result<Option<Tensor<'a>>> {
         self.first_of(self.spellings(part))
     }
 
-    /// Also if the tensor cannot be read.
+    /// Also if the tensor cannot be read. This does not count as reading it.
     pub fn has(&self, part: &str) -> bool {
-        !matches!(self.find(part), Ok(None))
+        self.spellings(part).iter().any(|name| !matches!(self.peek(name), Ok(None)))
     }
 
     pub fn tensor(&self, part: &str) -> Result<Tensor<'a>> {
@@ -118,13 +156,14 @@ impl<'a> Layer<'a> {
         Error::in_tensor(&self.name(part), format!("it is missing; {}", self.listing()))
     }
 
-    pub fn metadata(&self, key: &str) -> Option<&'a str> {
+    /// The value of `key` in each file that has one.
+    pub fn metadata(&self, key: &str) -> impl Iterator<Item = &'a str> {
         let seen = self.checkpoint.files.shards.iter().filter(|shard| self.sees(shard));
-        seen.filter_map(|shard| shard.metadata.get(key)).map(String::as_str).next()
+        seen.filter_map(move |shard| shard.metadata.get(key)).map(String::as_str)
     }
 
-    pub fn config(&self) -> Settings<'a> {
-        Settings { config: &self.checkpoint.config, is_format_given: self.given.is_some() }
+    pub fn config(&self) -> Settings<'_> {
+        Settings { config: &self.checkpoint.config, scope: &self.scope, is_format_given: self.given.is_some() }
     }
 
     /// The names that are most like the prefix.

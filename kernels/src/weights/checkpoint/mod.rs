@@ -1,31 +1,37 @@
 //! Loading one layer from safetensors as other libraries write it. Each convention has a file here.
 
 mod bitsandbytes;
+mod comfy;
 mod compressed_tensors;
 mod config;
 mod detect;
 mod files;
 mod gptq;
 mod gptq_variant;
+mod gptq_zeros;
 mod integers;
 mod json;
+mod known_settings;
 mod layer;
 mod scaled_floats;
+mod scope;
 mod shard;
+mod siblings;
 mod tensor;
 mod ternary;
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use config::{Config, Settings};
+use config::{Config, Settings, Sizes};
 use files::Files;
 pub(super) use layer::Layer;
 use layer::{Choice, Loaded};
 use tensor::Tensor;
 
 use super::{Error, Format, Packing, Result, Shape, Weights};
+use crate::block_size;
 
 /// A way of storing a quantized layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,9 +131,6 @@ impl Checkpoint {
         }
         let floats = || Error::new(format!("the layer \"{name}\" is not quantized; `warploom pack` quantizes it"));
         let convention = detect::convention(&layer)?.ok_or_else(floats)?;
-        if convention != Convention::Packed {
-            detect::check_activations(&layer, convention)?;
-        }
         load_as(&layer, convention, options)
     }
 
@@ -138,9 +141,11 @@ impl Checkpoint {
         if let Some(convention) = detect::original(&layer)? {
             return Err(Error::new(format!("the layer \"{}\" is quantized already, as {convention}", layer.prefix)));
         }
+        layer.start_reading();
         let weight = layer.weight()?;
         let weights = Weights::quantize(format, stack_shape(weight, 0)?, packing, weight.as_floats()?);
-        layer.add_bias(weights.map_err(|cause| weight.error(cause))?.into())
+        let weights = layer.add_bias(weights.map_err(|cause| weight.error(cause))?.into())?;
+        siblings::check(&layer, None, weights.ty()).map(|()| weights)
     }
 
     /// [`Weights::relative_error`] of what [`Self::quantize`] made of a layer.
@@ -148,20 +153,40 @@ impl Checkpoint {
         weights.relative_error(Layer::new(self, layer).weight()?.as_floats()?)
     }
 
-    /// The names of the tensors in the file at `path`, in order, if it is one of this checkpoint's. `except` is a layer
-    /// whose own are left out.
-    pub fn tensors_in(&self, path: &Path, except: Option<&str>) -> Vec<&str> {
-        let Ok(path) = path.canonicalize() else { return Vec::new() };
-        let shards = self.files.shards.iter().filter(|shard| shard.path.canonicalize().is_ok_and(|own| own == path));
-        let layer = except.map(|layer| Layer::new(self, layer));
-        let mut names: Vec<&str> = shards.flat_map(|shard| shard.names()).collect();
-        names.retain(|name| !layer.as_ref().is_some_and(|layer| layer.owns(name)));
-        names.sort_unstable();
-        names
+    /// Every file that a load may depend on: the shards, their index and the configuration.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.paths().chain(self.config.paths.iter().map(PathBuf::as_path))
+    }
+
+    /// The names of the tensors in one of the [`paths`](Self::paths).
+    pub fn tensors_in(&self, path: &Path) -> Vec<&str> {
+        self.files.shards.iter().filter(|shard| shard.path == path).flat_map(|shard| shard.names()).collect()
+    }
+
+    /// Whether one of the [`paths`](Self::paths) holds nothing but a layer in packed form, and another has its original.
+    pub fn is_packed_copy(&self, path: &Path, layer: &str) -> bool {
+        let layer = Layer::new(self, layer);
+        let Some([packed, _]) = layer.twins else { return false };
+        packed.path == path && packed.names().all(|name| name.starts_with(&layer.name("")))
     }
 }
 
+/// Reads a layer, unless its settings or its tensors show that there is more to it than the convention covers.
 fn load_as(layer: &Layer<'_>, convention: Convention, options: LoadOptions) -> Result<Weights> {
+    // A packed file describes itself, whichever model's configuration is beside it.
+    if convention != Convention::Packed {
+        known_settings::check(layer.config(), convention)?;
+        comfy::check(layer)?;
+        if layer.given.is_none() {
+            detect::check_activations(layer, convention)?;
+        }
+    }
+    layer.start_reading();
+    let weights = read(layer, convention, options)?;
+    siblings::check(layer, Some(convention), weights.ty()).map(|()| weights)
+}
+
+fn read(layer: &Layer<'_>, convention: Convention, options: LoadOptions) -> Result<Weights> {
     layer.add_bias(match convention {
         Convention::Gptq | Convention::GptqV2 => gptq::load(layer)?.into(),
         Convention::Awq => gptq::load_awq(layer)?.into(),
@@ -206,19 +231,20 @@ fn stack_shape(tensor: Tensor<'_>, inner: usize) -> Result<Shape> {
 
 /// The size of each of `groups` in a row, of which the last may be shorter.
 fn group_size(scales: Tensor<'_>, groups: usize, columns: usize, config: Settings<'_>) -> Result<usize> {
-    let stated = config.sizes("group_size")?;
-    let fits = |size: &usize| columns.div_ceil(*size) == groups;
-    let (even, round) = (Some(columns / groups).filter(|size| size * groups == columns), columns.div_ceil(groups));
-    let refuse =
-        |why: String| Err(scales.error(format!("{why}; put a config.json with its group_size beside the file")));
-    match (stated.iter().copied().find(fits), even, Some(round.next_power_of_two()).filter(fits)) {
-        (Some(size), ..) => Ok(size),
-        _ if groups > 1 && config.prescribes("group_size")? => Err(scales
-            .error(format!("it has {groups} groups for {columns} columns, and {config} says groups of {stated:?}"))),
-        (_, Some(even), Some(round)) if groups > 1 && even != round => {
-            refuse(format!("{groups} groups in {columns} columns may be of {even} or of {round}"))
-        }
-        (_, Some(size), _) | (_, _, Some(size)) => Ok(size),
-        _ => refuse(format!("no usual size makes {groups} groups of {columns} columns")),
+    if groups == 1 {
+        // The size is plain, but a contradiction between the files is still worth a refusal.
+        return config.sizes("group_size", |_| true).map(|_| columns);
     }
+    let Sizes { stated, fitting } = config.sizes("group_size", |size| columns.div_ceil(size) == groups)?;
+    let found = format!("it has {groups} groups for {columns} columns");
+    let why = match fitting[..] {
+        [size] => return Ok(size),
+        [] if stated.is_empty() => match block_size::evident(groups, columns) {
+            Ok(size) => return Ok(size),
+            Err(doubt) => format!("{found}, and {doubt}; put a config.json with its group_size beside the file"),
+        },
+        [] => format!("{found}, and {config} says groups of {stated:?}"),
+        _ => format!("{found}, which is ambiguous: {config} has rules for this layer with groups of {fitting:?}"),
+    };
+    Err(scales.error(why))
 }

@@ -3,14 +3,16 @@
 use safetensors::Dtype;
 
 use super::{Layer, Loaded, Tensor, group_size, stack_shape};
-use crate::weights::{Code, Format, Group, Parts, Result, ScaleType, Shape, Weights, Zeros};
+use crate::block_size;
+use crate::weights::{Code, Format, Group, Parts, Result, Shape, Weights, Zeros};
 
 const POWERS_OF_TWO: &[Dtype] = &[Dtype::U8, Dtype::F8_E8M0];
 const DEFAULT_BLOCK: [usize; 2] = [128, 128];
 
 /// gpt-oss has `blocks` [..., K/32, 16] and `scales`; compressed-tensors has `weight_packed` and `weight_scale`.
 pub fn load_mxfp4(layer: &Layer<'_>) -> Result<Loaded> {
-    if let Some(codes) = layer.find("weight_packed")?.filter(|_| !layer.has("blocks")) {
+    if layer.has("weight_packed") && !layer.has("blocks") {
+        let codes = layer.tensor("weight_packed")?;
         let scales = layer.tensor("weight_scale")?.of_type(POWERS_OF_TWO)?;
         return grouped(layer, Parts::new(Format::mxfp4(), nibble_shape(codes)?), codes, scales);
     }
@@ -50,32 +52,55 @@ pub fn load_bytes(layer: &Layer<'_>, scale_part: &str) -> Result<Weights> {
         [length] if *length == rows => [rows, 1],
         _ => scales.sizes()?,
     };
-    let (config, (stated, is_rule)) = (layer.config(), layer.config().blocks()?);
-    let blocks = if stated.is_empty() { vec![DEFAULT_BLOCK] } else { stated };
-    let grid = |[height, width]: [usize; 2]| [rows.div_ceil(height), columns.div_ceil(width)];
-    let (is_by_row, is_mx) = (down == rows, ty == ScaleType::E8M0);
-    let needs_no_blocks = match scale_part {
-        // MXFP8 layers are found among those in blocks, and no block has their shape.
-        _ if is_rule => is_mx && is_by_row && across == columns.div_ceil(32),
-        "weight_scale_inv" => is_mx && is_by_row || scales.shape.len() < 2,
-        _ => is_by_row || values.len() == 1,
-    };
-    let [height, width] = match blocks.iter().find(|block| grid(**block) == [down, across]) {
-        Some(block) => *block,
-        None if needs_no_blocks && is_rule => [1, 32],
-        None if needs_no_blocks => [rows / down, group_size(scales, across, columns, config)?],
-        None => {
-            let ([height, width], wanted) = (blocks[0], grid(blocks[0]));
-            return Err(scales.error(format!(
-                "its shape is {:?}, and [{rows}, {columns}] in blocks of {height} by {width} needs {wanted:?}",
-                scales.shape
-            )));
-        }
-    };
+    let [height, width] = block_of(layer, scale_part, scales, [down, across], [rows, columns])?;
     let format = Format::scaled(code, if across == 1 { Group::Channel } else { Group::Of(width) }, ty, Zeros::None);
     let by_row = (0..rows).flat_map(|row| &values[row / height * across..][..across]).copied().collect();
     let parts = Parts { scales: by_row, ..Parts::new(format, Shape::matrix(rows, columns)) };
     Weights::from_rows(&parts, layer.packing, codes.bytes).map_err(|cause| codes.error(cause))
+}
+
+/// The rows and columns that share each of `counts` scales, in a matrix of `extents`.
+fn block_of(
+    layer: &Layer<'_>,
+    scale_part: &str,
+    scales: Tensor<'_>,
+    counts: [usize; 2],
+    extents: [usize; 2],
+) -> Result<[usize; 2]> {
+    let (config, [down, across], [rows, columns]) = (layer.config(), counts, extents);
+    let (mut blocks, is_rule) = config.blocks()?;
+    // Only DeepSeek's format, which has `weight_scale_inv`, defines a block.
+    let (has_default, is_stated) = (scale_part == "weight_scale_inv", !blocks.is_empty());
+    if !is_stated {
+        blocks.push(DEFAULT_BLOCK);
+    }
+    let grid = |[height, width]: [usize; 2]| [rows.div_ceil(height), columns.div_ceil(width)];
+    let fitting: Vec<_> = blocks.iter().copied().filter(|block| grid(*block) == counts).collect();
+    let (is_by_row, is_mx) = (down == rows, POWERS_OF_TWO.contains(&scales.dtype));
+    let is_mxfp8 = is_mx && is_by_row && across == columns.div_ceil(32);
+    let needs_no_blocks = match has_default {
+        true => is_mx && is_by_row || scales.shape.len() < 2,
+        false => is_by_row || counts == [1, 1],
+    };
+    let found = format!("its shape is {:?}", scales.shape);
+    let why = match fitting[..] {
+        [block] if is_stated || has_default => return Ok(block),
+        [_, _, ..] => {
+            format!("{found}, which is ambiguous: {config} has rules for this layer with blocks of {fitting:?}")
+        }
+        // MXFP8 layers are found among those in blocks, and no block has their shape.
+        [] if is_mxfp8 && is_rule => return Ok([1, 32]),
+        _ if needs_no_blocks && !is_rule => return Ok([rows / down, group_size(scales, across, columns, config)?]),
+        [_] => match [0, 1].map(|axis| block_size::evident(counts[axis], extents[axis])) {
+            [Ok(height), Ok(width)] => return Ok([height, width]),
+            [Err(doubt), _] | [_, Err(doubt)] => format!("{found}, and {doubt}; put its config.json beside the file"),
+        },
+        [] => {
+            let ([height, width], wanted) = (blocks[0], grid(blocks[0]));
+            format!("{found}, and [{rows}, {columns}] in blocks of {height} by {width} needs {wanted:?}")
+        }
+    };
+    Err(scales.error(why))
 }
 
 fn byte_code(codes: Tensor<'_>) -> Result<Code> {

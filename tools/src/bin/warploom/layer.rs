@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use warploom_kernels::weights;
 use warploom_kernels::weights::checkpoint::{Checkpoint, Convention, LoadOptions};
-use warploom_tools::failure::{Failure, InFile, Result};
+use warploom_tools::failure::{InFile, Result};
+use warploom_tools::files;
 
 use crate::named::RESULT;
 
@@ -48,19 +49,17 @@ impl From<Layout> for weights::Propagation {
 }
 
 impl Flags {
-    /// Opens the checkpoint for a command that will write to `out`, which must then lose none of its tensors. A command
-    /// that `writes_layer` may replace a file that holds nothing else, and any other its own earlier result.
+    /// Opens the checkpoint for a command that will write to `out`. All its files are inputs, except that a folder may
+    /// hold what the same command wrote earlier: `y`, or if the command `writes_layer`, a packed copy of the layer.
     pub fn open(&self, out: &Path, writes_layer: bool) -> Result<Checkpoint> {
         let checkpoint = Checkpoint::open(&self.weights).in_file(&self.weights)?;
-        let lost = match checkpoint.tensors_in(out, writes_layer.then_some(&self.layer))[..] {
-            [] => return Ok(checkpoint),
-            [RESULT] if !writes_layer && self.layer != RESULT => return Ok(checkpoint),
-            [name] => format!("\"{name}\""),
-            [name, ref more @ ..] => format!("\"{name}\" and {} more", more.len()),
+        let is_earlier_output = |path: &Path| match writes_layer {
+            true => self.format != Some(Convention::Packed) && checkpoint.is_packed_copy(path, &self.layer),
+            false => self.layer != RESULT && checkpoint.tensors_in(path) == [RESULT],
         };
-        let why =
-            format!("it is a file of --weights, and replacing it would lose the tensor {lost}; give another --out");
-        Err(Failure::at(out.display(), why))
+        checkpoint.paths().filter(|path| !is_earlier_output(path)).for_each(files::protect);
+        files::check_outputs([out])?;
+        Ok(checkpoint)
     }
 
     /// `columns` is K, for a buffer that does not record it.
