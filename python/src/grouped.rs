@@ -17,6 +17,17 @@ fn swiglu(gating: Option<&str>, limit: Option<f32>) -> PyResult<Option<Swiglu>> 
     }
 }
 
+fn block_size(size: i64) -> PyResult<usize> {
+    size.try_into().map_err(|_| PyValueError::new_err(format!("a block of scales cannot have a size of {size}")))
+}
+
+fn block_of_w(sizes: Vec<i64>) -> PyResult<[usize; 2]> {
+    match sizes[..] {
+        [along_k, along_n] => Ok([block_size(along_k)?, block_size(along_n)?]),
+        _ => Err(PyValueError::new_err(format!("`w_block` is {sizes:?}, but must be a size along K and one along N"))),
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Operator {
     Plain,
@@ -31,6 +42,8 @@ struct Lists {
     operator: Operator,
     /// `x`, `w`, `w_scale`, `w_offset`, `x_scale`, `x_offset` and `bias`.
     matrices: [Vec<Option<Matrix>>; 7],
+    w_block: Option<[usize; 2]>,
+    x_block: Option<usize>,
     out_dtype: Option<DType>,
     swiglu: Option<Swiglu>,
 }
@@ -38,7 +51,14 @@ struct Lists {
 impl Lists {
     fn call(&self, mut tensor: impl FnMut(Matrix) -> Tensor<'static>) -> Result<Call<'static>, Error> {
         use Operator::*;
-        let all: [Vec<_>; 7] = self.matrices.each_ref().map(|list| list.iter().map(|it| it.map(&mut tensor)).collect());
+        let mut all: [Vec<_>; 7] =
+            self.matrices.each_ref().map(|list| list.iter().map(|it| it.map(&mut tensor)).collect());
+        let x_block = self.x_block.map(|along_k| [1, along_k]);
+        // The lists of scales and offsets follow `x` and `w`.
+        for (list, block) in all[2..].iter_mut().zip([self.w_block, self.w_block, x_block, x_block]) {
+            let Some([rows, columns]) = block else { continue };
+            list.iter_mut().flatten().for_each(|tensor| *tensor = tensor.in_blocks(rows, columns));
+        }
         let [x, w, w_scale, w_offset, x_scale, x_offset, bias] = &all;
         let [x, w, w_scale, x_scale] =
             &[x, w, w_scale, x_scale].map(|list| Vec::from_iter(list.iter().flatten().copied()));
@@ -91,18 +111,23 @@ impl AnyProblem for Lists {
 }
 
 #[pyfunction]
+#[pyo3(signature = (operator, layouts, out_dtype, gating, limit, w_block, x_block))]
 pub fn grouped_lists(
     operator: &str,
     layouts: [Vec<Option<Layout>>; 7],
     out_dtype: &str,
     gating: Option<&str>,
     limit: Option<f32>,
+    w_block: Option<Vec<i64>>,
+    x_block: Option<i64>,
 ) -> PyResult<Problem> {
     use Operator::*;
     let operators = [("", Plain), ("_quant", Int8), ("_quant_int4", Int4), ("_fp8", Fp8), ("_mxfp4", Mxfp4)];
     let mut lists = Lists {
         operator: named("the operator", operator, &operators)?,
         matrices: Default::default(),
+        w_block: w_block.map(block_of_w).transpose()?,
+        x_block: x_block.map(block_size).transpose()?,
         out_dtype: Some(dtype(out_dtype)?),
         swiglu: swiglu(gating, limit)?,
     };
@@ -116,13 +141,15 @@ pub fn grouped_lists(
 }
 
 #[pyfunction]
-#[pyo3(signature = (*, x, w, y, extras, codes, gating, limit, gathered, scatter, row_weights))]
+#[pyo3(signature = (*, x, w, y, extras, w_block, x_block, codes, gating, limit, gathered, scatter, row_weights))]
 #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
 pub fn grouped_stack(
     x: Layout,
     w: Layout,
     y: Layout,
     extras: [Option<Layout>; 5],
+    w_block: Option<Vec<i64>>,
+    x_block: Option<i64>,
     codes: Option<&str>,
     gating: Option<&str>,
     limit: Option<f32>,
@@ -145,6 +172,8 @@ pub fn grouped_stack(
     for (layout, set) in extras.iter().zip(setters) {
         problem = with(problem, layout.as_ref().map(Layout::matrix), set)?;
     }
+    problem = with(problem, w_block.map(block_of_w), |it, [along_k, along_n]| it.w_block(along_k, along_n))?;
+    problem = with(problem, x_block.map(block_size), GroupedMatmul::x_block)?;
     problem = with(problem, swiglu(gating, limit).transpose(), GroupedMatmul::swiglu)?;
     problem = with(problem, gathered.map(Ok), GroupedMatmul::gather)?;
     problem = with(problem, scatter.map(Ok), |it, sums| if sums { it.scatter_sum() } else { it.scatter() })?;

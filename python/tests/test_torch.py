@@ -124,7 +124,7 @@ def test_weights_load_one_expert_of_a_stack():
     # What Transformers unpacks the stack to.
     file = LIBRARIES.read_bytes()
     header_end = 8 + int.from_bytes(file[:8], "little")
-    start, stop = json.loads(file[8:header_end])["mxfp4.expected"]["data_offsets"]
+    start, stop = json.loads(file[8:header_end])["expected.mxfp4"]["data_offsets"]
     wanted = torch.frombuffer(bytearray(file[header_end:][start:stop]), dtype=torch.float32).view(2, 6, 64)
     for expert in 0, 1:
         assert torch.equal(Weights.load(LIBRARIES, "mxfp4", expert=expert).dequantize(), wanted[expert])
@@ -322,6 +322,26 @@ def test_grouped_options_shape_the_result():
     assert warploom.torch.grouped_matmul_fp8(x, w, [], [], [], out_dtype=torch.half).dtype == torch.half
     nothing = warploom.torch.grouped_matmul_swiglu([], [], [])
     assert (nothing.shape, nothing.dtype) == ((0, 0), torch.float32)
+
+
+def test_an_ambiguous_block_of_scales_can_be_stated():
+    x, w, ends = torch.ones(3, 192), torch.ones(1, 192, 8, dtype=torch.int8), torch.tensor([3], dtype=torch.int32)
+    w_scale, x_scale = torch.ones(1, 2, 8), torch.ones(3, 2)
+    for call in [
+        lambda **blocks: warploom.torch.grouped_matmul_stacked(x, w, ends, w_scale=w_scale, x_scale=x_scale, **blocks),
+        lambda **blocks: warploom.torch.grouped_matmul_quant([x], [*w], [*w_scale], [], [x_scale], [], [], **blocks),
+    ]:
+        for blocks, cause in [
+            ({}, "ambiguous.*`w_block`"),
+            (dict(w_block=(96, 1)), "ambiguous.*`x_block`"),
+            (dict(w_block=(64, 1)), "the stated size of 64"),
+            (dict(w_block=(96,)), "along K and one along N"),
+            (dict(x_block=-1), "a size of -1"),
+            # The problem is valid, and only then is a GPU looked for.
+            (dict(w_block=(96, 1), x_block=128), "one NVIDIA GPU"),
+        ]:
+            with pytest.raises(ValueError, match=cause):
+                call(**blocks)
 
 
 def test_stacked_experts():

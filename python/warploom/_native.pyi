@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from os import PathLike
 from typing import final
 
@@ -99,7 +100,13 @@ def describe_weights(type_json: str) -> tuple[list[int], str]: ...
 def current_type_json(type_json: str) -> str: ...
 def linear(*, x: Layout, type_json: str, y: Layout, x_scale: Layout | None, activation: str | None) -> Problem: ...
 def grouped_lists(
-    operator: str, layouts: list[list[Layout | None]], out_dtype: str, gating: str | None, limit: float | None
+    operator: str,
+    layouts: list[list[Layout | None]],
+    out_dtype: str,
+    gating: str | None,
+    limit: float | None,
+    w_block: Sequence[int] | None,
+    x_block: int | None,
 ) -> Problem: ...
 def grouped_stack(
     *,
@@ -107,6 +114,8 @@ def grouped_stack(
     w: Layout,
     y: Layout,
     extras: list[Layout | None],
+    w_block: Sequence[int] | None,
+    x_block: int | None,
     codes: str | None,
     gating: str | None,
     limit: float | None,

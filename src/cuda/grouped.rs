@@ -89,8 +89,9 @@ impl GroupedMatmul {
         Self(Grouped { bias: Some(bias.0), ..self.0 })
     }
 
-    /// Scales `w`: `[1 or ceil(K / S), 1 or ceil(N / T)]`, or a batch with one for each matrix. S and T are powers of two,
-    /// and S is at least 32. It has a float type, or is E8M0 as [`DType::U8`].
+    /// Scales `w`: `[1 or ceil(K / S), 1 or ceil(N / T)]`, or a batch with one for each matrix. S is a multiple of 32.
+    /// It has a float type, or is E8M0 as [`DType::U8`]. A shape that leaves S or T in doubt needs a
+    /// [`w_block`](Self::w_block).
     pub fn w_scale(self, scale: Matrix) -> Self {
         Self(Grouped { w_scale: Some(scale.0), ..self.0 })
     }
@@ -108,6 +109,17 @@ impl GroupedMatmul {
     /// The zero point of `x`, in any shape that [`x_scale`](Self::x_scale) takes.
     pub fn x_offset(self, offset: Matrix) -> Self {
         Self(Grouped { x_offset: Some(offset.0), ..self.0 })
+    }
+
+    /// States S and T: each value of [`w_scale`](Self::w_scale) and [`w_offset`](Self::w_offset) covers `along_k` by
+    /// `along_n` weights. Two scales over a K of 192, say, could otherwise cover 96 or 128, and are refused.
+    pub fn w_block(self, along_k: usize, along_n: usize) -> Self {
+        Self(Grouped { w_block: Some([along_k, along_n].map(narrow)), ..self.0 })
+    }
+
+    /// Likewise states S for [`x_scale`](Self::x_scale) and [`x_offset`](Self::x_offset).
+    pub fn x_block(self, along_k: usize) -> Self {
+        Self(Grouped { x_block: Some(narrow(along_k)), ..self.0 })
     }
 
     /// Applies a gated activation, after the bias.

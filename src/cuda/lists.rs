@@ -26,6 +26,7 @@ use warploom_kernels::grouped::{Lists, Operator};
 use warploom_runtime::{Span, Stream};
 
 use super::cudarc::driver::{CudaStream, DevicePtr};
+use super::matrix::narrow;
 use super::{Choice, DType, Error, ErrorKind, GroupedMatmul, Input, Library, Matrix, Output, RawBuffer, Swiglu, enter};
 
 /// A matrix, and the memory that holds it.
@@ -33,6 +34,7 @@ use super::{Choice, DType, Error, ErrorKind, GroupedMatmul, Input, Library, Matr
 pub struct Tensor<'a> {
     matrix: Matrix,
     memory: Memory<'a>,
+    block: Option<[u32; 2]>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,12 +47,12 @@ enum Memory<'a> {
 impl<'a> Tensor<'a> {
     /// The matrix at the start of `buffer`.
     pub fn new(matrix: Matrix, buffer: &'a dyn Input) -> Self {
-        Self { matrix, memory: Memory::Buffer(buffer) }
+        Self { matrix, memory: Memory::Buffer(buffer), block: None }
     }
 
     /// One with no memory, which will do for inference, or if it is empty.
     pub fn meta(matrix: Matrix) -> Self {
-        Self { matrix, memory: Memory::None }
+        Self { matrix, memory: Memory::None, block: None }
     }
 
     /// One in memory that cudarc does not own.
@@ -60,7 +62,15 @@ impl<'a> Tensor<'a> {
     /// The buffer must be memory that the library's GPU can reach, and must not be freed or written until the work of each
     /// call that has this tensor has run.
     pub unsafe fn raw(matrix: Matrix, buffer: RawBuffer) -> Self {
-        Self { matrix, memory: Memory::Raw(buffer.0) }
+        Self { matrix, memory: Memory::Raw(buffer.0), block: None }
+    }
+
+    /// For a scale or an offset: each of its values covers `rows` by `columns` elements of its factor. That is S by T
+    /// for `w`, as in [`GroupedMatmul::w_block`], and 1 by S for `x`. It holds for all the scales and offsets of that
+    /// factor, so one tensor is enough to state it.
+    #[must_use]
+    pub fn in_blocks(self, rows: usize, columns: usize) -> Self {
+        Self { block: Some([rows, columns].map(narrow)), ..self }
     }
 }
 
@@ -93,7 +103,15 @@ impl<'a> Call<'a> {
             [all(x), all(w), bias.into(), all(w_scale), w_offset.into(), all(x_scale), x_offset.into()];
         let matrices = tensors.each_ref().map(|list| list.iter().map(|it| it.map(|it| it.matrix.0)).collect());
         let (swiglu, out_dtype) = (swiglu.map(|swiglu| swiglu.0), out_dtype.map(DType::inner));
-        let lists = Lists { operator, lists: matrices, swiglu, out_dtype };
+        let [x, w, _, w_scale, w_offset, x_scale, x_offset] = &tensors;
+        let w_block = stated_block("w", [w, w_scale, w_offset])?;
+        let x_block = match stated_block("x", [x, x_scale, x_offset])? {
+            Some([rows, _]) if rows != 1 => {
+                return Err(refused(format!("a block of `x` is part of one row, and cannot have {rows}")));
+            }
+            block => block.map(|[_, along_k]| along_k),
+        };
+        let lists = Lists { operator, lists: matrices, w_block, x_block, swiglu, out_dtype };
         Ok(Self { problem: GroupedMatmul(lists.problem().map_err(Error::from_problem)?), tensors, lists })
     }
 
@@ -101,6 +119,20 @@ impl<'a> Call<'a> {
     pub fn y(&self) -> Matrix {
         Matrix(self.problem.0.y)
     }
+}
+
+/// The block on which the tensors that belong to a `factor` agree, if any states one.
+fn stated_block(factor: &str, lists: [&Vec<Option<Tensor<'_>>>; 3]) -> Result<Option<[u32; 2]>, Error> {
+    let mut blocks = lists.into_iter().flatten().flatten().filter_map(|tensor| tensor.block);
+    let Some(first) = blocks.next() else { return Ok(None) };
+    match blocks.find(|&other| other != first) {
+        Some(other) => Err(refused(format!("`{factor}` is said to be in blocks of {first:?} and of {other:?}"))),
+        None => Ok(Some(first)),
+    }
+}
+
+fn refused(why: String) -> Error {
+    Error::from_problem(warploom_kernels::Error::Shape(why))
 }
 
 impl Library {

@@ -36,6 +36,25 @@ fn each_operator_infers_its_result_with_no_gpu() {
 }
 
 #[test]
+fn an_ambiguous_block_of_scales_can_be_stated() {
+    let (x, w, scale) = (floats(3, 192), Matrix::new(DType::I8, 192, 8), floats(2, 8));
+    let stack = GroupedMatmul::new(x, w, floats(3, 8)).w_scale(scale).x_scale(floats(3, 2));
+    let check = |problem: GroupedMatmul| problem.check(None, None, None).map_err(|error| error.to_string());
+    assert!(check(stack.clone()).unwrap_err().contains("`w_block`"));
+    assert!(check(stack.clone().w_block(96, 1)).unwrap_err().contains("`x_block`"));
+    assert_eq!(check(stack.w_block(96, 1).x_block(128)), Ok(()));
+
+    let ([x, w], scale) = ([x, w].map(|matrix| [Tensor::meta(matrix); 2]), Tensor::meta(scale));
+    let call = |scales: [Tensor<'static>; 2]| {
+        let call = lists::grouped_matmul_quant(&x, &w, &scales, &[], &[], &[], &[], None);
+        call.map(|call| call.y()).map_err(|error| error.to_string())
+    };
+    assert!(call([scale; 2]).unwrap_err().contains("ambiguous"));
+    assert!(call([scale.in_blocks(96, 1), scale.in_blocks(128, 1)]).unwrap_err().contains("[96, 1] and of [128, 1]"));
+    assert_eq!(call([scale.in_blocks(96, 1), scale]), Ok(floats(6, 8)));
+}
+
+#[test]
 fn lists_run_from_their_own_buffers() {
     let Some(turn) = turn("lists_run_from_their_own_buffers") else { return };
     let (library, stream) = (turn.builder().build().unwrap(), &turn.stream);

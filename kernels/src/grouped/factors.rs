@@ -1,6 +1,6 @@
 //! Reading `x`, and weights that are not packed, in the type that is multiplied.
 
-use super::blocks::{Blocks, BoundBlocks, Strip, scale_as};
+use super::blocks::{Blocks, BoundBlocks, Strip, granule, scale_as};
 use super::source::Source;
 use super::{Grouped, Nibble, Stack};
 use crate::DType;
@@ -66,7 +66,7 @@ impl Grouped {
     /// The deepest step that lies within one block of each scale that goes on the steps' sums, if any does.
     pub(super) fn scaled_depth(&self) -> Option<u32> {
         let on_steps = ["x_scale", "w_scale"].into_iter().zip(self.scales_at()).filter(|it| it.1 == ScalesAt::Steps);
-        on_steps.filter_map(|(name, _)| self.blocks(name)?.depth).min()
+        on_steps.filter_map(|(name, _)| self.blocks(name)?.depth.map(granule)).min()
     }
 
     /// The type of the main loop's sums, for weights that are not packed.

@@ -33,6 +33,9 @@ pub struct Lists {
     pub operator: Operator,
     /// `x`, `w`, `bias`, `w_scale`, `w_offset`, `x_scale` and `x_offset`.
     pub lists: [List; 7],
+    /// As in [`Grouped`].
+    pub w_block: Option<[u32; 2]>,
+    pub x_block: Option<u32>,
     pub swiglu: Option<Swiglu>,
     /// By default that of `x`, or f32 if there is none.
     pub out_dtype: Option<DType>,
@@ -51,7 +54,8 @@ impl Lists {
         let (x, w) = (x.unwrap_or(nothing), w.map_or(Ok(Stack::Plain(nothing.batched(0))), |w| self.weights(w))?);
         let plain = Grouped { swiglu: self.swiglu, listed: true, ..Grouped::new(x, w, nothing) };
         let y = Matrix::new(self.out_dtype.unwrap_or(x.dtype), x.rows, plain.width());
-        let problem = Grouped { y, bias, w_scale, w_offset, x_scale, x_offset, ..plain };
+        let (w_block, x_block) = (self.w_block, self.x_block);
+        let problem = Grouped { y, bias, w_scale, w_offset, x_scale, x_offset, w_block, x_block, ..plain };
         problem.validate().map(|()| problem)
     }
 

@@ -47,6 +47,10 @@ pub struct Grouped {
     /// `[1 or rows of x, blocks along K]`.
     pub x_scale: Option<Matrix>,
     pub x_offset: Option<Matrix>,
+    /// The elements along K and along N that share a value of `w_scale` or `w_offset`, if the caller says.
+    pub w_block: Option<[u32; 2]>,
+    /// Likewise along K, for `x_scale` and `x_offset`.
+    pub x_block: Option<u32>,
     pub swiglu: Option<Swiglu>,
     /// Whether row `i` is `x[gather[i]]`.
     pub gathers: bool,
@@ -115,6 +119,8 @@ impl Grouped {
             w_offset: None,
             x_scale: None,
             x_offset: None,
+            w_block: None,
+            x_block: None,
             swiglu: None,
             gathers: false,
             scatter: None,

@@ -67,6 +67,9 @@ fn shapes(problem: &Grouped) -> Result<(), Error> {
         _ if y.columns != width || problem.scatter.is_none() && y.rows != rows => {
             format!("`y` is {y}, but the result has {rows} rows and {width} columns")
         }
+        _ if problem.w_block.is_some_and(|block| block.contains(&0)) || problem.x_block == Some(0) => {
+            "a block of scales cannot have a size of 0".into()
+        }
         _ if !y.is_row_major() => "`y` is column-major, but a grouped product writes rows; make it row-major".into(),
         _ => match problem.swiglu.and_then(|swiglu| swiglu.limit()) {
             Some(limit) if limit.is_nan() || limit < 0.0 => format!("SwiGLU's limit is {limit}, but must be 0 or more"),
@@ -81,8 +84,8 @@ fn packed(problem: &Grouped) -> Result<(), Error> {
     ty.format.check()?;
     ty.shape.check()?;
     let (code, width) = (&ty.format.code, problem.width());
-    let refusal = if problem.w_scale.or(problem.w_offset).is_some() {
-        "packed weights hold their own scales and zeros; leave `w_scale` and `w_offset` out".into()
+    let refusal = if problem.w_scale.or(problem.w_offset).is_some() || problem.w_block.is_some() {
+        "packed weights hold their own scales and zeros; leave `w_scale`, `w_offset` and `w_block` out".into()
     } else if ty.reordered.is_some() {
         "a grouped product cannot read weights whose columns are reordered; quantize them without act-order".into()
     } else if problem.gating() == Some(Gating::Halves) && !width.is_multiple_of(UNIT as u32) {
@@ -109,20 +112,26 @@ fn blocks(problem: &Grouped, name: &'static str, matrix: Matrix) -> Result<(), E
     let ([matrices, n], m, k) = (problem.w.shape(), problem.x.rows, problem.x.columns);
     let suits = |blocks: Blocks| match (blocks.height.unwrap_or(1), blocks.depth) {
         (height, depth) if name == "bias" => height == 1 && depth.is_none(),
-        (height, depth) => (height == 1 || !is_of_x) && depth.is_none_or(|depth| depth >= MIN_DEPTH),
+        (height, depth) => (height == 1 || !is_of_x) && depth.is_none_or(|depth| depth.is_multiple_of(MIN_DEPTH)),
     };
     let has_matrices = matrix.batches == 1 || !is_of_x && matrix.batches == matrices;
-    if has_matrices && Blocks::of(problem, name, matrix).is_some_and(suits) {
-        return Ok(());
+    let has_rows = !is_of_x || [1, m].contains(&matrix.rows);
+    match Blocks::of(problem, name, matrix) {
+        Ok(blocks) if has_matrices && suits(blocks) => return Ok(()),
+        Err(why) if has_matrices && has_rows && name != "bias" => {
+            let option = if is_of_x { "x_block" } else { "w_block" };
+            let flag = option.replace('_', "-");
+            return Err(Error::Shape(format!(
+                "`{name}` is {matrix}: {why}; give the size of a block as `{option}` (--{flag})"
+            )));
+        }
+        _ => {}
     }
-    let along_k = format!("1 or ceil({k} / S)");
+    let (along_k, sizes) = (format!("1 or ceil({k} / S)"), format!("S is a multiple of {MIN_DEPTH}"));
     let wanted = match name {
         "bias" => format!("[1, {n}], for all matrices or for each of the {matrices}"),
-        _ if is_of_x => format!("[1 or {m}, {along_k}], where S is a power of two from {MIN_DEPTH} on"),
-        _ => format!(
-            "[{along_k}, 1 or ceil({n} / T)], for all matrices or for each of the {matrices}, where S and T are \
-             powers of two, and S is at least {MIN_DEPTH}"
-        ),
+        _ if is_of_x => format!("[1 or {m}, {along_k}], where {sizes}"),
+        _ => format!("[{along_k}, 1 or ceil({n} / T)], for all matrices or for each of the {matrices}, where {sizes}"),
     };
     Err(Error::Shape(format!("`{name}` is {matrix}, but must be {wanted}")))
 }

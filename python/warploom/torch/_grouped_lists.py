@@ -40,13 +40,15 @@ def _run(
     out_dtype: torch.dtype | None,
     gating: str | None = None,
     limit: float | None = None,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     y = _result(x, w, out_dtype, gating=gating)
     given = x, w, w_scale, w_offset, map(by_rows, x_scale), map(by_rows, x_offset), bias
     lists = [[None if tensor is None else describable(tensor) for tensor in tensors] for tensors in given]
     lists[:2] = [_in_one_order(factors) for factors in lists[:2]]
     layouts = [[optional_layout(tensor) for tensor in tensors] for tensors in lists]
-    problem = _native.grouped_lists(kind, layouts, name_of(y.dtype), gating, limit)
+    problem = _native.grouped_lists(kind, layouts, name_of(y.dtype), gating, limit, w_block, x_block)
     if x:
         _device.run(problem, [tensor for tensors in lists for tensor in tensors], y)
     return y
@@ -80,12 +82,17 @@ def grouped_matmul_quant(
     x_offset: OptionalTensors,
     bias: OptionalTensors,
     out_dtype: torch.dtype | None = None,
+    *,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     """`grouped_matmul` of `(x - x_offset) * x_scale` and `(w - w_offset) * w_scale`, for `w` of int8.
 
     A list of scales or offsets may be empty, and an offset may be None. The result has x's type by default.
+    `w_block` is the size along K and along N that each scale or offset of `w` covers, and `x_block` that along K for
+    `x`. They are needed where the shapes leave it in doubt.
     """
-    return _run("_quant", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype)
+    return _run("_quant", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype, None, None, w_block, x_block)
 
 
 @_operator
@@ -98,9 +105,14 @@ def grouped_matmul_quant_int4(
     x_offset: OptionalTensors,
     bias: OptionalTensors,
     out_dtype: torch.dtype | None = None,
+    *,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     """`grouped_matmul_quant` for `w` of int4: bytes of [ceil(K / 2), N], with the even K in the low half."""
-    return _run("_quant_int4", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype)
+    return _run(
+        "_quant_int4", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype, None, None, w_block, x_block
+    )
 
 
 @_operator
@@ -111,9 +123,12 @@ def grouped_matmul_fp8(
     x_scale: Tensors,
     bias: OptionalTensors,
     out_dtype: torch.dtype | None = None,
+    *,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     """`grouped_matmul_quant` for `w` of 8-bit floats, with no offsets."""
-    return _run("_fp8", x, w, w_scale, [], x_scale, [], bias, out_dtype)
+    return _run("_fp8", x, w, w_scale, [], x_scale, [], bias, out_dtype, None, None, w_block, x_block)
 
 
 @_operator
@@ -124,9 +139,12 @@ def grouped_matmul_mxfp4(
     x_scale: Tensors,
     bias: OptionalTensors,
     out_dtype: torch.dtype | None = None,
+    *,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     """`grouped_matmul_quant_int4` for E2M1 codes, with no offsets. `w_scale` is E8M0 bytes of [ceil(K / 32), N]."""
-    return _run("_mxfp4", x, w, w_scale, [], x_scale, [], bias, out_dtype)
+    return _run("_mxfp4", x, w, w_scale, [], x_scale, [], bias, out_dtype, None, None, w_block, x_block)
 
 
 @_operator
@@ -154,9 +172,11 @@ def grouped_matmul_quant_swiglu(
     *,
     gating: str = "separate",
     limit: float | None = None,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     """`grouped_matmul_quant`, and then SwiGLU as in `grouped_matmul_swiglu`."""
-    return _run("_quant", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype, gating, limit)
+    return _run("_quant", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype, gating, limit, w_block, x_block)
 
 
 @_operator
@@ -172,9 +192,13 @@ def grouped_matmul_quant_int4_swiglu(
     *,
     gating: str = "separate",
     limit: float | None = None,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     """`grouped_matmul_quant_int4`, and then SwiGLU as in `grouped_matmul_swiglu`."""
-    return _run("_quant_int4", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype, gating, limit)
+    return _run(
+        "_quant_int4", x, w, w_scale, w_offset, x_scale, x_offset, bias, out_dtype, gating, limit, w_block, x_block
+    )
 
 
 @_operator
@@ -188,9 +212,11 @@ def grouped_matmul_fp8_swiglu(
     *,
     gating: str = "separate",
     limit: float | None = None,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     """`grouped_matmul_fp8`, and then SwiGLU as in `grouped_matmul_swiglu`."""
-    return _run("_fp8", x, w, w_scale, [], x_scale, [], bias, out_dtype, gating, limit)
+    return _run("_fp8", x, w, w_scale, [], x_scale, [], bias, out_dtype, gating, limit, w_block, x_block)
 
 
 @_operator
@@ -204,6 +230,8 @@ def grouped_matmul_mxfp4_swiglu(
     *,
     gating: str = "separate",
     limit: float | None = None,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     """`grouped_matmul_mxfp4`, and then SwiGLU as in `grouped_matmul_swiglu`."""
-    return _run("_mxfp4", x, w, w_scale, [], x_scale, [], bias, out_dtype, gating, limit)
+    return _run("_mxfp4", x, w, w_scale, [], x_scale, [], bias, out_dtype, gating, limit, w_block, x_block)

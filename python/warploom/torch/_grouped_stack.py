@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import torch
 
 from .. import _native
@@ -43,6 +45,8 @@ def grouped_matmul_stacked(
     limit: float | None = None,
     sum_rows: int | None = None,
     out_dtype: torch.dtype | None = None,
+    w_block: Sequence[int] | None = None,
+    x_block: int | None = None,
 ) -> torch.Tensor:
     """The rows of `x` up to each of `ends`, times that group's matrix of `w`. The host never reads `ends`."""
     y = _result(x, w, ends, gather, gating=gating, sum_rows=sum_rows, out_dtype=out_dtype)
@@ -65,6 +69,8 @@ def grouped_matmul_stacked(
         w=layout_of(w),
         y=layout_of(y),
         extras=[optional_layout(extra) for extra in extras],
+        w_block=w_block,
+        x_block=x_block,
         codes=codes,
         gating=gating,
         limit=limit,

@@ -44,6 +44,30 @@ fn each_tensor_and_flag_has_its_effect() {
 }
 
 #[test]
+fn scales_cover_the_blocks_that_are_meant() {
+    let ones = |shape: &[usize]| floats(shape, &vec![1; shape.iter().product()]);
+    // Each gate is 32, whose sigmoid is 1, and each up value is 3.
+    let halves = [
+        ("x", ones(&[1, 1])),
+        ("w", ones(&[1, 1, 12])),
+        ("w_scale", floats(&[1, 2], &[32, 3])),
+        ("ends", indices(&[1])),
+    ];
+    assert_eq!(y(&halves, "--device interp --swiglu halves"), floats(&[1, 6], &[96; 6]));
+
+    let product = [("x", ones(&[1, 192])), ("w", ones(&[1, 192, 1])), ("ends", indices(&[1]))];
+    for (scale, flags) in [
+        (("w_scale", floats(&[1, 2, 1], &[1, 2])), ["--w-block 96x1", "--w-block 128x1"]),
+        (("x_scale", floats(&[1, 2], &[1, 2])), ["--x-block 96", "--x-block 128"]),
+    ] {
+        let tensors = [&product[..], &[scale]].concat();
+        holding(&tensors).fails(GROUPED, &["ambiguous", &flags[0][..9]]);
+        let sums = flags.map(|flag| y(&tensors, &format!("--device interp {flag}")));
+        assert_eq!(sums, [96 + 2 * 96, 128 + 2 * 64].map(|sum| floats(&[1, 1], &[sum])));
+    }
+}
+
+#[test]
 fn a_checkpoint_gives_the_weights() {
     // Codes 2 and 4 are 1 and 2, and the scales are 1 and 4.
     let blocks = (Dtype::U8, vec![2, 1, 1, 16], [[0x22; 16], [0x44; 16]].concat());
@@ -53,7 +77,7 @@ fn a_checkpoint_gives_the_weights() {
     folder.succeeds(&format!("{GROUPED} --device interp --weights model --layer mlp"));
     assert_eq!(result(&folder), floats(&[2, 1], &[32, 256]));
     folder.fails(&format!("{GROUPED} --weights model"), &["--layer"]);
-    folder.fails("grouped --args in --weights model --layer mlp --out model", &["give another --out"]);
+    folder.fails("grouped --args in --weights model --layer mlp --out model", &["it is the input model"]);
 }
 
 #[test]

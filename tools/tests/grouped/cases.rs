@@ -134,7 +134,30 @@ pub fn lists(operator: Operator, gating: Option<Gating>, sizes: &[u32], [n, k]: 
         lists[4] = of_w(&|at| (at != 0).then_some(matrix(I32, n, k_blocks).transposed()));
         lists[6] = of_x(&|at, rows| (at != 2).then_some(matrix(F32, rows, 1)));
     }
-    Lists { operator, lists, swiglu: gating.map(Swiglu::new), out_dtype: (x != BF16).then_some(F32) }
+    let x_block = (operator == Operator::Fp8).then_some(64);
+    let w_block = x_block.map(|depth| [depth, 1]);
+    Lists { operator, lists, w_block, x_block, swiglu: gating.map(Swiglu::new), out_dtype: (x != BF16).then_some(F32) }
+}
+
+/// Blocks that are no powers of two, with the scales on the weights, on each step's sums and on the finished sums.
+pub fn stated_blocks() -> Vec<Case> {
+    let in_blocks = |[depth, width]: [u32; 2], problem: Grouped| {
+        let w_scale = stack(F32, 4, problem.x.columns.div_ceil(depth), problem.w.shape()[1].div_ceil(width));
+        Grouped { w_scale, w_block: Some([depth, width]), ..problem }
+    };
+    let (sizes, halves) = ([4, ROWS, 48, 224], Swiglu::new(Halves));
+    let fp8 = Grouped { x_scale: stack(F32, 1, ROWS, 2), x_block: Some(160), ..product(sizes, E4M3, E4M3, F32) };
+    let mut listed = lists(Operator::Int4, None, &[5, 3], [24, 96]);
+    listed.w_block = Some([32, 20]);
+    listed.lists[3] = vec![Some(matrix(F32, 3, 2)); 2];
+    vec![
+        ragged(Grouped { w_offset: stack(I8, 4, 3, 48), ..in_blocks([96, 1], product(sizes, BF16, I8, F32)) }),
+        ragged(in_blocks([96, 20], product(sizes, F16, I8, F32))),
+        ragged(in_blocks([96, 24], fp8)),
+        ragged(gated(in_blocks([64, 96], product([4, ROWS, 192, 64], F16, I8, F32)), halves)),
+        ragged(gated(in_blocks([64, 96], product([4, ROWS, 240, 64], F16, I8, F32)), halves)),
+        Case::of_lists(listed),
+    ]
 }
 
 /// Shapes and options whose code does not differ much between targets.
@@ -142,8 +165,13 @@ pub fn variants() -> Vec<Case> {
     let (sizes, wide) = ([4, ROWS, 40, 80], [4, ROWS, 144, 160]);
     let bf16 = product(sizes, BF16, BF16, BF16);
     let odd = Grouped { w: Stack::Plain(matrix(F16, 19, 14).batched(4)), ..product([4, ROWS, 14, 19], F16, F16, F16) };
-    let blocks =
-        Grouped { x_scale: stack(F32, 1, ROWS, 2), w_scale: stack(F32, 4, 2, 2), ..product(wide, E4M3, E4M3, F32) };
+    let blocks = Grouped {
+        x_scale: stack(F32, 1, ROWS, 2),
+        w_scale: stack(F32, 4, 2, 2),
+        w_block: Some([128, 128]),
+        x_block: Some(128),
+        ..product(wide, E4M3, E4M3, F32)
+    };
     let many: Vec<i32> = (1..=1024).map(|group| group / 200).collect();
     let mut cases = vec![
         ragged(gated(odd.clone(), Swiglu::new(Halves))),
@@ -153,9 +181,9 @@ pub fn variants() -> Vec<Case> {
         ragged(product(sizes, I8, I8, I8)),
         ragged(Grouped { w_scale: stack(F32, 1, 1, 1), ..product(sizes, BF16, I8, E4M3) }),
         ragged(Grouped {
-            w_scale: stack(F16, 4, 3, 40),
+            w_scale: stack(F16, 4, 4, 40),
             w_offset: stack(F16, 4, 2, 40),
-            ..product(sizes, F16, I8, F32)
+            ..product([4, ROWS, 40, 128], F16, I8, F32)
         }),
         ragged(Grouped { w_scale: stack(F32, 4, 3, 5), w_offset: stack(I8, 4, 3, 1), ..product(sizes, BF16, I8, F32) }),
         ragged(Grouped { x_offset: stack(I8, 1, 1, 1), w_offset: stack(I8, 1, 1, 40), ..product(sizes, I8, I8, F32) }),

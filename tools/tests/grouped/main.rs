@@ -35,6 +35,15 @@ fn the_ten_operators_are_right_on_every_target() {
 }
 
 #[test]
+fn blocks_of_any_stated_size_are_right() {
+    check_all(&cases::stated_blocks(), |index, case| case.check(Machine::Simulator([90, 80, 100][index % 3])));
+    // A step of 128 spans two blocks of 96, and a tile of 32 columns lies within one.
+    let deep = Config { tiling: Tiling::new([16, 32, 128], 2, 2), decoding: Decoding::InLoop };
+    let cases = cases::stated_blocks();
+    check_all(&[0, 3, 4], |_, &case| cases[case].check_with(Machine::Interpreter, &deep));
+}
+
+#[test]
 fn every_shape_and_option_is_right() {
     check_all(&cases::variants(), |index, case| case.check(Machine::Simulator([90, 80, 100][index % 3])));
     check_all(&cases::engine()[..2], |_, case| case.check(Machine::Interpreter));
@@ -105,6 +114,11 @@ fn stacks_are_right_on_the_gpu() {
 #[test]
 fn the_ten_operators_are_right_on_the_gpu() {
     all_on_gpu("the_ten_operators_are_right_on_the_gpu", &cases::operators());
+}
+
+#[test]
+fn blocks_of_any_stated_size_are_right_on_the_gpu() {
+    all_on_gpu("blocks_of_any_stated_size_are_right_on_the_gpu", &cases::stated_blocks());
 }
 
 #[test]

@@ -31,6 +31,8 @@ struct Tensor(Matrix, Vec<u8>);
 
 /// Each input: one tensor, or a list.
 struct Data {
+    w_block: Option<[u32; 2]>,
+    x_block: Option<u32>,
     inputs: BTreeMap<&'static str, Vec<Option<Tensor>>>,
     packed: Vec<f32>,
     row_weights: Vec<u8>,
@@ -63,10 +65,11 @@ impl Tensor {
         self.0.dtype.read(&self.1[self.0.offset(batch, row, column) as usize * width..][..width])
     }
 
-    /// The value of the block that has element `[row, column]` of a matrix of `extents`.
-    fn covering(&self, batch: u32, place: [u32; 2], extents: [u32; 2]) -> f64 {
+    /// The value of the block that has element `[row, column]` of a matrix of `extents`. Blocks of no `stated` size are
+    /// a power of two.
+    fn covering(&self, batch: u32, place: [u32; 2], extents: [u32; 2], stated: Option<[u32; 2]>) -> f64 {
         let block = |axis: usize, count: u32| {
-            let mut sizes = (0..32).map(|bits| 1u32 << bits);
+            let mut sizes = stated.map(|sizes| sizes[axis]).into_iter().chain((0..32).map(|bits| 1u32 << bits));
             sizes.find(|&size| extents[axis].div_ceil(size) == count).map_or(0, |size| place[axis] / size)
         };
         self.at(batch, block(0, self.0.rows), block(1, self.0.columns))
@@ -78,7 +81,8 @@ impl Data {
     fn value(&self, name: &str, index: u32, place: [u32; 2], extents: [u32; 2]) -> Option<f64> {
         let list = self.inputs.get(name)?;
         let tensor = list.get(if list.len() == 1 { 0 } else { index as usize })?.as_ref()?;
-        let value = tensor.covering(index, place, extents);
+        let stated = if name.starts_with('x') { self.x_block.map(|depth| [1, depth]) } else { self.w_block };
+        let value = tensor.covering(index, place, extents, stated.filter(|_| name.contains('_')));
         Some(if name.ends_with("scale") && tensor.0.dtype == U8 { (value - 127.0).exp2() } else { value })
     }
 
@@ -100,7 +104,7 @@ impl Case {
     fn data(&self) -> Data {
         let (problem, mut rng) = (&self.problem, Rng::with_seed(1));
         let w = if let Stack::Plain(w) | Stack::Nibbles(w, _) = problem.w { Some(w) } else { None };
-        let Grouped { x, bias, w_scale, w_offset, x_scale, x_offset, .. } = *problem;
+        let Grouped { x, bias, w_scale, w_offset, x_scale, x_offset, w_block, x_block, .. } = *problem;
         let stacks = [Some(x), w, bias, w_scale, w_offset, x_scale, x_offset].map(|matrix| vec![matrix]);
         let lists = self.lists.as_ref().map_or(stacks, |lists| lists.lists.clone());
         let mut inputs = BTreeMap::new();
@@ -110,7 +114,13 @@ impl Case {
         }
         let weights = |dtype: DType| random("", dtype, (problem.rows * dtype.bytes()).into(), &mut rng);
         let row_weights = problem.row_weights.map_or(Vec::new(), weights);
-        Data { inputs, packed: self.weights.as_ref().map_or(Vec::new(), Weights::dequantize), row_weights }
+        Data {
+            w_block,
+            x_block,
+            inputs,
+            packed: self.weights.as_ref().map_or(Vec::new(), Weights::dequantize),
+            row_weights,
+        }
     }
 
     /// The matrix `index` of the weights, as `[N, K]`.

@@ -24,8 +24,10 @@ fn a_problem_that_does_not_fit_together_is_refused() {
         (gated(plain(), Swiglu::new(Gating::Halves)), "25 columns"),
         (gated(plain(), Swiglu::new(Gating::Separate)), "3 matrices"),
         (Grouped { w_scale: Some(matrix(F32, 3, 25)), ..plain() }, "`w_scale` is [3, 25]"),
-        (Grouped { w_scale: Some(matrix(F32, 8, 25)), ..plain() }, "at least 32"),
-        (Grouped { w_scale: Some(matrix(F32, 1, 5)), ..plain() }, "S and T are powers of two"),
+        (Grouped { w_scale: Some(matrix(F32, 8, 25)), ..plain() }, "a multiple of 32"),
+        (Grouped { w_scale: Some(matrix(F32, 2, 1)), w_block: Some([32, 1]), ..plain() }, "the stated size of 32"),
+        (Grouped { w_scale: Some(matrix(F32, 2, 1)), w_block: Some([80, 1]), ..plain() }, "a multiple of 32"),
+        (Grouped { x_block: Some(0), ..plain() }, "a size of 0"),
         (product([3, 10, 25, 128], U8, I8, U8), "`x` cannot be u8"),
         (Grouped { x_scale: Some(matrix(F32, 5, 1)), ..plain() }, "`x_scale` is [5, 1]"),
         (Grouped { x_scale: Some(matrix(I32, 1, 1)), ..plain() }, "float type"),
@@ -33,6 +35,34 @@ fn a_problem_that_does_not_fit_together_is_refused() {
         (Grouped { y: matrix(I8, 10, 25), scatter: Some(Scatter::Sum), ..plain() }, "cannot be added up"),
         (gated(low_bit.clone(), Swiglu::new(Gating::Halves)), "separate SwiGLU"),
         (gated(low_bit, Swiglu::new(Gating::Interleaved).clamped(f32::NAN)), "limit"),
+    ] {
+        assert_says(problem.validate(), phrase);
+    }
+}
+
+#[test]
+fn a_block_size_is_taken_from_the_shape_only_where_that_settles_it() {
+    let scaled = |[k, n]: [u32; 2], dtype, [down, across]: [u32; 2]| Grouped {
+        w_scale: Some(matrix(dtype, down, across)),
+        ..product([1, 4, n, k], BF16, I8, BF16)
+    };
+    // Exact tilings, DeepSeek's and gpt-oss's short last blocks, and MX.
+    for problem in [
+        scaled([4096, 1536], F32, [32, 12]),
+        scaled([7168, 576], F32, [56, 5]),
+        scaled([2880, 2880], F32, [23, 23]),
+        scaled([48, 8], U8, [2, 8]),
+    ] {
+        assert_eq!(problem.validate(), Ok(()));
+    }
+    let halves = |problem| gated(problem, Swiglu::new(Gating::Halves));
+    for (problem, phrase) in [
+        (scaled([192, 16], F32, [2, 16]), "2 blocks over K = 192, and their size is ambiguous"),
+        (scaled([280, 16], F32, [3, 16]), "96 or 112 or 128; give the size of a block as `w_block`"),
+        (scaled([64, 1536], F32, [1, 2]), "2 blocks over N = 1536"),
+        (halves(scaled([256, 1536], F32, [2, 2])), "2 blocks over N = 1536"),
+        (halves(scaled([64, 2002], F32, [1, 16])), "across the halves of 1001"),
+        (Grouped { x_offset: Some(matrix(I8, 4, 2)), ..scaled([192, 16], F32, [1, 1]) }, "`x_block`"),
     ] {
         assert_says(problem.validate(), phrase);
     }

@@ -42,6 +42,12 @@ pub struct Command {
     /// Each byte of w holds two weights along K, the first in its low half
     #[arg(long, value_name = "CODE", conflicts_with = "weights")]
     nibbles: Option<Code>,
+    /// The weights that share a value of w_scale or w_offset: S along K by T along N [default: what their shapes show]
+    #[arg(long, value_name = "SxT", conflicts_with = "weights", value_parser = parse_block)]
+    w_block: Option<[u32; 2]>,
+    /// The elements along K that share a value of x_scale or x_offset [default: what their shapes show]
+    #[arg(long, value_name = "S")]
+    x_block: Option<u32>,
     /// With a scatter, the rows of y [default: up to the last that it names]
     #[arg(long, value_name = "ROWS")]
     out_rows: Option<u32>,
@@ -190,6 +196,8 @@ impl Command {
             w_offset: blocks("w_offset")?,
             x_scale: blocks("x_scale")?,
             x_offset: blocks("x_offset")?,
+            w_block: self.w_block,
+            x_block: self.x_block,
             swiglu: swiglu.map(|swiglu| self.swiglu_limit.map_or(swiglu, |limit| swiglu.clamped(limit))),
             gathers: gather.is_some(),
             scatter: scatter.as_ref().map(|_| if self.sum { Scatter::Sum } else { Scatter::Store }),
@@ -206,6 +214,11 @@ impl Command {
         }
         Ok(problem)
     }
+}
+
+fn parse_block(text: &str) -> Result<[u32; 2], String> {
+    let block = text.split_once('x').and_then(|(depth, width)| Some([depth.parse().ok()?, width.parse().ok()?]));
+    block.ok_or_else(|| "it is a size along K and one along N, as in 128x128 or 96x1".into())
 }
 
 /// The values of a vector of i32 or i64, which is left as i32.
