@@ -50,7 +50,15 @@ pub enum Family {
 }
 
 pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>, family: Option<Family>) -> Case {
-    let family = family.unwrap_or(Family::Plain);
+    // Half of the kernels are plain, and a quarter have aliased arguments.
+    let drawn = match rng.u32(..16) {
+        0..=7 => Family::Plain,
+        8..=11 => Family::Aliased,
+        12 => Family::Waiting,
+        13 => Family::Merged,
+        _ => Family::Rounding,
+    };
+    let family = family.unwrap_or(drawn);
     loop {
         if let Some(case) = draw(seed, rng.fork(), target, family) {
             return case;
