@@ -79,7 +79,7 @@ def cases():
         yield f"{name}_over_b", Case(kernel, [halves(2), halves(2), Into(1), 256, 128], 8)
         yield f"{name}_last_row", Case(kernel, [halves(4), halves(1), Into(0, 2 * TILE - 128), 256, 128], 8)
         yield f"{name}_adjacent", Case(kernel, [halves(5), halves(1), Into(0, 304 * 128), 304, 128], 8,
-                                       spared="bar.sync 2")
+                                       spared="barrier.sync 2")
     yield "tiles_from_a_table", Case(kernels.tiles_from_a_table,
                                      [halves(4), halves(1), Into(0, TILE), ints(0, 128, 64), 384, 128, 3], 8)
     yield "two_layers", Case(kernels.two_layers, [halves(1), halves(1), halves(1), Into(2), halves(1), 128, 128], 8)

@@ -69,7 +69,8 @@ impl Printer<'_> {
             Inst::WaitForPrerequisites => put!(self, "griddepcontrol.wait"),
             Inst::Barrier(Team::Block) => put!(self, "bar.sync 0"),
             Inst::Barrier(Team::Threads(count)) => put!(self, "bar.sync 1, ", count),
-            Inst::Barrier(Team::Roles(count)) => put!(self, "bar.sync 2, ", count),
+            // Each role has its own copy of this barrier, and `bar.sync` requires one instruction for all.
+            Inst::Barrier(Team::Roles(count)) => put!(self, "barrier.sync 2, ", count),
             Inst::Barrier(Team::Warp) => put!(self, "bar.warp.sync -1"),
             Inst::FenceProxyAsyncGlobal => put!(self, "fence.proxy.async.global"),
             Inst::FenceProxyAsync => put!(self, "fence.proxy.async.shared::cta"),
