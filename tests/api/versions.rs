@@ -61,5 +61,6 @@ fn assembly_gets_tritons_version_unless_it_is_known_to_be_older() {
     assert_eq!(version(&plain, Target::Sm80), "8.0");
     assert_eq!(version(&plain, Target::Sm100), "8.7");
     assert_eq!(version(&assembly("cvt.rna.satfinite.tf32.f32 $0, $1;"), Target::Sm80), "8.1");
+    assert_eq!(version(&assembly("{ .reg .b128 wide; } mov.b32 $0, $1;"), Target::Sm80), "8.3");
     assert_eq!(version(&assembly("mov.b32 $0, $1; again:fence.acquire.gpu;"), Target::Sm90), "8.7");
 }

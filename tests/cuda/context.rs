@@ -93,12 +93,15 @@ fn each_call_leaves_the_callers_contexts() {
     });
 }
 
+/// Makes something that has a share of a context.
+type MakeOwner<'a> = &'a dyn Fn(&Arc<CudaContext>) -> Box<dyn Send>;
+
 /// cudarc makes a context current to release it, and the driver pops one that is destroyed.
 #[test]
 fn dropping_the_last_owner_of_a_context_leaves_the_callers_contexts() {
     let Some(_gpu) = turn("dropping_the_last_owner_of_a_context_leaves_the_callers_contexts") else { return };
     let product = Matmul::new(f32s(1, 1), f32s(1, 1), f32s(1, 1));
-    let owners: [&dyn Fn(&Arc<CudaContext>) -> Box<dyn Send>; 5] = [
+    let owners: [MakeOwner<'_>; 5] = [
         &|context| Box::new(Library::builder(context).candidate("zeros", Zeros)),
         &|context| Box::new(Library::new(context).unwrap()),
         &|context| Box::new(Library::builder(context).cache(None).build().unwrap().prepare(&product).unwrap()),

@@ -24,12 +24,19 @@ const CUDA_12_0: Version = (8, 0);
 /// That of Triton's PTX for the GPUs before Blackwell, which assembly that was written for Triton may count on.
 const TRITON: Version = (8, 7);
 
-/// Instructions that had every form that GPUs before Blackwell run by CUDA 12.0, apart from [`ADDED_IN_8_1`].
+/// Instructions that had every form that GPUs before Blackwell run by CUDA 12.0, apart from [`LATER_FORMS`].
 const SETTLED_OPCODES: &str = "abs add addc and bar barrier bfe bfi bfind brev clz copysign cos cvt div dp2a dp4a ex2 fma \
     griddepcontrol lg2 lop3 mad madc max min mov mul nanosleep neg not or popc prmt rcp redux rem rsqrt selp set setp shf \
     shfl shl shr sin sqrt sub subc tanh vote xor";
-/// What PTX 8.1 added to those instructions, on some targets or on all.
-const ADDED_IN_8_1: [&str; 5] = [".satfinite", ".e4m3x2", ".e5m2x2", ".oob", "%aggr_smem_size"];
+/// What later versions added to those instructions, on some targets or on all.
+const LATER_FORMS: [(&str, Version); 6] = [
+    (".satfinite", (8, 1)),
+    (".e4m3x2", (8, 1)),
+    (".e5m2x2", (8, 1)),
+    (".oob", (8, 1)),
+    ("%aggr_smem_size", (8, 1)),
+    (".b128", (8, 3)),
+];
 
 impl Function {
     /// The lowest version that has the target and all of the code, and in which that means what we intend.
@@ -147,8 +154,8 @@ fn of_assembly(template: &[Fragment], target: Target) -> Version {
             if opcode.is_some_and(|opcode| !SETTLED_OPCODES.split(' ').any(|settled| settled == opcode)) {
                 return TRITON;
             }
-            if ADDED_IN_8_1.iter().any(|addition| word.contains(addition)) {
-                version = (8, 1);
+            for (_, added_in) in LATER_FORMS.into_iter().filter(|(form, _)| word.contains(form)) {
+                version = version.max(added_in);
             }
         }
     }
