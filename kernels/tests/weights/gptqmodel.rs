@@ -77,3 +77,14 @@ fn zeros_that_cannot_be_told_are_refused() {
     assert_refused(load(5, written_by("7.3.4")), "5 bits in planes");
     assert_refused(load(3, r#""format": "gptq_p""#.into()), "repacked for gptq_p");
 }
+
+#[test]
+fn the_writer_is_never_passed_over() {
+    let with_second = |bits, stored: &[u32], second: &str| {
+        model(bits, stored, &written_by("2.2.0")).with_file("quantize_config.json", second)
+    };
+    let (stored, saved_again) = (less_words(4, &[0x1111_1111]), format!("{{{}}}", written_by("7.0.0")));
+    assert_eq!(with_second(4, &stored, &saved_again).load("l").unwrap().dequantize()[32], zeros(4)[1] as f32);
+    assert_refused(with_second(3, &less_fields(3), &saved_again).load_as("gptq"), "either of two ways");
+    assert_refused(model(4, &stored, "cut").load_as("gptq"), "depends on their writer");
+}

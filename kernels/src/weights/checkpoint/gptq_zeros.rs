@@ -1,6 +1,8 @@
 //! GPTQ's zeros. Version 2 stores them as they are. Version 1 stores one less, and its writers differ in how they
 //! subtract.
 
+use std::cmp::Ordering;
+
 use serde_json::Value;
 
 use super::integers::by_row;
@@ -15,9 +17,9 @@ const THREE_BIT_WORDS: [u32; 3] = [0x2492_4924, 0x9249_2492, 0x4924_9249];
 /// The development version in which GPTQModel went from those words to single fields.
 const THREE_BIT_CHANGE: [u32; 2] = [6, 1];
 
-/// How the stored zeros differ from the true ones.
+/// How the stored zeros of version 1 differ from the true ones.
+#[derive(PartialEq)]
 enum Offset {
-    None,
     /// Each field is one less, and a zero of 0 is all ones.
     OfFields,
     /// These were subtracted from whole words in turn, so a zero of 0 borrowed from the next field.
@@ -34,17 +36,29 @@ pub fn read(
 ) -> Result<Vec<f32>> {
     let (config, pitch) = (layer.config(), zeros.bytes.len() / groups);
     let fields_of = |bytes: &[u8]| by_row(rows, groups, |group, row| field(&bytes[group * pitch..], bits, row).into());
-    let (stored, writer) = (fields_of(zeros.bytes), gptqmodel_version(config)?);
-    if writer.is_some() && (5..=7).contains(&bits) {
+    let (stored, writers) = (fields_of(zeros.bytes), gptqmodel_versions(config));
+    if !writers.is_empty() && (5..=7).contains(&bits) {
         return Err(zeros.error(format!("GPTQModel stores {bits} bits in planes, which are not read")));
     }
-    let offset = match writer {
-        _ if is_version_2(layer, stated, zeros, &stored, bits)? => Offset::None,
-        Some(version) => offset_of_gptqmodel(&version, bits).map_err(|why| zeros.error(why))?,
-        None => Offset::OfFields,
+    if is_version_2(layer, stated, zeros, &stored, bits)? {
+        return Ok(stored);
+    }
+    let offsets: Vec<_> = writers.iter().map(|version| offset_of_gptqmodel(version, bits)).collect();
+    // Writers differ only where a field is all ones, or in 3 bits.
+    let depends_on_writer = bits == 3 || stored.contains(&(((1 << bits) - 1) as f32));
+    let offset = match offsets.first() {
+        None if depends_on_writer && config.config.broken.is_some() => {
+            return Err(zeros.error("their meaning depends on their writer, which the configuration names"));
+        }
+        None => &Offset::OfFields,
+        Some(Some(offset)) if offsets.iter().all(|other| other.as_ref() == Some(offset)) => offset,
+        Some(_) => {
+            return Err(zeros.error(format!(
+                "GPTQModel {writers:?} may have stored 3-bit zeros in either of two ways; save the model as gptq_v2"
+            )));
+        }
     };
     match offset {
-        Offset::None => Ok(stored),
         Offset::OfFields => Ok(stored.iter().map(|&zero| ((zero as u32 + 1) % (1 << bits)) as f32).collect()),
         Offset::OfWords(offsets) => {
             let lines = zeros.bytes.chunks(pitch);
@@ -63,28 +77,24 @@ pub fn read(
     }
 }
 
-/// The version of GPTQModel that wrote the checkpoint, if it did. `meta.quantizer` has entries like `gptqmodel:2.2.0`.
-fn gptqmodel_version(config: Settings<'_>) -> Result<Option<String>> {
-    config.get("meta", |meta| {
-        let mut writers = listed(&meta["quantizer"]).iter().filter_map(Value::as_str);
-        writers.find_map(|writer| Some(writer.to_lowercase().strip_prefix("gptqmodel")?.trim_start_matches(':').into()))
-    })
+/// The versions of GPTQModel that the files name as the writer. `meta.quantizer` has entries like `gptqmodel:2.2.0`.
+fn gptqmodel_versions(config: Settings<'_>) -> Vec<String> {
+    let writers = config.config.files.iter().flat_map(|(_, file)| listed(&file["meta"]["quantizer"]));
+    let version = |writer: &str| Some(writer.to_lowercase().strip_prefix("gptqmodel")?.trim_start_matches(':').into());
+    writers.filter_map(Value::as_str).filter_map(version).collect()
 }
 
-fn offset_of_gptqmodel(version: &str, bits: usize) -> std::result::Result<Offset, String> {
+/// `None` if the version leaves it open.
+fn offset_of_gptqmodel(version: &str, bits: usize) -> Option<Offset> {
     if bits != 3 {
         let one_in_every_field = u32::MAX / ((1 << bits) - 1);
-        return Ok(Offset::OfWords(vec![one_in_every_field]));
+        return Some(Offset::OfWords(vec![one_in_every_field]));
     }
-    let mut numbers = version.split('.').map(str::parse::<u32>);
-    match [numbers.next(), numbers.next()] {
-        [Some(Ok(major)), Some(Ok(minor))] if [major, minor] < THREE_BIT_CHANGE => {
-            Ok(Offset::OfWords(THREE_BIT_WORDS.into()))
-        }
-        [Some(Ok(major)), Some(Ok(minor))] if [major, minor] > THREE_BIT_CHANGE => Ok(Offset::OfFields),
-        _ => Err(format!(
-            "GPTQModel \"{version}\" may have stored 3-bit zeros in either of two ways; save the model as gptq_v2"
-        )),
+    let mut numbers = version.split('.').map(|number| number.parse::<u32>().ok());
+    match [numbers.next()??, numbers.next()??].cmp(&THREE_BIT_CHANGE) {
+        Ordering::Less => Some(Offset::OfWords(THREE_BIT_WORDS.into())),
+        Ordering::Equal => None,
+        Ordering::Greater => Some(Offset::OfFields),
     }
 }
 
