@@ -40,3 +40,32 @@ fn assert_fails_on_any_false_element() {
         }
     }
 }
+
+/// The condition is false and never changes, and the division is by zero, so both are tempting to compute early.
+#[test]
+fn assert_is_silent_in_code_that_does_not_run() {
+    let body = r#"%quotient = arith.divsi %one, %zero : i32
+        %holds = arith.cmpi eq, %quotient, %one : i32
+        tt.assert %holds, "never reached" : i1"#;
+    let places = [
+        format!("scf.for %i = %one to %zero step %one : i32 {{\n{body}\n}}"),
+        format!("scf.for %i = %zero to %one step %one : i32 {{\nscf.if %never {{\n{body}\n}}\n}}"),
+        format!("scf.while : () -> () {{\nscf.condition(%never)\n}} do {{\n{body}\nscf.yield\n}}"),
+        format!(
+            r#"%y = "tt.map_elementwise"(%x) <{{pack = 1 : i32}}> ({{
+               ^bb0(%element: i32):
+                 %is_one = arith.cmpi eq, %element, %one : i32
+                 scf.if %is_one {{
+                   {body}
+                 }}
+                 tt.map_elementwise.return %element : i32
+               }}) : (tensor<64xi32>) -> tensor<64xi32>"#
+        ),
+    ];
+    let values = "%zero = tt.get_program_id x : i32
+        %one = tt.get_num_programs x : i32
+        %never = arith.cmpi eq, %zero, %one : i32";
+    for place in places {
+        Kernel::default().load("x", "64", "i32", 2..).then(values).then(&place).check(90, 4);
+    }
+}
