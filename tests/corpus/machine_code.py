@@ -8,13 +8,14 @@ A ptxas is spared those that declare a later PTX version than its own.
 """
 
 import argparse
+import operator
 import os
 import re
 import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 import samples
@@ -53,7 +54,7 @@ def check(sample, options):
         ptx, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
         output_of(options.tool, "compile", sample.ttir, *sample.flags, "-o", ptx)
         wanted, architecture = in_ptx(ptx.read_text()), re.search(r"\.target\s+(\w+)", ptx.read_text())[1]
-        problems = {}
+        problems, losses = {}, {}
         for ptxas in options.ptxas:
             try:
                 output_of(ptxas, "--gpu-name", architecture, ptx, "-o", cubin)
@@ -63,8 +64,11 @@ def check(sample, options):
                 continue
             code = output_of(options.nvdisasm, "--print-code", "--no-dataflow", cubin) if wanted else ""
             # Unrolling makes more of them.
-            lost = wanted - in_machine_code(code)
-            problems[ptxas] = ", ".join(f"lost {count} of {wanted[name]} {name}" for name, count in lost.items())
+            losses[ptxas] = wanted - in_machine_code(code)
+    # A fault comes and goes with releases. What all of them remove from a generated kernel is taken to be dead code.
+    dead = reduce(operator.and_, losses.values(), wanted) if sample.may_have_dead_dots else Counter()
+    for ptxas, lost in losses.items():
+        problems[ptxas] = ", ".join(f"lost {lost[name]} of {wanted[name]} {name}" for name in lost - dead)
     return problems, bool(wanted)
 
 

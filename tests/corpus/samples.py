@@ -43,6 +43,8 @@ class Sample:
     name: str
     ttir: Path
     flags: list
+    # A generated kernel may have a dot in a loop of no trips, a result that is not used, or one product twice.
+    may_have_dead_dots: bool = False
 
 
 def source_of(kernel, types, constants):
@@ -78,4 +80,5 @@ def generated(tool, folder, seed, count, target=None):
         command = (folder / f"{own_seed}.sh").read_text()
         options = re.findall(r"(--target|--num-warps|--num-stages|--num-ctas) (\S+)", command)
         name = f"seed {own_seed} on {dict(options)['--target']}"
-        yield Sample(name, folder / f"{own_seed}.ttir", [word for option in options for word in option])
+        yield Sample(name, folder / f"{own_seed}.ttir", [word for option in options for word in option],
+                     may_have_dead_dots=True)
