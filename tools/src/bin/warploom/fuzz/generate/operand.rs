@@ -92,7 +92,9 @@ impl Generator {
                 (Element::I32, Fill::Any)
             }
         };
-        let arena = self.operand_arena(&tile, stored, fill);
+        // A loop of one trip is part of the loop around it, whose stores its loads may then run ahead of.
+        let joins_outer_loop = k_loop.trips == 1 && !self.loops.is_empty();
+        let arena = if joins_outer_loop { None } else { self.operand_arena(&tile, stored, fill) };
         let (mut tiles, origin) = match arena {
             Some(_) => (vec![1; tile.len()], vec![self.int(0); tile.len()]),
             None => self.slot_tiles(&tile, 2 * last - 1 - axis),
@@ -210,9 +212,7 @@ impl Generator {
             body(g, iteration, &mut carried);
             carried
         };
-        // Written out in an outer loop, its loads would be free to run ahead of that loop's stores.
-        let needs_loop = !self.streamed.is_empty() && !self.loops.is_empty();
-        if trips == 1 && !needs_loop && self.spoils_one_in(2) {
+        if trips == 1 && self.spoils_one_in(2) {
             let first = self.int(0);
             return step(self, &first, &inits);
         }
