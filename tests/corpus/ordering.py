@@ -67,6 +67,7 @@ def cases():
     yield "two_outputs", Case(kernels.two_outputs, [whole(1024) + 1, whole(2048), Into(1, 260), 1024])
     yield "count_once", Case(kernels.count_once, [whole(16), whole(512, np.int32, 16), 512])
     yield "recurrence", Case(kernels.recurrence, [whole(4096), Into(0, 388), 6, 512])
+    yield "recurrence_at_its_end", Case(kernels.recurrence, [whole(8192), Into(0, 5 * 512 + 508), 6, 512])
     yield "concatenate", Case(kernels.concatenate, [whole(1024), whole(1024), ints(100, 30, 200, 7), 4, 256])
     yield "fill_steps", Case(kernels.fill_steps, [whole(1024), 5, 256])
     yield "add_then_read", Case(kernels.add_then_read, [whole(256, np.int32), Into(0), whole(256, np.int32), 256])

@@ -10,7 +10,7 @@
 //! | The thread blocks of a cluster | `ttng.cluster_barrier` | `warploom-order-ctas` |
 //! | The threads of a block, and TMA | `gpu.barrier`, a proxy fence, a wait for TMA stores | `warploom-place-barriers` |
 //!
-//! A block barrier is cheap, and is simply placed. Anything dearer goes under a [range check](ranges) where the bytes of
+//! Most block barriers are cheap, and are simply placed. Anything dearer goes under a [range check](ranges) where the bytes of
 //! both accesses can be bounded, so that it runs only in launches whose buffers may really overlap.
 
 mod access;

@@ -28,8 +28,8 @@ pub trait Level {
 
     fn synchronise(&self, b: &mut Builder<'_>, steps: Steps);
 
-    /// Whether a range check costs less than `steps` do. With `repeats`, they would run in a loop.
-    fn is_costly(&self, steps: Steps, repeats: bool) -> bool;
+    /// Whether a range check costs less than `steps` before `later` do. With `repeats`, they would run in a loop.
+    fn is_costly(&self, steps: Steps, later: &Access, repeats: bool) -> bool;
 
     /// Whether all who would synchronise take the same path through this loop or conditional.
     fn can_enter(&self, ir: &Ir, op: Op) -> bool;
@@ -212,16 +212,19 @@ impl Placer<'_> {
     /// What must run before access `number`, in the present mode.
     fn needs(&mut self, state: &State, number: usize) -> Steps {
         let (ir, later, mut all) = (&*self.ir, &self.accesses[number], Steps::empty());
-        let repeats = later.op.ancestors(ir).any(|outer| is_loop(ir, outer));
+        let outermost_loop = later.op.ancestors(ir).filter(|&outer| is_loop(ir, outer)).last();
         for (pending, missing) in state.rivals(later.writes) {
             let earlier = &self.accesses[pending.access];
             if !earlier.conflicts_with(ir, later) {
                 continue;
             }
             let steps = self.level.needs(ir, earlier, pending, missing, later);
+            let repeats = earlier.op.ancestors(ir).any(|outer| Some(outer) == outermost_loop);
             let pair = Pair { earlier: earlier.op, later: later.op, is_same_trip: !pending.is_from_earlier_trip };
             match &mut self.mode {
-                Mode::Survey(pairs) if self.level.is_costly(steps, repeats) && !earlier.synchronises_with(later) => {
+                Mode::Survey(pairs)
+                    if self.level.is_costly(steps, later, repeats) && !earlier.synchronises_with(later) =>
+                {
                     pairs.push(pair)
                 }
                 Mode::Unchecked(checked) if checked.contains(&pair) => {}

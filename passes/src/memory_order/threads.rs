@@ -25,6 +25,7 @@ pub fn order_threads(ir: &mut Ir, body: Block) {
 
 struct Threads {
     spans_cluster: bool,
+    has_several_warps: bool,
     has_tma: bool,
     divergence: Divergence,
 }
@@ -33,7 +34,8 @@ impl Threads {
     fn new(ir: &Ir, body: Block, spans_cluster: bool) -> Self {
         let function = body.parent(ir).expect("a body has its function");
         let has_tma = function.descendants(ir).into_iter().any(|op| is_tma(ir, op));
-        Self { spans_cluster, has_tma, divergence: Divergence::of(ir, function) }
+        let has_several_warps = ir.num_warps() != Some(1);
+        Self { spans_cluster, has_several_warps, has_tma, divergence: Divergence::of(ir, function) }
     }
 }
 
@@ -112,8 +114,10 @@ impl Level for Threads {
         }
     }
 
-    fn is_costly(&self, steps: Steps, repeats: bool) -> bool {
-        steps.contains(Steps::WAIT) || self.spans_cluster && repeats && !steps.is_empty()
+    /// A barrier before a store passes while the loads are under way. One before a load holds all warps to the slowest.
+    fn is_costly(&self, steps: Steps, later: &Access, repeats: bool) -> bool {
+        let stalls = self.spans_cluster || !later.writes && self.has_several_warps;
+        steps.contains(Steps::WAIT) || stalls && repeats && !steps.is_empty()
     }
 
     fn can_enter(&self, _: &Ir, op: Op) -> bool {

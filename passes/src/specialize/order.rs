@@ -130,7 +130,7 @@ impl Level for Roles {
         RoleBarrier::build(b);
     }
 
-    fn is_costly(&self, steps: Steps, _: bool) -> bool {
+    fn is_costly(&self, steps: Steps, _: &Access, _: bool) -> bool {
         !steps.is_empty()
     }
 
