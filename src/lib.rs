@@ -50,7 +50,7 @@ pub use target::{ParseTargetError, Target};
 use tracing::info_span;
 use warploom_dialect::{Diagnostic, parse, verify};
 use warploom_lowering::{Lowered, lower};
-use warploom_passes::pipeline;
+use warploom_passes::driver::pipeline;
 
 /// Compiles the one public function of a module, given as the text that Triton writes.
 ///

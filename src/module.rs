@@ -2,8 +2,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use warploom_dialect::{self as dialect, Diagnostic, Ir, Severity, verify};
-use warploom_passes::manager::PassManager;
-use warploom_passes::{pipeline, registry};
+use warploom_passes::driver::manager::PassManager;
+use warploom_passes::driver::{pipeline, registry};
 
 use crate::ir::{self, Builder};
 use crate::{Error, Kernel, Options, Pass, Target};

@@ -1,4 +1,4 @@
-use warploom_passes::pipeline;
+use warploom_passes::driver::pipeline;
 
 use crate::Target;
 

@@ -1,5 +1,5 @@
 use warploom_dialect::{Diagnostic, Severity};
-use warploom_passes::registry::{self, PassInfo};
+use warploom_passes::driver::registry::{self, PassInfo};
 
 use crate::Error;
 

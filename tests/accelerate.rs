@@ -7,8 +7,8 @@ use warploom_dialect::ops::Rounding;
 use warploom_dialect::{FloatKind, Ir, Opcode, parse, verify};
 use warploom_emulator::interp;
 use warploom_lowering::launch::Argument;
-use warploom_passes::accelerate_matmul::{self, Options};
-use warploom_passes::{coalesce, to_gpu};
+use warploom_passes::layout::accelerate_matmul::{self, Options};
+use warploom_passes::layout::{coalesce, to_gpu};
 
 const PARITY: Options = Options {
     exact_numerics: false,

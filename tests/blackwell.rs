@@ -8,7 +8,7 @@ use warploom_emulator::sim::SimOptions;
 use warploom_emulator::{interp, sim};
 use warploom_lowering::launch::Argument;
 use warploom_lowering::lower;
-use warploom_passes::pipeline;
+use warploom_passes::driver::pipeline;
 
 /// Each input has a tile for this many iterations.
 const TILES: u32 = 5;

@@ -5,9 +5,10 @@ use warploom_emulator::sim::SimOptions;
 use warploom_emulator::{interp, sim};
 use warploom_lowering::launch::Argument;
 use warploom_lowering::lower;
-use warploom_passes::manager::PassManager;
-use warploom_passes::registry::{Capability, Pass};
-use warploom_passes::{accelerate_matmul, pipeline, to_gpu};
+use warploom_passes::driver::manager::PassManager;
+use warploom_passes::driver::pipeline;
+use warploom_passes::driver::registry::{Capability, Pass};
+use warploom_passes::layout::{accelerate_matmul, to_gpu};
 
 const GRID: [u32; 3] = [2, 1, 1];
 const SUM: &str = "({ ^bb0(%p: i32, %q: i32): %r = arith.addi %p, %q : i32 \n tt.reduce.return %r : i32 })";

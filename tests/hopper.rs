@@ -5,7 +5,7 @@ use warploom_emulator::sim::SimOptions;
 use warploom_emulator::{interp, sim};
 use warploom_lowering::launch::Argument;
 use warploom_lowering::{Lowered, lower};
-use warploom_passes::pipeline::{self, Options};
+use warploom_passes::driver::pipeline::{self, Options};
 
 /// In each buffer. The matrices start in the middle, so that strides and starts can be negative.
 const ELEMENTS: usize = 1 << 17;

@@ -12,7 +12,8 @@ use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::ops::Specialize;
 use warploom_dialect::{Diagnostic, Verified};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
-use warploom_passes::{allocate_shared, overlap_launches};
+use warploom_passes::place::allocate_shared;
+use warploom_passes::schedule::overlap_launches;
 
 use crate::launch::LaunchDescription;
 use crate::lower::Lowerer;

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use cpu_time::ProcessTime;
 use warploom_dialect::{Diagnostic, PrintOptions, parse, print, verify};
-use warploom_passes::manager::PassManager;
-use warploom_passes::registry::PassInfo;
+use warploom_passes::driver::manager::PassManager;
+use warploom_passes::driver::registry::PassInfo;
 
 /// The largest module of the corpus.
 const DEFAULT_INPUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/corpus/ttir/causal_attention.ttir");

@@ -2,7 +2,7 @@ use warploom_dialect::number::encode;
 use warploom_dialect::ops::Rounding;
 use warploom_dialect::{FloatKind, parse, verify};
 use warploom_lowering::lower;
-use warploom_passes::{allocate_shared, place_barriers};
+use warploom_passes::place::{allocate_shared, place_barriers};
 
 use super::{Kernel, random, to_bytes};
 

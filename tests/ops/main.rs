@@ -23,7 +23,7 @@ use warploom_emulator::sim::{SimError, SimOptions};
 use warploom_emulator::{interp, sim};
 use warploom_lowering::launch::Argument;
 use warploom_lowering::{Lowered, lower};
-use warploom_passes::pipeline;
+use warploom_passes::driver::pipeline;
 
 /// A kernel with one parameter for each tensor that it loads or stores.
 #[derive(Clone, Default)]

@@ -1,7 +1,7 @@
 //! What a kernel that needs too much shared memory is told. sm_90 and sm_100 have 227 KiB.
 
 use warploom_dialect::{Diagnostic, Target, parse};
-use warploom_passes::pipeline::{self, Options};
+use warploom_passes::driver::pipeline::{self, Options};
 
 use super::Kernel;
 

@@ -2,8 +2,8 @@ use FloatKind::*;
 use warploom_dialect::number::{Format, decode, encode};
 use warploom_dialect::ops::{FpToFp, Rounding};
 use warploom_dialect::{FloatKind, Opcode, Target, Traits};
-use warploom_passes::expand_math::conversions;
-use warploom_passes::to_gpu;
+use warploom_passes::layout::to_gpu;
+use warploom_passes::legalize::expand_math::conversions;
 
 use super::Kernel;
 

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use warploom_dialect::number::{Format, decode, encode};
 use warploom_dialect::ops::Rounding::NearestEven;
 use warploom_dialect::{FloatKind, Opcode};
-use warploom_passes::expand_math;
+use warploom_passes::legalize::expand_math;
 
 use super::Kernel;
 

@@ -2,7 +2,7 @@
 
 use warploom_dialect::ops::{For, If, While};
 use warploom_dialect::{Op, Opcode, Type, Value};
-use warploom_passes::memory_order::RANGE_CHECK;
+use warploom_passes::schedule::memory_order::RANGE_CHECK;
 
 use super::integer::widen;
 use super::{Lowerer, Result};

@@ -3,7 +3,7 @@
 use warploom_dialect::layout::{Bases, Layout, SharedLayout, Transfer, TransferKind};
 use warploom_dialect::ops::{LocalAlloc, LocalLoad, MemDescIndex};
 use warploom_dialect::{Op, Value};
-use warploom_passes::allocate_shared;
+use warploom_passes::place::allocate_shared;
 
 use super::{Lowerer, Result};
 use crate::ptx::{Address, BinaryOp, Expr, Function, Inst, Matrix, Reg, Regs, Space};

@@ -5,9 +5,9 @@
 use warploom_dialect::ops::{MakeDescriptor, Padding};
 use warploom_dialect::{Op, Type, Value};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
-use warploom_passes::tma::block_of;
-use warploom_passes::tma::boxes::BoxFormat;
-use warploom_passes::tma::host::{self, Known};
+use warploom_passes::schedule::tma::block_of;
+use warploom_passes::schedule::tma::boxes::BoxFormat;
+use warploom_passes::schedule::tma::host::{self, Known};
 
 use super::{Lowerer, Result};
 use crate::launch::{Size, TensorMap};

@@ -5,7 +5,7 @@
 use warploom_dialect::layout::{CellLayout, WARP_SIZE};
 use warploom_dialect::ops::{MemDescIndex, TmemAlloc, TmemLoad, TmemStore};
 use warploom_dialect::{MemDescType, Op, Value};
-use warploom_passes::tensor_memory::{self, allocate};
+use warploom_passes::schedule::tensor_memory::{self, allocate};
 
 use super::{Lowerer, Result};
 use crate::ptx::{Address, CtaGroup, Expr, Inst, Reg, Regs, Space, Tcgen05, TensorMove};

@@ -5,7 +5,7 @@
 use warploom_dialect::layout::{Bases, IndexSpace, apply};
 use warploom_dialect::ops::{TmaLoad, TmaStore, TmaStoreWait};
 use warploom_dialect::{Op, Value};
-use warploom_passes::tma::boxes::Boxes;
+use warploom_passes::schedule::tma::boxes::Boxes;
 
 use super::{Lowerer, Result};
 use crate::ptx::{Address, Bulk, Class, Inst, Reg, Regs};

@@ -5,8 +5,8 @@ use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Lookup, Reduce, Scan};
 use warploom_dialect::{Ir, MemorySpace, Op, OpView, Opcode, Traits, Value, ValueDef};
 
 use super::divergence::BROADCAST;
-use crate::allocate_shared::{live_intervals, pack};
-use crate::tma::host::is_on_host;
+use crate::place::allocate_shared::{live_intervals, pack};
+use crate::schedule::tma::host::is_on_host;
 
 /// One word from each bank. Swizzles assume that a buffer starts in bank 0.
 const BANK_ALIGNMENT: u32 = 128;

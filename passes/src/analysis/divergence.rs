@@ -8,7 +8,7 @@ use warploom_dialect::ops::{CacheModifier, InlineAsm, Load};
 use warploom_dialect::{Ir, Op, Opcode, Value};
 
 use super::buffers::{Footprint, memdesc_operands};
-use crate::dce;
+use crate::driver::dce;
 
 /// On a load: of the threads that hold an element, one loads it and hands it to the others.
 pub const BROADCAST: &str = "warploom.broadcast";

@@ -11,7 +11,7 @@ use warploom_dialect::limits::MAX_REGION_DEPTH;
 use warploom_dialect::ops::{CondBranch, If, IntPredicate, Yield};
 use warploom_dialect::{Block, Builder, Diagnostic, Ir, NewOp, Op, Opcode, Position, Region, Type, Value, Values};
 
-use crate::rewrite::splice;
+use crate::driver::rewrite::splice;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     let mut regions = Vec::new();

@@ -6,7 +6,7 @@ use warploom_dialect::{AttrKind, Builder, Diagnostic, Dims, Ir, Op, Opcode, Type
 
 use super::tensors::{broadcast, indices, reshape, with_constant};
 use crate::analysis::axis::copy_hints;
-use crate::to_gpu;
+use crate::layout::to_gpu;
 
 /// Each element of an irregular constant may cost a select of the whole tensor.
 const MAX_IRREGULAR_ELEMENTS: usize = 1024;

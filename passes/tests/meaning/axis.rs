@@ -3,7 +3,7 @@
 use warploom_dialect::ops::Load;
 use warploom_dialect::{Ir, Value};
 use warploom_passes::analysis::axis::{AxisAnalysis, AxisInfo};
-use warploom_passes::registry::Pass;
+use warploom_passes::driver::registry::Pass;
 
 use super::{execute, parse, random, seeds, text, transformed};
 

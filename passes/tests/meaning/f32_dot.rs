@@ -1,7 +1,7 @@
 //! Split dots against a product in `f64`.
 
 use fastrand::Rng;
-use warploom_passes::registry::Pass;
+use warploom_passes::driver::registry::Pass;
 
 use super::{execute, parse, transformed};
 

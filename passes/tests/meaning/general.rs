@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use fastrand::Rng;
-use warploom_passes::registry::Pass;
+use warploom_passes::driver::registry::Pass;
 
 use super::{assert_same, parse, random, seeds, text, transformed};
 

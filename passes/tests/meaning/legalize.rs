@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use warploom_dialect::Ir;
-use warploom_passes::registry::{Capability, Pass};
+use warploom_passes::driver::registry::{Capability, Pass};
 
 use super::{assert_same, execute, parse, text, transformed};
 

@@ -10,8 +10,8 @@ mod swap;
 use warploom_dialect::{Ir, PrintOptions};
 use warploom_emulator::interp;
 use warploom_lowering::launch::Argument;
-use warploom_passes::manager::PassManager;
-use warploom_passes::registry::Pass;
+use warploom_passes::driver::manager::PassManager;
+use warploom_passes::driver::registry::Pass;
 
 fn text(ir: &Ir) -> String {
     warploom_dialect::print(ir, &PrintOptions::default())

@@ -1,6 +1,6 @@
 //! A swapped dot gives the bits of the original, wherever its accumulator goes.
 
-use warploom_passes::registry::Pass;
+use warploom_passes::driver::registry::Pass;
 
 use super::{assert_same, parse, text, transformed};
 

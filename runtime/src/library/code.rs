@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use warploom_dialect::{Diagnostic, Target, verify};
 use warploom_kernels::{Operation, Program};
 use warploom_lowering::{Lowered, lower};
-use warploom_passes::pipeline;
+use warploom_passes::driver::pipeline;
 
 use super::cache::{Kind, fingerprint};
 use super::{Event, Executor, lock};

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use libtest_mimic::Failed;
 use warploom_dialect::{Ir, verify};
-use warploom_passes::manager::PassManager;
-use warploom_passes::registry::{Pass, PassInfo};
+use warploom_passes::driver::manager::PassManager;
+use warploom_passes::driver::registry::{Pass, PassInfo};
 
 use crate::fixed_point::modules;
 

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use libtest_mimic::Failed;
 use warploom_dialect::{Diagnostic, Ir, PrintOptions, Target, parse, print, verify};
-use warploom_passes::manager::{Observer, PassManager};
-use warploom_passes::pipeline;
-use warploom_passes::registry::Pass;
+use warploom_passes::driver::manager::{Observer, PassManager};
+use warploom_passes::driver::pipeline;
+use warploom_passes::driver::registry::Pass;
 
 const FILE: &str = "<printed>";
 const PLAIN: PrintOptions = PrintOptions { generic: false, debug_info: false, local_scope: false, source_names: false };

@@ -5,7 +5,7 @@
 use warploom_dialect::layout::EncodingKind;
 use warploom_dialect::ops::ScaledFormat;
 use warploom_dialect::{Dims, Op, Type, Value};
-use warploom_passes::tensor_memory::Mma;
+use warploom_passes::schedule::tensor_memory::Mma;
 
 use super::descriptor::{K_BYTES, SharedOperand};
 use crate::lower::tensor_memory::Cells;

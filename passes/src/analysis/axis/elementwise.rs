@@ -9,7 +9,7 @@ use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Type};
 
 use super::AxisAnalysis;
 use super::info::{AxisInfo, Sign, power_dividing, times};
-use crate::integer::Int;
+use crate::analysis::integer::Int;
 
 /// Narrower integers wrap in the ordinary course of a kernel.
 const INDEX_BITS: u32 = 32;

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use warploom_dialect::{Ir, Type};
 
-use crate::integer::Int;
+use crate::analysis::integer::Int;
 
 /// The divisibility of zero.
 pub const MAX_DIVISIBILITY: u32 = 1 << 30;

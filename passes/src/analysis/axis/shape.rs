@@ -5,7 +5,7 @@ use warploom_dialect::{AttrKind, Ir, Op, OpView, Opcode, Type};
 
 use super::AxisAnalysis;
 use super::info::{Axis, AxisInfo, MAX_DIVISIBILITY, Sign, power_dividing};
-use crate::integer::Int;
+use crate::analysis::integer::Int;
 
 /// What holds of a result of `op`, of type `ty`.
 pub(super) fn transfer(ir: &Ir, analysis: &AxisAnalysis, op: Op, ty: Type) -> AxisInfo {

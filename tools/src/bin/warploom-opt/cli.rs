@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, ValueEnum};
-use warploom_passes::registry::PassInfo;
+use warploom_passes::driver::registry::PassInfo;
 
 use crate::steps::{self, Step};
 

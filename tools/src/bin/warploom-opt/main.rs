@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::process::ExitCode;
 
 use warploom_dialect::{Diagnostic, Severity, parse, print, verify};
-use warploom_passes::manager::PassManager;
+use warploom_passes::driver::manager::PassManager;
 use warploom_tools::failure::{Failure, Result, note, run_parsed};
 use warploom_tools::{files, sources};
 

@@ -1,9 +1,9 @@
 //! What the command line can ask to run, and the text of `--pass-pipeline`.
 
 use warploom_dialect::Diagnostic;
-use warploom_passes::manager::PassManager;
-use warploom_passes::pipeline;
-use warploom_passes::registry::{OptionInfo, Pass, PassInfo};
+use warploom_passes::driver::manager::PassManager;
+use warploom_passes::driver::pipeline;
+use warploom_passes::driver::registry::{OptionInfo, Pass, PassInfo};
 
 /// The default pipeline goes by this name, as if it were one pass.
 const DEFAULT_PIPELINE: &str = "warploom-compile";

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use warploom::{Kernel, Options, Target};
 use warploom_dialect::Ir;
-use warploom_passes::pipeline;
+use warploom_passes::driver::pipeline;
 use warploom_tools::failure::{Failure, Result, note};
 use warploom_tools::files;
 

@@ -3,7 +3,7 @@
 use warploom_dialect::layout::{self, EXCHANGE_LATENCY, Exchange};
 use warploom_dialect::ops::ConvertLayout;
 use warploom_passes::analysis::buffers::Footprint;
-use warploom_passes::assign_layouts::CLUSTER_LATENCY;
+use warploom_passes::layout::assign_layouts::CLUSTER_LATENCY;
 
 use super::layouts::Layouts;
 use super::report::{Conversion, Route};

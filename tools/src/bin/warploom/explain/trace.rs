@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use warploom_dialect::ops::{For, ResidentBlocks, Specialize};
 use warploom_dialect::{Diagnostic, Ir, Location, Op, Opcode, parse, verify};
 use warploom_lowering::{Lowered, lower};
-use warploom_passes::allocate_shared::Plan;
-use warploom_passes::manager::{Observer, PassManager};
-use warploom_passes::pipeline::{self, Options, PLACEMENT};
-use warploom_passes::registry::Pass;
+use warploom_passes::driver::manager::{Observer, PassManager};
+use warploom_passes::driver::pipeline::{self, Options, PLACEMENT};
+use warploom_passes::driver::registry::Pass;
+use warploom_passes::place::allocate_shared::Plan;
 
 use super::frames::{self, Frame};
 use super::report::{Place, Remark};
@@ -85,7 +85,7 @@ impl Trace {
     pub fn record(source: &str, file: &str, options: Options) -> Result<Self, Diagnostic> {
         let mut ir = parse(source, file)?;
         verify(&ir)?;
-        warploom_passes::inline::run(&mut ir)?;
+        warploom_passes::legalize::inline::run(&mut ir)?;
         let breaks: Vec<usize> = source.match_indices('\n').map(|(index, _)| index).collect();
         let line = |offset: u32| 1 + breaks.partition_point(|&at| at < offset as usize);
         let sites = number_sites(&mut ir).into_iter().map(|(op, offset)| (op, offset.map(line))).collect();

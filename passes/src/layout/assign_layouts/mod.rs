@@ -1,0 +1,144 @@
+//! Chooses the layout of every tensor by cost, in one pass.
+//!
+//! The input's conversions are dropped. What remains of its layouts is what dots demand and what loads and stores
+//! prefer. Then:
+//!
+//! 1. Forwards, each tensor of data gets a *natural* layout: the one that it comes in if nothing is converted. Index
+//!    arithmetic has none, since it can be computed in any.
+//! 2. Backwards, each use demands a layout. A value is then either converted, or computed again in that layout from
+//!    operands that are in turn demanded, whichever is cheaper.
+//! 3. The IR is edited to match.
+
+mod cost;
+mod demand;
+mod edit;
+mod natural;
+mod relation;
+
+use std::rc::Rc;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use warploom_dialect::layout::{Blocked, CtaLayout, Encoding, EncodingKind, Layout};
+use warploom_dialect::ops::{ConvertLayout, Load};
+use warploom_dialect::{Ir, Op, Type, Use, Value};
+
+use crate::analysis::axis::AxisAnalysis;
+use crate::driver::dce;
+use crate::schedule::pipeline_loops::{may_pipeline, may_stage};
+pub use cost::CLUSTER_LATENCY;
+pub(crate) use demand::destination;
+use relation::Role;
+
+pub fn run(ir: &mut Ir) {
+    let Some(num_warps) = ir.num_warps() else { return };
+    dce::run(ir);
+    let mut solver = Solver::new(ir, num_warps);
+    for function in solver.ir.functions().collect::<Vec<_>>() {
+        // Both sweeps rely on definitions coming before uses in the text.
+        if let &[body] = function.body_region(solver.ir).blocks(solver.ir) {
+            solver.drop_conversions(*function);
+            solver.find_natural_layouts(body);
+            solver.collect_demands(body);
+            solver.edit(body);
+        }
+    }
+}
+
+type Encodings = SmallVec<[Encoding; 2]>;
+
+struct Solver<'a> {
+    ir: &'a mut Ir,
+    axis: AxisAnalysis,
+    num_warps: u32,
+    /// The operand encodings of ops that must keep them.
+    pinned: FxHashMap<Use, Encoding>,
+    /// `None` for scalars and for index arithmetic.
+    natural: SecondaryMap<Value, Option<Encoding>>,
+    /// What is computed from broadcast vectors alone. No data comes in its natural layout, which yields to any other.
+    is_makeshift: SecondaryMap<Value, bool>,
+    /// The loads that the pipeliner can turn into asynchronous copies, as long as they stay coalesced.
+    stageable: SecondaryMap<Value, bool>,
+    costs: FxHashMap<(Value, Encoding), cost::Choice>,
+    /// The layouts in which each value is used.
+    demands: SecondaryMap<Value, Encodings>,
+    /// The layouts in which each op runs.
+    instances: SecondaryMap<Op, SmallVec<[demand::Instance; 1]>>,
+    /// What stands for each value in each layout, once the IR is edited.
+    versions: FxHashMap<(Value, Encoding), Value>,
+    layouts: FxHashMap<(Type, Encoding), Rc<Layout>>,
+}
+
+impl<'a> Solver<'a> {
+    fn new(ir: &'a mut Ir, num_warps: u32) -> Self {
+        Self {
+            axis: AxisAnalysis::new(ir),
+            ir,
+            num_warps,
+            pinned: FxHashMap::default(),
+            natural: SecondaryMap::new(),
+            is_makeshift: SecondaryMap::new(),
+            stageable: SecondaryMap::new(),
+            costs: FxHashMap::default(),
+            demands: SecondaryMap::new(),
+            instances: SecondaryMap::new(),
+            versions: FxHashMap::default(),
+            layouts: FxHashMap::default(),
+        }
+    }
+
+    /// Leaves the IR ill-typed until it is edited.
+    fn drop_conversions(&mut self, function: Op) {
+        let ir = &mut *self.ir;
+        let ops = function.descendants(ir);
+        for &op in &ops {
+            if let Role::Pinned | Role::Store = Role::of(ir, op) {
+                for (index, operand) in (0..).zip(op.operands(ir)).filter(|(_, operand)| operand.ty(ir).is_tensor(ir)) {
+                    self.pinned.extend(operand.encoding(ir).map(|encoding| (Use { op, index }, encoding)));
+                }
+            }
+            if may_pipeline(ir, op) {
+                for load in op.find_all::<Load>(ir) {
+                    self.stageable[load.out(ir)] = may_stage(ir, &self.axis, load);
+                }
+            } else if op.opcode(ir) == warploom_dialect::Opcode::DescriptorLoad {
+                self.stageable[op.result(ir)] = true;
+            }
+        }
+        for op in ops {
+            if let Some(conversion) = op.view::<ConvertLayout>(ir) {
+                ir.replace_op(op, &[conversion.src(ir)]);
+            }
+        }
+    }
+
+    fn is_tensor(&self, value: Value) -> bool {
+        value.ty(self.ir).is_tensor(self.ir)
+    }
+
+    fn tensors(&self, values: &[Value]) -> warploom_dialect::Values {
+        values.iter().copied().filter(|&value| self.is_tensor(value)).collect()
+    }
+
+    /// The layout that `value` would have in `encoding`.
+    fn layout(&mut self, value: Value, encoding: Encoding) -> Rc<Layout> {
+        let ir = &*self.ir;
+        let make = || Rc::new(encoding.layout(ir, value.shape(ir)));
+        self.layouts.entry((value.ty(ir), encoding)).or_insert_with(make).clone()
+    }
+
+    /// The layout for a value that nothing constrains. Each thread block of a cluster has all of it.
+    fn plain(&mut self, value: Value) -> Encoding {
+        self.plain_with(value, CtaLayout::along(value.shape(self.ir).len(), None, self.ir.num_ctas()))
+    }
+
+    fn plain_with(&mut self, value: Value, cta: CtaLayout) -> Encoding {
+        let blocked = Blocked::plain(value.shape(self.ir), self.num_warps, cta);
+        self.ir.intern_encoding(EncodingKind::Blocked(blocked))
+    }
+
+    fn natural_or_plain(&mut self, value: Value) -> Encoding {
+        self.natural[value].unwrap_or_else(|| self.plain(value))
+    }
+}

@@ -1,0 +1,4 @@
+//! The last passes, which give buffers their addresses and place the barriers that those need.
+
+pub mod allocate_shared;
+pub mod place_barriers;

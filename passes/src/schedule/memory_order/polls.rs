@@ -1,0 +1,29 @@
+//! `warploom-broadcast-polls`: has all warps agree on a volatile load that decides their path past a barrier.
+//!
+//! Each warp loads its own copy of a scalar, so two of them can see different values if another program writes it. That
+//! is harmless in a loop that only spins. Where the loop or the conditional also has a store or needs a barrier, one
+//! thread does the load and hands the value to the others.
+
+use warploom_dialect::{Ir, Op, Traits};
+
+use crate::analysis::divergence::{BROADCAST, Divergence, is_control, is_poll, needs_all_warps};
+use crate::driver::dce;
+
+pub fn run(ir: &mut Ir) {
+    for function in ir.functions().collect::<Vec<_>>() {
+        let ops = function.descendants(ir);
+        if !ops.iter().any(|&op| is_poll(ir, op)) {
+            continue;
+        }
+        // Where inline assembly has sent threads different ways, they cannot meet to exchange anything.
+        let apart = Divergence::by_assembly(ir, *function);
+        let is_shared = |op: &Op| !op.ancestors(ir).any(|outer| apart.contains(outer));
+        let may_get_barriers = |op: &Op| needs_all_warps(ir, *op) || op.effects(ir).contains(Traits::WRITES_GLOBAL);
+        let deciding = ops.iter().copied().filter(|&op| is_control(ir, op)).filter(may_get_barriers).filter(is_shared);
+        let sources = dce::sources(ir, deciding, [].into_iter());
+        let polls = sources.iter().filter_map(|value| value.op(ir)).filter(|&op| is_poll(ir, op)).filter(is_shared);
+        for poll in polls.collect::<Vec<_>>() {
+            ir.set_attr(poll, BROADCAST, true);
+        }
+    }
+}

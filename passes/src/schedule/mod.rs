@@ -1,0 +1,12 @@
+//! Passes that choose which warps do each load and dot, and when.
+
+pub mod memory_order;
+pub mod overlap_launches;
+pub mod pipeline_loops;
+pub(crate) mod raise;
+pub mod relieve_registers;
+pub(crate) mod rings;
+pub mod specialize;
+pub mod stage_operands;
+pub mod tensor_memory;
+pub mod tma;

@@ -1,0 +1,84 @@
+//! What keeps a loop, or one of its loads, from being pipelined. A way out follows a semicolon.
+
+use warploom_dialect::ops::{For, Load};
+use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
+
+use super::LOOP_STAGES;
+use super::producer::Producer;
+use crate::analysis::access;
+use crate::analysis::axis::AxisAnalysis;
+use crate::schedule::memory_order::run_ahead::Writes;
+
+/// Why a load in a loop is not even considered for a ring. Of those that are, the pass itself says why it declines.
+///
+/// What more stages would not cure comes first. `ir` is from before layouts are assigned, since stages change those.
+pub fn why_not(ir: &Ir, axis: &AxisAnalysis, load: Op, num_stages: u32, target: Target) -> Option<Diagnostic> {
+    let around = load.ancestors(ir).find(|op| matches!(op.opcode(ir), Opcode::For | Opcode::While))?;
+    let why = match around.view::<For>(ir) {
+        None => "its loop is not a counted one; write it as a `for`",
+        Some(_) if !target.has_cp_async() => "this GPU has no asynchronous copies",
+        Some(for_op) => match of_body(ir, for_op) {
+            Err(why) => why,
+            Ok(has_dot) => {
+                let condition =
+                    (load.parent(ir) != Some(around)).then_some("it is under a condition; give it a mask instead");
+                let curable = condition.or(of_stages(ir, for_op, has_dot, num_stages))?;
+                of_load(ir, axis, for_op, load).unwrap_or(curable)
+            }
+        },
+    };
+    Some(remark(ir, load, why))
+}
+
+pub fn remark(ir: &Ir, load: Op, why: &str) -> Diagnostic {
+    load.remark(ir, format!("this load is not pipelined: {why}"))
+}
+
+/// A loop must be an innermost one with a dot, or with stages of its own.
+pub fn of_loop(ir: &Ir, op: For, num_stages: u32) -> Option<&'static str> {
+    of_body(ir, op).map_or_else(Some, |has_dot| of_stages(ir, op, has_dot, num_stages))
+}
+
+/// If there is none, whether the loop has a dot.
+fn of_body(ir: &Ir, op: For) -> Result<bool, &'static str> {
+    let (mut has_dot, mut found) = (false, None);
+    op.walk(ir, &mut |inner: Op| match inner.opcode(ir) {
+        Opcode::Dot | Opcode::WarpGroupDot | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled => has_dot = true,
+        Opcode::For | Opcode::While => found = Some("its loop is not an innermost one"),
+        Opcode::AsyncCommit | Opcode::AsyncWait | Opcode::WarpGroupDotWait | Opcode::WaitBarrier => {
+            found = Some("whoever wrote its loop has pipelined that already")
+        }
+        _ => {}
+    });
+    found.map_or(Ok(has_dot), Err)
+}
+
+fn of_stages(ir: &Ir, op: For, has_dot: bool, num_stages: u32) -> Option<&'static str> {
+    match op.get::<u32>(ir, LOOP_STAGES) {
+        Some(..2) => Some("its loop asks for one stage; give the loop a `num_stages` of 2 or more"),
+        None if !has_dot && op.attr(ir, LOOP_STAGES).is_none() => {
+            Some("its loop has no dot; give the loop a `num_stages` of its own, as with tl.range")
+        }
+        None if num_stages < 2 => Some("there is only one stage; use --num-stages 2 or more"),
+        _ => None,
+    }
+}
+
+/// What would still hold `op` back if its loop had stages.
+fn of_load(ir: &Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Option<&'static str> {
+    let writes = Writes::of(ir, *for_op);
+    early_producer(ir, for_op, &writes, op).err().or_else(|| match op.view::<Load>(ir)? {
+        load if load.out(ir).ty(ir).is_tensor(ir) => access::as_copy(ir, axis, load).err(),
+        load if load.is_volatile(ir) => Some("it is volatile"),
+        _ => (!writes.is_empty()).then_some("a scalar is only prefetched in a loop that writes no memory"),
+    })
+}
+
+/// What computes the operands of `load`, if both can run iterations early.
+pub fn early_producer(ir: &Ir, for_op: For, writes: &Writes, load: Op) -> Result<Producer, &'static str> {
+    let producer = Producer::of(ir, for_op, load)?;
+    match writes.holds_back(ir, for_op, load, producer.ops()) {
+        None => Ok(producer),
+        Some(conflict) => Err(conflict.reason(true)),
+    }
+}

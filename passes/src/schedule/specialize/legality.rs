@@ -1,0 +1,89 @@
+//! Whether a warp can do a kernel's loads on its own, any distance ahead of the rest.
+
+use warploom_dialect::ops::{For, InlineAsm};
+use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
+
+use super::order::Roles;
+use super::plan::{Feed, Obstacle, Tile};
+use crate::analysis::buffers::Footprint;
+use crate::schedule::memory_order::run_ahead::{Conflict, Writes, is_ordering_update};
+
+pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
+    let (ops, first) = (kernel.descendants(ir), feeds[0].tiles[0].load);
+    // Without a loop to spin in, an update that all loads are done before waits for no one, and holds nothing back.
+    let can_spin = ops.iter().any(|op| op.opcode(ir) == Opcode::While);
+    let is_last = |op: Op| !can_spin && feeds.iter().all(|feed| follows(ir, kernel, op, *feed.for_op));
+    let writes = Writes::of_ops(ir, ops.iter().copied(), is_last);
+    if ops.iter().any(|&op| if is_ordering_update(ir, op) { !is_last(op) } else { fixes_an_order(ir, op) }) {
+        return Err(vec![(first, "the kernel synchronises, prints or asserts, and no load may overtake that")]);
+    }
+    if let Some(asm) = kernel.find_all::<InlineAsm>(ir).into_iter().find(|asm| sees_the_launch(asm.text(ir).as_str(ir)))
+    {
+        return Err(vec![(
+            *asm,
+            "the assembly asks for the size or the number of its thread block, which would change",
+        )]);
+    }
+    if ir.num_ctas() > 1 && (ops.iter().any(|&op| spans_blocks(ir, op)) || has_unorderable_write(ir, &ops, feeds)) {
+        let why = "the thread blocks of the cluster wait for each other, which a producer cannot join in";
+        return Err(vec![(first, why)]);
+    }
+    let tiles = feeds.iter().flat_map(|feed| feed.tiles.iter().map(|tile| (feed.for_op, tile)));
+    let obstacles: Vec<_> =
+        tiles.filter_map(|(for_op, tile)| Some((tile.load, holds_back(ir, &writes, for_op, tile)?))).collect();
+    if obstacles.is_empty() { Ok(()) } else { Err(obstacles) }
+}
+
+/// What keeps the load of `tile` from running ahead, in a kernel that has these `writes`.
+fn holds_back(ir: &Ir, writes: &Writes, for_op: For, tile: &Tile) -> Option<&'static str> {
+    let sources = tile.sources(ir);
+    if !sources.iter().all(|&value| is_repeatable(ir, value)) {
+        return Some("its address or its loop depends on a tensor or an atomic");
+    }
+    let reads = || sources.iter().filter_map(|value| value.op(ir));
+    // Outside its loop, the roles can meet wherever a store through another parameter needs that.
+    let mut conflicts = reads().chain([tile.load]).filter_map(|op| writes.conflict(ir, op));
+    if let Some(conflict) = conflicts.find(|&conflict| conflict != Conflict::OtherParameter) {
+        return Some(conflict.reason(false));
+    }
+    let in_loop = reads().filter(|op| op.ancestor_in(ir, for_op.body(ir)).is_some());
+    Some(Writes::of(ir, *for_op).holds_back(ir, for_op, tile.load, in_loop)?.reason(true))
+}
+
+/// The thread blocks of a cluster order their writes by barriers of both roles, which cannot be everywhere.
+fn has_unorderable_write(ir: &Ir, ops: &[Op], feeds: &[Feed]) -> bool {
+    let roles = Roles::new(ir, feeds);
+    ops.iter().any(|&op| op.has(ir, Traits::WRITES_GLOBAL) && roles.cannot_meet_at(ir, op))
+}
+
+fn sees_the_launch(assembly: &str) -> bool {
+    ["%ntid", "%ctaid", "%clusterid"].iter().any(|register| assembly.contains(register))
+}
+
+fn fixes_an_order(ir: &Ir, op: Op) -> bool {
+    let is_harmless = matches!(op.opcode(ir), Opcode::AtomicRmw | Opcode::Assume);
+    op.own_effects(ir).contains(Traits::OBSERVABLE) && !is_harmless
+}
+
+/// Whether `op` is in a later op of the kernel's own block than `other` is.
+fn follows(ir: &Ir, kernel: Op, op: Op, other: Op) -> bool {
+    let outermost = |op: Op| op.ancestor_in(ir, kernel.regions(ir)[0].entry(ir));
+    outermost(other).zip(outermost(op)).is_some_and(|(earlier, later)| earlier.is_before(ir, later))
+}
+
+/// Whether `op` may pass data between thread blocks.
+fn spans_blocks(ir: &Ir, op: Op) -> bool {
+    let cut = |value: Value| value.ty(ir).layout(ir).map(|layout| layout.block);
+    match op.opcode(ir) {
+        Opcode::LocalAlloc | Opcode::MakeDescriptor | Opcode::Lookup => false,
+        Opcode::ConvertLayout if cut(op.operand(ir, 0)) == cut(op.result(ir)) => false,
+        _ => Footprint::of(ir, op).is_some(),
+    }
+}
+
+/// Whether one warp can compute `value` again.
+pub fn is_repeatable(ir: &Ir, value: Value) -> bool {
+    let is_plain =
+        |op: Op| op.opcode(ir) == Opcode::Load || op.own_effects(ir).is_empty() && op.opcode(ir) != Opcode::InlineAsm;
+    !value.ty(ir).is_tensor(ir) && value.op(ir).is_none_or(is_plain)
+}

@@ -1,0 +1,144 @@
+//! Keeps the producer's loads in program order with the consumers' stores, and in a cluster all accesses of its blocks.
+//!
+//! Where the two roles must not pass each other, they meet at a `wl.role_barrier`. That empties the rings, so it is under
+//! a range check wherever one can be built. It is never inside a loop that the producer feeds, where it would deadlock.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use warploom_dialect::ops::{FenceAsyncGlobal, Flag, For, If, IntPredicate, RoleBarrier, TmaStoreWait};
+use warploom_dialect::{Block, Builder, Ir, Op, Traits, Value};
+
+use super::legality::is_repeatable;
+use super::plan::Feed;
+use crate::analysis::divergence::is_control;
+use crate::driver::dce;
+use crate::driver::regions::arm;
+use crate::schedule::memory_order::run_ahead::excepted_within;
+use crate::schedule::memory_order::{Access, Level, Pending, State, Steps, place};
+
+pub struct Roles {
+    fed_loops: Vec<For>,
+    /// The scalars that the producer computes.
+    scalars: FxHashSet<Value>,
+    /// The producer's loads, each with the loop within which it may run ahead of stores, if there is one.
+    loads: FxHashMap<Op, Option<Op>>,
+    spans_cluster: bool,
+}
+
+impl Roles {
+    pub fn new(ir: &Ir, feeds: &[Feed]) -> Self {
+        let (mut scalars, mut loads) = (FxHashSet::default(), FxHashMap::default());
+        for (feed, tile) in feeds.iter().flat_map(|feed| feed.tiles.iter().map(move |tile| (feed, tile))) {
+            let sources = tile.sources(ir);
+            for read in sources.iter().filter_map(|value| value.op(ir)).filter(|op| op.has(ir, Traits::READS_GLOBAL)) {
+                loads.insert(read, None);
+            }
+            loads.insert(tile.load, excepted_within(ir, feed.for_op, tile.load));
+            scalars.extend(sources);
+        }
+        Self {
+            fed_loops: feeds.iter().map(|feed| feed.for_op).collect(),
+            scalars,
+            loads,
+            spans_cluster: ir.num_ctas() > 1,
+        }
+    }
+
+    /// Whether the roles cannot meet right before `op`.
+    pub fn cannot_meet_at(&self, ir: &Ir, op: Op) -> bool {
+        self.fed_loop_around(ir, op).is_some()
+            || op.ancestors(ir).any(|outer| is_control(ir, outer) && !self.can_enter(ir, outer))
+    }
+
+    /// Places the barriers in `body`, the kernel's block, which is not yet split into roles.
+    pub fn order(&self, ir: &mut Ir, body: Block) {
+        if !self.spans_cluster && self.may_overwrite_a_scalar(ir, body) {
+            self.fed_loops.iter().for_each(|&for_op| meet_if_empty(ir, for_op));
+        }
+        place(ir, body, self);
+    }
+
+    /// Whether a store may change what the producer loads outside the loops that it feeds.
+    fn may_overwrite_a_scalar(&self, ir: &Ir, body: Block) -> bool {
+        let ops = body.parent(ir).map_or_else(Vec::new, |kernel| kernel.descendants(ir));
+        let accesses: Vec<Access> = ops.into_iter().filter_map(|op| Access::of(ir, op)).collect();
+        let mut scalars = accesses
+            .iter()
+            .filter(|read| self.loads.contains_key(&read.op) && self.fed_loop_around(ir, read.op).is_none());
+        scalars.any(|read| accesses.iter().any(|write| read.conflicts_with(ir, write)))
+    }
+
+    fn fed_loop_around(&self, ir: &Ir, op: Op) -> Option<Op> {
+        op.ancestors(ir).skip(1).find(|outer| self.fed_loops.iter().any(|for_op| **for_op == *outer))
+    }
+
+    fn can_compute_all(&self, ir: &Ir, sources: &[Value]) -> bool {
+        let needs_no_load = |value: Value| value.op(ir).is_none_or(|op| op.own_effects(ir).is_empty());
+        sources.iter().all(|&value| self.scalars.contains(&value) || is_repeatable(ir, value) && needs_no_load(value))
+    }
+}
+
+/// Once the consumers have waited for a tile, the producer has done all loads before it. A loop with no trips has no tile.
+fn meet_if_empty(ir: &mut Ir, for_op: For) {
+    if for_op.trip_count(ir).is_none_or(|trips| trips == 0) {
+        let b = &mut Builder::before(ir, *for_op);
+        let is_empty = b.compare(IntPredicate::Sge, for_op.lower(b.ir), for_op.upper(b.ir));
+        let branch = If::build(b, &[], is_empty);
+        RoleBarrier::build(&mut arm(ir, branch, 0));
+    }
+}
+
+impl Level for Roles {
+    fn leaves(&self, ir: &Ir, access: &Access) -> Steps {
+        let is_producers = self.loads.contains_key(&access.op);
+        let is_awaited = is_producers && self.fed_loop_around(ir, access.op).is_some();
+        match access.writes {
+            true => Steps::WAIT | Steps::BARRIER,
+            false if self.spans_cluster || is_producers && !is_awaited => Steps::BARRIER,
+            false => Steps::empty(),
+        }
+    }
+
+    fn needs(&self, ir: &Ir, earlier: &Access, _: Pending, missing: Steps, later: &Access) -> Steps {
+        let involves_producer = [earlier, later].iter().any(|access| self.loads.contains_key(&access.op));
+        // Within the loop that it feeds, the plan has only loads that may run ahead.
+        let ahead_within =
+            self.loads.get(&later.op).and_then(|excepted| excepted.or(self.fed_loop_around(ir, later.op)));
+        let may_overtake = ahead_within.is_some_and(|for_op| earlier.op.ancestors(ir).any(|outer| outer == for_op));
+        if (involves_producer || self.spans_cluster) && !may_overtake {
+            missing | Steps::BARRIER
+        } else {
+            Steps::empty()
+        }
+    }
+
+    fn pass(&self, ir: &Ir, op: Op, state: &mut State) {
+        if op.view::<TmaStoreWait>(ir).is_some() {
+            state.pass(Steps::WAIT);
+        } else if op.view::<RoleBarrier>(ir).is_some() {
+            state.pass(Steps::BARRIER);
+        } else if !self.spans_cluster && self.fed_loops.iter().any(|for_op| **for_op == op) {
+            state.update(|pending, missing| if pending.writes { missing } else { Steps::empty() });
+        }
+    }
+
+    /// It is not yet known which stores TMA will do, so any is waited for, and any is fenced for the producer's TMA loads.
+    fn synchronise(&self, b: &mut Builder<'_>, steps: Steps) {
+        if steps.contains(Steps::WAIT) {
+            TmaStoreWait::build(b, 0).set_written(b.ir, Flag(true));
+            FenceAsyncGlobal::build(b);
+        }
+        RoleBarrier::build(b);
+    }
+
+    fn is_costly(&self, steps: Steps, _: &Access, _: bool) -> bool {
+        !steps.is_empty()
+    }
+
+    fn can_enter(&self, ir: &Ir, op: Op) -> bool {
+        self.can_compute_all(ir, &dce::sources(ir, [op].into_iter(), [].into_iter()))
+    }
+
+    fn can_compute(&self, ir: &Ir, value: Value) -> bool {
+        self.can_compute_all(ir, &dce::sources(ir, [].into_iter(), [value].into_iter()))
+    }
+}

@@ -1,0 +1,146 @@
+//! Lets the dots of one iteration run on while the next one prepares its operands.
+//!
+//! ```text
+//! for i:
+//!     fill slot i % 2 of each operand that is made in the loop
+//!     start dots(i), which arrive on barrier i % 2
+//!     wait on barrier (i - 1) % 2
+//!     refill the slots of the pipeliner's rings that dots(i - 1) read
+//! wait on the last barrier
+//! ```
+//!
+//! A new mbarrier counts the phase before its first as complete, so the first iteration and an empty loop need no
+//! special case.
+
+use warploom_dialect::ops::{For, LocalAlloc, LocalStore, TmemAlloc, TmemStore, WaitBarrier};
+use warploom_dialect::{
+    Builder, Diagnostic, Dims, Ir, MemDescType, MemorySpace, Op, Opcode, Position, Traits, Type, Value,
+};
+
+use super::{Mma, allocate, is_in_tensor_memory};
+use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
+use crate::place::allocate_shared::{live_intervals, pack};
+use crate::schedule::pipeline_loops::{STAGES, stages_of};
+use crate::schedule::rings;
+use crate::schedule::tma::Mbarriers;
+
+/// Shared memory that is kept for barriers, and for aligning what follows them.
+const SPARE_BYTES: u64 = 2048;
+
+/// Whether some dot of this loop can run into the next iteration, if the loop's copies start behind it.
+pub fn may_overlap(ir: &Ir, for_op: For) -> bool {
+    !candidates(ir, for_op).is_empty()
+}
+
+pub fn run(ir: &mut Ir, for_op: For, num_stages: u32) -> Result<(), Diagnostic> {
+    let dots = candidates(ir, for_op);
+    let Some(&last) = dots.last().filter(|_| stages_of(ir, for_op, num_stages) >= 2) else { return Ok(()) };
+    let mut owners: Vec<Op> = dots.iter().flat_map(|dot| dot.inputs(ir)).filter_map(|it| owner_of(ir, it)).collect();
+    owners.sort_unstable();
+    owners.dedup();
+    let (refilled, outside): (Vec<Op>, Vec<Op>) = owners.into_iter().partition(|op| op.parent(ir) == Some(*for_op));
+    if !outside.iter().all(|&owner| is_written_only_after(ir, for_op, owner, *last)) || !has_room(ir, &refilled)? {
+        return Ok(());
+    }
+
+    let b = &mut Builder::before(ir, *for_op);
+    let (barriers, [zero, one]) = (Mbarriers::start(b, 2, 1), [0, 1].map(|number| b.int(Type::I32, number)));
+    let (count, total) = for_op.carry(ir, zero);
+
+    let top = &mut Builder::new(ir, Position::Start(for_op.body(ir)), for_op.location(ir));
+    let (slot, next) = (top.binary(Opcode::AndI, count, one), top.binary(Opcode::AddI, count, one));
+    let barrier = barriers.slot(top, slot);
+    for_op.set_yielded(ir, count, next);
+    let doubled: Vec<Value> = refilled.into_iter().map(|alloc| double(ir, for_op, alloc, slot)).collect();
+    dots.iter().for_each(|dot| dot.make_async(ir));
+    last.signal(ir, barrier);
+
+    let wait_for_previous = |b: &mut Builder<'_>, count: Value, read: &[Value]| {
+        let previous = b.binary(Opcode::SubI, count, one);
+        let (slot, round) = (b.binary(Opcode::AndI, previous, one), b.binary(Opcode::ShrUI, previous, one));
+        let (barrier, phase) = (barriers.slot(b, slot), b.binary(Opcode::AndI, round, one));
+        WaitBarrier::build(b, barrier, phase, None, read);
+    };
+    wait_for_previous(&mut Builder::after(ir, *last), count, &[]);
+    let buffers = outside.iter().map(|owner| owner.results(ir)[0]).chain(doubled);
+    let read: Vec<Value> = buffers.filter(|&buffer| !is_in_tensor_memory(ir, buffer)).collect();
+    let b = &mut Builder::after(ir, *for_op);
+    wait_for_previous(b, total, &read);
+    barriers.end(b);
+    Ok(())
+}
+
+/// The dots of the body whose accumulators nothing else in the loop uses, and whose operands are known buffers.
+fn candidates(ir: &Ir, for_op: For) -> Vec<Mma> {
+    let is_known = |input: Value| {
+        owner_of(ir, input).is_some_and(|owner| {
+            let ty = owner.results(ir)[0].ty(ir).as_memdesc(ir);
+            let is_constant = ty.is_some_and(|ty| !ty.mutable) && owner.results(ir).len() == 1;
+            let has_spare_slot = owner.get(ir, STAGES).zip(ty).is_some_and(|(n, ty): (u32, _)| ty.slots(ir).0 >= n);
+            is_constant && !owner.operands(ir).is_empty() || has_spare_slot
+        })
+    };
+    let qualifies = |dot: &Mma| {
+        dot.parent(ir) == Some(*for_op) && !dot.is_async(ir) && dot.always_runs(ir) && dot.inputs(ir).all(is_known)
+    };
+    // The hardware keeps dots into one accumulator in order only if they are of one kind.
+    let kind = |dot: Mma| {
+        let scales = dot.scales(ir).map(|[scales, _]| (scales.ty(ir), dot.a(ir).shape(ir)));
+        (dot.a(ir).element(ir), dot.formats(ir), scales)
+    };
+    let stays = |own: Mma| {
+        let acc = own.acc(ir);
+        let mut users = acc.users(ir).filter(|user| user.ancestor_in(ir, for_op.body(ir)).is_some());
+        acc.producer::<TmemAlloc>(ir).is_some()
+            && !for_op.defines_inside(ir, acc)
+            && acc.users(ir).all(|user| !user.has(ir, Traits::VIEW))
+            && users.all(|user| Mma::of(ir, user).is_some_and(|dot| qualifies(&dot) && kind(dot) == kind(own)))
+    };
+    for_op.body(ir).ops(ir).filter_map(|op| Mma::of(ir, op)).filter(|dot| qualifies(dot) && stays(*dot)).collect()
+}
+
+fn is_written_only_after(ir: &Ir, for_op: For, owner: Op, last: Op) -> bool {
+    let earlier = for_op.body(ir).ops(ir).take_while(|&op| op != last);
+    let writes = |op: Op| {
+        let is_writer = op.has(ir, Traits::WRITES_LOCAL) && Mma::of(ir, op).is_none();
+        is_writer && memdesc_operands(ir, op).any(|buffer| owner_of(ir, buffer) == Some(owner))
+    };
+    !earlier.flat_map(|op| op.descendants(ir).into_iter().chain([op])).any(writes)
+}
+
+/// Whether both memories have room for two more of each of `buffers` at any time.
+fn has_room(ir: &Ir, buffers: &[Op]) -> Result<bool, Diagnostic> {
+    let twice = |footprint: fn(&Ir, Op) -> Option<Footprint>| -> u64 {
+        buffers.iter().filter_map(|&op| footprint(ir, op)).map(|footprint| 2 * footprint.bytes()).sum()
+    };
+    let (bytes, columns) = (twice(Footprint::of), twice(allocate::footprint));
+    let limit = u64::from(ir.target()?.shared_memory) - SPARE_BYTES;
+    let fits_shared = bytes == 0 || pack(&live_intervals(ir, MemorySpace::Shared, Footprint::of)?).1 + bytes <= limit;
+    Ok(fits_shared && (columns == 0 || allocate::has_room(ir, columns)))
+}
+
+/// Replaces a buffer that each iteration makes by one of the two slots of a ring, and returns the ring.
+fn double(ir: &mut Ir, for_op: For, alloc: Op, slot: Value) -> Value {
+    let (src, buffer) = (alloc.operand(ir, 0), alloc.result(ir));
+    let tile = buffer.ty(ir).as_memdesc(ir).expect("an allocation makes a buffer").clone();
+    let shape: Dims = std::iter::once(2).chain(tile.shape.iter().copied()).collect();
+    let ty = ir.memdesc_type(MemDescType { alloc_shape: shape.clone(), shape, mutable: true, ..tile });
+
+    let b = &mut Builder::new(ir, Position::Before(*for_op), alloc.location(ir));
+    let in_tensor_memory = is_in_tensor_memory(b.ir, buffer);
+    let ring = match in_tensor_memory {
+        true => TmemAlloc::build(b, ty, None, None).out(b.ir),
+        false => LocalAlloc::build(b, ty, None).out(b.ir),
+    };
+    b.position = Position::Before(alloc);
+    let current = rings::slot(b, ring, slot);
+    if in_tensor_memory {
+        let always = b.constant(Type::I1, 1);
+        TmemStore::build(b, None, current, None, src, always);
+    } else {
+        LocalStore::build(b, src, current);
+    }
+    ir.replace_op(alloc, &[current]);
+    rings::make_views_mutable(ir, current);
+    ring
+}

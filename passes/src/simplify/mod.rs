@@ -1,0 +1,8 @@
+//! Passes that make a kernel cheaper before it has layouts.
+
+pub mod canonicalize;
+pub mod cse;
+pub mod fuse_bf16;
+pub mod licm;
+pub mod scalarize_pointers;
+pub mod swap_operands;
