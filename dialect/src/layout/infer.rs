@@ -73,6 +73,19 @@ fn renamed(dims: &[u32], order: &[u32]) -> Dims {
 }
 
 impl Blocked {
+    /// One more dimension, the fastest, whose two elements lie in one thread.
+    pub fn joined(mut self) -> Self {
+        let Self { size_per_thread, threads_per_warp, warps_per_cta, order, cta } = &mut self;
+        for order in [order, &mut cta.order] {
+            order.insert(0, size_per_thread.len() as u32);
+        }
+        for counts in [threads_per_warp, warps_per_cta, &mut cta.ctas_per_cga, &mut cta.split] {
+            counts.push(1);
+        }
+        size_per_thread.push(2);
+        self
+    }
+
     fn transposed(&self, order: &[u32]) -> Self {
         let permute = |sizes: &Dims| permuted(sizes, order);
         Self {

@@ -42,8 +42,8 @@ use warploom_dialect::ops::{self, Func, GridAxis};
 use warploom_dialect::{Block, Diagnostic, Ir, Op, OpView, Opcode, Target, Traits, Type, TypeKind, Value};
 use warploom_passes::analysis::axis::AxisAnalysis;
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
+use warploom_passes::analysis::descriptors::is_on_host;
 use warploom_passes::schedule::tensor_memory::is_in_tensor_memory;
-use warploom_passes::schedule::tma::host::is_on_host;
 
 use crate::launch::TensorMap;
 use crate::ptx::{Class, Expr, Function, Inst, Reg, Regs, Special};

@@ -5,7 +5,7 @@
 use warploom_dialect::ops::{MakeDescriptor, Padding};
 use warploom_dialect::{Op, Type, Value};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
-use warploom_passes::schedule::tma::block_of;
+use warploom_passes::analysis::descriptors::block_of;
 use warploom_passes::schedule::tma::boxes::BoxFormat;
 use warploom_passes::schedule::tma::host::{self, Known};
 

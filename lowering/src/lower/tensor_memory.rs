@@ -5,7 +5,8 @@
 use warploom_dialect::layout::{CellLayout, WARP_SIZE};
 use warploom_dialect::ops::{MemDescIndex, TmemAlloc, TmemLoad, TmemStore};
 use warploom_dialect::{MemDescType, Op, Value};
-use warploom_passes::schedule::tensor_memory::{self, allocate};
+use warploom_passes::place::allocate_tensor_memory;
+use warploom_passes::schedule::tensor_memory;
 
 use super::{Lowerer, Result};
 use crate::ptx::{Address, CtaGroup, Expr, Inst, Reg, Regs, Space, Tcgen05, TensorMove};
@@ -35,7 +36,7 @@ impl Lowerer<'_> {
     /// The address comes through the first word of shared memory, which nothing else uses yet.
     pub(super) fn acquire_tensor_memory(&mut self) -> Result {
         let ir = self.ir;
-        let Some(count @ 1..) = ir.root().get::<u32>(ir, allocate::TOTAL) else { return Ok(()) };
+        let Some(count @ 1..) = ir.root().get::<u32>(ir, allocate_tensor_memory::TOTAL) else { return Ok(()) };
         let group = if tensor_memory::is_paired(ir)? { CtaGroup::Pair } else { CtaGroup::One };
         let (address, is_first) = (Address { base: self.f.intern(Expr::SharedBase), offset: 0 }, self.is_first_warp());
         if group == CtaGroup::Pair {
@@ -68,7 +69,7 @@ impl Lowerer<'_> {
 
     pub(super) fn tmem_alloc(&mut self, op: TmemAlloc) -> Result {
         let ir = self.ir;
-        let (columns, first) = (self.columns(*op)?, allocate::first_column(ir, *op)?);
+        let (columns, first) = (self.columns(*op)?, allocate_tensor_memory::first_column(ir, *op)?);
         let (base, always) = (self.f.add_const(columns.base, first.into()), self.f.boolean(true));
         self.define(op.out(ir), [base]);
         self.define_token(op.token(ir));

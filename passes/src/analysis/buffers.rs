@@ -2,11 +2,10 @@
 
 use warploom_dialect::layout::{Conversion, EncodingKind, Exchange, Layout, Level};
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Lookup, Reduce, Scan};
-use warploom_dialect::{Ir, MemorySpace, Op, OpView, Opcode, Traits, Value, ValueDef};
+use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Value, ValueDef};
 
+use super::descriptors::is_on_host;
 use super::divergence::BROADCAST;
-use crate::place::allocate_shared::{live_intervals, pack};
-use crate::schedule::tma::host::is_on_host;
 
 /// One word from each bank. Swizzles assume that a buffer starts in bank 0.
 const BANK_ALIGNMENT: u32 = 128;
@@ -115,13 +114,6 @@ fn broadcast_scratch(ir: &Ir, result: Value) -> Option<u32> {
     is_needed.then(|| Exchange::scratch_bytes(&layout, &layout, ty.element_bytes(ir)))
 }
 
-/// The shared memory that the module needs as it stands, if the ops that `is_left_out` picks had none.
-pub fn bytes_at_peak(ir: &Ir, is_left_out: impl Fn(Op) -> bool) -> u64 {
-    let mut intervals = live_intervals(ir, MemorySpace::Shared, Footprint::of).unwrap_or_default();
-    intervals.retain(|interval| !is_left_out(interval.op));
-    pack(&intervals).1
-}
-
 /// The allocation that `memdesc` is a view of. `None` if it came through control flow, or is not in shared memory.
 pub fn allocation_of(ir: &Ir, memdesc: Value) -> Option<LocalAlloc> {
     owner_of(ir, memdesc)?.view(ir)
@@ -148,4 +140,18 @@ pub fn reads_with_tensor_cores(ir: &Ir, op: Op) -> bool {
 /// The operands of `op` that are buffers.
 pub fn memdesc_operands(ir: &Ir, op: Op) -> impl Iterator<Item = Value> {
     op.operands(ir).iter().copied().filter(|operand| operand.ty(ir).as_memdesc(ir).is_some())
+}
+
+/// The buffers that are filled with `loaded` and then only read: those that a slot can stand in for.
+pub fn buffers_of(ir: &Ir, loaded: Value) -> impl Iterator<Item = LocalAlloc> {
+    let only_read = |alloc: &LocalAlloc| {
+        let readers = [Opcode::MemDescTrans, Opcode::LocalLoad];
+        let is_mutable = alloc.out(ir).ty(ir).as_memdesc(ir).is_none_or(|ty| ty.mutable);
+        !is_mutable
+            && alloc
+                .out(ir)
+                .users(ir)
+                .all(|user| readers.contains(&user.opcode(ir)) || reads_with_tensor_cores(ir, user))
+    };
+    loaded.users(ir).filter_map(|user| user.view::<LocalAlloc>(ir)).filter(only_read)
 }

@@ -8,7 +8,7 @@ use warploom_dialect::ops::{CacheModifier, InlineAsm, Load};
 use warploom_dialect::{Ir, Op, Opcode, Value};
 
 use super::buffers::{Footprint, memdesc_operands};
-use crate::driver::dce;
+use crate::analysis::slice;
 
 /// On a load: of the threads that hold an element, one loads it and hands it to the others.
 pub const BROADCAST: &str = "warploom.broadcast";
@@ -37,7 +37,7 @@ impl Divergence {
         if !found.varying.is_empty() {
             // A kernel that itself has a barrier on some path counts on all warps taking that path together.
             let may_diverge = |&op: &Op| is_control(ir, op) && !needs_all_warps(ir, op);
-            let varies = |&op: &Op| found.any_varies(ir, &dce::sources(ir, [op].into_iter(), [].into_iter()));
+            let varies = |&op: &Op| found.any_varies(ir, &slice::sources(ir, [op].into_iter(), [].into_iter()));
             found.divergent = ops.into_iter().filter(may_diverge).filter(varies).collect();
         }
         found
@@ -49,7 +49,7 @@ impl Divergence {
 
     /// Whether a scalar is surely the same in all threads.
     pub fn is_uniform(&self, ir: &Ir, value: Value) -> bool {
-        self.varying.is_empty() || !self.any_varies(ir, &dce::sources(ir, [].into_iter(), [value].into_iter()))
+        self.varying.is_empty() || !self.any_varies(ir, &slice::sources(ir, [].into_iter(), [value].into_iter()))
     }
 
     fn any_varies(&self, ir: &Ir, values: &[Value]) -> bool {

@@ -3,9 +3,17 @@
 pub mod access;
 pub mod axis;
 pub mod buffers;
+pub mod descriptors;
 pub mod divergence;
 pub(crate) mod integer;
 pub mod invariants;
+pub mod live_ranges;
 pub mod origin;
 pub mod roots;
+pub(crate) mod scaled_operands;
+pub(crate) mod short_sums;
+pub(crate) mod slice;
+pub mod stages;
+pub(crate) mod tensor_columns;
+pub(crate) mod values;
 pub mod views;

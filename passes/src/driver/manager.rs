@@ -1,7 +1,8 @@
 //! Running passes one after another, with checks and observers around each.
 
-use warploom_dialect::{Diagnostic, Ir, Op, Type, Value, verify};
+use warploom_dialect::{Diagnostic, Ir, Type, verify};
 
+use crate::analysis::values::find_value;
 use crate::driver::registry::{Needs, Pass};
 
 /// Sees the module around each pass, to print it or to time the pass.
@@ -67,20 +68,4 @@ fn require_ttgir(ir: &Ir, pass: &str) -> Result<(), Diagnostic> {
 
 fn lacks_layout(ir: &Ir, ty: Type) -> bool {
     ty.as_tensor(ir).is_some_and(|tensor| tensor.encoding.is_none())
-}
-
-/// The results of `op`, and the arguments of its blocks.
-pub(crate) fn defined_values(ir: &Ir, op: Op) -> impl Iterator<Item = Value> {
-    op.results(ir).iter().chain(op.blocks(ir).flat_map(|block| block.args(ir))).copied()
-}
-
-/// The first op that defines a value whose type is `wanted`.
-pub(crate) fn find_value(ir: &Ir, wanted: impl Fn(&Ir, Type) -> bool) -> Option<Op> {
-    let mut found = None;
-    ir.root().walk(ir, &mut |op| {
-        if found.is_none() && defined_values(ir, op).any(|value| wanted(ir, value.ty(ir))) {
-            found = Some(op);
-        }
-    });
-    found
 }

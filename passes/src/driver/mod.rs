@@ -2,7 +2,6 @@
 
 pub(crate) mod arithmetic;
 pub mod dce;
-pub(crate) mod fewer_stages;
 pub mod manager;
 pub mod pipeline;
 pub(crate) mod regions;

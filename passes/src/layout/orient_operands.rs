@@ -9,8 +9,7 @@ use warploom_dialect::layout::{Encoding, EncodingKind, Layout, NvmmaShared, Tran
 use warploom_dialect::ops::{LocalAlloc, MemDescTrans, Trans};
 use warploom_dialect::{Builder, Diagnostic, Dims, Ir, MemDescType, Type, Value};
 
-use crate::analysis::buffers::reads_with_tensor_cores;
-use crate::schedule::rings;
+use crate::analysis::buffers::{buffers_of, reads_with_tensor_cores};
 
 pub fn run(ir: &mut Ir, diagnostics: &mut Vec<Diagnostic>) {
     for alloc in ir.root().find_all::<LocalAlloc>(ir) {
@@ -47,7 +46,7 @@ fn share_buffers(ir: &mut Ir) {
     let mut firsts = FxHashMap::default();
     for alloc in ir.root().find_all::<LocalAlloc>(ir) {
         let (Some(src), out) = (alloc.src(ir), alloc.out(ir)) else { continue };
-        if rings::buffers_of(ir, src).any(|buffer| buffer == alloc) {
+        if buffers_of(ir, src).any(|buffer| buffer == alloc) {
             let first = *firsts.entry((alloc.block(ir), src, out.ty(ir))).or_insert(out);
             if first != out {
                 ir.replace_op(*alloc, &[first]);

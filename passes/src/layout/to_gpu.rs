@@ -10,7 +10,7 @@ use warploom_dialect::{
     AttrKind, Builder, Diagnostic, Dims, Ir, Op, OpView, Opcode, Severity, Type, TypeKind, Value, Values,
 };
 
-use crate::driver::manager::{defined_values, find_value};
+use crate::analysis::values::{defined_values, find_value};
 
 /// A thread block has at most 1,024 threads.
 const MAX_WARPS: u32 = 32;
@@ -157,11 +157,11 @@ impl Converter<'_> {
                 return convert_operand(self.ir, op, 0, slice);
             }
             Opcode::Split => {
-                let pairs = self.intern(joined(self.plain(out.shape(ir))));
+                let pairs = self.intern(self.plain(out.shape(ir)).joined());
                 return convert_operand(self.ir, op, 0, pairs);
             }
             Opcode::Reduce => EncodingKind::Slice { dim: Reduce::wrap(op).axis(ir), parent: src_encoding },
-            Opcode::Join => EncodingKind::Blocked(joined(self.plain(src.shape(ir)))),
+            Opcode::Join => EncodingKind::Blocked(self.plain(src.shape(ir)).joined()),
             Opcode::Trans => EncodingKind::Blocked(transposed(&self.plain(src.shape(ir)), &Trans::wrap(op).order(ir))),
             Opcode::Cat => EncodingKind::Blocked(self.concatenated(op)),
             Opcode::Reshape if !Reshape::wrap(op).allow_reorder(ir).0 => {
@@ -225,19 +225,6 @@ impl Converter<'_> {
 
 fn layout(ir: &Ir, tensor: Value) -> Layout {
     tensor.ty(ir).layout(ir).expect("every tensor has been given a layout")
-}
-
-/// One more dimension, the fastest, whose two elements lie in one thread.
-pub(crate) fn joined(mut blocked: Blocked) -> Blocked {
-    let Blocked { size_per_thread, threads_per_warp, warps_per_cta, order, cta } = &mut blocked;
-    for order in [order, &mut cta.order] {
-        order.insert(0, size_per_thread.len() as u32);
-    }
-    for counts in [threads_per_warp, warps_per_cta, &mut cta.ctas_per_cga, &mut cta.split] {
-        counts.push(1);
-    }
-    size_per_thread.push(2);
-    blocked
 }
 
 /// The layout in which a transposition moves nothing.

@@ -7,7 +7,7 @@ use warploom_dialect::ops::{Call, Func, MakeDescriptor};
 use warploom_dialect::{Attr, AttrKind, Builder, Ir, NamedAttrs, Opcode, Position, Type, TypeKind, Value, Values};
 
 use crate::analysis::axis::DIVISIBILITY;
-use crate::schedule::tma::block_of;
+use crate::analysis::descriptors::block_of;
 
 const BASE_ALIGNMENT: u64 = 16;
 

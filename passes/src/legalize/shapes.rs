@@ -1,12 +1,11 @@
 //! `tt.cat`, and constant tensors whose elements differ, from ranges, joins and selects.
 
-use warploom_dialect::layout::{Encoding, EncodingKind};
+use warploom_dialect::layout::{Blocked, Encoding, EncodingKind};
 use warploom_dialect::ops::{Constant, IntPredicate, Trans};
 use warploom_dialect::{AttrKind, Builder, Diagnostic, Dims, Ir, Op, Opcode, Type, Value};
 
 use super::tensors::{broadcast, indices, reshape, with_constant};
 use crate::analysis::axis::copy_hints;
-use crate::layout::to_gpu;
 
 /// Each element of an irregular constant may cost a select of the whole tensor.
 const MAX_IRREGULAR_ELEMENTS: usize = 1024;
@@ -38,7 +37,7 @@ fn concatenated(b: &mut Builder<'_>, op: Op) -> Value {
     if out.encoding(b.ir).is_some() {
         let encoding = Encoding::unconstrained(b.ir, &[half], b.ir.num_warps().unwrap_or(1), b.ir.num_ctas());
         halves = halves.map(|half| b.in_encoding(half, encoding));
-        let pairs = encoding.as_blocked(b.ir).cloned().map(to_gpu::joined);
+        let pairs = encoding.as_blocked(b.ir).cloned().map(Blocked::joined);
         pairs_encoding = pairs.map(|pairs| b.ir.intern_encoding(EncodingKind::Blocked(pairs)));
     }
     let pairs_type = b.ir.tensor_type([half, 2][..].into(), element, pairs_encoding);

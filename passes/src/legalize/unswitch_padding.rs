@@ -7,7 +7,7 @@ use warploom_dialect::ops::{For, If, Load, Select, Splat, Yield};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Type, Value, ValueMap, Values};
 
 use crate::analysis::access::MIN_COPY_BYTES;
-use crate::schedule::pipeline_loops::LOOP_STAGES;
+use crate::analysis::stages::LOOP_STAGES;
 
 /// The position of the condition among the operands of `arith.select` and `scf.if`.
 const CONDITION: usize = 0;

@@ -15,9 +15,10 @@ use warploom_dialect::ops::{
 };
 use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Traits, Value};
 
+use super::allocate_tensor_memory;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands, owner_of, reads_with_tensor_cores};
 use crate::place::allocate_shared::OFFSET;
-use crate::schedule::{memory_order, tensor_memory};
+use crate::schedule::memory_order;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     for function in ir.functions().collect::<Vec<_>>() {
@@ -112,7 +113,7 @@ impl<'a> Placer<'a> {
                 let offset = u64::from(op.get::<u32>(ir, OFFSET).ok_or_else(missing)?);
                 ranges.insert(op, ((offset, offset + footprint.bytes()), false));
             }
-            if let Some((footprint, first)) = tensor_memory::allocate::placement(ir, op)? {
+            if let Some((footprint, first)) = allocate_tensor_memory::placement(ir, op)? {
                 ranges.insert(op, ((COLUMNS + first, COLUMNS + first + footprint.bytes()), false));
             }
             if reads_with_tensor_cores(ir, op) || matches!(op.opcode(ir), Opcode::TmaLoad | Opcode::TmaStore) {

@@ -6,7 +6,7 @@
 use warploom_dialect::ops::{GridDependencyWait, InlineAsm, LaunchDependents, MakeDescriptor};
 use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, Opcode, Traits};
 
-use crate::schedule::tma::host::is_on_host;
+use crate::analysis::descriptors::is_on_host;
 
 /// On the module: the kernel may be launched before the one before it has ended.
 pub const DEPENDENT: &str = "warploom.dependent_launch";

@@ -4,8 +4,6 @@ use warploom_dialect::layout::Encoding;
 use warploom_dialect::ops::{ConvertLayout, IntPredicate, LocalAlloc, LocalLoad, MemDescIndex};
 use warploom_dialect::{Builder, Dims, Ir, MemDescType, Op, Opcode, Type, Use, Value};
 
-use crate::analysis::buffers::reads_with_tensor_cores;
-
 pub fn allocate(b: &mut Builder<'_>, slots: u32, tile: &[u32], element: Type, encoding: Encoding) -> LocalAlloc {
     let shape: Dims = std::iter::once(slots).chain(tile.iter().copied()).collect();
     let ty = b.ir.memdesc_type(MemDescType { mutable: true, ..MemDescType::shared(shape, element, encoding) });
@@ -32,20 +30,6 @@ pub fn next_index(b: &mut Builder<'_>, index: Value, slots: u32) -> (Value, Valu
     let next = b.binary(Opcode::AddI, index, one);
     let wraps = b.compare(IntPredicate::Eq, next, count);
     (b.select(wraps, zero, next), wraps)
-}
-
-/// The buffers that are filled with `loaded` and then only read: those that a slot can stand in for.
-pub fn buffers_of(ir: &Ir, loaded: Value) -> impl Iterator<Item = LocalAlloc> {
-    let only_read = |alloc: &LocalAlloc| {
-        let readers = [Opcode::MemDescTrans, Opcode::LocalLoad];
-        let is_mutable = alloc.out(ir).ty(ir).as_memdesc(ir).is_none_or(|ty| ty.mutable);
-        !is_mutable
-            && alloc
-                .out(ir)
-                .users(ir)
-                .all(|user| readers.contains(&user.opcode(ir)) || reads_with_tensor_cores(ir, user))
-    };
-    loaded.users(ir).filter_map(|user| user.view::<LocalAlloc>(ir)).filter(only_read)
 }
 
 /// Replaces `load` by reads of `slot`, one for each layout that its users want, and the buffer `direct` by the slot.

@@ -6,3 +6,4 @@ pub mod fuse_bf16;
 pub mod licm;
 pub mod scalarize_pointers;
 pub mod swap_operands;
+pub(crate) mod transposed_dots;

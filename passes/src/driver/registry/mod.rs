@@ -173,7 +173,7 @@ passes! {
     BroadcastPolls = "warploom-broadcast-polls", Ttgir, |ir, _| memory_order::polls::run(ir);
 
     /// Gives buffers their columns in tensor memory
-    AllocateTensorMemory = "warploom-allocate-tensor-memory", Ttgir, |ir, _| tensor_memory::allocate::run(ir);
+    AllocateTensorMemory = "warploom-allocate-tensor-memory", Ttgir, |ir, _| allocate_tensor_memory::run(ir);
 
     /// Gives buffers and scratch space their offsets in shared memory
     AllocateShared = "warploom-allocate-shared", Ttgir, |ir, _| allocate_shared::run(ir);

@@ -6,9 +6,10 @@ use warploom_dialect::ops::{Dot, DotScaled, ExpandDims, Fp4ToFp, IntPredicate, S
 use warploom_dialect::{Builder, Diagnostic, Dims, Ir, Opcode, Type, Value};
 
 use super::Options;
-use super::problem::{Problem, ScaledOperand, Side};
+use super::problem::Problem;
 use super::register_mma::{convert, to_operand};
-use super::transpose::{transpose, transpose_matrices};
+use crate::analysis::scaled_operands::{ScaledOperand, Side};
+use crate::simplify::transposed_dots::{transpose, transpose_matrices};
 
 /// The E8M0 code of NaN.
 const NAN_SCALE: u64 = 0xFF;

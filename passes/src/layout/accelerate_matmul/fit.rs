@@ -7,9 +7,10 @@ use warploom_dialect::ops::{Dot, DotScaled, ScaledFormat};
 use warploom_dialect::{Diagnostic, FloatKind, Ir, Target, Type};
 
 use super::obstacle::{self, Obstacle, Obstacles, among};
-use super::problem::{Element, Problem, ScaledOperand};
+use super::problem::{Element, Problem};
 use super::version::{self, Version};
 use super::{Options, two_ctas};
+use crate::analysis::scaled_operands::ScaledOperand;
 
 const F16: Element = Element::Float(FloatKind::F16);
 const BF16: Element = Element::Float(FloatKind::BF16);

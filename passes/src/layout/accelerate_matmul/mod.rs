@@ -15,10 +15,8 @@ mod provenance;
 mod register_mma;
 mod scale_staging;
 mod shared_operand;
-pub(crate) mod short_sums;
 mod tcgen05;
 mod tiling;
-pub(crate) mod transpose;
 mod two_ctas;
 mod version;
 
@@ -31,6 +29,8 @@ use self::obstacle::Obstacles;
 use self::problem::Problem;
 use self::provenance::LoadedWidths;
 use self::version::Version;
+
+use crate::simplify::transposed_dots::transposed_scaled_dot;
 
 /// Where to part from Triton. The default parts nowhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +70,7 @@ pub fn run(ir: &mut Ir, options: Options, diagnostics: &mut Vec<Diagnostic>) -> 
         ir.root().error(ir, message)
     })?;
     for dot in ir.root().find_all::<DotScaled>(ir) {
-        transpose::move_lone_scale_to_a(ir, dot);
+        move_lone_scale_to_a(ir, dot);
     }
     let (chains, widths, remarked) = (Chains::new(ir), LoadedWidths::default(), FxHashSet::default());
     let may_pair = !options.fit_tcgen05 || fit::all_pair(ir, capability, options)?;
@@ -179,5 +179,13 @@ impl Accelerator<'_> {
         if self.remarked.insert(dot) {
             self.diagnostics.extend(remarks);
         }
+    }
+}
+
+/// A scaled dot with a scale on B alone becomes its transpose, since only A can stay in registers for `wgmma`.
+fn move_lone_scale_to_a(ir: &mut Ir, dot: DotScaled) {
+    if dot.a_scale(ir).is_none() && dot.b_scale(ir).is_some() {
+        let result = transposed_scaled_dot(ir, dot);
+        ir.replace_op(*dot, &[result]);
     }
 }

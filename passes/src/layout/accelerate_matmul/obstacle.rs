@@ -5,7 +5,7 @@ use warploom_dialect::layout::TENSOR_MEMORY_COLUMNS;
 use warploom_dialect::{Diagnostic, Ir, Op};
 
 use super::problem::Problem;
-use super::short_sums::{LEAST_COLUMNS, LEAST_ROWS};
+use crate::analysis::short_sums::{LEAST_COLUMNS, LEAST_ROWS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {

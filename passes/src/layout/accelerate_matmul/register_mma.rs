@@ -4,10 +4,11 @@ use warploom_dialect::layout::{DotOperand, Encoding, EncodingKind, NvidiaMma};
 use warploom_dialect::ops::{Dot, WarpGroupDot};
 use warploom_dialect::{Builder, Diagnostic, Dims, Ir, Opcode, Value};
 
-use super::problem::{Problem, Side};
+use super::problem::Problem;
 use super::shared_operand::SharedOperand;
 use super::version::Version;
 use super::{provenance, tiling};
+use crate::analysis::scaled_operands::Side;
 
 pub fn mma_sync(ir: &mut Ir, dot: Dot, problem: &Problem, warps: Dims, k_width: u32) -> Value {
     let mma = encoding(ir, problem, Version::V2, warps, tiling::v2_instruction(problem));

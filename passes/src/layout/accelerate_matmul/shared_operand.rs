@@ -4,7 +4,7 @@ use warploom_dialect::layout::{EncodingKind, NvmmaShared};
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc};
 use warploom_dialect::{Builder, Diagnostic, Dims, Ir, MemDescType, Op, Value};
 
-use super::problem::Side;
+use crate::analysis::scaled_operands::Side;
 
 /// How an instruction wants one operand to lie.
 #[derive(Clone, Copy, Debug)]

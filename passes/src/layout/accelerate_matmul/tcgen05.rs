@@ -4,10 +4,11 @@ use warploom_dialect::layout::{Encoding, EncodingKind, TensorMemory};
 use warploom_dialect::ops::{Dot, DotScaled, Flag, TcGen5Mma, TcGen5MmaScaled, TmemAlloc, TmemLoad};
 use warploom_dialect::{Builder, Diagnostic, Ir, MemDescType, MemorySpace, Opcode, Type, Value};
 
-use super::problem::{Element, Problem, ScaledOperand, Side};
+use super::problem::{Element, Problem};
 use super::provenance::LoadedWidths;
 use super::shared_operand::SharedOperand;
 use super::{Options, provenance, scale_staging, tiling, two_ctas};
+use crate::analysis::scaled_operands::{ScaledOperand, Side};
 
 const TOKEN: Option<Type> = Some(Type::TOKEN);
 

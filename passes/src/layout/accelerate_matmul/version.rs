@@ -4,8 +4,9 @@ use warploom_dialect::ops::{DotScaled, InputPrecision, ScaledFormat};
 use warploom_dialect::{Diagnostic, FloatKind, Ir, Op};
 
 use super::obstacle::{self, Obstacle, Obstacles, among};
-use super::problem::{Element, Problem, ScaledOperand};
+use super::problem::{Element, Problem};
 use super::{Options, fit};
+use crate::analysis::scaled_operands::ScaledOperand;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {

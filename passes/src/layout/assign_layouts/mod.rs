@@ -25,8 +25,8 @@ use warploom_dialect::ops::{ConvertLayout, Load};
 use warploom_dialect::{Ir, Op, Type, Use, Value};
 
 use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::stages::{may_pipeline, may_stage};
 use crate::driver::dce;
-use crate::schedule::pipeline_loops::{may_pipeline, may_stage};
 pub use cost::CLUSTER_LATENCY;
 pub(crate) use demand::destination;
 use relation::Role;

@@ -11,7 +11,7 @@ use warploom_dialect::layout::{Blocked, CtaLayout, DotOperand, Encoding, Encodin
 use warploom_dialect::ops::ConvertLayout;
 use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Type, Value};
 
-use crate::driver::manager::find_value;
+use crate::analysis::values::find_value;
 use crate::layout::to_gpu::{convert_operand, convert_results};
 use axes::{Anchor, Axes, Cuts};
 

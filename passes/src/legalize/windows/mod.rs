@@ -11,8 +11,8 @@ use warploom_dialect::ops::{Advance, MakeDescriptor, MakeTensorPtr, Padding};
 use warploom_dialect::{Builder, Diagnostic, Ir, Op, OpView, Opcode, Type, TypeKind, Value, Values};
 
 use crate::analysis::axis::{AxisAnalysis, DIVISIBILITY};
+use crate::analysis::values::defined_values;
 use crate::driver::dce;
-use crate::driver::manager::defined_values;
 
 /// A descriptor's base and outer strides are multiples of this many bytes.
 const DESCRIPTOR_ALIGNMENT: u32 = 16;

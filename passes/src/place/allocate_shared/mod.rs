@@ -5,26 +5,16 @@
 
 pub(crate) mod overflow;
 
-use cranelift_entity::SecondaryMap;
-use warploom_dialect::ops::Specialize;
-use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op, Opcode, Target};
+use warploom_dialect::{Diagnostic, Ir, MemorySpace, Target};
 
-use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
-use crate::schedule::tensor_memory;
+use super::allocate_tensor_memory;
+use crate::analysis::buffers::Footprint;
+use crate::analysis::live_ranges::{Interval, live_intervals, pack};
 
 /// On an op: where its buffer or scratch space starts.
 pub const OFFSET: &str = "allocation.offset";
 /// On the module: the bytes of shared memory that a thread block needs.
 pub const TOTAL: &str = "ttg.shared";
-
-/// Shared memory that is in use from one op to another, both included. Ops are counted in the order of the text.
-#[derive(Clone, Copy, Debug)]
-pub struct Interval {
-    pub op: Op,
-    pub footprint: Footprint,
-    pub start: u32,
-    pub end: u32,
-}
 
 /// Where everything goes, whether or not it fits.
 pub struct Plan {
@@ -52,7 +42,7 @@ impl Plan {
         let intervals = live_intervals(ir, MemorySpace::Shared, Footprint::of)?;
         let (offsets, total) = pack(&intervals);
         // The address of tensor memory arrives in the first word.
-        let least = if ir.root().attr(ir, tensor_memory::allocate::TOTAL).is_some() { 4 } else { 0 };
+        let least = if ir.root().attr(ir, allocate_tensor_memory::TOTAL).is_some() { 4 } else { 0 };
         Ok(Self { intervals, offsets, total: total.max(least) })
     }
 
@@ -66,81 +56,5 @@ impl Plan {
             ir.set_attr(interval.op, OFFSET, offset as u32);
         }
         ir.set_attr(ir.root(), TOTAL, self.total as u32);
-    }
-}
-
-/// In the order of the text. A buffer that is used inside a loop and made outside it lives to the loop's end.
-pub(crate) fn live_intervals(
-    ir: &Ir,
-    space: MemorySpace,
-    footprint_of: fn(&Ir, Op) -> Option<Footprint>,
-) -> Result<Vec<Interval>, Diagnostic> {
-    let ops = ir.root().descendants(ir);
-    // The position of the last op nested in each op, or its own.
-    let mut ends = SecondaryMap::<Op, u32>::with_capacity(ir.op_capacity());
-    for (position, &op) in (0..ops.len() as u32).zip(&ops).rev() {
-        ends[op] = op.blocks(ir).filter_map(|block| block.last(ir)).last().map_or(position, |last| ends[last]);
-    }
-
-    let (mut intervals, roles) = (Vec::new(), ops.iter().find_map(|op| op.view::<Specialize>(ir)));
-    let mut interval_of = SecondaryMap::<Op, Option<usize>>::new();
-    for (position, &op) in (0..).zip(&ops) {
-        if let Some(footprint) = footprint_of(ir, op) {
-            interval_of[op] = Some(intervals.len());
-            // The producer runs beside everything that the consumers do, and a lookup's table is there from the start.
-            let is_producing = |roles: &Specialize| op.ancestor_in(ir, roles.producer(ir).entry(ir)).is_some();
-            let lasts = op.opcode(ir) == Opcode::Lookup || roles.as_ref().is_some_and(is_producing);
-            let (start, end) = if lasts { (0, ops.len() as u32 - 1) } else { (position, position) };
-            intervals.push(Interval { op, footprint, start, end });
-        }
-        let is_in_space = |operand: &warploom_dialect::Value| {
-            operand.ty(ir).as_memdesc(ir).is_some_and(|memdesc| memdesc.space == space)
-        };
-        for operand in memdesc_operands(ir, op).filter(is_in_space) {
-            let unknown = || {
-                let rule = "use a buffer only in the region of its allocation, directly or through views";
-                op.error(ir, format!("cannot tell which buffer this op uses; {rule}")).note(
-                    "no loop or conditional may pass a buffer on; if Triton wrote this, start from the kernel's TTIR",
-                )
-            };
-            let alloc = owner_of(ir, operand).ok_or_else(unknown)?;
-            let user = alloc.block(ir).and_then(|block| op.ancestor_in(ir, block)).ok_or_else(unknown)?;
-            let interval = &mut intervals[interval_of[alloc].ok_or_else(unknown)?];
-            interval.end = interval.end.max(ends[user]);
-        }
-    }
-    Ok(intervals)
-}
-
-/// First fit, largest first, within each stretch of the text that no interval reaches out of. Returns the offsets and
-/// the total.
-pub(crate) fn pack(intervals: &[Interval]) -> (Vec<u64>, u64) {
-    let mut offsets = vec![0; intervals.len()];
-    let (mut first, mut reach, is_in_order) = (0, 0, intervals.is_sorted_by_key(|interval| interval.start));
-    for (index, interval) in intervals.iter().enumerate() {
-        reach = reach.max(interval.end);
-        if intervals.get(index + 1).is_none_or(|next| next.start > reach && is_in_order) {
-            pack_stretch(&intervals[first..=index], &mut offsets[first..=index]);
-            first = index + 1;
-        }
-    }
-    let total = intervals.iter().zip(&offsets).map(|(interval, offset)| offset + interval.footprint.bytes()).max();
-    (offsets, total.unwrap_or(0))
-}
-
-fn pack_stretch(intervals: &[Interval], offsets: &mut [u64]) {
-    let mut order: Vec<usize> = (0..intervals.len()).collect();
-    order.sort_by_key(|&index| std::cmp::Reverse(intervals[index].footprint.bytes()));
-    for (done, &index) in order.iter().enumerate() {
-        let Interval { footprint, start, end, .. } = intervals[index];
-        let neighbours =
-            order[..done].iter().filter(|&&other| intervals[other].start <= end && start <= intervals[other].end);
-        let mut taken: Vec<(u64, u64)> =
-            neighbours.map(|&other| (offsets[other], intervals[other].footprint.bytes())).collect();
-        taken.sort_unstable();
-        offsets[index] = taken.into_iter().fold(0, |offset, (from, bytes)| match offset + footprint.bytes() <= from {
-            true => offset,
-            false => offset.max((from + bytes).next_multiple_of(footprint.alignment.into())),
-        });
     }
 }

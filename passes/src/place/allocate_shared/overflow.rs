@@ -2,9 +2,10 @@
 
 use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
 
-use super::{Interval, Plan};
+use super::Plan;
 use crate::analysis::buffers::owner_of;
-use crate::schedule::pipeline_loops::STAGES;
+use crate::analysis::live_ranges::Interval;
+use crate::analysis::stages::STAGES;
 
 /// Beyond this many, the smaller buffers are not listed.
 const MAX_LISTED: usize = 8;

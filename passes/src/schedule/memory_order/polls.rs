@@ -7,7 +7,7 @@
 use warploom_dialect::{Ir, Op, Traits};
 
 use crate::analysis::divergence::{BROADCAST, Divergence, is_control, is_poll, needs_all_warps};
-use crate::driver::dce;
+use crate::analysis::slice;
 
 pub fn run(ir: &mut Ir) {
     for function in ir.functions().collect::<Vec<_>>() {
@@ -20,7 +20,7 @@ pub fn run(ir: &mut Ir) {
         let is_shared = |op: &Op| !op.ancestors(ir).any(|outer| apart.contains(outer));
         let may_get_barriers = |op: &Op| needs_all_warps(ir, *op) || op.effects(ir).contains(Traits::WRITES_GLOBAL);
         let deciding = ops.iter().copied().filter(|&op| is_control(ir, op)).filter(may_get_barriers).filter(is_shared);
-        let sources = dce::sources(ir, deciding, [].into_iter());
+        let sources = slice::sources(ir, deciding, [].into_iter());
         let polls = sources.iter().filter_map(|value| value.op(ir)).filter(|&op| is_poll(ir, op)).filter(is_shared);
         for poll in polls.collect::<Vec<_>>() {
             ir.set_attr(poll, BROADCAST, true);

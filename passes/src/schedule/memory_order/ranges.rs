@@ -6,10 +6,10 @@ use warploom_dialect::{Builder, Ir, Op, Opcode, Type, Value};
 
 use super::Level;
 use super::intervals::{Interval, Intervals};
+use crate::analysis::descriptors::block_of;
 use crate::analysis::roots::Root;
 use crate::driver::arithmetic::Arithmetic;
 use crate::schedule::raise::ENDLESS;
-use crate::schedule::tma::block_of;
 
 /// With more pairs than this, the check would cost more than it saves, and the rest go unchecked.
 const MAX_PAIRS: usize = 64;

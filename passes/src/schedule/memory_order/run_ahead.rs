@@ -9,8 +9,8 @@ use warploom_dialect::{Ir, Op, Opcode, Traits, Value, Values};
 
 use crate::analysis::buffers::owner_of;
 use crate::analysis::roots::Root;
+use crate::analysis::stages::LOOP_STAGES;
 use crate::schedule::overlap_launches::is_dependency_wait;
-use crate::schedule::pipeline_loops::LOOP_STAGES;
 use crate::schedule::tensor_memory::mma::Mma;
 
 /// On a load or a copy in a loop: it is for a later trip, and so need not wait for the loop's stores.

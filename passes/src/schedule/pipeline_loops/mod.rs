@@ -22,24 +22,16 @@ mod rewrite;
 mod ring;
 pub(crate) mod waits;
 
-use warploom_dialect::ops::{For, Load};
-use warploom_dialect::{Diagnostic, Ir, Op, Opcode};
+use warploom_dialect::ops::For;
+use warploom_dialect::{Diagnostic, Ir};
 
-use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::stages::of_loop;
+pub(crate) use crate::analysis::stages::{MAX_STAGES, stages_of};
 use crate::driver::dce;
 pub use obstacles::why_not;
 use plan::Plan;
 pub(crate) use ring::swizzled_encoding;
-
-/// On a ring: the number of stages that it was made for.
-pub const STAGES: &str = "warploom.stages";
-/// No GPU has the shared memory for more.
-pub(crate) const MAX_STAGES: u32 = 64;
-/// On a loop: a stage count of its own, which also asks for pipelining where there is no dot.
-pub(crate) const LOOP_STAGES: &str = "tt.num_stages";
-/// On a loop: a stage count that a pass has chosen for it. Unlike the user's, it lets no load run ahead of a store.
-pub(crate) const CHOSEN_STAGES: &str = "warploom.num_stages";
 
 pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let target = ir.target()?;
@@ -67,27 +59,6 @@ pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> R
 
 pub(crate) fn candidates(ir: &Ir, num_stages: u32) -> Vec<For> {
     let mut loops = ir.root().find_all::<For>(ir);
-    loops.retain(|&op| obstacles::of_loop(ir, op, num_stages).is_none());
+    loops.retain(|&op| of_loop(ir, op, num_stages).is_none());
     loops
-}
-
-pub(crate) fn stages_of(ir: &Ir, for_op: For, num_stages: u32) -> u32 {
-    for_op.get(ir, CHOSEN_STAGES).or(for_op.get(ir, LOOP_STAGES)).unwrap_or(num_stages)
-}
-
-/// Whether `op` is a loop that is pipelined if there are stages for it.
-pub(crate) fn may_pipeline(ir: &Ir, op: Op) -> bool {
-    op.view(ir).is_some_and(|for_op| obstacles::of_loop(ir, for_op, MAX_STAGES).is_none())
-}
-
-/// Whether `load` is one that pipelining its loop may turn into a copy.
-pub(crate) fn may_stage(ir: &Ir, axis: &AxisAnalysis, load: Load) -> bool {
-    let Some(for_op) = load.parent(ir).and_then(|parent| parent.view::<For>(ir)) else { return false };
-    // A vector of scales is not worth the barriers of a copy in a loop that has none otherwise.
-    let has_producer = || {
-        let has_descriptors = for_op.body(ir).ops(ir).any(|op| op.opcode(ir) == Opcode::DescriptorLoad);
-        has_descriptors && ir.target().is_ok_and(|target| target.has_wgmma())
-    };
-    let is_vector = load.out(ir).shape(ir).iter().filter(|&&size| size > 1).count() < 2;
-    access::as_copy(ir, axis, load).is_ok() && !(is_vector && has_producer())
 }

@@ -3,10 +3,10 @@
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
 
-use super::LOOP_STAGES;
 use super::producer::Producer;
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::stages::{of_body, of_stages};
 use crate::schedule::memory_order::run_ahead::Writes;
 
 /// Why a load in a loop is not even considered for a ring. Of those that are, the pass itself says why it declines.
@@ -32,36 +32,6 @@ pub fn why_not(ir: &Ir, axis: &AxisAnalysis, load: Op, num_stages: u32, target: 
 
 pub fn remark(ir: &Ir, load: Op, why: &str) -> Diagnostic {
     load.remark(ir, format!("this load is not pipelined: {why}"))
-}
-
-/// A loop must be an innermost one with a dot, or with stages of its own.
-pub fn of_loop(ir: &Ir, op: For, num_stages: u32) -> Option<&'static str> {
-    of_body(ir, op).map_or_else(Some, |has_dot| of_stages(ir, op, has_dot, num_stages))
-}
-
-/// If there is none, whether the loop has a dot.
-fn of_body(ir: &Ir, op: For) -> Result<bool, &'static str> {
-    let (mut has_dot, mut found) = (false, None);
-    op.walk(ir, &mut |inner: Op| match inner.opcode(ir) {
-        Opcode::Dot | Opcode::WarpGroupDot | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled => has_dot = true,
-        Opcode::For | Opcode::While => found = Some("its loop is not an innermost one"),
-        Opcode::AsyncCommit | Opcode::AsyncWait | Opcode::WarpGroupDotWait | Opcode::WaitBarrier => {
-            found = Some("whoever wrote its loop has pipelined that already")
-        }
-        _ => {}
-    });
-    found.map_or(Ok(has_dot), Err)
-}
-
-fn of_stages(ir: &Ir, op: For, has_dot: bool, num_stages: u32) -> Option<&'static str> {
-    match op.get::<u32>(ir, LOOP_STAGES) {
-        Some(..2) => Some("its loop asks for one stage; give the loop a `num_stages` of 2 or more"),
-        None if !has_dot && op.attr(ir, LOOP_STAGES).is_none() => {
-            Some("its loop has no dot; give the loop a `num_stages` of its own, as with tl.range")
-        }
-        None if num_stages < 2 => Some("there is only one stage; use --num-stages 2 or more"),
-        _ => None,
-    }
 }
 
 /// What would still hold `op` back if its loop had stages.

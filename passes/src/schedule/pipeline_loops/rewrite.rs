@@ -6,10 +6,11 @@ use warploom_dialect::ops::{
 };
 use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Traits, Type, Value, Values};
 
+use super::overlap;
 use super::plan::{Plan, Source, Staged};
 use super::producer::{State, mask_in_range};
-use super::{STAGES, overlap};
 use crate::analysis::access::COPY_WIDTH;
+use crate::analysis::stages::STAGES;
 use crate::schedule::memory_order::run_ahead::{RUNS_AHEAD, Writes};
 use crate::schedule::tma::Mbarriers;
 use crate::schedule::{rings, tensor_memory};

@@ -5,7 +5,7 @@ use warploom_dialect::ops::{ConvertLayout, LocalAlloc};
 use warploom_dialect::{Dims, Ir, Value};
 
 use crate::analysis::access;
-use crate::schedule::rings;
+use crate::analysis::buffers::buffers_of;
 
 /// One word from each bank.
 const WAVEFRONT_BYTES: u32 = 128;
@@ -19,12 +19,12 @@ pub fn direct_buffer(ir: &Ir, loaded: Value, run: &[u32]) -> Option<LocalAlloc> 
         let shared = alloc.out(ir).ty(ir).as_memdesc(ir).and_then(|ty| ty.shared_layout(ir));
         shared.is_some_and(|shared| access::copied_together(&layout, &shared, run).len() == run.len())
     };
-    rings::buffers_of(ir, loaded).find(takes_the_copies)
+    buffers_of(ir, loaded).find(takes_the_copies)
 }
 
 /// The part of `run` that one copy can move: no more than eight bytes, if `loaded` goes to a buffer of padded fp4.
 pub fn within_padding(ir: &Ir, loaded: Value, mut run: Bases) -> Bases {
-    let mut encodings = rings::buffers_of(ir, loaded).filter_map(|buffer| buffer.out(ir).encoding(ir));
+    let mut encodings = buffers_of(ir, loaded).filter_map(|buffer| buffer.out(ir).encoding(ir));
     if encodings.any(|it| matches!(it.kind(ir), EncodingKind::NvmmaShared(nvmma) if nvmma.fp4_padded)) {
         run.truncate((UNIT_BYTES / 2).ilog2() as usize);
     }

@@ -3,8 +3,8 @@
 use warploom_dialect::ops::{For, WarpGroupDot, WarpGroupDotWait};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Traits, Type, Value, Values};
 
-use super::STAGES;
 use crate::analysis::buffers::{allocation_of, memdesc_operands};
+use crate::analysis::stages::STAGES;
 
 /// Puts a wait between `accumulators` and their users. The buffers that the dots read stay allocated until then.
 pub fn wait_for(b: &mut Builder<'_>, accumulators: &[Value], buffers: &[Value], pending: u32) {

@@ -6,7 +6,7 @@ use warploom_dialect::ops::For;
 use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Traits, Type};
 
 use crate::analysis::buffers::{allocation_of, memdesc_operands};
-use crate::schedule::pipeline_loops::STAGES;
+use crate::analysis::stages::STAGES;
 
 /// The copies that refill the rings stay behind the reads, so they start later.
 pub fn reads(ir: &mut Ir, for_op: For) {

@@ -12,8 +12,9 @@ use warploom_dialect::{Block, Builder, Dims, Ir, MemDescType, Op, OpView, Opcode
 
 use super::cursor::Cursor;
 use super::plan::{Feed, Tile};
+use crate::analysis::stages::STAGES;
 use crate::driver::regions::arm;
-use crate::schedule::pipeline_loops::{STAGES, overlap, prefetch, waits};
+use crate::schedule::pipeline_loops::{overlap, prefetch, waits};
 use crate::schedule::raise::Raised;
 use crate::schedule::rings;
 use crate::schedule::tma::boxes::can_multicast;

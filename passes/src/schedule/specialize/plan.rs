@@ -6,12 +6,13 @@ use warploom_dialect::{Block, Diagnostic, Ir, Op, Opcode, Target, Value};
 
 use super::{benefit, legality};
 use crate::analysis::axis::AxisAnalysis;
-use crate::analysis::buffers::bytes_at_peak;
 use crate::analysis::invariants::Invariants;
+use crate::analysis::live_ranges::bytes_at_peak;
 use crate::analysis::roots::Root;
+use crate::analysis::stages::may_stage;
 use crate::driver::dce;
 use crate::schedule::memory_order::run_ahead::is_ordering_update;
-use crate::schedule::pipeline_loops::{self, may_stage, overlap};
+use crate::schedule::pipeline_loops::{self, overlap};
 use crate::schedule::raise::Window;
 use crate::schedule::tma;
 

@@ -11,8 +11,8 @@ use warploom_dialect::layout::TENSOR_MEMORY_COLUMNS;
 use warploom_dialect::ops::{For, TmemAlloc, TmemLoad};
 use warploom_dialect::{Builder, Ir, Op, Position, Type, Value};
 
-use super::allocate::columns;
 use super::{Mma, operand_group};
+use crate::analysis::tensor_columns::columns;
 use crate::driver::dce;
 
 pub fn run(ir: &mut Ir) {

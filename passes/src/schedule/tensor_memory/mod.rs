@@ -2,9 +2,8 @@
 //!
 //! accelerate-matmul gives each dot a buffer of its own, which it fills, multiplies into and reads. [`hoist`] keeps an
 //! accumulator there from one dot to the next, [`promote`] moves operands there, [`completion`] says when each dot is
-//! waited for, and [`allocate`] gives the buffers their columns.
+//! waited for, and `place::allocate_tensor_memory` gives the buffers their columns.
 
-pub mod allocate;
 pub mod completion;
 pub mod hoist;
 pub(crate) mod mma;

@@ -17,10 +17,11 @@ use warploom_dialect::{
     Builder, Diagnostic, Dims, Ir, MemDescType, MemorySpace, Op, Opcode, Position, Traits, Type, Value,
 };
 
-use super::{Mma, allocate, is_in_tensor_memory};
+use super::{Mma, is_in_tensor_memory};
 use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
-use crate::place::allocate_shared::{live_intervals, pack};
-use crate::schedule::pipeline_loops::{STAGES, stages_of};
+use crate::analysis::live_ranges::{live_intervals, pack};
+use crate::analysis::stages::{STAGES, stages_of};
+use crate::analysis::tensor_columns;
 use crate::schedule::rings;
 use crate::schedule::tma::Mbarriers;
 
@@ -113,10 +114,10 @@ fn has_room(ir: &Ir, buffers: &[Op]) -> Result<bool, Diagnostic> {
     let twice = |footprint: fn(&Ir, Op) -> Option<Footprint>| -> u64 {
         buffers.iter().filter_map(|&op| footprint(ir, op)).map(|footprint| 2 * footprint.bytes()).sum()
     };
-    let (bytes, columns) = (twice(Footprint::of), twice(allocate::footprint));
+    let (bytes, columns) = (twice(Footprint::of), twice(tensor_columns::footprint));
     let limit = u64::from(ir.target()?.shared_memory) - SPARE_BYTES;
     let fits_shared = bytes == 0 || pack(&live_intervals(ir, MemorySpace::Shared, Footprint::of)?).1 + bytes <= limit;
-    Ok(fits_shared && (columns == 0 || allocate::has_room(ir, columns)))
+    Ok(fits_shared && (columns == 0 || tensor_columns::has_room(ir, columns)))
 }
 
 /// Replaces a buffer that each iteration makes by one of the two slots of a ring, and returns the ring.

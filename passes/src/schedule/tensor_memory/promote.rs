@@ -5,12 +5,13 @@ use warploom_dialect::layout::{EncodingKind, TensorMemory};
 use warploom_dialect::ops::{Load, LocalAlloc, TmemAlloc};
 use warploom_dialect::{Builder, Ir, MemDescType, MemorySpace};
 
-use super::{Mma, allocate};
+use super::Mma;
+use crate::analysis::tensor_columns;
 
 pub fn run(ir: &mut Ir) {
     for dot in Mma::all_in(ir, ir.root()) {
         let Some((alloc, ty)) = in_tensor_memory(ir, dot) else { continue };
-        if ty.cell_layout(ir).is_some_and(|layout| allocate::has_room(ir, layout.columns.into())) {
+        if ty.cell_layout(ir).is_some_and(|layout| tensor_columns::has_room(ir, layout.columns.into())) {
             let (ty, src) = (ir.memdesc_type(ty), alloc.src(ir));
             let buffer = TmemAlloc::build(&mut Builder::before(ir, *alloc), ty, None, src).out(ir);
             ir.replace_op(*alloc, &[buffer]);

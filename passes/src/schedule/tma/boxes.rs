@@ -4,7 +4,8 @@ use warploom_dialect::layout::{Bases, EncodingKind, IndexSpace, NvmmaShared};
 use warploom_dialect::ops::{MakeDescriptor, TmaLoad, TmaStore};
 use warploom_dialect::{Builder, Dims, Ir, Op, Value, ValueMap};
 
-use super::{MIN_ROW_BYTES, block_of, buffer_encoding};
+use super::{MIN_ROW_BYTES, buffer_encoding};
+use crate::analysis::descriptors::block_of;
 
 /// On `tt.make_tensor_descriptor`: the [`BoxFormat`] of its tensor map, where its copies need their own.
 const SHAPE: &str = "warploom.box";

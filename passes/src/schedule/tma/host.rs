@@ -4,10 +4,9 @@
 //! parameter is ready at once.
 
 use warploom_dialect::ops::{MakeDescriptor, Padding};
-use warploom_dialect::{Ir, Op, Opcode, Value, ValueDef};
+use warploom_dialect::{Ir, Opcode, Value, ValueDef};
 
-/// On `tt.make_tensor_descriptor`: the launcher passes its tensor map.
-const ON_HOST: &str = "warploom.on_host";
+use crate::analysis::descriptors::ON_HOST;
 
 /// A number that the launcher knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,10 +22,6 @@ pub fn run(ir: &mut Ir) {
             ir.set_attr(*op, ON_HOST, true);
         }
     }
-}
-
-pub fn is_on_host(ir: &Ir, op: Op) -> bool {
-    op.get(ir, ON_HOST) == Some(true)
 }
 
 pub fn known(ir: &Ir, value: Value) -> Option<Known> {

@@ -9,11 +9,12 @@ pub mod store;
 
 use warploom_dialect::layout::{CtaLayout, Encoding, EncodingKind, Level, NvmmaShared};
 use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, LocalAlloc, MakeDescriptor, Padding};
-use warploom_dialect::{Diagnostic, Dims, Ir, Op, Opcode, Traits, Type, TypeKind, Value};
+use warploom_dialect::{Diagnostic, Dims, Ir, Op, Opcode, Traits, Type, Value};
 
 use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::buffers::buffers_of;
+use crate::analysis::descriptors::block_of;
 use crate::analysis::roots::Root;
-use crate::schedule::rings;
 pub use barriers::Mbarriers;
 pub use expand::run;
 
@@ -21,14 +22,6 @@ pub use expand::run;
 const MIN_ROW_BYTES: u32 = 16;
 const MIN_BOX_BYTES: u64 = 128;
 const MAX_RANK: usize = 5;
-
-/// The tensor type of one block of a descriptor.
-pub fn block_of(ir: &Ir, descriptor: Value) -> Option<Type> {
-    match *descriptor.ty(ir).kind(ir) {
-        TypeKind::TensorDesc(block) => Some(block),
-        _ => None,
-    }
-}
 
 /// The layout in which the copy engine puts a block in shared memory, if it can move each thread block's part of it.
 pub fn buffer_encoding(ir: &Ir, block: Type) -> Option<NvmmaShared> {
@@ -66,7 +59,7 @@ pub fn direct_buffer(ir: &Ir, loaded: Value, encoding: Encoding) -> (Option<Loca
         }
         _ => None,
     };
-    let mut buffers = rings::buffers_of(ir, loaded).filter_map(|buffer| Some((buffer, buffer.out(ir).encoding(ir)?)));
+    let mut buffers = buffers_of(ir, loaded).filter_map(|buffer| Some((buffer, buffer.out(ir).encoding(ir)?)));
     let found = buffers.find(|&(_, own)| meaning(own) == meaning(encoding));
     found.map_or((None, encoding), |(buffer, own)| (Some(buffer), own))
 }

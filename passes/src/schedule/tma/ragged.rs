@@ -6,8 +6,9 @@
 use warploom_dialect::ops::{DescriptorStore, Flag, If, IntPredicate, MakeDescriptor, RunAt, StoreRuns};
 use warploom_dialect::{Builder, Ir, Opcode, Type, Value};
 
-use super::{MIN_ROW_BYTES, block_of, store};
+use super::{MIN_ROW_BYTES, store};
 use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::descriptors::block_of;
 use crate::driver::regions::arm;
 
 /// Whether threads can stand in for `store`: its tile is a matrix, and the last two dimensions of its block.

@@ -8,8 +8,10 @@ use warploom_dialect::ops::{
 };
 use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Target, Type, TypeKind, Value, ValueMap, Values};
 
-use super::{block_of, bytes_in_one_block, encoding_for};
-use crate::analysis::buffers::{TENSOR_MAP_BYTES, bytes_at_peak};
+use super::{bytes_in_one_block, encoding_for};
+use crate::analysis::buffers::TENSOR_MAP_BYTES;
+use crate::analysis::descriptors::block_of;
+use crate::analysis::live_ranges::bytes_at_peak;
 use crate::schedule::rings;
 
 /// A piece keeps rows of a whole cache line, and is worth its two barriers.

@@ -6,7 +6,7 @@ use warploom_dialect::ops::{For, Trans};
 use warploom_dialect::{Ir, Op, Value};
 
 use crate::driver::rewrite::Rewriter;
-use crate::layout::accelerate_matmul::transpose::transpose_matrices;
+use crate::simplify::transposed_dots::transpose_matrices;
 
 pub fn hoist_transpositions(rewriter: &mut Rewriter<'_>, op: Op) {
     let Some(for_op) = op.view::<For>(rewriter.ir()) else { return };

@@ -14,10 +14,10 @@ use warploom_dialect::{Builder, Diagnostic, Ir, NewOp, Op, Opcode, Type, Value};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::origin::{Origin, is_multiplied_again, unmoved};
-use crate::layout::accelerate_matmul::short_sums;
-use crate::layout::accelerate_matmul::transpose::{transpose_matrices, transposed_scaled_dot};
-use crate::schedule::pipeline_loops::{CHOSEN_STAGES, stages_of};
+use crate::analysis::short_sums;
+use crate::analysis::stages::{CHOSEN_STAGES, stages_of};
 use crate::simplify::canonicalize;
+use crate::simplify::transposed_dots::{transpose_matrices, transposed_scaled_dot};
 use policy::Product;
 
 /// `wgmma` adds at least this many fp8 products in less than f32.

@@ -8,7 +8,8 @@ use warploom_passes::analysis::access;
 use warploom_passes::analysis::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
 use warploom_passes::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
 use warploom_passes::analysis::roots::Root;
-use warploom_passes::schedule::pipeline_loops::{self, STAGES};
+use warploom_passes::analysis::stages::STAGES;
+use warploom_passes::schedule::pipeline_loops;
 
 use super::atomics;
 use super::gathers::is_gathered;

@@ -1,13 +1,14 @@
 //! The default pipeline: from Triton's IR to TTGIR that is ready for lowering.
 
+mod fewer_stages;
+
 use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::{Diagnostic, Ir, Severity, Target};
 
-use crate::driver::fewer_stages;
+use crate::analysis::stages::MAX_STAGES;
 use crate::driver::manager::{PassManager, is_ttgir};
 use crate::driver::registry::{Capability, OptionInfo, OptionList, Pass};
 use crate::layout::to_gpu;
-use crate::schedule::pipeline_loops::MAX_STAGES;
 
 /// What to compile for. A module that is TTGIR already keeps its own numbers of warps and thread blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,15 +5,13 @@ use warploom_dialect::ops::TmemAlloc;
 use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op};
 
 use crate::analysis::buffers::Footprint;
-use crate::place::allocate_shared::{Interval, live_intervals, pack};
+use crate::analysis::live_ranges::{Interval, live_intervals, pack};
+use crate::analysis::tensor_columns::{MIN_COLUMNS, footprint};
 
 /// On a buffer: its first column.
 const OFFSET: &str = "tensor_memory_col_offset";
 /// On the module: the columns that a thread block allocates.
 pub const TOTAL: &str = "ttg.tensor_memory_size";
-
-/// The hardware allocates a power of two of columns, and at least this many.
-const MIN_COLUMNS: u32 = 32;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     let buffers = ir.root().find_all::<TmemAlloc>(ir);
@@ -39,13 +37,6 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// The columns of the buffer that `op` makes, in place of bytes.
-pub(super) fn footprint(ir: &Ir, op: Op) -> Option<Footprint> {
-    let ty = op.view::<TmemAlloc>(ir)?.out(ir).ty(ir).as_memdesc(ir)?;
-    let columns = ty.cell_layout(ir)?.columns;
-    Some(Footprint { slot_bytes: columns.into(), slots: ty.slots(ir).0, alignment: columns.min(MIN_COLUMNS) })
-}
-
 /// The first column of the buffer that `op` makes.
 pub fn first_column(ir: &Ir, op: Op) -> Result<u32, Diagnostic> {
     let missing = || op.error(ir, "this op has no place in tensor memory; run --warploom-allocate-tensor-memory first");
@@ -55,16 +46,6 @@ pub fn first_column(ir: &Ir, op: Op) -> Result<u32, Diagnostic> {
 /// The buffer that `op` makes, if it makes one, and its first column.
 pub(crate) fn placement(ir: &Ir, op: Op) -> Result<Option<(Footprint, u64)>, Diagnostic> {
     footprint(ir, op).map(|footprint| Ok((footprint, first_column(ir, op)?.into()))).transpose()
-}
-
-/// Whether `more` columns are free throughout the kernel.
-pub(super) fn has_room(ir: &Ir, more: u64) -> bool {
-    let intervals = live_intervals(ir, MemorySpace::Tensor, footprint);
-    intervals.is_ok_and(|intervals| pack(&intervals).1 + more <= TENSOR_MEMORY_COLUMNS.into())
-}
-
-pub(super) fn columns(ir: &Ir, alloc: TmemAlloc) -> u64 {
-    footprint(ir, *alloc).map_or(0, |footprint| footprint.bytes())
 }
 
 fn overflow(ir: &Ir, intervals: &[Interval], total: u64) -> Diagnostic {

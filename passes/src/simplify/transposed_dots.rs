@@ -1,16 +1,9 @@
-//! A scaled dot with a scale on B alone becomes its transpose, since only A can stay in registers for `wgmma`.
+//! Building the transpose of a tensor, and of a scaled dot.
 
 use warploom_dialect::ops::{DotScaled, Trans};
 use warploom_dialect::{Builder, Dims, Ir, Opcode, Value};
 
-use super::problem::ScaledOperand;
-
-pub fn move_lone_scale_to_a(ir: &mut Ir, dot: DotScaled) {
-    if dot.a_scale(ir).is_none() && dot.b_scale(ir).is_some() {
-        let result = transposed_scaled_dot(ir, dot);
-        ir.replace_op(*dot, &[result]);
-    }
-}
+use crate::analysis::scaled_operands::ScaledOperand;
 
 /// Computes `a * b + c` as `(b' * a' + c')'`, in front of `dot`.
 pub fn transposed_scaled_dot(ir: &mut Ir, dot: DotScaled) -> Value {

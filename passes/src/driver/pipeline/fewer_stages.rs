@@ -5,11 +5,11 @@
 use warploom_dialect::ops::For;
 use warploom_dialect::{Diagnostic, Ir};
 
+use crate::analysis::stages::{LOOP_STAGES, MAX_STAGES};
 use crate::driver::manager::PassManager;
 use crate::driver::pipeline::{self, Options};
 use crate::driver::registry::Pass;
 use crate::place::allocate_shared::{Plan, overflow};
-use crate::schedule::pipeline_loops::{LOOP_STAGES, MAX_STAGES};
 
 /// A stage count that the user has set.
 #[derive(Clone, Copy, PartialEq)]

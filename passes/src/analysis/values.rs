@@ -1,0 +1,19 @@
+//! Finding the values that ops define.
+
+use warploom_dialect::{Ir, Op, Type, Value};
+
+/// The results of `op`, and the arguments of its blocks.
+pub(crate) fn defined_values(ir: &Ir, op: Op) -> impl Iterator<Item = Value> {
+    op.results(ir).iter().chain(op.blocks(ir).flat_map(|block| block.args(ir))).copied()
+}
+
+/// The first op that defines a value whose type is `wanted`.
+pub(crate) fn find_value(ir: &Ir, wanted: impl Fn(&Ir, Type) -> bool) -> Option<Op> {
+    let mut found = None;
+    ir.root().walk(ir, &mut |op| {
+        if found.is_none() && defined_values(ir, op).any(|value| wanted(ir, value.ty(ir))) {
+            found = Some(op);
+        }
+    });
+    found
+}
