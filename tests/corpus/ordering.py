@@ -71,7 +71,12 @@ def cases():
     yield "concatenate", Case(kernels.concatenate, [whole(1024), whole(1024), ints(100, 30, 200, 7), 4, 256])
     yield "fill_steps", Case(kernels.fill_steps, [whole(1024), 5, 256])
     yield "add_then_read", Case(kernels.add_then_read, [whole(256, np.int32), Into(0), whole(256, np.int32), 256])
+    yield "scan_then_overwrite", Case(kernels.scan_then_overwrite,
+                                      [whole(512), np.zeros(512, np.float32), Into(1), whole(512), 512])
+    yield "reverse_unless_zero", Case(kernels.reverse_unless_zero, [np.arange(512, dtype=np.float32), Into(0), 3, 512],
+                                      expected={0: np.arange(512)[::-1]})
     yield "accumulate", Case(kernels.accumulate, [halves(1), halves(1), whole(4096), Into(2), 4, 64])
+    yield "clear_an_operand", Case(kernels.clear_an_operand, [halves(1), halves(1), Into(1), whole(4096), 2])
     yield "thin_scaled_sum", Case(kernels.thin_scaled_sum, [halves(1), halves(1), whole(1024), Into(2), whole(1024), 4])
     yield "one_tile", Case(kernels.one_tile, [halves(2), halves(1), Into(0, TILE // 2), 128, 128], 8)
     for kernel in (kernels.tiles_in_a_loop, kernels.tiles_in_a_while, kernels.tiles_by_descriptors):
@@ -132,8 +137,9 @@ def check(case, folder, options):
     flags = ["--target", f"sm_{options.target}", "--num-warps", case.warps, "--num-ctas", options.num_ctas]
 
     def run(kernel, *more):
-        output_of(options.tool, "run", folder / kernel, "--grid", case.grid, "--args", folder / "in", *aliases, *more,
-                  "--out", folder / "out")
+        printed = output_of(options.tool, "run", folder / kernel, "--grid", case.grid, "--args", folder / "in", *aliases,
+                            *more, "--out", folder / "out")
+        assert "warning" not in printed, printed
         return {index: load(folder / "out", index, value) for index, value in enumerate(passed) if value.ndim}
 
     expected = case.expected or run("k.ttir", "--device", "interp")

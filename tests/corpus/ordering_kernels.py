@@ -72,10 +72,46 @@ def add_then_read(total, seen, out, B: tl.constexpr):
 
 
 @triton.jit
+def add_with_a_load(left, left_at, right, right_at):
+    return left + right + tl.load(left_at), right_at
+
+
+@triton.jit
+def scan_then_overwrite(x, addend, overwritten, y, B: tl.constexpr):
+    """The region of the scan loads after the scan's own barrier too."""
+    i = tl.arange(0, B)
+    sums, _ = tl.associative_scan((tl.load(x + i), addend + i * 0), 0, add_with_a_load)
+    tl.store(overwritten + i, 100.0)
+    tl.store(y + i, sums)
+
+
+@triton.jit
+def reverse_unless_zero(x, y, count, B: tl.constexpr):
+    """All threads get the same from the assembly, so the rest of the kernel can have barriers."""
+    i = tl.arange(0, B)
+    copy = tl.inline_asm_elementwise("{ .reg .b32 %own; mov.u32 %own, %nctaid.y; mul.lo.u32 $0, %own, $1; }", "=r,r",
+                                     [count], tl.int32, True, 1)
+    if copy == 0:
+        return
+    tl.store(y + B - 1 - i, tl.load(x + i))
+
+
+@triton.jit
 def accumulate(a, b, c_in, c_out, T, B: tl.constexpr):
     at = square(B)
     for t in range(T):
         tl.store(c_out + at, tl.load(c_in + at) + tl.dot(tl.load(a + t * B * B + at), tl.load(b + t * B * B + at)))
+
+
+@triton.jit
+def clear_an_operand(a, b, cleared, y, T: tl.constexpr):
+    """With two trips, all copies start before the loop. Each trip overwrites the tile that it has just loaded."""
+    total = tl.zeros((64, 64), tl.float32)
+    for t in range(T):
+        left, right = tl.load(a + t * 4096 + square(64)), tl.load(b + t * 4096 + square(64))
+        tl.store(cleared + t * 4096 + 4095 - tl.arange(0, 4096), 7.0)
+        total = tl.dot(left, right, total)
+    tl.store(y + square(64), total)
 
 
 @triton.jit

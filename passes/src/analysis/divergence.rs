@@ -13,6 +13,13 @@ use crate::analysis::slice;
 /// On a load: of the threads that hold an element, one loads it and hands it to the others.
 pub const BROADCAST: &str = "warploom.broadcast";
 
+/// How the names of the special registers start that two threads of a block may read differently. A block can move to
+/// another multiprocessor between their reads of `%smid`.
+const VARYING_IN_BLOCK: [&str; 8] =
+    ["%tid", "%laneid", "%lanemask", "%warpid", "%smid", "%clock", "%globaltimer", "%pm"];
+/// Those that differ only between the blocks of a cluster.
+const VARYING_IN_CLUSTER: [&str; 2] = ["%ctaid", "%cluster_cta"];
+
 #[derive(Default)]
 pub struct Divergence {
     /// The ops whose results may differ between threads that hold the same element.
@@ -66,9 +73,11 @@ pub fn is_poll(ir: &Ir, op: Op) -> bool {
     op.view::<Load>(ir).is_some_and(|load| load.is_volatile(ir) || load.cache(ir) == CacheModifier::Cv)
 }
 
-/// Assembly that is pure and names no special register is a function of its operands.
+/// Pure assembly is a function of its operands and of the special registers that it names.
 fn is_varying_assembly(ir: &Ir, op: Op) -> bool {
-    op.view::<InlineAsm>(ir).is_some_and(|asm| !asm.is_pure(ir) || asm.text(ir).as_str(ir).contains('%'))
+    let Some(asm) = op.view::<InlineAsm>(ir) else { return false };
+    let names_any = |registers: &[&str]| registers.iter().any(|name| asm.text(ir).as_str(ir).contains(name));
+    !asm.is_pure(ir) || names_any(&VARYING_IN_BLOCK) || ir.num_ctas() > 1 && names_any(&VARYING_IN_CLUSTER)
 }
 
 /// Whether all threads of the block, or of their role, meet while `op` runs, after any access of its own.

@@ -23,6 +23,11 @@ pub trait Level {
     /// What must run between two conflicting accesses, of which the earlier still lacks `missing`.
     fn needs(&self, ir: &Ir, earlier: &Access, pending: Pending, missing: Steps, later: &Access) -> Steps;
 
+    /// The loop whose stores `load` need not wait for, if it is one that [runs ahead](super::run_ahead).
+    fn runs_ahead_within(&self, _ir: &Ir, _load: Op) -> Option<Op> {
+        None
+    }
+
     /// What `op` does for earlier accesses, and for its own.
     fn pass(&self, ir: &Ir, op: Op, state: &mut State);
 
@@ -142,7 +147,7 @@ impl Placer<'_> {
         if !is_loop(self.ir, op) || !self.level.can_enter(self.ir, op) {
             let inner = op.descendants(self.ir).into_iter().chain([op]);
             let accesses: Vec<usize> = inner.filter_map(|inner| self.numbers.get(&inner).copied()).collect();
-            let steps = accesses.iter().fold(Steps::empty(), |steps, &access| steps | self.needs(state, access));
+            let steps = accesses.iter().fold(Steps::empty(), |steps, &access| steps | self.needs(state, op, access));
             self.synchronise(op, steps, state);
             for access in accesses {
                 let pending = Pending { writes: self.accesses[access].writes, access, is_from_earlier_trip: false };
@@ -151,20 +156,22 @@ impl Placer<'_> {
             return self.level.pass(self.ir, op, state);
         }
         self.level.pass(self.ir, op, state);
-        let exit = self.solve(op);
-        let steps = self.probe(op, &mut state.clone());
+        let exit = self.solve(op, state);
+        let steps = self.probe(op, op, &mut state.clone());
         self.synchronise(op, steps, state);
         // The loop may have no trips, so its barriers do nothing for what came before it.
         state.join(&exit);
     }
 
     /// Orders the trips of a loop among themselves, and returns what they leave pending.
-    fn solve(&mut self, op: Op) -> State {
+    fn solve(&mut self, op: Op, entry: &State) -> State {
         if let Some(exit) = self.exits.get(&op) {
             return exit.clone();
         }
         let blocks: Vec<Block> = op.blocks(self.ir).collect();
-        let mut head = State::default();
+        // A copy that starts before the loop may end in it, where no barrier before the loop is of any use.
+        let mut head = entry.clone();
+        head.update(|_, missing| missing & Steps::COPY);
         // The head only grows, and has a bounded number of entries, so this ends.
         let exit = loop {
             let (mut current, mut exit) = (head.clone(), None);
@@ -186,7 +193,9 @@ impl Placer<'_> {
     }
 
     /// What the accesses in the regions of `op` need of those in `state`, beyond what the regions do for them.
-    fn probe(&mut self, op: Op, state: &mut State) -> Steps {
+    ///
+    /// `state` has only accesses from before `for_op`, the loop that is `op` or has it.
+    fn probe(&mut self, for_op: Op, op: Op, state: &mut State) -> Steps {
         let (mut steps, entry) = (Steps::empty(), state.clone());
         let is_branch = op.opcode(self.ir) == Opcode::If;
         let mut exit = if is_branch { self.state_if_skipped(op, &entry) } else { entry.clone() };
@@ -196,11 +205,11 @@ impl Placer<'_> {
             }
             for inner in block.ops(self.ir).collect::<Vec<_>>() {
                 if let Some(&access) = self.numbers.get(&inner) {
-                    steps |= self.needs(state, access);
+                    steps |= self.needs(state, for_op, access);
                 }
                 self.level.pass(self.ir, inner, state);
                 if !inner.regions(self.ir).is_empty() {
-                    steps |= self.probe(inner, state);
+                    steps |= self.probe(for_op, inner, state);
                 }
             }
             exit.join(state);
@@ -209,17 +218,22 @@ impl Placer<'_> {
         steps
     }
 
-    /// What must run before access `number`, in the present mode.
-    fn needs(&mut self, state: &State, number: usize) -> Steps {
+    /// What access `number` needs, in the present mode, of those that are pending before `unit`, which is it or has it.
+    fn needs(&mut self, state: &State, unit: Op, number: usize) -> Steps {
         let (ir, later, mut all) = (&*self.ir, &self.accesses[number], Steps::empty());
         let outermost_loop = later.op.ancestors(ir).filter(|&outer| is_loop(ir, outer)).last();
+        // A load overtakes only the present run of its loop. If that starts within `unit`, all that is pending is older.
+        let overtaken_loop = (self.level.runs_ahead_within(ir, later.op))
+            .filter(|&for_op| unit.ancestors(ir).skip(1).any(|outer| outer == for_op));
         for (pending, missing) in state.rivals(later.writes) {
             let earlier = &self.accesses[pending.access];
-            if !earlier.conflicts_with(ir, later) {
+            let is_overtaken = earlier.op.ancestors(ir).any(|outer| Some(outer) == overtaken_loop);
+            if is_overtaken || !earlier.conflicts_with(ir, later) {
                 continue;
             }
             let steps = self.level.needs(ir, earlier, pending, missing, later);
-            let repeats = earlier.op.ancestors(ir).any(|outer| Some(outer) == outermost_loop);
+            let may_end_in_loop = missing.contains(Steps::COPY) && outermost_loop.is_some();
+            let repeats = may_end_in_loop || earlier.op.ancestors(ir).any(|outer| Some(outer) == outermost_loop);
             let pair = Pair { earlier: earlier.op, later: later.op, is_same_trip: !pending.is_from_earlier_trip };
             match &mut self.mode {
                 Mode::Survey(pairs)

@@ -3,7 +3,7 @@
 use warploom_dialect::ops::{
     AsyncWait, Barrier, ClusterBarrier, FenceAsyncGlobal, Flag, Specialize, TmaStore, TmaStoreWait,
 };
-use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Position, Value};
+use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Position, Traits, Value};
 
 use super::run_ahead::RUNS_AHEAD;
 use super::{Access, Level, Pending, State, Steps, place};
@@ -54,9 +54,7 @@ impl Level for Threads {
 
     fn needs(&self, ir: &Ir, earlier: &Access, pending: Pending, missing: Steps, later: &Access) -> Steps {
         let (earlier, later, is_same_trip) = (earlier.op, later.op, !pending.is_from_earlier_trip);
-        let is_overtaken =
-            later.attr(ir, RUNS_AHEAD).is_some() && earlier.ancestors(ir).any(|op| Some(op) == later.parent(ir));
-        if is_overtaken || is_same_trip && are_pieces_of_one_tile(ir, earlier, later) {
+        if is_same_trip && are_pieces_of_one_tile(ir, earlier, later) {
             return Steps::empty();
         }
         if is_one_thread_per_address(ir, earlier, later, is_same_trip) {
@@ -68,6 +66,10 @@ impl Level for Threads {
         }
         let relevant = if is_tma(ir, later) { missing - Steps::COPY } else { missing - Steps::COPY - Steps::FENCE };
         if relevant.is_empty() { relevant } else { relevant | Steps::BARRIER }
+    }
+
+    fn runs_ahead_within(&self, ir: &Ir, load: Op) -> Option<Op> {
+        load.attr(ir, RUNS_AHEAD).and(load.parent(ir))
     }
 
     fn pass(&self, ir: &Ir, op: Op, state: &mut State) {
@@ -92,6 +94,8 @@ impl Level for Threads {
             }
             Opcode::FenceAsyncGlobal => state.pass(Steps::FENCE),
             Opcode::ClusterBarrier => state.pass(Steps::BARRIER),
+            // The region of a reduction or a scan runs both before its barrier and after it.
+            _ if combines(ir, op) && op.effects(ir).intersects(Traits::READS_GLOBAL | Traits::WRITES_GLOBAL) => {}
             _ if !self.spans_cluster && has_barrier(ir, op) => state.pass(Steps::BARRIER),
             _ => {}
         }
@@ -133,6 +137,10 @@ fn is_tma(ir: &Ir, op: Op) -> bool {
     matches!(op.opcode(ir), Opcode::TmaLoad | Opcode::TmaStore)
 }
 
+fn combines(ir: &Ir, op: Op) -> bool {
+    matches!(op.opcode(ir), Opcode::Reduce | Opcode::Scan)
+}
+
 /// A tile that is too large for its buffer goes through it in pieces, which have no element in common.
 fn are_pieces_of_one_tile(ir: &Ir, first: Op, second: Op) -> bool {
     let buffer = |op: Op| match op.opcode(ir) {
@@ -151,9 +159,11 @@ fn is_one_thread_per_address(ir: &Ir, first: Op, second: Op, is_same_trip: bool)
     if !is_by_threads(first) || !is_by_threads(second) {
         return false;
     }
-    // Of the threads that hold a single element, the first one writes it.
-    let is_by_first_thread =
-        |op: Op| op.opcode(ir) != Opcode::Load && op.operand(ir, 0).shape(ir).iter().all(|&size| size == 1);
+    // Of the threads that hold a single element, the first one writes it. In a combining region, each has its own.
+    let is_by_first_thread = |op: Op| {
+        let is_single = op.operand(ir, 0).shape(ir).iter().all(|&size| size == 1);
+        op.opcode(ir) != Opcode::Load && is_single && !op.ancestors(ir).any(|outer| combines(ir, outer))
+    };
     if is_by_first_thread(first) && is_by_first_thread(second) {
         return true;
     }
