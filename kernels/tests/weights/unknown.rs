@@ -142,7 +142,7 @@ fn the_settings_of_the_libraries_are_known() {
         "use_cuda_fp16": true, "use_exllama": true, "exllama_config": {"version": 1}, "cache_block_outputs": true,
         "act_group_aware": true, "backend": "auto", "model_file_base_name": "model", "is_marlin_format": false}"#;
     let gptqmodel = r#"{"bits": 4, "group_size": 32, "lm_head": true, "method": "gptq", "quant_method": "gptq",
-        "format": "gptq_v2", "checkpoint_format": "gptq_v2", "pack_dtype": "int32", "sym": false,
+        "format": "gptq_v2", "checkpoint_format": "gptq_v2", "pack_dtype": "int32", "sym": false, "pack_impl": "cpu",
         "dynamic": {"-:.*gate$": {}}, "meta": {"quantizer": ["gptqmodel:7.3.4"], "gptaq": {"alpha": 0.25}}}"#;
     let auto_round = r#"{"bits": 4, "group_size": 32, "sym": false, "data_type": "int", "iters": 1000, "nsamples": 512,
         "low_gpu_mem_usage": true, "autoround_version": "0.16.1", "quant_method": "auto-round", "provider": "auto-round",

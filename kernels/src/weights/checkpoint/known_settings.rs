@@ -37,9 +37,9 @@ const HARMLESS: [&str; 6] = [
     // How activations and the KV cache are rounded, which is up to the caller here.
     "act_bits act_data_type act_dynamic act_group_size act_sym activation_scale_ub activation_scheme \
      attention_input_activations input_activations kv_cache_* output_activations static_attention_* static_kv_*",
-    // Which kernel a library runs.
+    // Which kernel a library runs, or has packed the codes with.
     "dequantize disable_exllama disable_exllamav2 do_fuse exllama_config fuse_max_seq_len max_input_length \
-     modules_to_fuse run_compressed use_cuda_fp16 use_exllama use_optimized_inference",
+     modules_to_fuse pack_impl run_compressed use_cuda_fp16 use_exllama use_optimized_inference",
     // What the tensors record themselves, or what leaves tensors that are refused.
     "_load_in_4bit _load_in_8bit bnb_4bit_* expert_dtype fmt llm_int8_* load_in_4bit load_in_8bit pre_quant_scale \
      scale_dtype scale_fmt sparsity_config zero_point zp_dtype",
