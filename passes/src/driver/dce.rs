@@ -30,6 +30,18 @@ pub(crate) fn keep_only(ir: &mut Ir, is_wanted: impl Fn(Op) -> bool) {
     }
 }
 
+/// Removes the pure op that gives `value` if nothing uses it, with the ops that only it uses.
+pub(crate) fn erase_if_unused(ir: &mut Ir, value: Value) {
+    let mut pending = vec![value];
+    while let Some(value) = pending.pop() {
+        let is_dead = |op: &Op| !op.is_erased(ir) && op.is_unused(ir) && op.effects(ir).is_empty();
+        if let Some(op) = value.op(ir).filter(is_dead) {
+            pending.extend(op.operands(ir));
+            ir.erase_op(op);
+        }
+    }
+}
+
 fn is_structured(opcode: Opcode) -> bool {
     matches!(opcode, Opcode::For | Opcode::If | Opcode::While)
 }

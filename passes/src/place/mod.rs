@@ -2,4 +2,5 @@
 
 pub mod allocate_shared;
 pub mod allocate_tensor_memory;
+pub mod marks;
 pub mod place_barriers;

@@ -7,6 +7,7 @@ mod explain;
 mod fuzz;
 mod grouped;
 mod linear;
+mod lower_only;
 mod mm;
 #[cfg(target_os = "linux")]
 mod outputs;

@@ -232,3 +232,22 @@ fn ptx_is_launched_by_its_description_alone() {
     fs::remove_file(folder.path("foreign.json")).unwrap();
     folder.fails(&line, &["foreign.json: error: cannot read"]);
 }
+
+#[test]
+fn lower_only_runs_scheduled_ir_as_it_is_written() {
+    let folder = Folder::for_launch();
+    let (scheduled, _) = streams_of_success(folder.opt(&["shift.ttir", "--warploom-schedule=target=sm_80"]));
+    folder.write("shift.ttgir", &scheduled);
+    folder.succeeds(&format!("run shift.ttgir --lower-only --device sim {LAUNCH}"));
+    folder.take_shifted_output();
+
+    // The default pipeline would expand this op, and lowering alone cannot.
+    folder.write("edited.ttgir", scheduled.replacen("arith.muli", "arith.ceildivsi", 1));
+    folder
+        .fails(&format!("run edited.ttgir --lower-only --device sim {LAUNCH}"), &["edited.ttgir:", "arith.ceildivsi"]);
+
+    folder.fails(&format!("run shift.ttir --lower-only --device sim {LAUNCH}"), &["needs TTGIR"]);
+    folder
+        .fails(&format!("run shift.ttgir --lower-only --target sm_90 --device sim {LAUNCH}"), &["laid out for sm_80"]);
+    folder.fails(&format!("run shift.ttgir --lower-only --num-stages 2 {LAUNCH}"), &["--lower-only", "--num-stages"]);
+}

@@ -92,12 +92,17 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
 
 /// What ends every pipeline. Any change to the module after these can leave their offsets and barriers wrong.
 pub const PLACEMENT: &[Pass] =
-    &[Pass::AllocateTensorMemory, Pass::AllocateShared, Pass::OrderCtas, Pass::PlaceBarriers];
+    &[Pass::ClearPlacement, Pass::AllocateTensorMemory, Pass::AllocateShared, Pass::OrderCtas, Pass::PlaceBarriers];
 
 /// The passes that take this verified module up to [`PLACEMENT`].
 pub fn passes(ir: &Ir, options: &Options) -> Result<Vec<Pass>, Diagnostic> {
     options.validate().map_err(|message| Diagnostic::new(Severity::Error, message))?;
-    let to_ttgir = if is_ttgir(ir) { vec![Pass::SetTarget { target: options.target }] } else { ttir_passes(options) };
+    // No pass may count on a barrier that the next placement would remove.
+    let to_ttgir = if is_ttgir(ir) {
+        vec![Pass::SetTarget { target: options.target }, Pass::ClearPlacement]
+    } else {
+        ttir_passes(options)
+    };
     Ok([entry_passes(options), to_ttgir, ttgir_passes(options)].concat())
 }
 

@@ -172,6 +172,9 @@ passes! {
     /// Has all warps agree on the volatile loads that decide their path past a barrier
     BroadcastPolls = "warploom-broadcast-polls", Ttgir, |ir, _| memory_order::polls::run(ir);
 
+    /// Removes the barriers, fences and waits that an earlier placement added
+    ClearPlacement = "warploom-clear-placement", Ttgir, |ir, _| marks::clear(ir);
+
     /// Gives buffers their columns in tensor memory
     AllocateTensorMemory = "warploom-allocate-tensor-memory", Ttgir, |ir, _| allocate_tensor_memory::run(ir);
 
@@ -179,8 +182,8 @@ passes! {
     AllocateShared = "warploom-allocate-shared", Ttgir, |ir, _| allocate_shared::run(ir);
 
     /// Places the cluster barriers that keep accesses to global memory in order
-    OrderCtas = "warploom-order-ctas", Ttgir, |ir, _| memory_order::order_blocks(ir);
+    OrderCtas = "warploom-order-ctas", Ttgir, |ir, _| marks::marking(ir, memory_order::order_blocks);
 
     /// Places the barriers, proxy fences and waits that shared and global memory need
-    PlaceBarriers = "warploom-place-barriers", Ttgir, |ir, _| place_barriers::run(ir);
+    PlaceBarriers = "warploom-place-barriers", Ttgir, |ir, _| marks::marking(ir, place_barriers::run);
 }

@@ -9,6 +9,7 @@ use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Value};
 
 use super::ranges::{self, Pair};
 use super::{Access, Pending, State, Steps};
+use crate::driver::dce::erase_if_unused;
 use crate::driver::regions::arm;
 use crate::schedule::specialize::PROGRAMS;
 
@@ -120,7 +121,7 @@ impl Placer<'_> {
             *state = self.visit_again(Mode::Unchecked(checked), op, before, &entry);
             if let Some(may_overlap) = may_overlap {
                 self.visit_again(Mode::Checked(may_overlap), op, before, &entry);
-                ranges::erase_if_unused(self.ir, may_overlap);
+                erase_if_unused(self.ir, may_overlap);
             }
         }
     }

@@ -54,18 +54,6 @@ pub fn check(ir: &mut Ir, anchor: Op, pairs: &[Pair], level: &dyn Level) -> (Opt
     (may_overlap, checked)
 }
 
-/// Removes a check that nothing came to need, with the ops that only it uses.
-pub fn erase_if_unused(ir: &mut Ir, check: Value) {
-    let mut pending = vec![check];
-    while let Some(value) = pending.pop() {
-        let is_dead = |op: &Op| !op.is_erased(ir) && op.is_unused(ir) && op.effects(ir).is_empty();
-        if let Some(op) = value.op(ir).filter(is_dead) {
-            pending.extend(op.operands(ir));
-            ir.erase_op(op);
-        }
-    }
-}
-
 struct Ranges<'a> {
     intervals: Intervals<'a>,
     /// The addresses of the first and the last byte that each access may touch.

@@ -24,6 +24,9 @@ pub struct Flags {
     /// The passes as one text: builtin.module(cse,pass{name=value})
     #[arg(short = 'p', long, value_name = "PIPELINE")]
     pass_pipeline: Option<String>,
+    /// After the passes, place buffers and barriers, and write PTX in place of IR
+    #[arg(long)]
+    pub emit_ptx: bool,
     /// Treat the parts between `// -----` lines as separate inputs
     #[arg(long)]
     pub split_input_file: bool,

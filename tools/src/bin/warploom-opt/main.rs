@@ -9,7 +9,9 @@ use std::ops::Range;
 use std::process::ExitCode;
 
 use warploom_dialect::{Diagnostic, Severity, parse, print, verify};
+use warploom_lowering::lower;
 use warploom_passes::driver::manager::PassManager;
+use warploom_passes::driver::pipeline;
 use warploom_tools::failure::{Failure, Result, note, run_parsed};
 use warploom_tools::{files, sources};
 
@@ -78,7 +80,12 @@ fn transform(
     trace.timed("Verifier", |_| verify(&ir))?;
     let mut manager = PassManager { ir: &mut ir, diagnostics, observer: trace, verify_each: cli.flags.verify_each };
     cli.steps.iter().try_for_each(|step| step.run(&mut manager))?;
-    Ok(trace.timed("Output", |trace| print(&ir, &trace.print_options)))
+    if !cli.flags.emit_ptx {
+        return Ok(trace.timed("Output", |trace| print(&ir, &trace.print_options)));
+    }
+    manager.run(pipeline::PLACEMENT)?;
+    let verified = trace.timed("Verifier", |_| verify(&ir))?;
+    Ok(trace.timed("Lowering", |_| lower(verified))?.ptx)
 }
 
 /// Turns offsets in one part into offsets in the whole file.

@@ -7,6 +7,8 @@ use warploom_passes::driver::registry::{OptionInfo, Pass, PassInfo};
 
 /// The default pipeline goes by this name, as if it were one pass.
 const DEFAULT_PIPELINE: &str = "warploom-compile";
+/// The default pipeline without its placement, whose output is the form to edit by hand.
+const UP_TO_PLACEMENT: &str = "warploom-schedule";
 /// The ops that a pipeline may nest under. Every pass sees the whole module, so nesting changes nothing.
 const ANCHORS: [&str; 3] = ["builtin.module", "tt.func", "any"];
 
@@ -14,6 +16,7 @@ const ANCHORS: [&str; 3] = ["builtin.module", "tt.func", "any"];
 pub enum Step {
     Pass(Pass),
     DefaultPipeline(pipeline::Options),
+    UpToPlacement(pipeline::Options),
 }
 
 /// A step as `--help` lists it.
@@ -25,10 +28,14 @@ pub struct Listing {
 }
 
 pub fn listings() -> impl Iterator<Item = Listing> {
-    let help = "Runs every pass that `warploom compile` runs before it writes PTX";
-    let whole = Listing { name: DEFAULT_PIPELINE, aliases: &[], help, options: pipeline::Options::INFO };
+    let pipelines = [
+        (DEFAULT_PIPELINE, "Runs every pass that `warploom compile` runs before it writes PTX"),
+        (UP_TO_PLACEMENT, "Runs the same passes, but stops before buffers and barriers are placed"),
+    ];
+    let pipelines =
+        pipelines.map(|(name, help)| Listing { name, aliases: &[], help, options: pipeline::Options::INFO });
     let listing = |&&PassInfo { name, aliases, help, options, .. }| Listing { name, aliases, help, options };
-    Pass::ALL.iter().map(listing).chain([whole])
+    Pass::ALL.iter().map(listing).chain(pipelines)
 }
 
 impl Step {
@@ -36,6 +43,7 @@ impl Step {
         let step = match PassInfo::find(name) {
             Some(info) => info.with_options(options).map(Self::Pass),
             None if name == DEFAULT_PIPELINE => pipeline::Options::parse(options).map(Self::DefaultPipeline),
+            None if name == UP_TO_PLACEMENT => pipeline::Options::parse(options).map(Self::UpToPlacement),
             None => return Err(format!("unknown pass '{name}'; --help lists the passes")),
         };
         step.map_err(|cause| format!("{name}: {cause}"))
@@ -45,6 +53,7 @@ impl Step {
         match self {
             Self::Pass(pass) => manager.run(&[*pass]),
             Self::DefaultPipeline(options) => pipeline::run_in(manager, options),
+            Self::UpToPlacement(options) => manager.run(&pipeline::passes(manager.ir, options)?),
         }
     }
 }

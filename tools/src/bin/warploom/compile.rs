@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use warploom::{Kernel, Options, Target};
+use warploom::{Kernel, Module, Options, Pass, Target};
 use warploom_dialect::Ir;
 use warploom_passes::driver::pipeline;
 use warploom_tools::failure::{Failure, Result, note};
@@ -107,7 +107,20 @@ impl Flags {
         if let Some(count) = self.num_ctas {
             options = options.num_ctas(count);
         }
-        let kernel = warploom::compile(source, &options).map_err(Failure::rendered)?;
+        self.report(warploom::compile(source, &options))
+    }
+
+    /// Writes PTX for scheduled TTGIR, with no pass but placement.
+    pub fn lower(&self, source: &str, path: &Path, target: Target) -> Result<Kernel> {
+        let mut module = Module::parse(source, &path.to_string_lossy()).map_err(Failure::rendered)?;
+        // This changes no op. It names the target if the module names none, and refuses TTIR and another target.
+        let set_target = Pass::new("warploom-set-target", &format!("target={target}"));
+        set_target.and_then(|pass| module.run(&pass)).map_err(Failure::rendered)?;
+        self.report(module.lower())
+    }
+
+    fn report(&self, outcome: Result<Kernel, warploom::Error>) -> Result<Kernel> {
+        let kernel = outcome.map_err(Failure::rendered)?;
         kernel.warnings().for_each(note);
         if self.remarks {
             kernel.remarks().for_each(note);

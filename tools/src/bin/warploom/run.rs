@@ -38,6 +38,9 @@ pub struct Command {
     /// For sim: picks the order of warps, and when asynchronous work completes
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// Take TTGIR that is scheduled already: only place its buffers and barriers, and write PTX
+    #[arg(long, conflicts_with_all = ["num_warps", "num_stages", "num_ctas", "no_specialize", "dependent_launch"])]
+    lower_only: bool,
     #[command(flatten)]
     flags: Flags,
 }
@@ -87,10 +90,15 @@ impl Command {
     fn program(&self, device: &Device) -> Result<Program> {
         if !self.is_ptx() {
             let source = files::read_text(&self.kernel)?;
-            let kernel = self.flags.compile(&source, &self.kernel, device.target(self.flags.target(&source))?)?;
+            let target = device.target(self.flags.target(&source))?;
+            let kernel = if self.lower_only {
+                self.flags.lower(&source, &self.kernel, target)?
+            } else {
+                self.flags.compile(&source, &self.kernel, target)?
+            };
             return Program::compiled(&kernel, self.kernel.display());
         }
-        if self.flags != Flags::default() {
+        if self.lower_only || self.flags != Flags::default() {
             let path = self.kernel.display();
             note(format_args!("{path}: warning: PTX is compiled already, so the compile flags have no effect"));
         }
