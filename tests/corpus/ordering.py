@@ -102,6 +102,9 @@ def cases():
                                        spared="cp.async.bulk.wait_group 0")
     yield "meet_then_multiply", Case(kernels.meet_then_multiply, [x, w, ints(0), whole(4 * 4096), 4], grid=4,
                                      expected={3: np.tile(product.ravel(), 4)})
+    yield "multiply_when_ready", Case(kernels.multiply_when_ready,
+                                      [ints(0), halves(1), Into(1), np.ones(TILE, np.float16), halves(1), 128], 8,
+                                      grid=2, expected={4: np.ones(TILE)})
     yield "work_while_waiting", Case(kernels.work_while_waiting, [ints(0), np.zeros(2048, np.float32), whole(2048), 4],
                                      grid=4, expected={2: np.ones(2048)})
     yield "wait_for_all_flags", Case(kernels.wait_for_all_flags, [ints(0, 0, 0, 0), whole(2048), 4], grid=4,
@@ -137,8 +140,8 @@ def check(case, folder, options):
     flags = ["--target", f"sm_{options.target}", "--num-warps", case.warps, "--num-ctas", options.num_ctas]
 
     def run(kernel, *more):
-        printed = output_of(options.tool, "run", folder / kernel, "--grid", case.grid, "--args", folder / "in", *aliases,
-                            *more, "--out", folder / "out")
+        printed = output_of(options.tool, "run", folder / kernel, "--grid", case.grid, "--args", folder / "in",
+                            *aliases, *more, "--out", folder / "out")
         assert "warning" not in printed, printed
         return {index: load(folder / "out", index, value) for index, value in enumerate(passed) if value.ndim}
 

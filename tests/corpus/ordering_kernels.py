@@ -241,6 +241,18 @@ def meet_then_multiply(x, w, arrived, y, PROGRAMS: tl.constexpr):
 
 
 @triton.jit
+def multiply_when_ready(ready, a_out, a_in, b, c, K):
+    """No producer warp may fetch the operand before the spin has ended."""
+    if tl.program_id(0) == 1:
+        tl.store(a_out + square(128), 1.0)
+        tl.atomic_add(ready, 1, sem="relaxed")
+    else:
+        while tl.atomic_add(ready, 0, sem="relaxed") == 0:
+            pass
+        store_rows(c, 0, 128, product(a_in, b, 0, 128, K) + 1)
+
+
+@triton.jit
 def work_while_waiting(arrived, scratch, y, PROGRAMS: tl.constexpr):
     """The loop needs barriers, so its warps must agree on when it ends."""
     i, own = tl.arange(0, 512), tl.program_id(0) * 512

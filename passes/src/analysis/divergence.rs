@@ -5,9 +5,10 @@
 
 use rustc_hash::FxHashSet;
 use warploom_dialect::ops::{CacheModifier, InlineAsm, Load};
-use warploom_dialect::{Ir, Op, Opcode, Value};
+use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
 use super::buffers::{Footprint, memdesc_operands};
+use super::roots::Root;
 use crate::analysis::slice;
 
 /// On a load: of the threads that hold an element, one loads it and hands it to the others.
@@ -29,7 +30,8 @@ pub struct Divergence {
 
 impl Divergence {
     pub fn of(ir: &Ir, function: Op) -> Self {
-        let is_unshared_poll = |op: Op| is_poll(ir, op) && op.attr(ir, BROADCAST).is_none();
+        let polls = polls(ir, function);
+        let is_unshared_poll = |op: Op| polls.contains(&op) && op.attr(ir, BROADCAST).is_none();
         Self::caused_by(ir, function, |op| is_unshared_poll(op) || is_varying_assembly(ir, op))
     }
 
@@ -68,9 +70,27 @@ pub fn is_control(ir: &Ir, op: Op) -> bool {
     matches!(op.opcode(ir), Opcode::For | Opcode::While | Opcode::If)
 }
 
-/// Whether `op` is a load that is meant to see what other programs write while this one runs.
-pub fn is_poll(ir: &Ir, op: Op) -> bool {
-    op.view::<Load>(ir).is_some_and(|load| load.is_volatile(ir) || load.cache(ir) == CacheModifier::Cv)
+/// Whether `op` is a reduction or a scan. Each thread runs its region on values of its own.
+pub fn combines(ir: &Ir, op: Op) -> bool {
+    matches!(op.opcode(ir), Opcode::Reduce | Opcode::Scan)
+}
+
+/// The loads of `function` that may see what others write while this program runs.
+///
+/// A load that is not volatile is one too if the kernel writes through its parameter, as other programs then do, or if a
+/// `while` loop repeats it at one address.
+pub fn polls(ir: &Ir, function: Op) -> FxHashSet<Op> {
+    let ops = function.descendants(ir);
+    let writes = ops.iter().filter(|op| op.has(ir, Traits::WRITES_GLOBAL));
+    let written: FxHashSet<Root> =
+        writes.filter_map(|&op| Root::accessed_by(ir, op)).filter(|&root| root != Root::Unknown).collect();
+    let may_race = |load: Load| {
+        let is_fresh = load.is_volatile(ir) || load.cache(ir) == CacheModifier::Cv;
+        let repeats = |outer: Op| outer.opcode(ir) == Opcode::While && !outer.defines_inside(ir, load.ptr(ir));
+        is_fresh || load.ancestors(ir).any(repeats) || written.contains(&Root::of(ir, load.ptr(ir)))
+    };
+    let is_of_all_threads = |op: &Op| !op.ancestors(ir).any(|outer| combines(ir, outer));
+    ops.into_iter().filter(|op| op.view(ir).is_some_and(may_race)).filter(is_of_all_threads).collect()
 }
 
 /// Pure assembly is a function of its operands and of the special registers that it names.

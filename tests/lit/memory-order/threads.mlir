@@ -108,4 +108,36 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, ttg.targ
     }
     tt.return
   }
+
+  // Another program may set the flag between the loads of two warps.
+  // CHECK-LABEL: @test_then_set
+  // CHECK-NEXT: tt.load {{.*}}warploom.broadcast
+  // CHECK: scf.if
+  // CHECK-NEXT: tt.store
+  tt.func @test_then_set(%flag: !tt.ptr<i32>, %n: i32) {
+    %seen = tt.load %flag : !tt.ptr<i32>
+    %is_clear = arith.cmpi ne, %seen, %n : i32
+    scf.if %is_clear {
+      tt.store %flag, %n : !tt.ptr<i32>
+    }
+    tt.return
+  }
+
+  // The first load is of an input. The second is repeated because someone else will write its address.
+  // CHECK-LABEL: @repeated
+  // CHECK-NOT: warploom.broadcast
+  // CHECK: scf.while
+  // CHECK: tt.load {{.*}}warploom.broadcast
+  tt.func @repeated(%goal: !tt.ptr<i32>, %flag: !tt.ptr<i32>, %log: !tt.ptr<i32>) {
+    %wanted = tt.load %goal : !tt.ptr<i32>
+    scf.while : () -> () {
+      %seen = tt.load %flag cacheModifier = cg : !tt.ptr<i32>
+      %again = arith.cmpi ne, %seen, %wanted : i32
+      scf.condition(%again)
+    } do {
+      tt.store %log, %wanted : !tt.ptr<i32>
+      scf.yield
+    }
+    tt.return
+  }
 }

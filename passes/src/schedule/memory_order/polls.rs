@@ -1,4 +1,4 @@
-//! `warploom-broadcast-polls`: has all warps agree on a volatile load that decides their path past a barrier.
+//! `warploom-broadcast-polls`: has all warps agree on a [racing load](polls) that decides their path past a barrier.
 //!
 //! Each warp loads its own copy of a scalar, so two of them can see different values if another program writes it. That
 //! is harmless in a loop that only spins. Where the loop or the conditional also has a store or needs a barrier, one
@@ -6,13 +6,13 @@
 
 use warploom_dialect::{Ir, Op, Traits};
 
-use crate::analysis::divergence::{BROADCAST, Divergence, is_control, is_poll, needs_all_warps};
+use crate::analysis::divergence::{BROADCAST, Divergence, is_control, needs_all_warps, polls};
 use crate::analysis::slice;
 
 pub fn run(ir: &mut Ir) {
     for function in ir.functions().collect::<Vec<_>>() {
-        let ops = function.descendants(ir);
-        if !ops.iter().any(|&op| is_poll(ir, op)) {
+        let (ops, polls) = (function.descendants(ir), polls(ir, *function));
+        if polls.is_empty() {
             continue;
         }
         // Where inline assembly has sent threads different ways, they cannot meet to exchange anything.
@@ -21,8 +21,8 @@ pub fn run(ir: &mut Ir) {
         let may_get_barriers = |op: &Op| needs_all_warps(ir, *op) || op.effects(ir).contains(Traits::WRITES_GLOBAL);
         let deciding = ops.iter().copied().filter(|&op| is_control(ir, op)).filter(may_get_barriers).filter(is_shared);
         let sources = slice::sources(ir, deciding, [].into_iter());
-        let polls = sources.iter().filter_map(|value| value.op(ir)).filter(|&op| is_poll(ir, op)).filter(is_shared);
-        for poll in polls.collect::<Vec<_>>() {
+        let decisive = sources.iter().filter_map(|value| value.op(ir)).filter(|op| polls.contains(op));
+        for poll in decisive.filter(is_shared).collect::<Vec<_>>() {
             ir.set_attr(poll, BROADCAST, true);
         }
     }

@@ -8,7 +8,9 @@ use warploom_dialect::ops::{AtomicRmw, DotScaled, For, MemSemantic};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value, Values};
 
 use crate::analysis::buffers::owner_of;
+use crate::analysis::divergence::{is_control, polls};
 use crate::analysis::roots::Root;
+use crate::analysis::slice;
 use crate::analysis::stages::LOOP_STAGES;
 use crate::schedule::overlap_launches::is_dependency_wait;
 use crate::schedule::tensor_memory::mma::Mma;
@@ -44,7 +46,7 @@ pub fn is_ordering_update(ir: &Ir, op: Op) -> bool {
 }
 
 impl Writes {
-    /// A loop that has a barrier, spins on an atomic or waits for the launch before it, synchronises.
+    /// A loop that has a barrier, goes by what other programs write or waits for the launch before it, synchronises.
     pub fn of(ir: &Ir, scope: Op) -> Self {
         Self::of_ops(ir, scope.descendants(ir).into_iter(), |_| false)
     }
@@ -52,8 +54,10 @@ impl Writes {
     /// Likewise, where an atomic for which `is_after` holds comes after all the loads in question.
     pub fn of_ops(ir: &Ir, ops: impl Iterator<Item = Op>, is_after: impl Fn(Op) -> bool) -> Self {
         let (mut roots, mut synchronises, mut has_assembly) = (Vec::new(), false, false);
+        let mut controls = Vec::new();
         for op in ops {
             match op.opcode(ir) {
+                _ if is_control(ir, op) => controls.push(op),
                 Opcode::AtomicCas | Opcode::AtomicLoad | Opcode::AtomicPoll | Opcode::Barrier => synchronises = true,
                 _ if is_dependency_wait(ir, op) || is_ordering_update(ir, op) && !is_after(op) => synchronises = true,
                 Opcode::InlineAsm => has_assembly |= !op.own_effects(ir).is_empty(),
@@ -63,6 +67,7 @@ impl Writes {
                 _ => {}
             }
         }
+        synchronises |= waits_for_others(ir, &controls);
         Self { roots, synchronises, has_assembly }
     }
 
@@ -93,6 +98,22 @@ impl Writes {
         let strong = conflicts.iter().copied().find(|&conflict| conflict != Conflict::OtherParameter);
         strong.or_else(|| conflicts.first().copied().filter(|_| !is_excepted(ir, for_op, load)))
     }
+}
+
+/// Whether some of these loops and conditionals go by what other programs write meanwhile: a poll decides one, or any
+/// atomic decides a `while` loop. What comes after may read what those programs have written.
+fn waits_for_others(ir: &Ir, controls: &[Op]) -> bool {
+    let deciding = |controls: &mut dyn Iterator<Item = Op>| -> Vec<Op> {
+        let sources = slice::sources(ir, controls, [].into_iter());
+        sources.iter().filter_map(|value| value.op(ir)).filter(|op| op.has(ir, Traits::READS_GLOBAL)).collect()
+    };
+    let mut spins = controls.iter().copied().filter(|op| op.opcode(ir) == Opcode::While);
+    if deciding(&mut spins).iter().any(|op| op.opcode(ir).is_atomic()) {
+        return true;
+    }
+    let reads = deciding(&mut controls.iter().copied());
+    let function = reads.first().and_then(|read| read.ancestors(ir).find(|op| op.opcode(ir) == Opcode::Func));
+    function.map(|function| polls(ir, function)).is_some_and(|polls| reads.iter().any(|read| polls.contains(read)))
 }
 
 impl Conflict {

@@ -7,7 +7,7 @@ use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Position, Traits,
 
 use super::run_ahead::RUNS_AHEAD;
 use super::{Access, Level, Pending, State, Steps, place};
-use crate::analysis::divergence::{Divergence, has_barrier};
+use crate::analysis::divergence::{Divergence, combines, has_barrier};
 use crate::schedule::raise::has_distinct_addresses;
 
 /// `warploom-order-ctas`. A kernel with roles has had its thread blocks ordered together with those.
@@ -135,10 +135,6 @@ impl Level for Threads {
 
 fn is_tma(ir: &Ir, op: Op) -> bool {
     matches!(op.opcode(ir), Opcode::TmaLoad | Opcode::TmaStore)
-}
-
-fn combines(ir: &Ir, op: Op) -> bool {
-    matches!(op.opcode(ir), Opcode::Reduce | Opcode::Scan)
 }
 
 /// A tile that is too large for its buffer goes through it in pieces, which have no element in common.
