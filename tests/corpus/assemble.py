@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,17 @@ def output_of(*command, seconds=300):
     if done.returncode:
         raise RuntimeError(done.stderr.strip()[:300] or f"exit status {done.returncode}")
     return done.stdout + done.stderr
+
+
+@contextmanager
+def cubin_of(text, options):
+    """The path of the cubin for a kernel of one warp, given as TTIR."""
+    with tempfile.TemporaryDirectory() as folder:
+        ttir, ptx, cubin = (Path(folder, f"kernel.{suffix}") for suffix in ("ttir", "ptx", "cubin"))
+        ttir.write_text(text)
+        output_of(options.tool, "compile", ttir, "--target", f"sm_{options.target}", "--num-warps", 1, "-o", ptx)
+        output_of(options.ptxas, "--gpu-name", f"sm_{options.target}a", ptx, "-o", cubin)
+        yield cubin
 
 
 def assemble(name, case, options):

@@ -8,11 +8,9 @@ Each pair of kernels differs in meaning, so its machine code must differ too.
 
 import argparse
 import sys
-import tempfile
 from functools import cache, partial
-from pathlib import Path
 
-from assemble import output_of
+from assemble import cubin_of
 
 KERNEL = """
 tt.func public @kernel(%xs: !tt.ptr<T>, %ys: !tt.ptr<T>, %ws: !tt.ptr<T>, %out: !tt.ptr<RESULT>) {
@@ -52,11 +50,7 @@ def pairs():
 
 
 def machine_code(text, options):
-    with tempfile.TemporaryDirectory() as folder:
-        ttir, ptx, cubin = (Path(folder, f"kernel.{suffix}") for suffix in ("ttir", "ptx", "cubin"))
-        ttir.write_text(text)
-        output_of(options.tool, "compile", ttir, "--target", f"sm_{options.target}", "--num-warps", 1, "-o", ptx)
-        output_of(options.ptxas, "--gpu-name", f"sm_{options.target}a", ptx, "-o", cubin)
+    with cubin_of(text, options) as cubin:
         return cubin.read_bytes()
 
 

@@ -75,7 +75,7 @@ pub struct Function {
     /// The word made of each pair of 16-bit values so far.
     pub(super) pairs: FxHashMap<(Reg, Reg), Reg>,
     pub(super) declarations: Declarations,
-    /// The variables into which something other than zero has been moved.
+    /// The variables that a move or inline assembly has written.
     assigned: FxHashSet<Reg>,
     /// The variables in which a `wgmma` adds up f32.
     f32_accumulators: FxHashSet<Reg>,
@@ -130,7 +130,8 @@ impl Function {
         }
     }
 
-    /// Whether the assembler might find `reg` to be a constant other than zero. What only loads write, it cannot.
+    /// Whether `ptxas` might find `reg` to be a constant. It cannot if only loads or shuffles write it. A masked load's
+    /// result does not count as such: its fill is moved in first, and `ptxas` may prove the mask false.
     pub(super) fn may_be_constant(&self, reg: Reg) -> bool {
         self.expr(reg).is_some() || self.assigned.contains(&self.home(reg))
     }
@@ -221,10 +222,10 @@ impl Function {
     }
 
     fn push(&mut self, guard: Option<(Reg, bool)>, inst: Inst) {
-        if let Inst::Move { dst, src } = inst
-            && self.as_const(src) != Some(0)
-        {
-            self.assigned.insert(self.home(dst));
+        if matches!(inst, Inst::Move { .. } | Inst::Foreign(_)) {
+            for &reg in inst.outputs() {
+                self.assigned.insert(self.home(reg));
+            }
         }
         if let Inst::Wgmma(wgmma) = &inst
             && wgmma.types.acc == Ty::F32

@@ -203,19 +203,23 @@ impl Function {
         self.permute_by(first, second, selector)
     }
 
-    /// Two bytes in a 16-bit register.
+    /// Two bytes in a 16-bit register, for an fp8 conversion to read.
     pub fn pack_byte_pair(&mut self, low: Reg, high: Reg) -> Reg {
-        match (self.byte_source(low), self.byte_source(high)) {
-            // ptxas 12.8 and 13.0 give an fp8 conversion a wrong operand if it takes the upper half of a constant.
-            ((word, 2), (other, 3)) if word == other && self.may_be_constant(word) => {
-                let upper = self.shift(word, -16);
-                self.resize(upper, Class::B16, false)
-            }
+        let pair = match (self.byte_source(low), self.byte_source(high)) {
             ((word, 2), (other, 3)) if word == other => self.half(word, true),
             _ => {
                 let word = self.pack_bytes(&[low, high]);
                 self.half(word, false)
             }
+        };
+        match self.expr(pair) {
+            // If the conversion reads the upper half of a constant, even of zero, ptxas gives it an unrelated
+            // immediate. It folds a shift correctly.
+            Some(Expr::Half { whole, high: true, .. }) if self.may_be_constant(whole) => {
+                let upper = self.shift(whole, -16);
+                self.convert(Ty::U16, Ty::U32, Round::Exact, upper)
+            }
+            _ => pair,
         }
     }
 
