@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 use std::{process, thread};
 
@@ -20,7 +20,7 @@ use super::generate::{Family, generate};
 use crate::device::Program;
 use crate::tensors::{Tensor, arguments};
 
-/// A launch takes microseconds, but may queue behind the other threads' calls to the driver.
+/// A launch takes microseconds, but other processes may share the GPU.
 const GPU_PATIENCE: Duration = Duration::from_secs(30);
 /// So many kernels in a row that do not fit are a fault of the compiler, not of the draw.
 const MAX_DRAWS: u32 = 20;
@@ -42,14 +42,15 @@ pub struct Checker {
     target: Option<Target>,
     num_ctas: Option<u32>,
     family: Option<Family>,
-    /// Held for each launch, so that a fault is blamed on the kernel that made it.
-    turn: Mutex<()>,
+    /// Shared while a kernel is loaded, and held alone for each launch, so that a fault or a hang is blamed on the
+    /// kernel that made it. The driver holds up a launch for as long as it compiles another thread's PTX.
+    turn: RwLock<()>,
     lost_gpu: AtomicBool,
 }
 
 impl Checker {
     pub fn new(gpu: Option<Gpu>, target: Option<Target>, num_ctas: Option<u32>, family: Option<Family>) -> Self {
-        Self { gpu, target, num_ctas, family, turn: Mutex::new(()), lost_gpu: AtomicBool::new(false) }
+        Self { gpu, target, num_ctas, family, turn: RwLock::new(()), lost_gpu: AtomicBool::new(false) }
     }
 
     /// A fault in a kernel ends the context, and every later call to the driver fails too.
@@ -98,8 +99,11 @@ impl Checker {
 
     /// The generated atomics commute exactly, so kernels that have them must repeat too.
     fn launch_twice(&self, gpu: &Gpu, case: &Case, program: &Program) -> Result<Vec<Tensor>, String> {
-        let kernel = program.load(gpu).map_err(|failure| failure.to_string());
-        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let kernel = {
+            let _loading = self.turn.read().unwrap_or_else(PoisonError::into_inner);
+            program.load(gpu).map_err(|failure| failure.to_string())
+        };
+        let _turn = self.turn.write().unwrap_or_else(PoisonError::into_inner);
         if self.has_lost_gpu() {
             return Err("not run, as another kernel's fault ended the context".into());
         }
