@@ -71,6 +71,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
             tcgen05: true,
             fit_tcgen05: true,
             fit_wgmma: true,
+            split_batches: true,
             warn_of_order: false,
             give_reasons: true,
         },

@@ -43,6 +43,8 @@ pub struct Options {
     pub fit_tcgen05: bool,
     /// Gives MMA v3 the dots with eight columns too, and 256 columns of int8 at once, as the instruction allows.
     pub fit_wgmma: bool,
+    /// Lets several warps share each matrix of a batch that is smaller than their number. In Triton they repeat its work.
+    pub split_batches: bool,
     /// Warns of operands that must be transposed in registers. That is known only once layouts have been assigned.
     pub warn_of_order: bool,
     /// Says why a dot did not get the best instruction, in place of Triton's remarks.
@@ -56,6 +58,7 @@ impl Default for Options {
             tcgen05: true,
             fit_tcgen05: false,
             fit_wgmma: false,
+            split_batches: false,
             warn_of_order: true,
             give_reasons: false,
         }
@@ -136,7 +139,7 @@ impl Accelerator<'_> {
         Ok(match version {
             Version::V2 => {
                 let k_width = tiling::k_width(loaded_bits());
-                let warps = tiling::v2_warps(&problem, || self.chains.neighbours(ir, dot));
+                let warps = tiling::v2_warps(&problem, self.options.split_batches, || self.chains.neighbours(ir, dot));
                 Some(register_mma::mma_sync(ir, dot, &problem, warps, k_width))
             }
             Version::V3 => {

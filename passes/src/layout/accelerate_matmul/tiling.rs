@@ -14,27 +14,32 @@ pub fn v2_instruction(problem: &Problem) -> Dims {
     Dims::from_slice(&[1, 16, 8][3 - problem.rank()..])
 }
 
-/// Batches go to different warps. Chained dots put all warps along one side, the same for each, so that a result
-/// becomes the next operand without leaving its warp.
-pub fn v2_warps(problem: &Problem, neighbours: impl FnOnce() -> Neighbours) -> Dims {
-    let warps = problem.num_warps;
-    if problem.rank() == 3 {
-        return Dims::from_slice(&[warps, 1, 1]);
-    }
-    match neighbours() {
-        Neighbours::Tiled(theirs) => theirs,
-        Neighbours::Untiled if problem.m() >= problem.n() => Dims::from_slice(&[warps, 1]),
-        Neighbours::Untiled => Dims::from_slice(&[1, warps]),
-        Neighbours::None => balanced_warps(problem),
-    }
+/// The matrices of a batch go to different warps. With `split_batches`, warps that are left over share a matrix.
+///
+/// Chained dots put the warps of a matrix along one side, the same for each, so that a result becomes the next operand
+/// without leaving its warp.
+pub fn v2_warps(problem: &Problem, split_batches: bool, neighbours: impl FnOnce() -> Neighbours) -> Dims {
+    let along_batch = match problem.rank() {
+        3 if split_batches && problem.shape[0] < problem.num_warps => problem.shape[0],
+        3 => return Dims::from_slice(&[problem.num_warps, 1, 1]),
+        _ => 1,
+    };
+    let per_matrix = problem.num_warps / along_batch;
+    let [along_m, along_n] = match neighbours() {
+        Neighbours::Tiled(theirs) => return theirs,
+        Neighbours::Untiled if problem.m() >= problem.n() => [per_matrix, 1],
+        Neighbours::Untiled => [1, per_matrix],
+        Neighbours::None => balanced_warps(problem, per_matrix),
+    };
+    Dims::from_slice(&[along_batch, along_m, along_n][3 - problem.rank()..])
 }
 
 /// A warp's operand registers grow with the sum of its repeats along M and N, so the larger is halved each time. A tie
 /// goes to M, whose fragments are twice as large.
-fn balanced_warps(problem: &Problem) -> Dims {
+fn balanced_warps(problem: &Problem, count: u32) -> [u32; 2] {
     let mut repeats = [problem.m().div_ceil(16), problem.n().div_ceil(8)];
-    let mut warps = Dims::from_elem(1, 2);
-    for _ in 0..problem.num_warps.ilog2() {
+    let mut warps = [1, 1];
+    for _ in 0..count.ilog2() {
         let dim = usize::from(repeats[0] < repeats[1]);
         warps[dim] *= 2;
         repeats[dim] = repeats[dim].div_ceil(2);
