@@ -38,7 +38,7 @@ mod options;
 mod pass;
 mod target;
 
-pub use error::Error;
+pub use error::{Error, ErrorKind, Resource};
 pub use kernel::Kernel;
 #[cfg(feature = "mlir")]
 pub use melior;

@@ -12,10 +12,34 @@ pub enum Severity {
     Error,
 }
 
+/// What went wrong, for callers that act on it. They must not go by the message, which is for people.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DiagnosticKind {
+    /// The kernel is valid, but needs more of something than the target gives a thread block.
+    OutOfResources {
+        resource: Resource,
+        required: u64,
+        limit: u64,
+    },
+    Other,
+}
+
+/// Something of which a thread block gets only so much.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    /// In bytes.
+    SharedMemory,
+    /// In columns.
+    TensorMemory,
+    Threads,
+}
+
 /// A message that no longer borrows the IR.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub severity: Severity,
+    pub kind: DiagnosticKind,
+    /// The cause, and then any way out after a semicolon.
     pub message: String,
     /// The byte offset in the parsed text.
     pub offset: Option<u32>,
@@ -27,7 +51,23 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// A message with no place yet.
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), offset: None, origin: None, notes: Vec::new() }
+        Self {
+            severity,
+            kind: DiagnosticKind::Other,
+            message: message.into(),
+            offset: None,
+            origin: None,
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn out_of(self, resource: Resource, required: u64, limit: u64) -> Self {
+        Self { kind: DiagnosticKind::OutOfResources { resource, required, limit }, ..self }
+    }
+
+    /// The two parts of the message.
+    pub fn cause_and_way_out(&self) -> (&str, Option<&str>) {
+        self.message.split_once("; ").map_or((&self.message, None), |(cause, way_out)| (cause, Some(way_out)))
     }
 
     pub fn at(self, ir: &Ir, location: Location) -> Self {

@@ -20,7 +20,7 @@ mod types;
 mod verify;
 
 pub use attrs::{Attr, AttrKind, NamedAttrs, Symbol};
-pub use diagnostic::{Diagnostic, Severity};
+pub use diagnostic::{Diagnostic, DiagnosticKind, Resource, Severity};
 pub use ir::{Block, Builder, Ir, NewOp, Op, Position, Region, Use, Value, ValueDef, ValueMap, Values};
 pub use location::{FilePosition, Loc, LocKind, Location};
 pub use ops::{OpView, Opcode, Traits};

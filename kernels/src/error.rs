@@ -3,7 +3,10 @@
 /// Each message names the operand or the option at fault, and the way out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// Sizes or strides that disagree, or that are too large.
+    /// Operands whose sizes do not fit. The message gives those sizes as the problem has them, after any transposition.
+    #[error("{message}")]
+    Sizes { operands: Vec<String>, message: String },
+    /// Any other sizes or strides that disagree, or that are too large.
     #[error("{0}")]
     Shape(String),
     /// Element types that do not go together.
@@ -29,4 +32,10 @@ pub enum Error {
     Config { config: String, reason: String },
     #[error("no configuration can run {problem} on {target}")]
     NoCandidate { problem: String, target: String },
+}
+
+impl Error {
+    pub(crate) fn sizes(operands: &[&str], message: String) -> Self {
+        Self::Sizes { operands: operands.iter().map(ToString::to_string).collect(), message }
+    }
 }

@@ -135,7 +135,7 @@ impl Matrix {
 
     pub fn validate(&self, name: &str) -> Result<(), Error> {
         if self.batches.max(self.rows).max(self.columns) > MAX_SIZE {
-            return Err(Error::Shape(format!("`{name}` is {self}, but no size may be above {MAX_SIZE}")));
+            return Err(Error::sizes(&[name], format!("`{name}` is {self}, but no size may be above {MAX_SIZE}")));
         }
         if self.bytes().max(self.leading).max(self.batch_stride) > i64::MAX as u64 {
             return Err(Error::Shape(format!("the strides of `{name}` reach beyond any address")));

@@ -2,9 +2,10 @@ use std::panic::catch_unwind;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use warploom::{Module, Options, ParseTargetError, Target};
+use warploom::{Error, ErrorKind, Module, Options, ParseTargetError, Target};
 
 pyo3::import_exception!(warploom._errors, CompileError);
+pyo3::import_exception!(warploom._errors, ResourceError);
 
 /// A compiled kernel: its PTX, and what a launcher must know. The ABI is Triton's.
 #[pyclass(frozen, module = "warploom")]
@@ -131,11 +132,21 @@ pub fn compile(
     // PyO3 would raise a panic as a BaseException, which a caller with another compiler to turn to does not catch.
     match py.detach(|| catch_unwind(compile)) {
         Ok(Ok(kernel)) => Ok(Kernel(kernel)),
-        Ok(Err(error)) => Err(CompileError::new_err((error.to_string(), error.message().to_owned(), error.line()))),
+        Ok(Err(error)) => Err(exception(&error)),
         Err(_) => {
             let message = "the compiler panicked, which is a bug in Warploom; please report it with this kernel";
             Err(CompileError::new_err((format!("{file_name}: error: {message}"), message)))
         }
+    }
+}
+
+fn exception(error: &Error) -> PyErr {
+    let (rendered, message, line) = (error.to_string(), error.message().to_owned(), error.line());
+    match error.kind() {
+        ErrorKind::OutOfResources { resource, required, limit } => {
+            ResourceError::new_err((rendered, message, line, resource.to_string(), required, limit))
+        }
+        _ => CompileError::new_err((rendered, message, line)),
     }
 }
 

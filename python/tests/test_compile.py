@@ -63,7 +63,14 @@ def test_bad_options_are_named():
         warploom.compile(IOTA, "sm_61")
     with pytest.raises(warploom.CompileError, match="power of two") as caught:
         warploom.compile(IOTA, num_warps=3)
-    assert caught.value.line is None
+    assert caught.value.line is None and not isinstance(caught.value, warploom.ResourceError)
+
+
+def test_a_shortage_says_what_runs_out():
+    with pytest.raises(warploom.ResourceError) as caught:
+        warploom.compile(IOTA, num_warps=64)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (copy.resource, copy.required, copy.limit, str(copy)) == ("threads", 2048, 1024, str(caught.value))
 
 
 def test_other_threads_run_during_a_compilation():

@@ -110,7 +110,8 @@ def test_autotuning_skips_what_does_not_fit(gpu):
     warploom.triton.enable(strict=True)
     a, b, c, want = matrices(128, 128, 256)
     huge, small = triton.Config(dict(BM=128, BN=128, BK=128), num_stages=8), triton.Config(dict(BM=64, BN=64, BK=64))
-    tuned = triton.autotune([huge, small], key=["N"])(triton.jit(matmul))
+    crowded = triton.Config(dict(BM=64, BN=64, BK=64), num_warps=64)
+    tuned = triton.autotune([huge, crowded, small], key=["N"])(triton.jit(matmul))
     tuned[lambda tile: (128 // tile["BM"], 128 // tile["BN"])](a, b, c, 128, 256)
     assert tuned.best_config == small and np.array_equal(c.values, want)
     assert not gpu.allocations
@@ -120,6 +121,10 @@ def test_autotuning_skips_what_does_not_fit(gpu):
     for error in [pickle.loads(pickle.dumps(caught.value)), copy.deepcopy(caught.value)]:
         assert isinstance(error, warploom.CompileError) and str(error) == str(caught.value)
         assert error.required > error.limit == 227 * 1024
+
+    with pytest.raises(OutOfResources) as caught:
+        tuned.fn.warmup(a, b, c, 128, 256, grid=(1,), **crowded.all_kwargs())
+    assert (caught.value.name, caught.value.required, caught.value.limit) == ("threads", 2048, 1024)
 
 
 def launch_add_blocks():

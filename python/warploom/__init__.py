@@ -8,10 +8,10 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _native
-from ._errors import CompileError
+from ._errors import CompileError, ResourceError
 from ._native import Kernel, compile
 
-__all__ = ["TARGETS", "CompileError", "Kernel", "compile"]
+__all__ = ["TARGETS", "CompileError", "Kernel", "ResourceError", "compile"]
 __version__: str = _native.VERSION
 
 TARGETS: tuple[str, ...] = tuple(_native.targets())

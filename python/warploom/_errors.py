@@ -1,3 +1,6 @@
+from typing import Any
+
+
 class CompileError(Exception):
     """Why a kernel was refused. It prints as a compiler's message does: the place, the cause and the offending line."""
 
@@ -13,3 +16,25 @@ class CompileError(Exception):
         super().__init__(rendered)
         self.message = message or rendered
         self.line = line
+
+
+class ResourceError(CompileError):
+    """The kernel needs more of something than the target gives a thread block. A tuner should skip it."""
+
+    __module__ = "warploom"
+
+    resource: str
+    """What runs out: "shared memory" in bytes, "tensor memory" in columns, or "threads"."""
+
+    required: int
+    """How much of it the kernel needs."""
+
+    limit: int
+    """How much of it a thread block can have."""
+
+    def __init__(self, rendered: str, message: str, line: int | None, resource: str, required: int, limit: int) -> None:
+        super().__init__(rendered, message, line)
+        self.resource, self.required, self.limit = resource, required, limit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.message, self.line, self.resource, self.required, self.limit)

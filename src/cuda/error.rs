@@ -41,7 +41,7 @@ impl Error {
 
     pub(super) fn from_problem(error: ProblemError) -> Self {
         let kind = match error {
-            ProblemError::Shape(_) => ErrorKind::Shape,
+            ProblemError::Sizes { .. } | ProblemError::Shape(_) => ErrorKind::Shape,
             ProblemError::Type(_) => ErrorKind::Type,
             ProblemError::Data(_) => ErrorKind::Data,
             ProblemError::BufferTooSmall { .. } | ProblemError::Misaligned { .. } | ProblemError::Overlap { .. } => {

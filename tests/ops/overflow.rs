@@ -1,6 +1,6 @@
 //! What a kernel that needs too much shared memory is told. sm_90 and sm_100 have 227 KiB.
 
-use warploom_dialect::{Diagnostic, Target, parse};
+use warploom_dialect::{Diagnostic, DiagnosticKind, Resource, Target, parse};
 use warploom_passes::driver::pipeline::{self, Options};
 
 use super::Kernel;
@@ -43,6 +43,8 @@ fn refusal(loops: &[Kernel], capability: u32, num_stages: u32) -> (Diagnostic, V
     let text = format!("tt.func public @k({}) {{\n{body}tt.return\n}}", params.join(", "));
     let options = Options { num_warps: 8, num_stages, ..Options::new(Target::from_capability(capability).unwrap()) };
     let error = pipeline::run(&mut parse(&text, "k.ttir").unwrap(), &options, &mut Vec::new()).unwrap_err();
+    let DiagnosticKind::OutOfResources { resource, required, limit } = error.kind else { panic!("{error}") };
+    assert!(resource == Resource::SharedMemory && limit == 227 * 1024 && required > limit, "{:?}", error.kind);
     let noted = error.notes.iter().filter(|note| note.message.starts_with("this loop asks for"));
     let line = |note: &Diagnostic| text[..note.offset.unwrap() as usize].lines().last().unwrap();
     let names = noted.map(|note| line(note).split_whitespace().next().unwrap().into()).collect();

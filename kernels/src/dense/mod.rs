@@ -109,18 +109,25 @@ impl Matmul {
     fn validate_shapes(&self) -> Result<(), Error> {
         let Self { a, b, y, .. } = self;
         if a.columns != b.rows {
-            return Err(Error::Shape(format!("`a` is {a} and `b` is {b}, but `a` needs a column for each row of `b`")));
+            return Err(Error::sizes(
+                &["a", "b"],
+                format!("`a` is {a} and `b` is {b}, but `a` needs a column for each row of `b`"),
+            ));
         }
         if (y.rows, y.columns) != (a.rows, b.columns) {
             let (m, n) = (a.rows, b.columns);
-            return Err(Error::Shape(format!(
-                "`y` is {y}, but the product of {a} and {b} has {m} rows and {n} columns"
-            )));
+            return Err(Error::sizes(
+                &["y", "a", "b"],
+                format!("`y` is {y}, but the product of {a} and {b} has {m} rows and {n} columns"),
+            ));
         }
         match self.matrices().find(|(_, matrix)| matrix.batches != 1 && matrix.batches != y.batches) {
-            Some((name, matrix)) => Err(Error::Shape(format!(
-                "`{name}` is {matrix} and `y` is {y}; an input needs a matrix for each of the result's, or just one"
-            ))),
+            Some((name, matrix)) => Err(Error::sizes(
+                &[name, "y"],
+                format!(
+                    "`{name}` is {matrix} and `y` is {y}; an input needs a matrix for each of the result's, or just one"
+                ),
+            )),
             None => Ok(()),
         }
     }

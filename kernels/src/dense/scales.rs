@@ -14,18 +14,24 @@ pub fn validate(problem: &Matmul) -> Result<(), Error> {
     if let Some(scale) = problem.a_scale
         && !([1, m].contains(&scale.rows) && [1, k_blocks].contains(&scale.columns))
     {
-        return Err(Error::Shape(format!(
-            "`a_scale` is {scale}, but must be [1, 1] for the tensor, [{m}, 1] for rows, or [{m}, {k_blocks}] for blocks \
+        return Err(Error::sizes(
+            &["a_scale"],
+            format!(
+                "`a_scale` is {scale}, but must be [1, 1] for the tensor, [{m}, 1] for rows, or [{m}, {k_blocks}] for blocks \
              of 1x{SCALE_BLOCK}"
-        )));
+            ),
+        ));
     }
     if let Some(scale) = problem.b_scale
         && !([1, k_blocks].contains(&scale.rows) && [1, n, n_blocks].contains(&scale.columns))
     {
-        return Err(Error::Shape(format!(
-            "`b_scale` is {scale}, but must be [1, 1] for the tensor, [1, {n}] for columns, or [{k_blocks}, {n_blocks}] \
+        return Err(Error::sizes(
+            &["b_scale"],
+            format!(
+                "`b_scale` is {scale}, but must be [1, 1] for the tensor, [1, {n}] for columns, or [{k_blocks}, {n_blocks}] \
              for blocks of {SCALE_BLOCK}x{SCALE_BLOCK}"
-        )));
+            ),
+        ));
     }
     for (name, scale) in [("a_scale", problem.a_scale), ("b_scale", problem.b_scale)] {
         if let Some(Matrix { dtype, .. }) = scale.filter(|scale| !scale.dtype.is_float()) {

@@ -83,7 +83,10 @@ impl Epilogue {
             input.validate(name)?;
             let sizes = [(input.batches, y.batches), (input.rows, y.rows), (input.columns, y.columns)];
             if sizes.into_iter().any(|(own, wanted)| own != wanted && own != 1) {
-                return Err(Error::Shape(format!("`{name}` is {input}, which does not broadcast to the result's {y}")));
+                return Err(Error::sizes(
+                    &[name],
+                    format!("`{name}` is {input}, which does not broadcast to the result's {y}"),
+                ));
             }
             if matches!(input.dtype, DType::U8 | DType::I64) {
                 return Err(Error::Type(format!("`{name}` cannot be {}; use a float type or i32", input.dtype)));

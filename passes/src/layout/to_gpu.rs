@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use warploom_dialect::layout::{Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, Layout, WARP_SIZE};
 use warploom_dialect::ops::{Constant, Dot, ExpandDims, Fp4ToFp, Func, Reduce, Reshape, Trans};
 use warploom_dialect::{
-    AttrKind, Builder, Diagnostic, Dims, Ir, Op, OpView, Opcode, Severity, Type, TypeKind, Value, Values,
+    AttrKind, Builder, Diagnostic, Dims, Ir, Op, OpView, Opcode, Resource, Severity, Type, TypeKind, Value, Values,
 };
 
 use crate::analysis::values::{defined_values, find_value};
@@ -26,21 +26,30 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn validate(&self) -> Result<(), String> {
-        for (name, count, most) in [("num-warps", self.num_warps, MAX_WARPS), ("num-ctas", self.num_ctas, MAX_CTAS)] {
-            if !count.is_power_of_two() || count > most {
-                return Err(format!("{name} must be a power of two from 1 to {most}, not {count}"));
-            }
+    pub fn validate(&self) -> Result<(), Diagnostic> {
+        let Self { num_warps, threads_per_warp, num_ctas, .. } = *self;
+        let check_count = |name: &str, count: u32, most: u32| {
+            let message = || format!("{name} must be a power of two from 1 to {most}, not {count}");
+            let is_valid = count.is_power_of_two() && count <= most;
+            if is_valid { Ok(()) } else { Err(Diagnostic::new(Severity::Error, message())) }
+        };
+        let threads = |warps: u32| u64::from(warps) * u64::from(WARP_SIZE);
+        check_count("num-warps", num_warps, MAX_WARPS).map_err(|error| {
+            let is_too_many = num_warps > MAX_WARPS;
+            if is_too_many { error.out_of(Resource::Threads, threads(num_warps), threads(MAX_WARPS)) } else { error }
+        })?;
+        check_count("num-ctas", num_ctas, MAX_CTAS)?;
+        if threads_per_warp != WARP_SIZE {
+            let message =
+                format!("threads-per-warp must be {WARP_SIZE}, as on every NVIDIA GPU, not {threads_per_warp}");
+            return Err(Diagnostic::new(Severity::Error, message));
         }
-        match self.threads_per_warp {
-            WARP_SIZE => Ok(()),
-            other => Err(format!("threads-per-warp must be {WARP_SIZE}, as on every NVIDIA GPU, not {other}")),
-        }
+        Ok(())
     }
 }
 
 pub fn run(ir: &mut Ir, options: &Options) -> Result<(), Diagnostic> {
-    options.validate().map_err(|message| Diagnostic::new(Severity::Error, message))?;
+    options.validate()?;
     if let Some(op) = find_value(ir, |ir, ty| ty.pointee(ir).unwrap_or(ty).encoding(ir).is_some()) {
         let message = "a value here has a layout already; `convert-triton-to-tritongpu` takes TTIR, which has none";
         return Err(op.error(ir, message));

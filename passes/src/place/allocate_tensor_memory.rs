@@ -2,7 +2,7 @@
 
 use warploom_dialect::layout::TENSOR_MEMORY_COLUMNS;
 use warploom_dialect::ops::TmemAlloc;
-use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op};
+use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op, Resource};
 
 use crate::analysis::buffers::Footprint;
 use crate::analysis::live_ranges::{Interval, live_intervals, pack};
@@ -56,7 +56,8 @@ fn overflow(ir: &Ir, intervals: &[Interval], total: u64) -> Diagnostic {
         "the kernel needs {total} columns of tensor memory, but a thread block has {TENSOR_MEMORY_COLUMNS}; \
          use smaller tiles, or keep fewer accumulators at once"
     );
-    live_at(last.start).fold(last.op.error(ir, message), |error, Interval { op, footprint, .. }| {
+    let error = last.op.error(ir, message).out_of(Resource::TensorMemory, total, TENSOR_MEMORY_COLUMNS.into());
+    live_at(last.start).fold(error, |error, Interval { op, footprint, .. }| {
         error.note_at(ir, *op, format!("{} columns: a buffer for this value", footprint.bytes()))
     })
 }

@@ -14,7 +14,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .. import _native
-from .._errors import CompileError
+from .._errors import CompileError, ResourceError
 from . import _options
 
 Metadata = dict[str, Any]
@@ -22,22 +22,19 @@ Stage = Callable[[Any, Metadata], Any]
 
 _OUR_STAGES = ["ttgir", "llir", "ptx", "cubin"]
 _SKIPPED = "// Warploom compiled this kernel from its TTIR straight to PTX.\n"
-_OVERFLOW = re.compile(r"needs (\d+) bytes of shared memory, but \w+ has (\d+)")
 _VERSION = re.compile(r"^\.version (\d+)\.(\d+)", re.MULTILINE)
 
 
-class TooLarge(CompileError, OutOfResources):  # type: ignore[misc]
+class TooLarge(ResourceError, OutOfResources):  # type: ignore[misc]
     """The refusal that autotuners know: they skip the configuration, as they do when Triton's kernel is too large."""
 
-    def __init__(self, rendered: str, message: str, line: int | None, required: int, limit: int) -> None:
-        OutOfResources.__init__(self, required, limit, "shared memory")
-        self.args, self.message, self.line = (rendered,), message, line
+    def __init__(self, rendered: str, message: str, line: int | None, resource: str, required: int, limit: int) -> None:
+        # The constructors of the two bases take different arguments, so neither can call the other.
+        OutOfResources.__init__(self, required, limit, resource)
+        self.args, self.message, self.line, self.resource = (rendered,), message, line, resource
 
     def __str__(self) -> str:
         return str(self.args[0])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.message, self.line, self.required, self.limit)
 
 
 class Compilation:
@@ -67,8 +64,9 @@ class Compilation:
         except CompileError as refusal:
             if not self.backend.strict:
                 metadata.update(warploom=_native.VERSION, warploom_refusal=str(refusal))
-            elif sizes := _OVERFLOW.search(refusal.message):
-                raise TooLarge(str(refusal), refusal.message, refusal.line, *map(int, sizes.groups())) from None
+            elif isinstance(refusal, ResourceError):
+                shortage = refusal.resource, refusal.required, refusal.limit
+                raise TooLarge(str(refusal), refusal.message, refusal.line, *shortage) from None
             else:
                 raise
 

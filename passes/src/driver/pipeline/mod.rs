@@ -97,7 +97,7 @@ pub const PLACEMENT: &[Pass] =
 
 /// The passes that take this verified module up to [`PLACEMENT`].
 pub fn passes(ir: &Ir, options: &Options) -> Result<Vec<Pass>, Diagnostic> {
-    options.validate().map_err(|message| Diagnostic::new(Severity::Error, message))?;
+    options.validate()?;
     // No pass may count on a barrier that the next placement would remove.
     let to_ttgir = if is_ttgir(ir) {
         vec![Pass::SetTarget { target: options.target }, Pass::ClearPlacement]
@@ -175,15 +175,18 @@ impl Options {
         self.target.has_tma() && (self.num_ctas == 1 || self.target.has_wgmma())
     }
 
-    pub fn validate(&self) -> Result<(), String> {
+    pub fn validate(&self) -> Result<(), Diagnostic> {
+        let refuse = |message: String| Err(Diagnostic::new(Severity::Error, message));
         let Self { target, num_warps, num_stages, num_ctas, .. } = *self;
         to_gpu::Options { capability: target.capability, num_warps, threads_per_warp: WARP_SIZE, num_ctas }
             .validate()?;
         if num_stages > MAX_STAGES {
-            return Err(format!("num-stages must be at most {MAX_STAGES}, not {num_stages}"));
+            return refuse(format!("num-stages must be at most {MAX_STAGES}, not {num_stages}"));
         }
         if num_ctas > 1 && !target.has_clusters() {
-            return Err(format!("num-ctas={num_ctas} needs clusters, which {target} lacks; use 1, or sm_90 or later"));
+            return refuse(format!(
+                "num-ctas={num_ctas} needs clusters, which {target} lacks; use 1, or sm_90 or later"
+            ));
         }
         Ok(())
     }

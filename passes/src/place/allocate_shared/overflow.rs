@@ -1,6 +1,6 @@
 //! Saying why a kernel does not fit in shared memory.
 
-use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
+use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Resource, Target};
 
 use super::Plan;
 use crate::analysis::buffers::owner_of;
@@ -22,6 +22,7 @@ pub(crate) fn explain(ir: &Ir, plan: &Plan, target: Target, way_out: &str) -> Di
     let limit = target.shared_memory;
     let message = format!("the kernel needs {total} bytes of shared memory, but {target} has {limit}; {way_out}");
     let error = culprits.first().map_or(ir.root(), |interval| interval.op).error(ir, message);
+    let error = error.out_of(Resource::SharedMemory, *total, limit.into());
     culprits.iter().take(MAX_LISTED).fold(error, |error, &&Interval { op, footprint, .. }| {
         let what = match (op.opcode(ir), footprint.slots) {
             (Opcode::LocalAlloc, 1) if holds_mbarriers(ir, op) => "an mbarrier".into(),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use warploom_kernels::Error;
 use warploom_kernels::dense::Matmul;
 use warploom_kernels::gemm::{self, Accumulation};
 use warploom_kernels::{DType, Matrix, Operation};
@@ -79,13 +80,13 @@ impl Command {
     }
 
     /// Errors give the shapes of the product, which are not the file's where a flag transposes them.
-    fn with_orientation(&self, error: impl ToString, tensors: &BTreeMap<String, Named>) -> String {
-        let error = error.to_string();
+    fn with_orientation(&self, error: Error, tensors: &BTreeMap<String, Named>) -> String {
+        let Error::Sizes { operands, message } = error else { return error.to_string() };
         let turned = [("a", self.transpose_a), ("b", self.transpose_b), ("b_scale", self.transpose_b)];
-        let is_named = |name: &str| error.contains(&format!("`{name}` is [")) && tensors[name].shape.len() >= 2;
+        let is_named = |name: &str| operands.iter().any(|operand| operand == name) && tensors[name].shape.len() >= 2;
         let notes = turned.into_iter().filter(|&(name, is_transposed)| is_transposed && is_named(name));
         let notes: String = notes.map(|(name, _)| format!("; the file holds `{name}` transposed")).collect();
-        error + &notes
+        message + &notes
     }
 
     fn problem(&self, tensors: &BTreeMap<String, Named>) -> Result<Matmul, String> {

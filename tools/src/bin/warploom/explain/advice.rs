@@ -1,10 +1,12 @@
 //! What to change, from the most pressing. A change that helps in several places comes once.
 
+use warploom_dialect::Diagnostic;
+
 use super::report::{Advice, Conversion, Layout, MAX_REGISTERS, Place, Remark, Report, Route};
 
-pub fn gather(report: &Report, overflow: Option<&str>) -> Vec<Advice> {
+pub fn gather(report: &Report, overflow: Option<&Diagnostic>) -> Vec<Advice> {
     let mut all = Vec::new();
-    if let Some((cause, way_out)) = overflow.and_then(|message| message.split_once("; ")) {
+    if let Some((cause, Some(way_out))) = overflow.map(Diagnostic::cause_and_way_out) {
         add(&mut all, None, cause, way_out);
     }
     for dot in report.dots.iter().filter(|dot| dot.accumulator.registers > MAX_REGISTERS) {

@@ -269,7 +269,7 @@ impl Report {
             stores,
             atomics,
         };
-        report.advice = advice::gather(&report, trace.overflow.as_deref());
+        report.advice = advice::gather(&report, trace.overflow.as_ref());
         report
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use warploom_dialect::ops::{For, ResidentBlocks, Specialize};
-use warploom_dialect::{Diagnostic, Ir, Location, Op, Opcode, parse, verify};
+use warploom_dialect::{Diagnostic, DiagnosticKind, Ir, Location, Op, Opcode, Resource, parse, verify};
 use warploom_lowering::{Lowered, lower};
 use warploom_passes::driver::manager::{Observer, PassManager};
 use warploom_passes::driver::pipeline::{self, Options, PLACEMENT};
@@ -39,7 +39,7 @@ pub struct Trace {
     pub lowered: Lowered,
     pub shared: Plan,
     /// The compiler's refusal of a kernel that needs too much shared memory.
-    pub overflow: Option<String>,
+    pub overflow: Option<Diagnostic>,
     /// The dots that are computed transposed.
     pub swapped: HashSet<Site>,
     /// The ops of the last IR that an FMA dot does as it goes.
@@ -55,12 +55,10 @@ struct Watcher {
     laid_out: Option<Ir>,
     dots_before_swap: HashSet<Op>,
     swapped: HashSet<Site>,
-    is_allocating: bool,
 }
 
 impl Observer for Watcher {
     fn before(&mut self, pass: &Pass, ir: &Ir) {
-        self.is_allocating = *pass == Pass::AllocateShared;
         match pass {
             Pass::AssignLayouts => self.coalesced = Some(ir.clone()),
             Pass::SwapOperands { .. } => self.dots_before_swap = find(ir, is_dot).into_iter().collect(),
@@ -98,7 +96,11 @@ impl Trace {
             PassManager { ir: &mut ir, diagnostics: &mut diagnostics, observer: &mut watcher, verify_each: false };
         let overflow = match pipeline::run_in(&mut manager, &options) {
             Ok(()) => None,
-            Err(fault) if watcher.is_allocating => Some(go_on_regardless(&mut ir, fault)?),
+            Err(
+                fault @ Diagnostic {
+                    kind: DiagnosticKind::OutOfResources { resource: Resource::SharedMemory, .. }, ..
+                },
+            ) => Some(go_on_regardless(&mut ir, fault)?),
             Err(fault) => return Err(fault),
         };
 
@@ -145,18 +147,18 @@ impl Trace {
 }
 
 impl From<Diagnostic> for Remark {
-    /// A message gives its way out in a note, or after a semicolon.
-    fn from(Diagnostic { message, notes, .. }: Diagnostic) -> Self {
-        match (notes.into_iter().next(), message.split_once("; ")) {
-            (Some(note), _) => Self { text: message, change: Some(note.message) },
-            (None, Some((cause, way_out))) => Self { text: cause.into(), change: Some(way_out.into()) },
-            (None, None) => Self { text: message, change: None },
-        }
+    /// A diagnostic gives its way out in a note, or in its message.
+    fn from(diagnostic: Diagnostic) -> Self {
+        let (text, change) = match diagnostic.notes.first() {
+            Some(note) => (&*diagnostic.message, Some(&*note.message)),
+            None => diagnostic.cause_and_way_out(),
+        };
+        Self { text: text.into(), change: change.map(String::from) }
     }
 }
 
-/// Ends a pipeline that `refusal` stopped, as if shared memory had no end. Returns the refusal's text.
-fn go_on_regardless(ir: &mut Ir, refusal: Diagnostic) -> Result<String, Diagnostic> {
+/// Ends a pipeline that `refusal` stopped, as if shared memory had no end. Returns the refusal.
+fn go_on_regardless(ir: &mut Ir, refusal: Diagnostic) -> Result<Diagnostic, Diagnostic> {
     let plan = Plan::new(ir)?;
     if i32::try_from(plan.total).is_err() {
         return Err(refusal);
@@ -164,7 +166,7 @@ fn go_on_regardless(ir: &mut Ir, refusal: Diagnostic) -> Result<String, Diagnost
     plan.apply(ir);
     let rest: Vec<Pass> = PLACEMENT.iter().copied().skip_while(|&pass| pass != Pass::AllocateShared).skip(1).collect();
     PassManager { ir, diagnostics: &mut Vec::new(), observer: &mut (), verify_each: false }.run(&rest)?;
-    Ok(refusal.message)
+    Ok(refusal)
 }
 
 /// Returns the op of each site, and the offset that it had.

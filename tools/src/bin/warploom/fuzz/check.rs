@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{process, thread};
 
 use fastrand::Rng;
-use warploom::Target;
+use warploom::{ErrorKind, Resource, Target};
 use warploom_dialect::Diagnostic;
 use warploom_emulator::interp;
 use warploom_emulator::sim::{self, SimOptions};
@@ -79,12 +79,11 @@ impl Checker {
     }
 
     fn run(&self, case: &Case) -> Result<(), Problem> {
-        let kernel = warploom::compile(&case.source, &case.options()).map_err(|error| {
-            let overflows = ["of shared memory, but", "of tensor memory, but"];
-            match error.line().is_some() && overflows.iter().any(|phrase| error.message().contains(phrase)) {
-                true => Problem::DoesNotFit(error.to_string()),
-                false => Problem::Failure(error.to_string()),
+        let kernel = warploom::compile(&case.source, &case.options()).map_err(|error| match error.kind() {
+            ErrorKind::OutOfResources { resource: Resource::SharedMemory | Resource::TensorMemory, .. } => {
+                Problem::DoesNotFit(error.to_string())
             }
+            _ => Problem::Failure(error.to_string()),
         })?;
         let program = Program::compiled(&kernel, case.file_name()).map_err(|failure| failure.to_string())?;
         let expected = interpret(case).map_err(|fault| fault.render(&case.file_name(), &case.source))?;
