@@ -170,6 +170,14 @@ def tiles_from_a_table(a, b, c, tops, M, K, T):
 
 
 @triton.jit
+def flattened_again(a, b, c, M, K, R):
+    """Loads may run ahead within the flattened nest, but not of the stores of its earlier run."""
+    for _ in range(R):
+        for top in tl.range(0, M, 128, flatten=True):
+            store_rows(c, top, M, product(a, b, top, M, K))
+
+
+@triton.jit
 def two_layers(x, w, hidden_out, hidden_in, y, M, K):
     store_rows(hidden_out, 0, M, product(x, w, 0, M, K))
     store_rows(y, 0, M, product(hidden_in, w, 0, M, K))

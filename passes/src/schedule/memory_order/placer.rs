@@ -25,9 +25,7 @@ pub trait Level {
     fn needs(&self, ir: &Ir, earlier: &Access, pending: Pending, missing: Steps, later: &Access) -> Steps;
 
     /// The loop whose stores `load` need not wait for, if it is one that [runs ahead](super::run_ahead).
-    fn runs_ahead_within(&self, _ir: &Ir, _load: Op) -> Option<Op> {
-        None
-    }
+    fn runs_ahead_within(&self, ir: &Ir, load: Op) -> Option<Op>;
 
     /// What `op` does for earlier accesses, and for its own.
     fn pass(&self, ir: &Ir, op: Op, state: &mut State);

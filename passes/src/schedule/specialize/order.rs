@@ -100,15 +100,12 @@ impl Level for Roles {
 
     fn needs(&self, ir: &Ir, earlier: &Access, _: Pending, missing: Steps, later: &Access) -> Steps {
         let involves_producer = [earlier, later].iter().any(|access| self.loads.contains_key(&access.op));
-        // Within the loop that it feeds, the plan has only loads that may run ahead.
-        let ahead_within =
-            self.loads.get(&later.op).and_then(|excepted| excepted.or(self.fed_loop_around(ir, later.op)));
-        let may_overtake = ahead_within.is_some_and(|for_op| earlier.op.ancestors(ir).any(|outer| outer == for_op));
-        if (involves_producer || self.spans_cluster) && !may_overtake {
-            missing | Steps::BARRIER
-        } else {
-            Steps::empty()
-        }
+        if involves_producer || self.spans_cluster { missing | Steps::BARRIER } else { Steps::empty() }
+    }
+
+    /// Within the loop that it feeds, the plan has only loads that may run ahead.
+    fn runs_ahead_within(&self, ir: &Ir, load: Op) -> Option<Op> {
+        self.loads.get(&load)?.or(self.fed_loop_around(ir, load))
     }
 
     fn pass(&self, ir: &Ir, op: Op, state: &mut State) {
