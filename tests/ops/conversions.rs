@@ -39,7 +39,7 @@ fn any_conversion_within_warps_keeps_the_elements() {
             r#"#from = {from}
                #to = {to}
                module attributes {{"ttg.num-warps" = 2 : i32, ttg.target = "cuda:90"}} {{
-               tt.func public @k(%from: !tt.ptr<{element}>, %to: !tt.ptr<{element}>) {{
+               tt.func public @k(%from: !tt.ptr<{element}> {{warploom.noalias}}, %to: !tt.ptr<{element}>) {{
                  {}
                  %x = tt.load %from_ptrs : tensor<{count}x!tt.ptr<{element}>, #from>
                  %y = ttg.convert_layout %x : tensor<{count}x{element}, #from> -> tensor<{count}x{element}, #to>

@@ -102,7 +102,9 @@ fn an_atomic_that_releases_waits_until_the_copy_engine_has_written() {
     let waits_for_writes = |semantic: &str| {
         let atomic =
             format!("%old = tt.atomic_rmw add, {semantic}, gpu, %flag, %1 : (!tt.ptr<i32>, i32) -> i32\ntt.return");
-        let text = STORE.replace("%columns: i32", "%columns: i32, %flag: !tt.ptr<i32>").replace("tt.return", &atomic);
+        let text = STORE
+            .replace("%columns: i32", "%columns: i32, %flag: !tt.ptr<i32> {warploom.noalias}")
+            .replace("tt.return", &atomic);
         ptx_of(&text, 90, 4).contains("cp.async.bulk.wait_group 0")
     };
     assert!(waits_for_writes("release") && !waits_for_writes("relaxed"));
