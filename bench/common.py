@@ -44,7 +44,7 @@ class Tile(NamedTuple):
 
     @property
     def bundled_ttir(self) -> Path:
-        return ROOT / "tools" / "kernels" / f"matmul_bf16_{self.block}.ttir"
+        return ROOT / "bench" / "kernels" / f"matmul_bf16_{self.block}.ttir"
 
 
 SHAPES = [Shape.parse(text) for text in "8192x8192x8192 4096x4096x4096 2048x28672x4096 2048x4096x14336".split()]

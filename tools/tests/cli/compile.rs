@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{Folder, SHIFT, assert_contains, streams_of_success};
 
-const WIDE_MATMUL: &str = include_str!("../../kernels/matmul_bf16_128x256x64.ttir");
+const WIDE_MATMUL: &str = include_str!("../../../bench/kernels/matmul_bf16_128x256x64.ttir");
 
 #[test]
 fn writes_ptx_and_its_launch_description() {

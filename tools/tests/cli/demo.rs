@@ -37,7 +37,7 @@ fn bench_checks_a_kernel_before_it_times_it() {
     assert_contains(&streams_of_success(bench("--tile 64x128x64:4:2")).0, &["TFLOP/s"]);
 
     // With the wrong block the grid is too small, and part of C is never written.
-    folder.write("k.ttir", include_str!("../../kernels/matmul_bf16_64x128x64.ttir"));
+    folder.write("k.ttir", include_str!("../../../bench/kernels/matmul_bf16_64x128x64.ttir"));
     folder.succeeds("compile k.ttir --target sm_80 -o k.ptx");
     let wrong = bench("--variant 128x128=k.ptx");
     assert_eq!(wrong.status.code(), Some(1));

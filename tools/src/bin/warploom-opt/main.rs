@@ -2,6 +2,7 @@
 
 mod cli;
 mod expected;
+mod sources;
 mod steps;
 mod trace;
 
@@ -9,11 +10,11 @@ use std::ops::Range;
 use std::process::ExitCode;
 
 use warploom_dialect::{Diagnostic, Severity, parse, print, verify};
+use warploom_harness::failure::{Failure, Result, note, run_parsed};
+use warploom_harness::files;
 use warploom_lowering::lower;
 use warploom_passes::driver::manager::PassManager;
 use warploom_passes::driver::pipeline;
-use warploom_tools::failure::{Failure, Result, note, run_parsed};
-use warploom_tools::{files, sources};
 
 use crate::cli::Cli;
 use crate::trace::Trace;

@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use warploom_dialect::{Ir, PrintOptions, print};
+use warploom_harness::failure::note;
 use warploom_passes::driver::manager::Observer;
 use warploom_passes::driver::registry::Pass;
-use warploom_tools::failure::note;
 
 use crate::cli::Flags;
 

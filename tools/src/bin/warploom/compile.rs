@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use warploom::{Kernel, Module, Options, Pass, Target};
 use warploom_dialect::Ir;
+use warploom_harness::device::{DEFAULT_TARGET, description_path};
+use warploom_harness::failure::{Failure, Result, note};
+use warploom_harness::files;
 use warploom_passes::driver::pipeline;
-use warploom_tools::failure::{Failure, Result, note};
-use warploom_tools::files;
 
-use crate::device::DEFAULT_TARGET;
 use crate::timing;
 
 #[derive(clap::Args)]
@@ -133,9 +133,4 @@ impl Flags {
 fn is_own_description(contents: &[u8]) -> bool {
     let json: serde_json::Value = serde_json::from_slice(contents).unwrap_or_default();
     json["version"].is_u64() && json["name"].is_string() && json["num_warps"].is_u64() && json["params"].is_array()
-}
-
-/// Where the launch description of `K.ptx` is.
-pub fn description_path(ptx: &Path) -> PathBuf {
-    ptx.with_extension("json")
 }

@@ -3,13 +3,12 @@
 use std::time::Instant;
 
 use warploom::Target;
+use warploom_bench::matmul::{ELEMENT_BYTES, Noise, Operands, POISON, Shape, Tile};
 use warploom_emulator::sim::SimOptions;
+use warploom_harness::device::{Device, Program};
+use warploom_harness::failure::{Failure, Result};
+use warploom_harness::files;
 use warploom_lowering::launch::Argument;
-use warploom_tools::failure::{Failure, Result};
-use warploom_tools::files;
-
-use crate::device::{Device, Program};
-use crate::matmul::{ELEMENT_BYTES, Noise, Operands, POISON, Shape, Tile};
 
 /// No size is a multiple of the block's, so that the masks have work to do.
 const SHAPE: Shape = Shape::new(208, 272, 336);
@@ -60,7 +59,7 @@ impl Command {
 }
 
 fn run_and_check(device: &Device, program: &Program) -> Result<f64> {
-    let noise = Noise::new();
+    let noise = Noise::default();
     let operands = Operands::new(&noise, SHAPE, 0);
     let mut a = operands.a().collect::<Vec<_>>().concat();
     let mut b = operands.b().collect::<Vec<_>>().concat();

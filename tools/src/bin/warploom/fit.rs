@@ -1,11 +1,10 @@
 //! Whether arguments fit a kernel. On a GPU a misfit would be a fault or a silently wrong result.
 
 use safetensors::Dtype;
+use warploom_harness::alias::Place;
+use warploom_harness::tensors::Tensor;
 use warploom_lowering::launch::Param;
 use warploom_runtime::EntryParam;
-
-use crate::alias::Place;
-use crate::tensors::Tensor;
 
 /// Checks against the parameters as the IR declared them.
 pub fn check(kernel: &str, params: &[Param], tensors: &[Tensor]) -> Result<(), String> {

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
+use warploom_harness::failure::{InFile, Result};
 use warploom_kernels::gemm::Accumulation;
 use warploom_kernels::grouped::{self, Grouped, Nibble, Scatter, Stack, Swiglu};
 use warploom_kernels::linear::{self, Linear};
 use warploom_kernels::weights::Weights;
 use warploom_kernels::{DType, Matrix, Operation};
-use warploom_tools::failure::{InFile, Result};
 
 use crate::named::{self, Named};
 use crate::{layer, library};

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use warploom_harness::failure::{InFile, Result};
+use warploom_harness::files;
 use warploom_kernels::weights;
 use warploom_kernels::weights::checkpoint::{Checkpoint, Convention, LoadOptions};
-use warploom_tools::failure::{InFile, Result};
-use warploom_tools::files;
 
 use crate::named::RESULT;
 

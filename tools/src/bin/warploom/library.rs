@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use warploom_dialect::Target;
 use warploom_emulator::sim::SimOptions;
+use warploom_harness::cpu::{self, Emulator};
+use warploom_harness::device::{DEFAULT_TARGET, Device};
+use warploom_harness::failure::{Failure, Result, note};
 use warploom_kernels::{self as kernels, Access, Operand, Operation};
 use warploom_runtime::{self as runtime, CublasUse, Event, Executor, Gpu, Origin, Plan, Runnable, Settings};
-use warploom_tools::cpu::{self, Emulator};
-use warploom_tools::failure::{Failure, Result, note};
-
-use crate::device::{DEFAULT_TARGET, Device};
 
 #[derive(clap::Args)]
 pub struct Flags {

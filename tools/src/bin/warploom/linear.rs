@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use warploom_harness::failure::{InFile, Result, note};
 use warploom_kernels::linear::{self, Linear};
 use warploom_kernels::weights::{Packing, Weights};
 use warploom_kernels::{DType, Matrix, Operation};
-use warploom_tools::failure::{InFile, Result, note};
 
 use crate::layer::{self, Layout};
 use crate::library;

@@ -3,30 +3,24 @@
 //! A whole compile takes a few milliseconds, so start-up does nothing that a command has not asked for: no driver, no
 //! threads, no log subscriber.
 
-mod alias;
-mod bench;
 mod compile;
 mod demo;
-mod device;
 mod explain;
 mod fit;
-mod fuzz;
 mod grouped;
 mod layer;
 mod library;
 mod linear;
-mod matmul;
 mod mm;
 mod named;
 mod pack;
 mod run;
-mod tensors;
 mod timing;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use warploom_tools::failure::run_main;
+use warploom_harness::failure::run_main;
 
 /// A tensor-core compiler: Triton IR in, PTX out
 #[derive(Parser)]
@@ -49,10 +43,10 @@ enum Command {
     /// Compile a bundled matmul, run it and check it
     Demo(demo::Command),
     /// Time kernels on the GPU, and the compiler itself
-    Bench(bench::Command),
+    Bench(warploom_bench::Command),
     /// Check generated kernels against the interpreter
     #[command(hide = true)]
-    Fuzz(fuzz::Command),
+    Fuzz(warploom_generator::Command),
 }
 
 fn main() -> ExitCode {

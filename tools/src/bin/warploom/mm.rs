@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use warploom_harness::failure::{InFile, Result};
 use warploom_kernels::Error;
 use warploom_kernels::dense::Matmul;
 use warploom_kernels::gemm::{self, Accumulation};
 use warploom_kernels::{DType, Matrix, Operation};
-use warploom_tools::failure::{InFile, Result};
 
 use crate::library;
 use crate::named::{self, Named};

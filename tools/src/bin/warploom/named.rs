@@ -5,9 +5,9 @@ use std::path::Path;
 
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
+use warploom_harness::failure::{InFile, Result};
+use warploom_harness::files;
 use warploom_kernels::{DType, MAX_SIZE, Matrix};
-use warploom_tools::failure::{InFile, Result};
-use warploom_tools::files;
 
 /// The name of the tensor that a command writes.
 pub const RESULT: &str = "y";
@@ -50,7 +50,7 @@ impl Named {
 /// The file must have each of `required`, and nothing beyond those and `optional`.
 pub fn read(path: &Path, required: &[&str], optional: &[&str]) -> Result<BTreeMap<String, Named>> {
     let bytes = files::read(path)?;
-    let file = crate::tensors::parse(path, &bytes)?;
+    let file = warploom_harness::tensors::parse(path, &bytes)?;
     let mut names = file.names();
     names.sort_unstable();
     if let Some(missing) = required.iter().find(|name| !names.contains(name)) {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
+use warploom_harness::failure::{Failure, InFile, Result, note};
+use warploom_harness::files;
 use warploom_kernels::weights::{self, Code, Format, Group, Packing, Scaling, Shape, Weights};
 use warploom_kernels::{DType, linear};
-use warploom_tools::failure::{Failure, InFile, Result, note};
-use warploom_tools::files;
 
 use crate::layer::{self, Layout};
 

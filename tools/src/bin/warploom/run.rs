@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use warploom_dialect::Diagnostic;
 use warploom_emulator::interp;
 use warploom_emulator::sim::SimOptions;
+use warploom_harness::alias::{self, Alias};
+use warploom_harness::device::{Device, Program};
+use warploom_harness::failure::{Failure, InFile, Result, note};
+use warploom_harness::files;
+use warploom_harness::tensors::{self, Tensor, arguments};
 use warploom_lowering::launch::{Param, thread_blocks};
 use warploom_runtime::Header;
-use warploom_tools::failure::{Failure, InFile, Result, note};
-use warploom_tools::files;
 
-use crate::alias::{self, Alias};
 use crate::compile::Flags;
-use crate::device::{Device, Program};
 use crate::fit;
-use crate::tensors::{self, Tensor, arguments};
 
 #[derive(clap::Args)]
 pub struct Command {

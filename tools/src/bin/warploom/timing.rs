@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
-use warploom_tools::failure::note;
+use warploom_harness::failure::note;
 
 /// Runs `work`, and prints a table of the spans that it entered.
 pub fn report<T>(work: impl FnOnce() -> T) -> T {

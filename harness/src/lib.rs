@@ -1,0 +1,10 @@
+//! Internal to Warploom: what the commands, the kernel generator, the benchmarks and the library's tests share.
+//!
+//! That is reading and writing files, reporting a failure, and running a kernel on the GPU or on the CPU.
+
+pub mod alias;
+pub mod cpu;
+pub mod device;
+pub mod failure;
+pub mod files;
+pub mod tensors;
