@@ -98,7 +98,7 @@ impl Level for Roles {
         }
     }
 
-    fn needs(&self, ir: &Ir, earlier: &Access, _: Pending, missing: Steps, later: &Access) -> Steps {
+    fn needs(&self, _: &Ir, earlier: &Access, _: Pending, missing: Steps, later: &Access) -> Steps {
         let involves_producer = [earlier, later].iter().any(|access| self.loads.contains_key(&access.op));
         if involves_producer || self.spans_cluster { missing | Steps::BARRIER } else { Steps::empty() }
     }
