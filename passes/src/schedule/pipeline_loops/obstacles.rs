@@ -7,7 +7,7 @@ use super::producer::Producer;
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::stages::{of_body, of_stages};
-use crate::schedule::memory_order::run_ahead::Writes;
+use crate::schedule::memory_order::run_ahead::{Conflict, Writes};
 
 /// Why a load in a loop is not even considered for a ring. Of those that are, the pass itself says why it declines.
 ///
@@ -37,11 +37,16 @@ pub fn remark(ir: &Ir, load: Op, why: &str) -> Diagnostic {
 /// What would still hold `op` back if its loop had stages.
 fn of_load(ir: &Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Option<&'static str> {
     let writes = Writes::of(ir, *for_op);
-    early_producer(ir, for_op, &writes, op).err().or_else(|| match op.view::<Load>(ir)? {
-        load if load.out(ir).ty(ir).is_tensor(ir) => access::as_copy(ir, axis, load).err(),
-        load if load.is_volatile(ir) => Some("it is volatile"),
-        _ => (!writes.is_empty()).then_some("a scalar is only prefetched in a loop that writes no memory"),
-    })
+    let own = op.view::<Load>(ir).and_then(|load| match load.out(ir).ty(ir).is_tensor(ir) {
+        true => access::as_copy(ir, axis, load).err(),
+        false if load.is_volatile(ir) => Some("it is volatile"),
+        false => (!writes.is_empty()).then_some("a scalar is only prefetched in a loop that writes no memory"),
+    });
+    // Stages lift a conflict with another parameter, so that one comes last.
+    match early_producer(ir, for_op, &writes, op).err() {
+        Some(why) if why != Conflict::OtherParameter.reason(true) => Some(why),
+        curable => own.or(curable),
+    }
 }
 
 /// What computes the operands of `load`, if both can run iterations early.
