@@ -1,7 +1,7 @@
 //! Sharing a multiprocessor's registers between a producer warp and the consumers, and among thread blocks.
 
 use crate::layout::WARP_SIZE;
-use crate::ops::WarpGroupDot;
+use crate::ops::{Specialize, WarpGroupDot};
 use crate::{Ir, Op, Target};
 
 /// A multiprocessor has four schedulers, each with a quarter of the warps and of the registers.
@@ -20,6 +20,8 @@ pub struct Needs {
     pub total: u32,
     /// Those of the widest `wgmma`'s accumulator.
     pub instruction: u32,
+    /// Whether the producer is a warpgroup whose threads copy, and so need registers for addresses.
+    pub copies: bool,
 }
 
 /// Registers are counted for each thread.
@@ -30,23 +32,32 @@ pub struct Budget {
     /// The thread blocks in one multiprocessor.
     pub blocks: u32,
     pub launch: u32,
-    /// More than `launch` if the producer is in a whole warpgroup, which gives up all but [`Budget::PRODUCER`].
+    /// More than `launch` if the producer is in a whole warpgroup, which gives up all but `producer`.
     pub consumer: u32,
+    pub producer: u32,
 }
 
 impl Needs {
+    pub fn of_roles(ir: &Ir, roles: Specialize) -> Self {
+        Self::of(ir, *roles, roles.registers(ir), roles.copies(ir).0)
+    }
+
     /// For the code in `scope`.
-    pub fn of(ir: &Ir, scope: Op, total: u32) -> Self {
+    pub fn of(ir: &Ir, scope: Op, total: u32, copies: bool) -> Self {
         let accumulator = |dot: WarpGroupDot| {
             let columns = *dot.out(ir).encoding(ir)?.as_mma(ir)?.instr_shape.get(1)?;
             Some(columns * dot.out(ir).ty(ir).element_bits(ir) / 64)
         };
-        Self { total, instruction: scope.find_all(ir).into_iter().filter_map(accumulator).max().unwrap_or(0) }
+        Self { total, copies, instruction: scope.find_all(ir).into_iter().filter_map(accumulator).max().unwrap_or(0) }
     }
 }
 
 impl Budget {
-    pub const PRODUCER: u32 = 40;
+    /// What a producer needs that only starts TMA copies, and the least that one needs whose threads copy.
+    const PRODUCER: u32 = 40;
+    const COPYING_PRODUCER: u32 = 56;
+    /// What consumers get beyond their estimate before a copying producer gets more than its least.
+    const MARGIN: u32 = 24;
     /// More leave the consumers too few registers for any tile.
     pub const MAX_BLOCKS: u32 = 4;
 
@@ -54,20 +65,34 @@ impl Budget {
     pub fn new(target: Target, consumer_warps: u32, shared_bytes: u64, needs: Needs) -> Self {
         let alone = |blocks| {
             let (warps, launch) = (consumer_warps + 1, Self::registers(blocks * (consumer_warps + 1)));
-            Self { warps, blocks, launch, consumer: launch }
+            Self { warps, blocks, launch, consumer: launch, producer: launch }
         };
         let trading = |blocks| {
             let (warps, launch) =
                 (consumer_warps + GROUP_WARPS, Self::registers(blocks * (consumer_warps + GROUP_WARPS)));
-            let spare = launch.saturating_sub(Self::PRODUCER) * GROUP_WARPS / consumer_warps / GRAIN * GRAIN;
-            Self { warps, blocks, launch, consumer: (launch + spare).min(MAX_REGISTERS) }
+            let least = if needs.copies { Self::COPYING_PRODUCER } else { Self::PRODUCER };
+            let spare = launch.saturating_sub(least) * GROUP_WARPS / consumer_warps / GRAIN * GRAIN;
+            let most = (launch + spare).min(MAX_REGISTERS);
+            if !needs.copies {
+                return Self { warps, blocks, launch, consumer: most, producer: least };
+            }
+            let consumer = (needs.total + Self::MARGIN).next_multiple_of(GRAIN).clamp(launch, most);
+            let given = ((consumer - launch) * consumer_warps / GROUP_WARPS).next_multiple_of(GRAIN);
+            Self { warps, blocks, launch, consumer, producer: launch - given }
         };
         let best = |blocks| {
-            let usable = [trading(blocks), alone(blocks)].into_iter().filter(|budget| budget.assembles(needs));
+            let usable = [trading(blocks)]
+                .into_iter()
+                .chain((!needs.copies).then(|| alone(blocks)))
+                .filter(|budget| budget.assembles(needs));
             usable.max_by_key(|budget| budget.consumer)
         };
         let several = (2..=target.blocks_fitting(shared_bytes).min(Self::MAX_BLOCKS)).rev();
-        several.filter_map(best).find(|budget| budget.meets(needs)).or(best(1)).unwrap_or(alone(1))
+        several.filter_map(best).find(|budget| budget.meets(needs)).or(best(1)).unwrap_or(if needs.copies {
+            trading(1)
+        } else {
+            alone(1)
+        })
     }
 
     /// What each thread can have with this many warps in a multiprocessor.
@@ -81,6 +106,7 @@ impl Budget {
 
     fn assembles(&self, needs: Needs) -> bool {
         self.launch >= needs.instruction + BESIDE_AN_ACCUMULATOR
+            && (!needs.copies || self.producer >= Self::COPYING_PRODUCER)
     }
 }
 
@@ -89,15 +115,15 @@ mod tests {
     use super::*;
 
     fn on_hopper(warps: u32, kib: u64, total: u32, instruction: u32) -> Budget {
-        Budget::new(Target::from_capability(90).unwrap(), warps, kib << 10, Needs { total, instruction })
+        Budget::new(Target::from_capability(90).unwrap(), warps, kib << 10, Needs { total, instruction, copies: false })
     }
 
     #[test]
     fn the_roles_never_ask_for_more_than_the_launch_gave() {
         for consumers in [4, 8, 16] {
             for (kib, total) in [(20, 0), (20, 100), (100, 200), (220, 64), (20, 400)] {
-                let Budget { warps, blocks, launch, consumer } = on_hopper(consumers, kib, total, 32);
-                assert!(consumers * consumer + (warps - consumers) * Budget::PRODUCER <= warps * launch);
+                let Budget { warps, blocks, launch, consumer, producer } = on_hopper(consumers, kib, total, 32);
+                assert!(consumers * consumer + (warps - consumers) * producer <= warps * launch);
                 assert!((blocks * warps).div_ceil(4) * 32 * launch <= 16384 && blocks * (kib as u32 + 1) <= 228);
                 assert!(consumer == launch || warps % 4 == 0);
             }
@@ -106,13 +132,19 @@ mod tests {
 
     #[test]
     fn two_consumer_warpgroups_get_what_cutlass_gives_them() {
-        assert_eq!(on_hopper(8, 200, 176, 128), Budget { warps: 12, blocks: 1, launch: 168, consumer: 232 });
+        assert_eq!(
+            on_hopper(8, 200, 176, 128),
+            Budget { warps: 12, blocks: 1, launch: 168, consumer: 232, producer: 40 }
+        );
     }
 
     /// `ptxas` wants 90 registers at the launch for an accumulator of 64, and 154 for one of 128.
     #[test]
     fn a_launch_has_room_for_the_widest_instruction() {
-        assert_eq!(on_hopper(8, 100, 96, 64), Budget { warps: 9, blocks: 2, launch: 96, consumer: 96 });
-        assert_eq!(on_hopper(4, 100, 160, 128), Budget { warps: 5, blocks: 2, launch: 168, consumer: 168 });
+        assert_eq!(on_hopper(8, 100, 96, 64), Budget { warps: 9, blocks: 2, launch: 96, consumer: 96, producer: 96 });
+        assert_eq!(
+            on_hopper(4, 100, 160, 128),
+            Budget { warps: 5, blocks: 2, launch: 168, consumer: 168, producer: 168 }
+        );
     }
 }

@@ -10,7 +10,7 @@ mod signature;
 use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::ops::Specialize;
-use warploom_dialect::{Diagnostic, Verified};
+use warploom_dialect::{Diagnostic, Ir, Verified};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 use warploom_passes::place::allocate_shared;
 use warploom_passes::schedule::overlap_launches;
@@ -38,7 +38,7 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
     let shared: u32 = ir.root().get(ir, allocate_shared::TOTAL).ok_or_else(unfinished)?;
     let (signature, num_ctas) = (Signature::of(ir, kernel)?, ir.num_ctas());
     let roles = kernel.find_all::<Specialize>(ir).pop().filter(|_| target.has_wgmma());
-    let budget = roles.map(|op| Budget::new(target, num_warps, shared.into(), Needs::of(ir, *op, op.registers(ir))));
+    let budget = roles.map(|op| Budget::new(target, num_warps, shared.into(), Needs::of_roles(ir, op)));
 
     let lower::Output { function, dot_instructions, global_scratch_bytes, tensor_maps } = tracing::info_span!("lower")
         .in_scope(|| Lowerer::new(ir, target, num_warps, budget).kernel(kernel, &signature))?;
@@ -50,7 +50,7 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
         params: &signature.abi,
         tensor_maps: tensor_maps.len(),
         threads: num_warps * WARP_SIZE,
-        registers: budget.map(|budget| budget.launch),
+        registers: budget.map(|budget| budget.launch).or(ir.root().get(ir, Ir::MAX_REGISTERS)),
         num_ctas,
     };
     let ptx = tracing::info_span!("print-ptx").in_scope(|| function.print(&header));

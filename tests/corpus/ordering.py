@@ -24,6 +24,7 @@ from frontend import ELEMENT, new_context, ttir_of
 
 RANDOM = np.random.default_rng(0)
 TILE = 128 * 128
+SCALARS = {int: ("i32", np.int32), float: ("fp32", np.float32)}
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Case:
     kernel: object
     args: list
     warps: int = 4
-    grid: int = 1
+    grid: int | str = 1
     expected: dict = field(default_factory=dict)
     """By argument, for kernels that the interpreter cannot run."""
     spared: str = ""
@@ -118,7 +119,7 @@ def prepare(case, folder):
     """Writes k.ttir and the arguments. Returns those, and the flags that alias them."""
     signature, constants, hints, passed, aliases = {}, {}, {}, [], []
     for index, (param, value) in enumerate(zip(case.kernel.params, case.args, strict=True)):
-        if param.is_constexpr:
+        if param.is_constexpr or type(value) is int and value == 1:
             signature[param.name], constants[param.name] = "constexpr", value
             continue
         if isinstance(value, Into):
@@ -126,10 +127,10 @@ def prepare(case, folder):
             aliases.append(f"--alias={index}={value.argument}+{value.start * owner.itemsize}")
             value = owner[value.start:]
         is_array = isinstance(value, np.ndarray)
-        signature[param.name] = "*" + ELEMENT[value.dtype.name] if is_array else "i32"
-        if is_array or value % 16 == 0:
+        signature[param.name] = "*" + ELEMENT[value.dtype.name] if is_array else SCALARS[type(value)][0]
+        if is_array or type(value) is int and value % 16 == 0:
             hints[(index,)] = [["tt.divisibility", 16]]
-        passed.append(value if is_array else np.asarray(value, np.int32))
+        passed.append(value if is_array else np.asarray(value, SCALARS[type(value)][1]))
     source, context = triton.compiler.ASTSource(case.kernel, signature, constants, hints), new_context()
     (folder / "k.ttir").write_text(str(ttir_of(source, 90, context)))
     save(folder / "in", passed)

@@ -160,6 +160,14 @@ impl Layout {
         self.lane.iter().chain(&self.warp).copied().collect()
     }
 
+    /// The same elements on only the first `warps` warps, which hold in further registers what the others held.
+    pub fn on_fewer_warps(mut self, warps: u32) -> Self {
+        let kept = self.warp.len().min(warps.ilog2() as usize);
+        let moved: Bases = self.warp.drain(kept..).filter(|&basis| basis != 0).collect();
+        self.register.extend(moved);
+        self
+    }
+
     /// How many consecutive elements along `dim` each thread holds.
     pub fn contiguity(&self, dim: usize) -> u32 {
         let held = self.mask(Level::Register);

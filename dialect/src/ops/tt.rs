@@ -507,6 +507,13 @@ pub enum Visibility {
     Private,
 }
 
+impl InlineAsm {
+    /// Whether it reads the size or the number of its thread block, so that no pass may change those.
+    pub fn sees_the_launch(self, ir: &Ir) -> bool {
+        ["%ntid", "%ctaid", "%clusterid"].iter().any(|register| self.text(ir).as_str(ir).contains(register))
+    }
+}
+
 impl Func {
     /// A unit attribute of a pointer parameter: the caller promises that no byte which the kernel writes is reached both
     /// through this parameter and through another.

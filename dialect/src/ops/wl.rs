@@ -17,9 +17,11 @@ ops! {
         traits: [ELEMENTWISE],
     }
     /// Ends the kernel in two roles at once. The module's warps run `consumers`, and one more warp runs `producer`.
-    /// Only `consumers` may have tensors. A barrier in a role is among the warps of that role.
+    /// With `copies` four do, and only then may the producer have tensors. Each of its threads holds the elements that all
+    /// threads of its lane and its place in a warpgroup would hold. A barrier in a role is among the warps of that role.
     Specialize = "wl.specialize" {
         attrs: [registers: u32 = "registers"],
+        options: [copies / set_copies: Flag = "copies"],
         regions: [consumers, producer],
         verify: roles::specialize,
         traits: [OBSERVABLE],
@@ -30,6 +32,27 @@ ops! {
     RoleBarrier = "wl.role_barrier" { syntax: "{attrs}", verify: roles::role_barrier, traits: [OBSERVABLE] }
     /// Orders this thread's accesses to global memory before those of TMA.
     FenceAsyncGlobal = "wl.fence_async_global" { syntax: "{attrs}", traits: [OBSERVABLE] }
+    /// Of two warpgroups of consumers, each waits until the other has passed it the turn.
+    TakeTurn = "wl.take_turn" {
+        options: [only_first / set_only_first: Flag = "only_first"],
+        syntax: "{attrs}",
+        verify: roles::turn,
+        traits: [OBSERVABLE],
+    }
+    PassTurn = "wl.pass_turn" {
+        options: [only_second / set_only_second: Flag = "only_second"],
+        syntax: "{attrs}",
+        verify: roles::turn,
+        traits: [OBSERVABLE],
+    }
+    /// Each thread arrives at an mbarrier when the asynchronous copies that it has started so far have ended.
+    CopiesArrive = "wl.copies_arrive" {
+        operands: [barrier: One],
+        types: [barrier: SharedBuffer],
+        syntax: "{barrier} {attrs} : {barrier.ty}",
+        verify: barriers::on_barrier,
+        traits: [WRITES_LOCAL],
+    }
     /// Each warp arrives once at an mbarrier. With `cluster`, it does so in every thread block of the cluster.
     Release = "wl.release" {
         operands: [barrier: One, predicate: One],
@@ -76,6 +99,15 @@ ops! {
 impl super::Dot {
     /// Lets an fp8 dot of any shape use `wgmma`, which keeps fewer bits of a sum than f32 has.
     pub const SHORT_SUMS_HINT: &str = "wl.short_sums";
+}
+
+impl Specialize {
+    /// The warps of a producer that `copies`.
+    pub const COPYING_WARPS: u32 = 4;
+
+    pub fn producer_warps(self, ir: &Ir) -> u32 {
+        if self.copies(ir).0 { Self::COPYING_WARPS } else { 1 }
+    }
 }
 
 impl Lookup {

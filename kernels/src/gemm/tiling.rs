@@ -151,7 +151,7 @@ impl Tiling {
         if workload.has_producer(target) && self.warps >= 4 {
             let widest = self.parts().next().filter(|_| workload.unit(target) == Unit::Wgmma);
             let instruction = widest.map_or(0, |(part, _)| part.dot_shape()[1].min(256) / 2);
-            return Budget::new(target, self.warps, shared, Needs { total, instruction }).blocks;
+            return Budget::new(target, self.warps, shared, Needs { total, instruction, copies: false }).blocks;
         }
         let by_registers = REGISTERS_PER_SM / (WARP * self.warps * total);
         target.blocks_fitting(shared).min(by_registers).clamp(1, Budget::MAX_BLOCKS)

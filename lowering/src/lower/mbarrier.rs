@@ -1,7 +1,7 @@
 //! mbarriers: counters in shared memory that asynchronous work arrives at and that threads wait on.
 
 use warploom_dialect::layout::WARP_SIZE;
-use warploom_dialect::ops::{BarrierExpect, InitBarrier, InvalBarrier, Release, WaitBarrier};
+use warploom_dialect::ops::{BarrierExpect, CopiesArrive, InitBarrier, InvalBarrier, Release, WaitBarrier};
 use warploom_dialect::{Op, Type, Value};
 
 use super::{Lowerer, Result};
@@ -58,6 +58,12 @@ impl Lowerer<'_> {
     pub(super) fn barrier_expect(&mut self, op: BarrierExpect) -> Result {
         let barrier = self.mbarrier(*op, op.barrier(self.ir))?;
         self.lead(Some(op.predicate(self.ir)), Bulk::ArriveExpecting { barrier, bytes: op.bytes(self.ir) });
+        Ok(())
+    }
+
+    pub(super) fn copies_arrive(&mut self, op: CopiesArrive) -> Result {
+        let barrier = self.mbarrier(*op, op.barrier(self.ir))?;
+        self.f.emit(Inst::Bulk(Bulk::CopiesArrive { barrier }));
         Ok(())
     }
 

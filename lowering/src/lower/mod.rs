@@ -202,7 +202,10 @@ impl<'a> Lowerer<'a> {
             LaunchDependents => self.effect(op, Inst::LaunchDependents),
             GridDependencyWait => self.effect(op, Inst::WaitForPrerequisites),
             ClusterBarrier => self.cluster_barrier(),
-            RoleBarrier => self.role_barrier(),
+            RoleBarrier => self.role_barrier(op),
+            TakeTurn => self.take_turn(OpView::wrap(op)),
+            PassTurn => self.pass_turn(OpView::wrap(op)),
+            CopiesArrive => self.copies_arrive(OpView::wrap(op))?,
             FenceAsyncGlobal if !self.f.target.has_tma() => return Err(self.unsupported(op, "")),
             FenceAsyncGlobal => self.effect(op, Inst::FenceProxyAsyncGlobal),
             FenceAsyncShared => self.effect(op, Inst::FenceProxyAsync),
@@ -305,7 +308,8 @@ impl<'a> Lowerer<'a> {
     /// A scalar is one element of which every thread has a copy.
     fn layout(&mut self, value: Value) -> Rc<Layout> {
         let (ir, num_warps) = (self.ir, self.num_warps);
-        let make = || Rc::new(value.ty(ir).layout(ir).unwrap_or_else(|| Layout::scalar(num_warps, ir.num_ctas())));
+        let of_tensor = || value.ty(ir).layout(ir).map(|layout| layout.on_fewer_warps(num_warps));
+        let make = || Rc::new(of_tensor().unwrap_or_else(|| Layout::scalar(num_warps, ir.num_ctas())));
         self.layouts.entry(value.ty(ir)).or_insert_with(make).clone()
     }
 

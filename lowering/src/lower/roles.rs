@@ -2,12 +2,14 @@
 //!
 //! PTX manual, "setmaxnreg".
 
-use warploom_dialect::budget::Budget;
+use warploom_dialect::Op;
 use warploom_dialect::layout::WARP_SIZE;
-use warploom_dialect::ops::{ResidentBlocks, Specialize};
+use warploom_dialect::ops::{PassTurn, ResidentBlocks, Specialize, TakeTurn};
 
 use super::{Lowerer, Result};
-use crate::ptx::{BinaryOp, Comparison, Expr, Inst, ScopeKind, Special, Team, Ty};
+use crate::ptx::{BinaryOp, Comparison, Expr, Inst, Reg, ScopeKind, Special, Team, Ty};
+
+const GROUP_WARPS: u64 = 4;
 
 impl Lowerer<'_> {
     pub(super) fn specialize(&mut self, op: Specialize) -> Result {
@@ -21,11 +23,21 @@ impl Lowerer<'_> {
 
         let trades = budget.consumer > budget.launch;
         if trades {
+            self.f.emit(Inst::ShrinkRegisters(budget.producer));
+        }
+        let warps = op.producer_warps(ir);
+        if trades && warps == 1 {
             // Registers move between whole warpgroups, so three warps are there only to give theirs away.
-            self.f.emit(Inst::ShrinkRegisters(Budget::PRODUCER));
             self.f.emit_if(idles, Inst::Branch(end));
         }
-        self.role(1, Team::Warp, |this| this.block(op.producer(ir).entry(ir)).map(drop))?;
+        self.role(warps, if warps == 1 { Team::Warp } else { Team::Producer(warps * WARP_SIZE) }, |this| {
+            this.block(op.producer(ir).entry(ir)).map(drop)
+        })?;
+        if op.copies(ir).0 {
+            // A thread's copies and arrivals must not outlive it.
+            self.f.emit(Inst::CpAsyncCommit);
+            self.f.emit(Inst::CpAsyncWait { pending: 0 });
+        }
         self.f.emit(Inst::Branch(end));
 
         self.f.emit(Inst::Label(consumers));
@@ -40,12 +52,38 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    pub(super) fn role_barrier(&mut self) {
+    pub(super) fn role_barrier(&mut self, op: Op) {
         if self.ir.num_ctas() > 1 {
             return self.cluster_barrier();
         }
         let consumers = self.ir.num_warps().unwrap_or(self.num_warps);
-        self.f.emit(Inst::Barrier(Team::Roles((consumers + 1) * WARP_SIZE)));
+        let producer = op
+            .ancestors(self.ir)
+            .find_map(|outer| outer.view::<Specialize>(self.ir))
+            .map_or(1, |roles| roles.producer_warps(self.ir));
+        self.f.emit(Inst::Barrier(Team::Roles((consumers + producer) * WARP_SIZE)));
+    }
+
+    /// Each warpgroup has a barrier, at which it waits and the other one arrives.
+    pub(super) fn take_turn(&mut self, op: TakeTurn) {
+        let is_first = self.is_first_warpgroup();
+        self.f.emit_if(is_first, Inst::Turn { warpgroup: 0, waits: true });
+        if !op.only_first(self.ir).0 {
+            self.f.emit_unless(is_first, Inst::Turn { warpgroup: 1, waits: true });
+        }
+    }
+
+    pub(super) fn pass_turn(&mut self, op: PassTurn) {
+        let is_first = self.is_first_warpgroup();
+        self.f.emit_unless(is_first, Inst::Turn { warpgroup: 0, waits: false });
+        if !op.only_second(self.ir).0 {
+            self.f.emit_if(is_first, Inst::Turn { warpgroup: 1, waits: false });
+        }
+    }
+
+    fn is_first_warpgroup(&mut self) -> Reg {
+        let warp = self.warp_number();
+        self.f.none_set(warp, GROUP_WARPS)
     }
 
     pub(super) fn resident_blocks(&mut self, op: ResidentBlocks) {
@@ -59,7 +97,7 @@ impl Lowerer<'_> {
         let outside = (self.thread, self.num_warps, self.f.team);
         let thread = self.f.logic_const(BinaryOp::And, self.thread, (warps * WARP_SIZE - 1).into());
         (self.thread, self.num_warps, self.f.team) = (thread, warps, team);
-        // That of a scalar counts the warps.
+        // Layouts count the warps.
         self.layouts.clear();
         self.f.open_scope(ScopeKind::Other);
         code(self)?;

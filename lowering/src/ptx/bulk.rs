@@ -22,6 +22,10 @@ pub enum Bulk {
         /// Whether the address is one in the whole cluster's shared memory.
         is_remote: bool,
     },
+    /// One of the expected arrivals, once the thread's `cp.async`s so far have ended.
+    CopiesArrive {
+        barrier: Address,
+    },
     /// Sets `done` if the phase of this parity has ended. It may give up before that.
     TryWait {
         done: Reg,
@@ -84,6 +88,7 @@ impl Bulk {
             Self::InitBarrier { barrier, .. }
             | Self::InvalBarrier { barrier }
             | Self::Arrive { barrier, .. }
+            | Self::CopiesArrive { barrier }
             | Self::ArriveExpecting { barrier, .. } => (Regs::from_slice(&[barrier.base]), None),
             Self::TryWait { barrier, parity, .. } => (Regs::from_slice(&[barrier.base]), Some(*parity)),
             Self::Load { dst, map, coordinates, barrier, multicast } => {
@@ -113,6 +118,7 @@ impl Piece for &Bulk {
             Bulk::Arrive { barrier, is_remote } => {
                 put!(p, "mbarrier.arrive.shared::", if is_remote { "cluster" } else { "cta" }, ".b64 _, ", barrier);
             }
+            Bulk::CopiesArrive { barrier } => put!(p, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 ", barrier),
             Bulk::TryWait { done, barrier, parity } => {
                 put!(
                     p,

@@ -52,6 +52,11 @@ pub enum Inst {
     Foreign(Box<super::Foreign>),
     Bulk(Bulk),
     Barrier(Team),
+    /// Waits at the barrier of one of two warpgroups, or else only arrives there.
+    Turn {
+        warpgroup: u32,
+        waits: bool,
+    },
     /// Each thread of the warpgroup goes on with this many registers.
     ShrinkRegisters(u32),
     GrowRegisters(u32),
@@ -84,6 +89,8 @@ pub enum Team {
     Threads(u32),
     /// The consumers and the producer, which are this many together.
     Roles(u32),
+    /// A producer of this many.
+    Producer(u32),
     Warp,
 }
 
@@ -249,7 +256,7 @@ impl Inst {
             }
             Self::Compute(_) | Self::Label(_) | Self::Branch(_) | Self::Return | Self::Trap | Self::Barrier(_) => {}
             Self::CpAsyncCommit | Self::CpAsyncWait { .. } | Self::FenceProxyAsync | Self::FenceProxyAsyncGlobal => {}
-            Self::WgmmaFence | Self::WgmmaCommit | Self::WgmmaWait { .. } => {}
+            Self::Turn { .. } | Self::WgmmaFence | Self::WgmmaCommit | Self::WgmmaWait { .. } => {}
         }
     }
 }

@@ -71,6 +71,10 @@ impl Printer<'_> {
             Inst::Barrier(Team::Threads(count)) => put!(self, "bar.sync 1, ", count),
             // Each role has its own copy of this barrier, and `bar.sync` requires one instruction for all.
             Inst::Barrier(Team::Roles(count)) => put!(self, "barrier.sync 2, ", count),
+            Inst::Barrier(Team::Producer(count)) => put!(self, "bar.sync 3, ", count),
+            Inst::Turn { warpgroup, waits } => {
+                put!(self, if waits { "bar.sync " } else { "bar.arrive " }, 4 + warpgroup, ", 256")
+            }
             Inst::Barrier(Team::Warp) => put!(self, "bar.warp.sync -1"),
             Inst::FenceProxyAsyncGlobal => put!(self, "fence.proxy.async.global"),
             Inst::FenceProxyAsync => put!(self, "fence.proxy.async.shared::cta"),

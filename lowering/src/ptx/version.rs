@@ -62,7 +62,7 @@ impl Function {
                 Foreign::Call { callee: SystemCall::FailAssertion, .. } => (6, 4),
                 Foreign::Assembly { template, .. } => of_assembly(template, self.target),
             },
-            Inst::Move { .. } | Inst::Shuffle { .. } | Inst::Barrier(_) => ANY,
+            Inst::Move { .. } | Inst::Shuffle { .. } | Inst::Barrier(_) | Inst::Turn { .. } => ANY,
             Inst::Label(_) | Inst::RolledLoop(_) | Inst::Branch(_) | Inst::Return | Inst::Trap => ANY,
             Inst::LoadMatrix(_) => (6, 5),
             Inst::CpAsync { .. } | Inst::CpAsyncCommit | Inst::CpAsyncWait { .. } => (7, 0),
@@ -131,7 +131,9 @@ fn of_bulk(bulk: &Bulk) -> Version {
         // It does so whichever version is declared, so this declares one that it refuses.
         Bulk::Replace { field: TensorMapField::GlobalStride, .. } => (8, 5),
         Bulk::Replace { .. } | Bulk::Publish { .. } | Bulk::Acquire { .. } => (8, 3),
-        Bulk::InitBarrier { .. } | Bulk::InvalBarrier { .. } | Bulk::TryWait { .. } => HOPPER,
+        Bulk::CopiesArrive { .. } | Bulk::InitBarrier { .. } | Bulk::InvalBarrier { .. } | Bulk::TryWait { .. } => {
+            HOPPER
+        }
         Bulk::Arrive { .. } | Bulk::ArriveExpecting { .. } | Bulk::Prefetch { .. } => CUDA_12_0,
         Bulk::Load { .. } | Bulk::Store { .. } | Bulk::Commit => CUDA_12_0,
         Bulk::WaitForReads { .. } | Bulk::WaitForWrites { .. } => CUDA_12_0,

@@ -55,6 +55,17 @@ pub(crate) fn live_intervals(
             interval.end = interval.end.max(ends[user]);
         }
     }
+    // The consumers end a ring when all that the producer copies into it has arrived, wherever the producer then stands.
+    for (position, &op) in (0..).zip(&ops).filter(|(_, op)| roles.is_some() && op.opcode(ir) == Opcode::LocalDealloc) {
+        let ring = owner_of(ir, op.operand(ir, 0))
+            .filter(|ring| ring.ancestors(ir).all(|outer| outer.opcode(ir) != Opcode::Specialize));
+        if let Some(index) = ring
+            .and_then(|ring| interval_of[ring])
+            .filter(|_| op.ancestors(ir).any(|outer| outer.opcode(ir) == Opcode::Specialize))
+        {
+            intervals[index].end = position;
+        }
+    }
     Ok(intervals)
 }
 

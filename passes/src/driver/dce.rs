@@ -7,7 +7,6 @@ use warploom_dialect::{Ir, Op, Opcode, Traits, Value, Values};
 
 use crate::analysis::axis::HINTS;
 use crate::analysis::slice::Slice;
-pub(crate) use crate::analysis::slice::sources;
 
 pub fn run(ir: &mut Ir) {
     keep_only(ir, |_| true);

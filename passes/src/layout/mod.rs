@@ -5,6 +5,7 @@ pub mod assign_layouts;
 pub mod coalesce;
 pub mod orient_operands;
 pub mod plan_ctas;
+pub mod spread_rows;
 pub mod tile_fma;
 pub mod to_gpu;
 pub mod whole_cells;

@@ -7,13 +7,15 @@
 //!
 //! Global memory is [ordered](memory_order) afterwards, by what these barriers leave to do.
 
+use std::iter::successors;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warploom_dialect::ops::{
-    AsyncWait, Barrier, FenceAsyncShared, Specialize, TmaLoad, TmaStoreWait, WaitBarrier, WarpGroupDot,
+    AsyncWait, Barrier, FenceAsyncShared, Specialize, TakeTurn, TmaLoad, TmaStoreWait, WaitBarrier, WarpGroupDot,
     WarpGroupDotWait,
 };
-use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Traits, Value};
+use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Position, Traits, Value};
 
 use super::allocate_tensor_memory;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands, owner_of, reads_with_tensor_cores};
@@ -27,6 +29,7 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
             [body] => {
                 placer.block(body, &mut State::default());
                 memory_order::order_threads(ir, body);
+                end_turns_before_barriers(ir, *function);
             }
             _ if placer.ranges.is_empty() => {}
             _ => {
@@ -37,6 +40,20 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
         }
     }
     Ok(())
+}
+
+/// A warpgroup that waited at a barrier during its turn would wait for one that is waiting for the turn.
+fn end_turns_before_barriers(ir: &mut Ir, function: Op) {
+    for take in function.find_all::<TakeTurn>(ir) {
+        let after = || successors(take.next(ir), |op| op.next(ir));
+        let Some(pass) = after().find(|op| op.opcode(ir) == Opcode::PassTurn) else { continue };
+        let may_wait = |op: &Op| {
+            op.opcode(ir) == Opcode::Barrier || !op.regions(ir).is_empty() || Footprint::of(ir, *op).is_some()
+        };
+        if let Some(barrier) = after().take_while(|&op| op != pass).find(may_wait) {
+            ir.move_op(pass, Position::Before(barrier));
+        }
+    }
 }
 
 /// A range of bytes of shared memory: the first, and one past the last.
@@ -97,6 +114,8 @@ struct Placer<'a> {
     ir: &'a mut Ir,
     /// The bytes that each allocating op owns, and whether the asynchronous proxy touches them.
     ranges: FxHashMap<Op, (Range, bool)>,
+    /// Among the consumers: the same for the buffers that they share with the producer.
+    rings: Option<FxHashMap<Op, (Range, bool)>>,
     /// The bytes that the copy engine writes.
     filled: Ranges,
     /// What is known to reach the head of each loop. Keeping it spares nested loops a fixed point for each outer trip.
@@ -127,7 +146,7 @@ impl<'a> Placer<'a> {
         let filled = loads.iter().filter_map(|load| ranges.get(&*allocation_of(ir, load.dst(ir))?));
         let filled = Ranges(filled.map(|&(range, _)| range).collect());
         ranges.values_mut().for_each(|(range, is_async)| *is_async |= filled.overlaps(&Ranges::one(*range)));
-        Ok(Self { ir, ranges, filled, loop_heads: FxHashMap::default() })
+        Ok(Self { ir, ranges, rings: None, filled, loop_heads: FxHashMap::default() })
     }
 
     fn block(&mut self, block: Block, state: &mut State) {
@@ -145,6 +164,18 @@ impl<'a> Placer<'a> {
 
     fn repeat(&mut self, op: Op, state: &mut State) {
         let blocks: Vec<Block> = op.blocks(self.ir).collect();
+        // A consumer's loop has no barrier of its own, so what it needs of the code before it is settled there, once.
+        if self.rings.is_some() {
+            let is_unsettled = |inner: Op| {
+                [&state.written, &state.unfenced].iter().any(|bytes| bytes.overlaps(&self.touched(inner).0))
+            };
+            let reads_unsettled = op
+                .descendants(self.ir)
+                .into_iter()
+                .filter(|&inner| reads_with_tensor_cores(self.ir, inner))
+                .any(is_unsettled);
+            self.synchronise_if(reads_unsettled, op, state);
+        }
         let mut head = self.loop_heads.remove(&op).unwrap_or_default();
         head.join(state);
         loop {
@@ -173,7 +204,7 @@ impl<'a> Placer<'a> {
     fn roles(&mut self, op: Specialize, state: &mut State) {
         self.synchronise_if(!state.written.0.is_empty() || !state.unfenced.0.is_empty(), *op, state);
         let consumers = op.consumers(self.ir).entry(self.ir);
-        self.ranges.retain(|owner, _| owner.ancestor_in(self.ir, consumers).is_some());
+        self.rings = Some(self.ranges.extract_if(|owner, _| owner.ancestor_in(self.ir, consumers).is_none()).collect());
         self.block(consumers, state);
     }
 
@@ -206,6 +237,11 @@ impl<'a> Placer<'a> {
                 if TmaStoreWait::wrap(op).pending(ir) == 0 {
                     state.being_stored = Ranges::default();
                 }
+            }
+            // Other warps may still be reading a ring when the next owner of its bytes comes to write them.
+            Opcode::LocalDealloc if touched.0.is_empty() => {
+                let ring = owner_of(ir, op.operand(ir, 0)).and_then(|owner| self.rings.as_ref()?.get(&owner));
+                ring.into_iter().for_each(|&(range, _)| self.finish_reading(&Ranges::one(range), state));
             }
             _ if touched.0.is_empty() || op.has(ir, Traits::VIEW) => {}
             Opcode::LocalDealloc => {}

@@ -6,7 +6,8 @@ use warploom_passes::driver::registry::{Capability, Pass};
 
 use super::{assert_same, execute, parse, text, transformed};
 
-const TO_GPU: Pass = Pass::ToGpu { target: Capability(90), num_warps: 4, threads_per_warp: 32, num_ctas: 1 };
+const TO_GPU: Pass =
+    Pass::ToGpu { target: Capability(90), num_warps: 4, threads_per_warp: 32, num_ctas: 1, spread_rows: false };
 
 /// Checks `pass` on `ir` for each of `launches`, and that no op named in `gone` is left.
 fn check_on(ir: &Ir, pass: Pass, gone: &[&str], launches: &[[i32; 2]]) {

@@ -13,7 +13,7 @@
 // RUN: warploom-opt -help | FileCheck %s --check-prefix=HELP
 // HELP: Passes:
 // HELP: --convert-triton-to-tritongpu
-// HELP: [target=cuda:90 num-warps=4 threads-per-warp=32 num-ctas=1]
+// HELP: [target=cuda:90 num-warps=4 threads-per-warp=32 num-ctas=1 spread-rows=false]
 // HELP: --tritongpu-coalesce
 // HELP: --warploom-compile
 

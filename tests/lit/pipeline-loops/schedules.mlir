@@ -37,7 +37,7 @@
 
 // A result that is needed within the iteration is waited for there, after the next copies have started.
 // The scalar scale is loaded an iteration ahead.
-// RUN: warploom-opt %S/../../corpus/ttir/block_fp8.ttir -warploom-compile=target=sm_90 | FileCheck %s --check-prefix=SCALED
+// RUN: warploom-opt %S/../../corpus/ttir/block_fp8.ttir -warploom-compile='target=sm_90 specialize=false' | FileCheck %s --check-prefix=SCALED
 // SCALED: tt.load {{.*}} : !tt.ptr<f32>
 // SCALED: scf.for
 // SCALED: ttng.warp_group_dot {{.*}}isAsync = true

@@ -73,7 +73,9 @@ fn too_much_shared_memory_is_located() {
     folder.write("wide.ttir", WIDE_MATMUL);
     // Six stages of a 128x64 and a 64x256 block of bf16 are 288 KiB, and Hopper has 227.
     let line = "compile wide.ttir --target sm_90 --num-warps 8 --num-stages 6 -o k.ptx";
-    folder.fails(line, &["wide.ttir:", "error", "shared memory", "232448"]);
+    folder.fails(&format!("{line} --no-specialize"), &["wide.ttir:", "error", "shared memory", "232448"]);
+    // A producer's rings get as many slots as fit.
+    folder.succeeds(line);
 }
 
 #[test]

@@ -256,7 +256,7 @@ fn the_promises_that_it_asks_for_are_enough_and_needed() {
 
 #[test]
 fn a_kernel_that_overflows_is_explained() {
-    let (folder, flags) = (with_corpus("matmul_bf16_wide"), "--num-warps 8 --num-stages 8");
+    let (folder, flags) = (with_corpus("matmul_bf16_wide"), "--num-warps 8 --num-stages 8 --no-specialize");
     folder.fails(&format!("compile k.ttir {flags}"), &["shared memory"]);
     let report = explain(&folder, flags);
     assert_eq!(
@@ -267,7 +267,7 @@ fn a_kernel_that_overflows_is_explained() {
     assert_eq!(rings, [8 * 128 * 64 * 2, 8 * 64 * 256 * 2]);
     assert_contains(report["dots"][0]["instruction"].as_str().unwrap(), &["m64n256k16"]);
     assert_contains(report["advice"][0]["change"].as_str().unwrap(), &["--num-stages 4"]);
-    folder.succeeds("compile k.ttir --num-warps 8 --num-stages 4");
+    folder.succeeds("compile k.ttir --num-warps 8 --num-stages 4 --no-specialize");
     assert_contains(&folder.succeeds(&format!("explain k.ttir {flags} --html")).0, &["the limit, 227 KiB"]);
 }
 

@@ -15,10 +15,15 @@ pub fn specialize(ir: &Ir, op: Specialize) -> Rule {
     let consumers = only_block(ir, op.consumers(ir), "first region")?;
     let producer = only_block(ir, op.producer(ir), "second region")?;
     ensure!(consumers.args(ir).is_empty() && producer.args(ir).is_empty(), "regions may have no arguments");
-    let is_stray = |other: &Op| other.ancestor_in(ir, consumers).is_none();
+    let is_stray = |other: &Op| {
+        other.ancestor_in(ir, consumers).is_none() && !(op.copies(ir).0 && other.ancestor_in(ir, producer).is_some())
+    };
     let has_tensors = |other: &Op| other.results(ir).iter().any(|result| result.ty(ir).is_tensor(ir));
     let ops = function.descendants(ir);
-    ensure!(!ops.iter().filter(|op| has_tensors(op)).any(is_stray), "allows tensors only in its first region");
+    ensure!(
+        !ops.iter().filter(|op| has_tensors(op)).any(is_stray),
+        "allows tensors only in its first region, and with 'copies' in its second"
+    );
     ensure!(function.find_all::<Specialize>(ir).len() == 1, "must be the only one in its function");
     Ok(())
 }
@@ -31,6 +36,14 @@ pub fn end_role(ir: &Ir, op: EndRole) -> Rule {
 
 pub fn role_barrier(ir: &Ir, op: RoleBarrier) -> Rule {
     ensure!(op.ancestors(ir).any(|outer| outer.opcode(ir) == Opcode::Specialize), "must be inside a 'wl.specialize'");
+    Ok(())
+}
+
+pub fn turn(ir: &Ir, op: impl OpView) -> Rule {
+    let roles = op.ancestors(ir).find_map(|outer| outer.view::<Specialize>(ir));
+    let is_consumer = roles
+        .is_some_and(|roles| roles.consumers(ir).blocks(ir).iter().any(|&block| op.ancestor_in(ir, block).is_some()));
+    ensure!(is_consumer && ir.num_warps() == Some(8), "must be among the consumers of a module of 8 warps");
     Ok(())
 }
 

@@ -42,8 +42,9 @@ impl Omission {
         if covered_by(Role::ProxyFence) {
             None
         } else if covered_by(Role::ProxyRelay) {
-            // Triton relies on a fence after the barrier for `tcgen05`. For `wgmma`, the writer is held to its own.
-            (reader == Unit::Wgmma).then_some(Self::Forgiven)
+            // Triton relies on a fence after the barrier for `tcgen05`. For `wgmma`, the writer is held to its own,
+            // unless it wrote by `cp.async`, which can signal an mbarrier without the writer ever learning that it has ended.
+            (reader == Unit::Wgmma && write.unit != Unit::CpAsync).then_some(Self::Forgiven)
         } else if write.unit == Unit::CpAsync && reader != Unit::BulkCopy {
             Some(Self::Forgiven)
         } else {

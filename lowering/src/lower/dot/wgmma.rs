@@ -34,11 +34,15 @@ struct Tiling {
     tiles: Vec<Tile>,
 }
 
-/// Whether the first wait for the result of `dot` leaves it running.
+/// Whether the first wait for the result of `dot` leaves it running: it leaves more than the dots that started since.
 fn outlives_its_iteration(ir: &Ir, dot: WarpGroupDot) -> bool {
     let next = |dot: &WarpGroupDot| dot.out(ir).users(ir).find_map(|user| user.view(ir));
-    let mut waits = std::iter::successors(Some(dot), next).flat_map(|dot| dot.out(ir).users(ir));
-    waits.any(|user| user.view::<WarpGroupDotWait>(ir).is_some_and(|wait| wait.pending(ir) > 0))
+    let leaves_running = |dot: WarpGroupDot, wait: WarpGroupDotWait| {
+        let since = std::iter::successors(dot.next(ir), |op| op.next(ir)).take_while(|&op| op != *wait);
+        wait.pending(ir) as usize > since.filter(|op| op.view::<WarpGroupDot>(ir).is_some()).count()
+    };
+    let waits = |dot: WarpGroupDot| dot.out(ir).users(ir).filter_map(|user| user.view(ir));
+    std::iter::successors(Some(dot), next).any(|dot| waits(dot).any(|wait| leaves_running(dot, wait)))
 }
 
 impl Lowerer<'_> {
@@ -91,9 +95,13 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    /// Results are new values, so that nothing computed from them can be placed in front of the wait.
+    /// Results are new values, so that nothing computed from them can be placed before the wait. An input that is no
+    /// dot's result is computed before it.
     pub(in crate::lower) fn warp_group_dot_wait(&mut self, op: WarpGroupDotWait) {
         let ir = self.ir;
+        for &input in op.inputs(ir).iter().filter(|input| input.ty(ir).is_tensor(ir)) {
+            self.packed(input).into_iter().for_each(|reg| self.f.place(reg));
+        }
         self.f.emit(Inst::WgmmaWait { pending: op.pending(ir) });
         for (&input, &out) in op.inputs(ir).iter().zip(op.outs(ir)) {
             if input.ty(ir).is_tensor(ir) {

@@ -17,7 +17,7 @@ pub struct Options {
     pub num_warps: u32,
     pub num_stages: u32,
     pub num_ctas: u32,
-    /// Whether loops may get a producer warp, and their tiles of pointers the copy engine.
+    /// Whether the kernel may get more warps than it asks for, such as a producer, and its programs another order.
     pub specialize: bool,
     /// Whether the kernel may start while the one in front of it ends.
     pub dependent_launch: bool,
@@ -56,6 +56,7 @@ fn ttir_passes(options: &Options) -> Vec<Pass> {
         num_warps,
         threads_per_warp: WARP_SIZE,
         num_ctas,
+        spread_rows: options.specialize && target.has_wgmma() && num_ctas == 1,
     });
     passes
 }
@@ -81,9 +82,10 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::OrientOperands,
         Pass::HoistAccumulators,
         Pass::PromoteOperands,
+        Pass::ResetAccumulators,
     ]);
     passes.extend(options.host_tensor_maps.then_some(Pass::HoistTensorMaps));
-    passes.extend(options.specialize.then_some(Pass::Specialize { num_stages }));
+    passes.extend([Pass::LongestFirst, Pass::Specialize { num_stages }].into_iter().filter(|_| options.specialize));
     passes.extend([Pass::PipelineLoops { num_stages }, Pass::ExpandTma]);
     passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
     passes.extend([Pass::StageOperands, Pass::RelieveRegisters]);

@@ -98,8 +98,11 @@ passes! {
         num_warps: u32 = "4",
         threads_per_warp: u32 = "32",
         num_ctas: u32 = "1",
-    } = "convert-triton-to-tritongpu", Any,
-        |ir, _| to_gpu::run(ir, &to_gpu::Options { capability: target.0, num_warps, threads_per_warp, num_ctas });
+        spread_rows: bool = "false",
+    } = "convert-triton-to-tritongpu", Any, |ir, _| {
+        let num_warps = if spread_rows { spread_rows::warps(ir, num_warps) } else { num_warps };
+        to_gpu::run(ir, &to_gpu::Options { capability: target.0, num_warps, threads_per_warp, num_ctas })
+    };
 
     /// Names the target in a module that has its layouts already, or checks the one that it names
     SetTarget { target: Target = "sm_90" } = "warploom-set-target", Ttgir,
@@ -143,7 +146,13 @@ passes! {
     /// Puts the A operands that come from other dots in tensor memory
     PromoteOperands = "warploom-promote-operands", Ttgir, |ir, _| tensor_memory::promote::run(ir);
 
-    /// Gives the loads of loops with dots to a producer warp and the copy engine, tiles of pointers included
+    /// Has a wgmma ignore its accumulator on the trips on which that would be set to zero
+    ResetAccumulators = "warploom-reset-accumulators", Ttgir, |ir, _| reset_accumulators::run(ir);
+
+    /// Numbers the programs backwards along an axis on which their loops grow longer
+    LongestFirst = "warploom-longest-first", Any, |ir, _| longest_first::run(ir);
+
+    /// Gives the loads of loops with dots to a producer, and overlaps the dots with arithmetic
     Specialize { num_stages: u32 = "3" } = "warploom-specialize", Ttgir,
         |ir, diagnostics| specialize::run(ir, num_stages, diagnostics);
 

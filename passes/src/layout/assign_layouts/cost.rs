@@ -56,8 +56,14 @@ impl Solver<'_> {
         let (from, to) = (self.layout(value, from), self.layout(value, to));
         match Conversion::choose(&from, &to, value.ty(self.ir).element_bytes(self.ir)) {
             Conversion::Renaming => return 0.0,
-            Conversion::Shuffles(shuffles) if !self.stageable[value] => return shuffles.cost * self.frequency(value),
+            Conversion::Shuffles(shuffles) if !self.stageable[value] && !self.is_index[value] => {
+                return shuffles.cost * self.frequency(value);
+            }
             _ => {}
+        }
+        // An exchange would tie the address to all warps, so that no producer could compute it.
+        if self.is_index[value] {
+            return OVERFLOW;
         }
         let scratch = Exchange::scratch_bytes(&from, &to, value.ty(self.ir).element_bytes(self.ir));
         if scratch > ALWAYS_FITS && self.ir.target().is_ok_and(|target| scratch > target.shared_memory) {
@@ -96,7 +102,8 @@ impl Solver<'_> {
                 && result.users(ir).any(|user| user.opcode(ir) == Opcode::Reduce)
         };
         let moves = |op: Op| Role::of(ir, op) == Role::Movable && !op.results(ir).iter().any(stays_behind);
-        let all_move = uses.len() <= 4 && uses.iter().all(|slot| moves(slot.op));
+        let are_together = uses.iter().all(|slot| slot.op.block(ir) == uses[0].op.block(ir));
+        let all_move = uses.len() <= 4 && are_together && uses.iter().all(|slot| moves(slot.op));
         if all_move { uses.len() as f32 } else { 1.0 }
     }
 

@@ -1,8 +1,8 @@
 //! Making the IR say what was decided.
 
 use warploom_dialect::layout::Encoding;
-use warploom_dialect::ops::Constant;
-use warploom_dialect::{AttrKind, Block, Builder, NewOp, Op, Use, Value, Values};
+use warploom_dialect::ops::{Constant, ConvertLayout};
+use warploom_dialect::{AttrKind, Block, Builder, Ir, NewOp, Op, Opcode, Position, Use, Value, Values};
 
 use super::demand::Instance;
 use super::{Role, Solver};
@@ -90,4 +90,19 @@ impl Solver<'_> {
             self.versions.entry((original, wanted)).or_insert_with(convert);
         }
     }
+}
+
+/// Moves each conversion into the arm of a conditional that holds all its users, so that it runs only when they do.
+pub fn sink_conversions(ir: &mut Ir, function: Op) {
+    for conversion in function.find_all::<ConvertLayout>(ir) {
+        while let Some(arm) = arm_of_all_users(ir, conversion) {
+            ir.move_op(*conversion, Position::Start(arm));
+        }
+    }
+}
+
+fn arm_of_all_users(ir: &Ir, conversion: ConvertLayout) -> Option<Block> {
+    let users = || conversion.out(ir).users(ir);
+    let branch = users().next()?.ancestor_in(ir, conversion.block(ir)?).filter(|op| op.opcode(ir) == Opcode::If)?;
+    branch.blocks(ir).find(|&arm| users().all(|user| user.ancestor_in(ir, arm).is_some()))
 }

@@ -18,13 +18,14 @@ mod relation;
 use std::rc::Rc;
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use warploom_dialect::layout::{Blocked, CtaLayout, Encoding, EncodingKind, Layout};
 use warploom_dialect::ops::{ConvertLayout, Load};
-use warploom_dialect::{Ir, Op, Type, Use, Value};
+use warploom_dialect::{Ir, Op, Opcode, Type, Use, Value};
 
 use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::slice;
 use crate::analysis::stages::{may_pipeline, may_stage};
 use crate::driver::dce;
 pub use cost::CLUSTER_LATENCY;
@@ -42,6 +43,7 @@ pub fn run(ir: &mut Ir) {
             solver.find_natural_layouts(body);
             solver.collect_demands(body);
             solver.edit(body);
+            edit::sink_conversions(solver.ir, *function);
         }
     }
 }
@@ -60,6 +62,8 @@ struct Solver<'a> {
     is_makeshift: SecondaryMap<Value, bool>,
     /// The loads that the pipeliner can turn into asynchronous copies, as long as they stay coalesced.
     stageable: SecondaryMap<Value, bool>,
+    /// The loaded indices of a pipelined loop, and what it computes from them on the way to an address.
+    is_index: SecondaryMap<Value, bool>,
     costs: FxHashMap<(Value, Encoding), cost::Choice>,
     /// The layouts in which each value is used.
     demands: SecondaryMap<Value, Encodings>,
@@ -80,6 +84,7 @@ impl<'a> Solver<'a> {
             natural: SecondaryMap::new(),
             is_makeshift: SecondaryMap::new(),
             stageable: SecondaryMap::new(),
+            is_index: SecondaryMap::new(),
             costs: FxHashMap::default(),
             demands: SecondaryMap::new(),
             instances: SecondaryMap::new(),
@@ -102,7 +107,10 @@ impl<'a> Solver<'a> {
                 for load in op.find_all::<Load>(ir) {
                     self.stageable[load.out(ir)] = may_stage(ir, &self.axis, load);
                 }
-            } else if op.opcode(ir) == warploom_dialect::Opcode::DescriptorLoad {
+                for index in indices_in(ir, op) {
+                    (self.is_index[index], self.stageable[index]) = (true, false);
+                }
+            } else if op.opcode(ir) == Opcode::DescriptorLoad {
                 self.stageable[op.result(ir)] = true;
             }
         }
@@ -141,4 +149,27 @@ impl<'a> Solver<'a> {
     fn natural_or_plain(&mut self, value: Value) -> Encoding {
         self.natural[value].unwrap_or_else(|| self.plain(value))
     }
+}
+
+/// The tensors of a loop with `wgmma`s that lie between a load and the address of another, through ops that can run in any
+/// layout. Each thread is best left to load the indices that it needs.
+fn indices_in(ir: &Ir, for_op: Op) -> Vec<Value> {
+    let ops = for_op.descendants(ir);
+    if !ops.iter().any(|op| op.opcode(ir) == Opcode::WarpGroupDot) {
+        return Vec::new();
+    }
+    let mut is_movable = FxHashSet::default();
+    let is_free = |op: Op, known: &FxHashSet<Value>| {
+        let from_outside = |operand: &Value| !for_op.defines_inside(ir, *operand) || !operand.ty(ir).is_tensor(ir);
+        Role::of(ir, op) == Role::Movable
+            && op.operands(ir).iter().all(|operand| from_outside(operand) || known.contains(operand))
+    };
+    for &op in &ops {
+        if is_free(op, &is_movable) {
+            is_movable.extend(op.results(ir));
+        }
+    }
+    let loads = ops.iter().filter(|op| op.opcode(ir) == Opcode::Load);
+    let sources = slice::sources(ir, [].into_iter(), loads.flat_map(|load| load.operands(ir)).copied());
+    sources.into_iter().filter(|value| is_movable.contains(value)).collect()
 }

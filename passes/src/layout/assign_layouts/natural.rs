@@ -1,13 +1,13 @@
 //! The forward sweep: the layout that each tensor of data comes in when nothing is converted.
 
 use warploom_dialect::layout::{Blocked, Encoding, EncodingKind, WARP_SIZE};
-use warploom_dialect::ops::{For, If, While};
-use warploom_dialect::{Block, Op, OpView, Opcode, Traits, Value, Values};
+use warploom_dialect::ops::{ExpandDims, For, If, While};
+use warploom_dialect::{Block, Dims, Op, OpView, Opcode, Traits, Value, Values};
 
-use super::{Encodings, Role, Solver};
+use super::{Encodings, Role, Solver, destination};
 
 /// How many values are looked at to learn what a carried index tensor is used for.
-const WISH_BUDGET: usize = 32;
+const HINT_BUDGET: usize = 32;
 
 impl Solver<'_> {
     pub(super) fn find_natural_layouts(&mut self, function_body: Block) {
@@ -159,24 +159,37 @@ impl Solver<'_> {
 
     fn merged(&mut self, target: Value, sources: &[Value]) -> Encoding {
         let from_data = sources.iter().find_map(|&source| self.natural[source]);
-        from_data.or_else(|| self.wish(target)).unwrap_or_else(|| self.plain(target))
+        from_data.or_else(|| self.layout_hint(target)).unwrap_or_else(|| self.plain(target))
     }
 
-    /// The layout of the first access or dot that `value` reaches through elementwise ops.
-    fn wish(&self, value: Value) -> Option<Encoding> {
+    /// The layout that serves the first access or dot that `value` reaches, through elementwise ops, new dimensions and
+    /// control flow.
+    fn layout_hint(&mut self, value: Value) -> Option<Encoding> {
         let ir = &*self.ir;
-        let mut reached = vec![value];
-        for next in 0..WISH_BUDGET {
-            for &slot in reached.get(next)?.uses(ir).iter().take(WISH_BUDGET) {
-                if let Some(&pinned) = self.pinned.get(&slot) {
-                    return Some(pinned);
-                } else if slot.op.opcode(ir) == Opcode::Load {
-                    return slot.op.result(ir).encoding(ir);
-                } else if slot.op.has(ir, Traits::ELEMENTWISE) {
-                    reached.extend(slot.op.results(ir));
+        // Each value that is reached, with the dimensions that were added on the way to it.
+        let mut reached = vec![(value, Dims::new())];
+        let (found, added) = (0..HINT_BUDGET).find_map(|next| {
+            let (value, added) = reached.get(next)?.clone();
+            for &slot in value.uses(ir).iter().take(HINT_BUDGET) {
+                let loaded = (slot.op.opcode(ir) == Opcode::Load).then(|| slot.op.result(ir).encoding(ir)).flatten();
+                if let Some(found) = self.pinned.get(&slot).copied().or(loaded) {
+                    return Some((found, added));
                 }
+                let mut added = added.clone();
+                added.extend(slot.op.view::<ExpandDims>(ir).map(|op| op.axis(ir)));
+                let passes_on = slot.op.has(ir, Traits::ELEMENTWISE)
+                    || matches!(slot.op.opcode(ir), Opcode::ExpandDims | Opcode::Broadcast);
+                let results =
+                    if passes_on { slot.op.results(ir).into() } else { Values::from_iter(destination(ir, slot)) };
+                reached.extend(results.into_iter().map(|result| (result, added.clone())));
             }
-        }
-        None
+            None
+        })?;
+        Some(
+            added
+                .into_iter()
+                .rev()
+                .fold(found, |parent, dim| self.ir.intern_encoding(EncodingKind::Slice { dim, parent })),
+        )
     }
 }

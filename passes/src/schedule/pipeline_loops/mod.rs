@@ -19,7 +19,7 @@ mod plan;
 pub(crate) mod prefetch;
 mod producer;
 mod rewrite;
-mod ring;
+pub(crate) mod ring;
 pub(crate) mod waits;
 
 use warploom_dialect::ops::For;
@@ -27,7 +27,7 @@ use warploom_dialect::{Diagnostic, Ir};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::stages::of_loop;
-pub(crate) use crate::analysis::stages::{MAX_STAGES, stages_of};
+use crate::analysis::stages::{MAX_STAGES, stages_of};
 use crate::driver::dce;
 pub use obstacles::why_not;
 use plan::Plan;

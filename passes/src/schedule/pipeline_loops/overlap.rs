@@ -1,7 +1,7 @@
 //! `wgmma`s that are still running when the next iteration of their loop starts.
 
 use warploom_dialect::ops::{For, LocalAlloc, WarpGroupDot};
-use warploom_dialect::{Builder, Ir, Value, Values};
+use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Position, Value, Values};
 
 use super::waits::wait_for;
 use crate::analysis::buffers::allocation_of;
@@ -28,36 +28,51 @@ fn decodes_ahead(ir: &Ir, dot: WarpGroupDot, stages: u32) -> bool {
         && Origin::of(ir, *dot, a) == Origin::Decoded
 }
 
-/// The chains of `wgmma`s that take a carried accumulator and yield it again, with nothing else looking at it, and
-/// whose operands stay as they are for another iteration.
+/// The `wgmma`s that may still be running when the next trip starts. Each is in a chain that meets three rules:
+///
+/// 1. It takes a carried accumulator from dot to dot, and yields it again.
+/// 2. Nothing else reads the accumulator, except conditionals after the last dot, which can wait for it themselves.
+/// 3. The operands stay as they are for another trip.
 pub fn find(ir: &Ir, for_op: For, slots: &[LocalAlloc], stages: u32) -> Vec<WarpGroupDot> {
-    let body = for_op.body(ir);
     let stays = |operand: Value| is_in_place(ir, for_op, slots, operand);
-    let is_decoded = |dot: &WarpGroupDot| decodes_ahead(ir, *dot, stages);
-    let chain_from = |index: usize| {
-        let (mut value, mut chain) = (for_op.carried(ir)[index], Vec::new());
-        loop {
-            let slot = value.only_use(ir)?;
-            if slot.op == body.terminator(ir) {
-                return (slot.index as usize == index).then_some(chain);
-            }
-            let dot = slot.op.view::<WarpGroupDot>(ir).filter(|dot| dot.block(ir) == Some(body))?;
-            chain.push(
-                Some(dot)
-                    .filter(|dot| dot.acc(ir) == value && (stays(dot.a(ir)) || is_decoded(dot)) && stays(dot.b(ir)))?,
-            );
-            value = dot.out(ir);
-        }
-    };
-    (0..for_op.carried(ir).len()).filter_map(chain_from).flatten().collect()
+    let can_run_on = |dot: &WarpGroupDot| (stays(dot.a(ir)) || decodes_ahead(ir, *dot, stages)) && stays(dot.b(ir));
+    let chains = (0..for_op.carried(ir).len()).filter_map(|index| chain_of(ir, for_op, index));
+    chains.filter(|chain| chain.iter().all(can_run_on)).flatten().collect()
 }
 
-/// Ends the body with a wait for the previous iteration's dots only.
+/// The dots through which the carried value at `index` goes, if it meets the first two rules.
+fn chain_of(ir: &Ir, for_op: For, index: usize) -> Option<Vec<WarpGroupDot>> {
+    let (body, mut value, mut chain) = (for_op.body(ir), for_op.carried(ir)[index], Vec::new());
+    while value != for_op.yielded(ir)[index] {
+        let dot = value.only_use(ir)?.op.view::<WarpGroupDot>(ir)?;
+        if dot.block(ir) != Some(body) || dot.acc(ir) != value {
+            return None;
+        }
+        chain.push(dot);
+        value = dot.out(ir);
+    }
+    let is_conditional = |user: &Op| {
+        user.block(ir) != Some(body) && user.ancestor_in(ir, body).is_some_and(|outer| outer.opcode(ir) == Opcode::If)
+    };
+    let unconditional = value.users(ir).filter(|user| !is_conditional(user));
+    (unconditional.count() == 1).then_some(chain)
+}
+
+/// Ends the body with a wait for the previous trip's dots only. An arm that reads an accumulator starts with a wait for all.
 pub fn start(ir: &mut Ir, for_op: For, dots: &[WarpGroupDot]) {
-    let terminator = for_op.body(ir).terminator(ir);
+    let (body, terminator) = (for_op.body(ir), for_op.body(ir).terminator(ir));
     dots.iter().for_each(|dot| dot.set_async(ir, true));
     let results = dots.iter().map(|dot| dot.out(ir));
     let yielded: Values = results.filter(|out| terminator.operands(ir).contains(out)).collect();
+
+    let arms: Vec<Block> = body.ops(ir).filter(|op| op.opcode(ir) == Opcode::If).flat_map(|op| op.blocks(ir)).collect();
+    for arm in arms {
+        let is_read_here = |sums: &Value| sums.users(ir).any(|user| user.ancestor_in(ir, arm).is_some());
+        let read: Values = yielded.iter().copied().filter(is_read_here).collect();
+        if !read.is_empty() {
+            wait_for(&mut Builder::new(ir, Position::Start(arm), terminator.location(ir)), &read, &[], 0);
+        }
+    }
     wait_for(&mut Builder::before(ir, terminator), &yielded, &[], dots.len() as u32);
 }
 

@@ -7,7 +7,6 @@ use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Type};
 
 use super::producer::Producer;
 use super::{MAX_STAGES, obstacles, overlap, ring};
-use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
 use crate::schedule::memory_order::run_ahead::Writes;
@@ -115,19 +114,14 @@ impl Staged {
         let loaded = op.result(ir);
         let producer = obstacles::early_producer(ir, for_op, writes, op)?;
         let (source, direct, encoding) = if let Some(load) = op.view::<Load>(ir) {
-            let run = ring::within_padding(ir, loaded, access::as_copy(ir, axis, load)?);
-            let direct = ring::direct_buffer(ir, loaded, &run);
-            let encoding = match direct {
-                Some(buffer) => buffer.out(ir).encoding(ir),
-                None => ring::swizzled_encoding(ir, loaded, &run),
-            };
-            (Source::Pointers { load, width: 1 << run.len() }, direct, encoding)
+            let ring::ThreadCopy { width, direct, encoding } = ring::ThreadCopy::of(ir, axis, load)?;
+            (Source::Pointers { load, width }, direct, Some(encoding))
         } else {
             let encoding = tma::encoding_for(ir, loaded);
             let (direct, encoding) = encoding.map(|encoding| tma::direct_buffer(ir, loaded, encoding)).unzip();
             (Source::Descriptor(DescriptorLoad::wrap(op)), direct.flatten(), encoding)
         };
-        let encoding = encoding.ok_or("no layout of shared memory suits it")?;
+        let encoding = encoding.ok_or(ring::NO_LAYOUT)?;
         Ok(Self { load: op, source, encoding, direct, producer })
     }
 

@@ -33,13 +33,12 @@ impl Producer {
                     pending.push(for_op.yielded(ir)[index]);
                 }
             } else if let Some(op) = value.op(ir).filter(|op| op.block(ir) == Some(for_op.body(ir))) {
-                let allowed = if op.opcode(ir) == Opcode::Load { Traits::READS_GLOBAL } else { Traits::empty() };
-                let is_plain = op.own_effects(ir) == allowed && op.regions(ir).is_empty();
-                if op == load || op.opcode(ir) == Opcode::Dot || !is_plain {
+                if op == load || !can_run_early(ir, op) {
                     return Err("its address depends on work that cannot be done iterations early");
                 }
                 if producer.ops.insert(op) {
                     pending.extend(op.operands(ir));
+                    op.walk(ir, &mut |inner| pending.extend(inner.operands(ir)));
                 }
             }
         }
@@ -99,6 +98,18 @@ impl Producer {
             carried: self.carried.iter().map(|&index| map.get(for_op.yielded(b.ir)[index])).collect(),
         };
         (map, next)
+    }
+}
+
+/// Whether `op` is a plain load, or arithmetic, or a conditional that holds only arithmetic.
+fn can_run_early(ir: &Ir, op: Op) -> bool {
+    let is_arithmetic = |op: Op| {
+        let is_dot = matches!(op.opcode(ir), Opcode::Dot | Opcode::WarpGroupDot);
+        op.own_effects(ir).is_empty() && !is_dot && (op.regions(ir).is_empty() || op.opcode(ir) == Opcode::If)
+    };
+    match op.opcode(ir) {
+        Opcode::Load => op.own_effects(ir) == Traits::READS_GLOBAL,
+        _ => is_arithmetic(op) && op.descendants(ir).into_iter().all(is_arithmetic),
     }
 }
 

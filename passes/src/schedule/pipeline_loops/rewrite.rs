@@ -1,15 +1,12 @@
 //! Carrying out a [`Plan`].
 
 use cranelift_entity::EntityRef;
-use warploom_dialect::ops::{
-    AsyncCommit, AsyncCopy, AsyncWait, BarrierExpect, LocalDealloc, TmaLoad, WaitBarrier, WarpGroupDot,
-};
+use warploom_dialect::ops::{AsyncCommit, AsyncWait, BarrierExpect, LocalDealloc, TmaLoad, WaitBarrier, WarpGroupDot};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Traits, Type, Value, Values};
 
-use super::overlap;
 use super::plan::{Plan, Source, Staged};
 use super::producer::{State, mask_in_range};
-use crate::analysis::access::COPY_WIDTH;
+use super::{overlap, ring};
 use crate::analysis::stages::STAGES;
 use crate::schedule::memory_order::run_ahead::{RUNS_AHEAD, Writes};
 use crate::schedule::tma::Mbarriers;
@@ -123,10 +120,7 @@ impl Storage {
             let copy = match staged.source {
                 Source::Pointers { load, width } => {
                     let mask = mask_in_range(b, load, &map, state);
-                    let copy = AsyncCopy::build(b, Type::TOKEN, map.get(load.ptr(b.ir)), dst, Some(mask), None);
-                    copy.set_cache(b.ir, load.cache(b.ir));
-                    copy.set_evict(b.ir, load.evict(b.ir));
-                    b.ir.set_attr(*copy, COPY_WIDTH, width);
+                    let copy = ring::start_copy(b, load, width, (map.get(load.ptr(b.ir)), Some(mask)), dst);
                     tokens.push(copy.token(b.ir));
                     *copy
                 }

@@ -1,19 +1,59 @@
-//! The layout of the buffers that one load is copied into.
+//! One load as a copy by threads, and the layout of the buffers that it is copied into.
 
 use warploom_dialect::layout::{Bases, Encoding, EncodingKind, Layout, SwizzledShared, Transfer};
-use warploom_dialect::ops::{ConvertLayout, LocalAlloc};
-use warploom_dialect::{Dims, Ir, Value};
+use warploom_dialect::ops::{AsyncCopy, ConvertLayout, Load, LocalAlloc};
+use warploom_dialect::{Builder, Dims, Ir, Type, Value};
 
 use crate::analysis::access;
+use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::buffers_of;
 
+pub const NO_LAYOUT: &str = "no layout of shared memory suits it";
 /// One word from each bank.
 const WAVEFRONT_BYTES: u32 = 128;
 /// The widest copy, and one row of an `ldmatrix`.
 const UNIT_BYTES: u32 = 16;
 
+/// How threads copy a load into a ring with `cp.async`.
+pub struct ThreadCopy {
+    /// The elements of each instruction.
+    pub width: u32,
+    /// The buffer that a slot replaces.
+    pub direct: Option<LocalAlloc>,
+    pub encoding: Encoding,
+}
+
+impl ThreadCopy {
+    pub fn of(ir: &mut Ir, axis: &AxisAnalysis, load: Load) -> Result<Self, &'static str> {
+        let loaded = load.out(ir);
+        let run = within_padding(ir, loaded, access::as_copy(ir, axis, load)?);
+        let direct = direct_buffer(ir, loaded, &run);
+        let encoding = match direct {
+            Some(buffer) => buffer.out(ir).encoding(ir),
+            None => swizzled_encoding(ir, loaded, &run),
+        };
+        Ok(Self { width: 1 << run.len(), direct, encoding: encoding.ok_or(NO_LAYOUT)? })
+    }
+}
+
+/// Starts the copy that stands for `load`, from these pointers and under this mask.
+pub fn start_copy(
+    b: &mut Builder<'_>,
+    load: Load,
+    width: u32,
+    (pointers, mask): (Value, Option<Value>),
+    slot: Value,
+) -> AsyncCopy {
+    let copy = AsyncCopy::build(b, Type::TOKEN, pointers, slot, mask, None);
+    copy.set_cache(b.ir, load.cache(b.ir));
+    copy.set_evict(b.ir, load.evict(b.ir));
+    b.ir.set_attr(*copy, access::COPY_WIDTH, width);
+    b.ir.set_location(*copy, load.location(b.ir));
+    copy
+}
+
 /// The buffer that `loaded` fills and that a slot of its ring can stand in for, if the copies can write that layout.
-pub fn direct_buffer(ir: &Ir, loaded: Value, run: &[u32]) -> Option<LocalAlloc> {
+fn direct_buffer(ir: &Ir, loaded: Value, run: &[u32]) -> Option<LocalAlloc> {
     let layout = loaded.ty(ir).layout(ir)?;
     let takes_the_copies = |alloc: &LocalAlloc| {
         let shared = alloc.out(ir).ty(ir).as_memdesc(ir).and_then(|ty| ty.shared_layout(ir));
@@ -23,7 +63,7 @@ pub fn direct_buffer(ir: &Ir, loaded: Value, run: &[u32]) -> Option<LocalAlloc> 
 }
 
 /// The part of `run` that one copy can move: no more than eight bytes, if `loaded` goes to a buffer of padded fp4.
-pub fn within_padding(ir: &Ir, loaded: Value, mut run: Bases) -> Bases {
+fn within_padding(ir: &Ir, loaded: Value, mut run: Bases) -> Bases {
     let mut encodings = buffers_of(ir, loaded).filter_map(|buffer| buffer.out(ir).encoding(ir));
     if encodings.any(|it| matches!(it.kind(ir), EncodingKind::NvmmaShared(nvmma) if nvmma.fp4_padded)) {
         run.truncate((UNIT_BYTES / 2).ilog2() as usize);

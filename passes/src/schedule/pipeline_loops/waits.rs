@@ -6,13 +6,16 @@ use warploom_dialect::{Builder, Ir, Op, Opcode, Traits, Type, Value, Values};
 use crate::analysis::buffers::{allocation_of, memdesc_operands};
 use crate::analysis::stages::STAGES;
 
-/// Puts a wait between `accumulators` and their users. The buffers that the dots read stay allocated until then.
+/// Puts a wait between `accumulators` and their later users. The buffers that the dots read stay allocated until then.
 pub fn wait_for(b: &mut Builder<'_>, accumulators: &[Value], buffers: &[Value], pending: u32) {
     let inputs: Values = accumulators.iter().chain(buffers).copied().collect();
     let types: Vec<Type> = inputs.iter().map(|input| input.ty(b.ir)).collect();
     let wait = WarpGroupDotWait::build(b, &types, &inputs, pending);
+    let follows = |ir: &Ir, user: Op| {
+        wait.block(ir).and_then(|block| user.ancestor_in(ir, block)).is_some_and(|op| wait.is_before(ir, op))
+    };
     for (index, &accumulator) in accumulators.iter().enumerate() {
-        b.ir.replace_uses_if(accumulator, wait.outs(b.ir)[index], |_, slot| slot.op != *wait);
+        b.ir.replace_uses_if(accumulator, wait.outs(b.ir)[index], |ir, slot| follows(ir, slot.op));
     }
 }
 

@@ -1,6 +1,7 @@
-//! A place in a ring that keeps its value through all the control flow around a loop.
+//! A place in a ring that keeps its value through all the control flow around the ring's uses.
 
-use warploom_dialect::ops::{For, While};
+use rustc_hash::{FxHashMap, FxHashSet};
+use warploom_dialect::ops::For;
 use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Type, Value};
 
 use crate::driver::regions::empty_body;
@@ -13,57 +14,84 @@ pub struct Cursor {
     pub phase: Value,
 }
 
+/// A cursor's value at each op that uses a slot, and at the end of their scope.
+pub struct Cursors {
+    pub at: FxHashMap<Op, Cursor>,
+    pub last: Cursor,
+}
+
 impl Cursor {
-    /// Makes a cursor that starts at zero at the top of `scope`, and moves on in each iteration of `for_op`. Returns it
-    /// as an iteration finds it, and as it is at the end of `scope`.
-    pub fn carry(ir: &mut Ir, scope: Block, for_op: For, slots: u32) -> (Self, Self) {
-        let outermost = for_op.ancestor_in(ir, scope).expect("the loop is in its scope");
-        let mut path: Vec<Op> = for_op.ancestors(ir).take_while(|&op| op != outermost).chain([outermost]).collect();
-        path.reverse();
-        let zero = Builder::before(ir, outermost).int(Type::I32, 0);
-        let [slot, phase] = [(); 2].map(|()| carry_along(ir, &path, zero));
-        let current = Self { slot: slot.0, phase: phase.0 };
-        current.advance_in(ir, for_op, slots);
-        (current, Self { slot: slot.1, phase: phase.1 })
+    /// Makes a cursor that starts at zero in `scope`, and moves on after each run of any of `uses`.
+    pub fn thread(ir: &mut Ir, scope: Block, uses: &[Op], slots: u32) -> Cursors {
+        let on_the_way: FxHashSet<Op> = uses.iter().flat_map(|op| op.ancestors(ir)).collect();
+        let first = scope.ops(ir).find(|op| on_the_way.contains(op)).expect("the uses are in their scope");
+        let zero = Builder::before(ir, first).int(Type::I32, 0);
+        let mut threader = Threader { uses, on_the_way, slots, at: FxHashMap::default() };
+        let last = threader.block(ir, scope, Self { slot: zero, phase: zero });
+        Cursors { at: threader.at, last }
     }
 
-    /// Has `for_op`, which carries the cursor, yield the next one.
-    pub fn advance_in(self, ir: &mut Ir, for_op: For, slots: u32) {
-        let b = &mut Builder::before(ir, for_op.body(ir).terminator(ir));
+    pub fn advanced(self, b: &mut Builder<'_>, slots: u32) -> Self {
         let (slot, wraps) = rings::next_index(b, self.slot, slots);
         let flip = b.cast(Opcode::ExtUI, wraps, Type::I32);
-        let phase = b.binary(Opcode::XorI, self.phase, flip);
-        for_op.set_yielded(ir, self.slot, slot);
-        for_op.set_yielded(ir, self.phase, phase);
+        Self { slot, phase: b.binary(Opcode::XorI, self.phase, flip) }
+    }
+
+    fn map(self, mut change: impl FnMut(Value) -> Value) -> Self {
+        Self { slot: change(self.slot), phase: change(self.phase) }
+    }
+
+    fn append_to(self, ir: &mut Ir, op: Op) {
+        [self.slot, self.phase].into_iter().for_each(|value| ir.push_operand(op, value));
     }
 }
 
-/// Passes `value` through each op of `path`, which lead inwards to a loop. Returns that loop's argument for it, and the
-/// first op's result.
-fn carry_along(ir: &mut Ir, path: &[Op], value: Value) -> (Value, Value) {
-    let (&op, inner) = path.split_first().expect("a path ends in a loop");
-    let mut innermost = None;
-    let mut pass_through = |ir: &mut Ir, block: Block, value: Value| match inner.first() {
-        Some(next) if next.block(ir) == Some(block) => innermost.insert(carry_along(ir, inner, value)).1,
-        _ => value,
-    };
-    let (ty, location) = (value.ty(ir), op.location(ir));
-    if let Some(for_op) = op.view::<For>(ir) {
-        let (arg, result) = for_op.carry(ir, value);
-        let next = pass_through(ir, for_op.body(ir), arg);
-        for_op.set_yielded(ir, arg, next);
-        return (innermost.map_or(arg, |found| found.0), result);
+struct Threader<'a> {
+    uses: &'a [Op],
+    /// The uses, and the ops around them.
+    on_the_way: FxHashSet<Op>,
+    slots: u32,
+    at: FxHashMap<Op, Cursor>,
+}
+
+impl Threader<'_> {
+    fn block(&mut self, ir: &mut Ir, block: Block, mut cursor: Cursor) -> Cursor {
+        for op in block.ops(ir).filter(|op| self.on_the_way.contains(op)).collect::<Vec<_>>() {
+            cursor = if self.uses.contains(&op) {
+                self.at.insert(op, cursor);
+                cursor.advanced(&mut Builder::after(ir, op), self.slots)
+            } else {
+                self.through(ir, op, cursor)
+            };
+        }
+        cursor
     }
-    let is_loop = op.view::<While>(ir).is_some();
-    if is_loop {
-        ir.push_operand(op, value);
-    } else if op.blocks(ir).count() == 1 {
-        empty_body(ir, op, 1);
+
+    /// Passes the cursor through a loop or a conditional.
+    fn through(&mut self, ir: &mut Ir, op: Op, cursor: Cursor) -> Cursor {
+        let (is_loop, location) = (op.opcode(ir) != Opcode::If, op.location(ir));
+        if is_loop {
+            cursor.append_to(ir, op);
+        } else if op.blocks(ir).count() == 1 {
+            empty_body(ir, op, 1);
+        }
+        for block in op.blocks(ir).collect::<Vec<_>>() {
+            let entering = if is_loop { cursor.map(|_| ir.append_arg(block, Type::I32, location)) } else { cursor };
+            self.block(ir, block, entering).append_to(ir, block.terminator(ir));
+        }
+        cursor.map(|_| ir.append_result(op, Type::I32))
     }
-    for block in op.blocks(ir).collect::<Vec<_>>() {
-        let entering = if is_loop { ir.append_arg(block, ty, location) } else { value };
-        let leaving = pass_through(ir, block, entering);
-        ir.push_operand(block.terminator(ir), leaving);
-    }
-    (innermost.expect("the path goes on in one of the blocks").0, ir.append_result(op, ty))
+}
+
+/// Builds a loop that visits each slot once, from `first` on, and returns the cursor in it and the end of its body.
+pub fn each_slot(b: &mut Builder<'_>, first: Cursor, slots: u32) -> (Cursor, Op) {
+    let [zero, count, one] = [0, slots, 1].map(|number| b.int(Type::I32, number.into()));
+    let for_op = For::build(b, &[], zero, count, one, &[]);
+    let body = empty_body(b.ir, *for_op, 0);
+    b.ir.append_arg(body, Type::I32, b.location);
+    let (cursor, end) = (first.map(|start| for_op.carry(b.ir, start).0), body.terminator(b.ir));
+    let next = cursor.advanced(&mut Builder::before(b.ir, end), slots);
+    for_op.set_yielded(b.ir, cursor.slot, next.slot);
+    for_op.set_yielded(b.ir, cursor.phase, next.phase);
+    (cursor, end)
 }

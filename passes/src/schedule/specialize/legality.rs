@@ -4,12 +4,13 @@ use warploom_dialect::ops::{For, InlineAsm};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
 use super::order::Roles;
-use super::plan::{Feed, Obstacle, Tile};
+use super::plan::{Feed, Obstacle};
+use super::transport::Tile;
 use crate::analysis::buffers::Footprint;
 use crate::schedule::memory_order::run_ahead::{Conflict, Writes, is_ordering_update};
 
 pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
-    let (ops, first) = (kernel.descendants(ir), feeds[0].tiles[0].load);
+    let (ops, first) = (kernel.descendants(ir), feeds[0].groups[0].tiles[0].load);
     // Without a loop to spin in, an update that all loads are done before waits for no one, and holds nothing back.
     let can_spin = ops.iter().any(|op| op.opcode(ir) == Opcode::While);
     let is_last = |op: Op| !can_spin && feeds.iter().all(|feed| follows(ir, kernel, op, *feed.for_op));
@@ -17,8 +18,7 @@ pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
     if ops.iter().any(|&op| if is_ordering_update(ir, op) { !is_last(op) } else { fixes_an_order(ir, op) }) {
         return Err(vec![(first, "the kernel synchronises, prints or asserts, and no load may overtake that")]);
     }
-    if let Some(asm) = kernel.find_all::<InlineAsm>(ir).into_iter().find(|asm| sees_the_launch(asm.text(ir).as_str(ir)))
-    {
+    if let Some(asm) = kernel.find_all::<InlineAsm>(ir).into_iter().find(|asm| asm.sees_the_launch(ir)) {
         return Err(vec![(
             *asm,
             "the assembly asks for the size or the number of its thread block, which would change",
@@ -28,24 +28,52 @@ pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
         let why = "the thread blocks of the cluster wait for each other, which a producer cannot join in";
         return Err(vec![(first, why)]);
     }
-    let tiles = feeds.iter().flat_map(|feed| feed.tiles.iter().map(|tile| (feed.for_op, tile)));
-    let obstacles: Vec<_> =
-        tiles.filter_map(|(for_op, tile)| Some((tile.load, holds_back(ir, &writes, for_op, tile)?))).collect();
+    let tiles = feeds.iter().flat_map(|feed| feed.tiles().map(|tile| (feed.for_op, tile)));
+    let has_tensors = feeds.iter().flat_map(Feed::tiles).any(Tile::is_by_threads);
+    let obstacle = |(for_op, tile): (For, &Tile)| {
+        let reads_a_ring = needs_a_fed_tile(ir, feeds, tile).then_some("its address depends on a tile of another loop");
+        Some((tile.load, reads_a_ring.or_else(|| holds_back(ir, &writes, for_op, tile, has_tensors))?))
+    };
+    let obstacles: Vec<_> = tiles.filter_map(obstacle).collect();
     if obstacles.is_empty() { Ok(()) } else { Err(obstacles) }
 }
 
-/// What keeps the load of `tile` from running ahead, in a kernel that has these `writes`.
-fn holds_back(ir: &Ir, writes: &Writes, for_op: For, tile: &Tile) -> Option<&'static str> {
+/// Whether the producer of a kernel that has passed the [check] can also do a load outside the loops that it feeds.
+pub fn can_preload(ir: &Ir, kernel: Op, feeds: &[Feed], tile: &Tile, has_tensors: bool) -> bool {
+    !needs_a_fed_tile(ir, feeds, tile)
+        && obstacle_in_kernel(ir, &Writes::of(ir, kernel), tile, &tile.sources(ir), has_tensors).is_none()
+}
+
+/// Only the consumers wait for a ring, so the producer cannot read what it has put in one.
+fn needs_a_fed_tile(ir: &Ir, feeds: &[Feed], tile: &Tile) -> bool {
     let sources = tile.sources(ir);
-    if !sources.iter().all(|&value| is_repeatable(ir, value)) {
-        return Some("its address or its loop depends on a tensor or an atomic");
+    feeds.iter().flat_map(Feed::tiles).any(|other| other.load != tile.load && sources.contains(&other.load.result(ir)))
+}
+
+fn obstacle_in_kernel(
+    ir: &Ir,
+    writes: &Writes,
+    tile: &Tile,
+    sources: &[Value],
+    has_tensors: bool,
+) -> Option<&'static str> {
+    if !sources.iter().all(|&value| is_repeatable(ir, value, has_tensors)) {
+        return Some("its address or its loop depends on an atomic, or on work that the warps share");
+    }
+    // Outside its loop, the roles can meet wherever a store through another parameter needs that.
+    let reads = sources.iter().filter_map(|value| value.op(ir)).chain([tile.load]);
+    let conflict =
+        reads.filter_map(|op| writes.conflict(ir, op)).find(|&conflict| conflict != Conflict::OtherParameter);
+    Some(conflict?.reason(false))
+}
+
+/// What keeps the load of `tile` from running ahead, in a kernel that has these `writes`.
+fn holds_back(ir: &Ir, writes: &Writes, for_op: For, tile: &Tile, has_tensors: bool) -> Option<&'static str> {
+    let sources = tile.sources(ir);
+    if let Some(why) = obstacle_in_kernel(ir, writes, tile, &sources, has_tensors) {
+        return Some(why);
     }
     let reads = || sources.iter().filter_map(|value| value.op(ir));
-    // Outside its loop, the roles can meet wherever a store through another parameter needs that.
-    let mut conflicts = reads().chain([tile.load]).filter_map(|op| writes.conflict(ir, op));
-    if let Some(conflict) = conflicts.find(|&conflict| conflict != Conflict::OtherParameter) {
-        return Some(conflict.reason(false));
-    }
     let in_loop = reads().filter(|op| op.ancestor_in(ir, for_op.body(ir)).is_some());
     Some(Writes::of(ir, *for_op).holds_back(ir, for_op, tile.load, in_loop)?.reason(true))
 }
@@ -54,10 +82,6 @@ fn holds_back(ir: &Ir, writes: &Writes, for_op: For, tile: &Tile) -> Option<&'st
 fn has_unorderable_write(ir: &Ir, ops: &[Op], feeds: &[Feed]) -> bool {
     let roles = Roles::new(ir, feeds);
     ops.iter().any(|&op| op.has(ir, Traits::WRITES_GLOBAL) && roles.cannot_meet_at(ir, op))
-}
-
-fn sees_the_launch(assembly: &str) -> bool {
-    ["%ntid", "%ctaid", "%clusterid"].iter().any(|register| assembly.contains(register))
 }
 
 fn fixes_an_order(ir: &Ir, op: Op) -> bool {
@@ -81,9 +105,22 @@ fn spans_blocks(ir: &Ir, op: Op) -> bool {
     }
 }
 
-/// Whether one warp can compute `value` again.
-pub fn is_repeatable(ir: &Ir, value: Value) -> bool {
-    let is_plain =
-        |op: Op| op.opcode(ir) == Opcode::Load || op.own_effects(ir).is_empty() && op.opcode(ir) != Opcode::InlineAsm;
-    !value.ty(ir).is_tensor(ir) && value.op(ir).is_none_or(is_plain)
+/// Whether the producer can compute `value` again. With `has_tensors` it has threads that copy, and those can compute any
+/// tensor for which no thread needs an element of another.
+pub fn is_repeatable(ir: &Ir, value: Value, has_tensors: bool) -> bool {
+    use Opcode::*;
+    let is_tensor = |value: &Value| value.ty(ir).is_tensor(ir);
+    let is_within_threads = |op: Op| match op.opcode(ir) {
+        Constant | Poison | MakeRange | Splat | Broadcast | ExpandDims | Trans | Load | For | While | If => true,
+        ConvertLayout => {
+            let [from, to] = [op.operand(ir, 0), op.result(ir)].map(|value| value.ty(ir).layout(ir));
+            from.zip(to).is_some_and(|(from, to)| from.same_threads(&to))
+        }
+        opcode => op.has(ir, Traits::ELEMENTWISE) && opcode != Lookup,
+    };
+    let is_plain = |op: Op| {
+        let is_pure = op.opcode(ir) == Load || op.own_effects(ir).is_empty() && op.opcode(ir) != InlineAsm;
+        is_pure && (!op.operands(ir).iter().chain([&value]).any(is_tensor) || is_within_threads(op))
+    };
+    (has_tensors || !is_tensor(&value)) && value.op(ir).is_none_or(is_plain)
 }

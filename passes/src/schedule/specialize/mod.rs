@@ -1,4 +1,4 @@
-//! Warp specialisation: one more warp, the producer, does the loads of the kernel's loops through the copy engine.
+//! Warp specialisation: a producer does the loads of the kernel's loops, through TMA or with threads of its own.
 //!
 //! ```text
 //! producer                              consumers
@@ -14,27 +14,37 @@
 //! effects of its role need. So the producer follows any control flow, and is a tile ahead during the epilogue.
 
 mod benefit;
+mod capacity;
 mod channel;
+mod consume;
 mod cursor;
+mod late;
 mod legality;
 mod order;
 mod persist;
 mod plan;
+mod transport;
 
-use rustc_hash::FxHashSet;
-use warploom_dialect::ops::{ClusterBarrier, DescriptorStore, EndRole, FenceAsyncShared, If, Specialize, Store, Trans};
+use rustc_hash::{FxHashMap, FxHashSet};
+use warploom_dialect::ops::{
+    ClusterBarrier, DescriptorStore, EndRole, FenceAsyncShared, Flag, If, LocalDealloc, PassTurn, Specialize, Store,
+    TakeTurn, Trans,
+};
 use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Opcode, Position, Target, Value, ValueMap};
 
 use crate::driver::dce;
 use crate::driver::regions::arm;
 use crate::schedule::raise::{Raised, TripCounters, Window};
 use crate::schedule::{pipeline_loops, tma};
-use channel::Channel;
+use channel::{Channel, Fence, Transfer};
+use cursor::{Cursor, Cursors};
 pub(crate) use persist::PROGRAMS;
-use plan::{Plan, Planner};
+use plan::{Feed, Group, Plan, Planner};
 
 /// Consumers come in warpgroups.
 const MIN_WARPS: u32 = 4;
+/// Two warpgroups can take turns at the tensor cores.
+const TURN_WARPS: u32 = 8;
 /// Twice as many fill a thread block.
 const MAX_WARPS: u32 = 16;
 
@@ -47,7 +57,7 @@ pub fn run(ir: &mut Ir, num_stages: u32, remarks: &mut Vec<Diagnostic>) -> Resul
     let Some(&first) = loops.iter().find(|&&op| benefit::is_of_interest(ir, op)) else { return Ok(()) };
     let obstacles = match only_block(ir, warps)? {
         Err(why) => vec![(plan::loads_of(ir, first).next().unwrap_or(*first), why)],
-        Ok(body) => match Planner::new(ir, body).plan(&loops, num_stages, target, remarks) {
+        Ok(body) => match Planner::new(ir, body, num_stages, target).plan(&loops, remarks) {
             Err(obstacles) => obstacles,
             Ok(plan) => {
                 apply(ir, body, &plan, target);
@@ -56,7 +66,7 @@ pub fn run(ir: &mut Ir, num_stages: u32, remarks: &mut Vec<Diagnostic>) -> Resul
         },
     };
     for (op, why) in obstacles {
-        remarks.push(op.remark(ir, format!("no producer warp feeds this from the copy engine: {why}")));
+        remarks.push(op.remark(ir, format!("no producer warp feeds this: {why}")));
     }
     Ok(())
 }
@@ -76,33 +86,128 @@ fn only_block(ir: &Ir, warps: u32) -> Result<Result<Block, &'static str>, Diagno
 fn apply(ir: &mut Ir, body: Block, plan: &Plan, target: Target) {
     order::Roles::new(ir, &plan.feeds).order(ir, body);
     let trips = &mut TripCounters::default();
-    let loads: Vec<_> = plan.tiles().map(|tile| Some(tile.window.as_ref()?.raise(ir, tile.load, trips))).collect();
+    let windows = plan.tiles().filter_map(|tile| Some((tile.load, tile.transport.window()?)));
+    let raised: FxHashMap<Op, Raised> = windows.map(|(load, window)| (load, window.raise(ir, load, trips))).collect();
     let stores: Vec<_> = plan.stores.iter().map(|(store, window)| raise_store(ir, *store, window, trips)).collect();
-    let persists = persist::suits(ir, body, plan.feeds.iter().map(|feed| feed.for_op));
+    let persists = !plan.frees_rings && persist::suits(ir, body, plan.feeds.iter().map(|feed| feed.for_op));
     let programs = persists.then(|| persist::wrap(ir, body));
-    let roles = enclose(ir, programs.as_ref().map_or(body, |programs| programs.working), plan.registers);
+    let roles = enclose(ir, programs.as_ref().map_or(body, |programs| programs.working), plan);
     let consumers = roles.consumers(ir).entry(ir);
 
-    let (b, loads) = (&mut Builder::before(ir, *roles), &mut loads.into_iter());
-    let channels: Vec<Channel> = plan.feeds.iter().map(|feed| Channel::allocate(b, feed, loads)).collect();
-    if channels.iter().any(Channel::spans_cluster) {
-        FenceAsyncShared::build(b, false);
-        ClusterBarrier::build(b);
+    let channels = open_channels(ir, roles, plan);
+    let (mut producing, mut transfers) = (FxHashSet::default(), Vec::new());
+    for feed in &plan.feeds {
+        let transfer_of = |group| transfer(ir, plan, feed, group, &channels, &raised);
+        let [preloaded, each_trip] =
+            [&feed.preloaded, &feed.groups].map(|groups| groups.iter().map(transfer_of).collect::<Vec<_>>());
+        for transfer in &preloaded {
+            producing.extend(built_before(ir, transfer.group.tiles[0].load, |b| transfer.produce(b)));
+            consume::hold_through_loops(ir, feed.for_op, transfer);
+        }
+        let end = feed.for_op.body(ir).terminator(ir);
+        producing.extend(built_before(ir, end, |b| each_trip.iter().for_each(|transfer| transfer.produce(b))));
+        consume::acquire(ir, feed, &each_trip);
+        transfers.push(each_trip);
     }
-    let producing = channels.iter().flat_map(|channel| channel.connect(ir, consumers)).collect();
+    for (channel, cursors) in channels.iter().filter(|(channel, _)| channel.spans_cluster) {
+        producing.extend(built_before(ir, consumers.terminator(ir), |b| channel.outlive_readers(b, cursors.last)));
+    }
+    if plan.frees_rings {
+        free_rings(ir, plan, channels.iter().flat_map(|(channel, _)| channel.buffers()));
+    }
     for ((store, raised), (_, window)) in stores.into_iter().zip(&plan.stores) {
         expand_store(ir, store, raised, window, target);
     }
     // Until here, windows have referred to the old coordinates.
     programs.into_iter().for_each(|programs| programs.renumber(ir));
     separate(ir, roles, &producing);
+
+    let takes_turns = ir.num_warps() == Some(TURN_WARPS) && plan.feeds.iter().any(|feed| feed.late().is_some());
+    for (feed, transfers) in plan.feeds.iter().zip(&transfers) {
+        consume::release(ir, feed, transfers, takes_turns);
+    }
+    if takes_turns {
+        start_turns(ir, consumers);
+    }
+    if plan.has_chained_dots() {
+        dce::run(ir);
+    }
+}
+
+/// Allocates each channel before the roles part, and threads its cursor through all its uses.
+fn open_channels(ir: &mut Ir, roles: Specialize, plan: &Plan) -> Vec<(Channel, Cursors)> {
+    let consumers = roles.consumers(ir).entry(ir);
+    let open = |(number, capacity): (usize, &capacity::Capacity)| {
+        let groups: Vec<&Group> =
+            plan.feeds.iter().flat_map(Feed::all_groups).filter(|group| group.channel == number).collect();
+        let uses: Vec<Op> = groups.iter().map(|group| group.tiles[0].load).collect();
+        let channel = Channel::allocate(&mut Builder::before(ir, *roles), groups[0], capacity.slots);
+        (channel, Cursor::thread(ir, consumers, &uses, capacity.slots))
+    };
+    let channels: Vec<_> = plan.capacities.iter().enumerate().map(open).collect();
+    if channels.iter().any(|(channel, _)| channel.spans_cluster) {
+        let b = &mut Builder::before(ir, *roles);
+        FenceAsyncShared::build(b, false);
+        ClusterBarrier::build(b);
+    }
+    channels
+}
+
+fn transfer<'a>(
+    ir: &Ir,
+    plan: &Plan,
+    feed: &Feed,
+    group: &'a Group,
+    channels: &'a [(Channel, Cursors)],
+    raised: &FxHashMap<Op, Raised>,
+) -> Transfer<'a> {
+    let (channel, cursors) = &channels[group.channel];
+    // The producer refills a slot for whichever group comes next, so if it fences for one of a channel, it does for all.
+    let groups = plan.feeds.iter().flat_map(|feed| feed.all_groups().map(move |group| (feed, group)));
+    let mut fences =
+        groups.filter(|(_, other)| other.channel == group.channel).map(|(feed, other)| fence(ir, feed, other));
+    let fence = fences.find(|fence| matches!(fence, Fence::Producer)).unwrap_or(fence(ir, feed, group));
+    let raised = group.tiles.iter().map(|tile| raised.get(&tile.load).copied()).collect();
+    Transfer { channel, group, cursor: cursors.at[&group.tiles[0].load], raised, fence }
+}
+
+/// Who orders the threads' reads of a slot before TMA's next write.
+fn fence(ir: &Ir, feed: &Feed, group: &Group) -> Fence {
+    match group.tiles.iter().any(|tile| !tile.is_by_threads() && tile.is_read_by_threads(ir)) {
+        false => Fence::Nobody,
+        true if feed.overlapped().is_empty() => Fence::Consumers,
+        true => Fence::Producer,
+    }
+}
+
+/// Ends the rings after the last loop. All that the producer copies into them has been waited for by then.
+fn free_rings(ir: &mut Ir, plan: &Plan, rings: impl Iterator<Item = Value>) {
+    let b = &mut Builder::after(ir, *plan.feeds.last().expect("a plan has a loop").for_op);
+    rings.for_each(|ring| _ = LocalDealloc::build(b, ring));
+}
+
+/// The second warpgroup gives the first its first turn. At the end the first takes the turn that is left over.
+fn start_turns(ir: &mut Ir, consumers: Block) {
+    let end = consumers.terminator(ir);
+    PassTurn::build(&mut Builder::new(ir, Position::Start(consumers), end.location(ir)))
+        .set_only_second(ir, Flag(true));
+    TakeTurn::build(&mut Builder::before(ir, end)).set_only_first(ir, Flag(true));
+}
+
+/// The ops that `build` puts before `next`, with those in their regions.
+fn built_before(ir: &mut Ir, next: Op, build: impl FnOnce(&mut Builder<'_>)) -> Vec<Op> {
+    let before = next.prev(ir);
+    build(&mut Builder::before(ir, next));
+    let built = std::iter::successors(next.prev(ir), |op| op.prev(ir)).take_while(|&op| Some(op) != before);
+    built.flat_map(|op| op.descendants(ir).into_iter().chain([op])).collect()
 }
 
 /// Moves everything in `body` to the consumers of a new op.
-fn enclose(ir: &mut Ir, body: Block, registers: u32) -> Specialize {
+fn enclose(ir: &mut Ir, body: Block, plan: &Plan) -> Specialize {
     let end = body.terminator(ir);
     let ops: Vec<Op> = body.ops(ir).filter(|&op| op != end).collect();
-    let roles = Specialize::build(&mut Builder::before(ir, end), registers);
+    let roles = Specialize::build(&mut Builder::before(ir, end), plan.registers);
+    roles.set_copies(ir, Flag(plan.copies_by_threads()));
     let [consumers, _] = [roles.consumers(ir), roles.producer(ir)].map(|region| {
         let block = ir.append_block(region);
         EndRole::build(&mut Builder::at_end(ir, block, end.location(ir)))

@@ -10,15 +10,17 @@ use warploom_dialect::{Block, Builder, Ir, Op, Traits, Value};
 use super::legality::is_repeatable;
 use super::plan::Feed;
 use crate::analysis::divergence::is_control;
-use crate::driver::dce;
+use crate::analysis::slice;
 use crate::driver::regions::arm;
 use crate::schedule::memory_order::run_ahead::excepted_within;
 use crate::schedule::memory_order::{Access, Level, Pending, State, Steps, place};
 
 pub struct Roles {
     fed_loops: Vec<For>,
-    /// The scalars that the producer computes.
-    scalars: FxHashSet<Value>,
+    /// The tiles that are loaded before a loop, and waited for at its start.
+    preloaded: Vec<Op>,
+    /// The values that the producer computes.
+    computed: FxHashSet<Value>,
     /// The producer's loads, each with the loop within which it may run ahead of stores, if there is one.
     loads: FxHashMap<Op, Option<Op>>,
     spans_cluster: bool,
@@ -26,18 +28,20 @@ pub struct Roles {
 
 impl Roles {
     pub fn new(ir: &Ir, feeds: &[Feed]) -> Self {
-        let (mut scalars, mut loads) = (FxHashSet::default(), FxHashMap::default());
-        for (feed, tile) in feeds.iter().flat_map(|feed| feed.tiles.iter().map(move |tile| (feed, tile))) {
+        let (mut computed, mut loads) = (FxHashSet::default(), FxHashMap::default());
+        for (feed, tile) in feeds.iter().flat_map(|feed| feed.tiles().map(move |tile| (feed, tile))) {
             let sources = tile.sources(ir);
             for read in sources.iter().filter_map(|value| value.op(ir)).filter(|op| op.has(ir, Traits::READS_GLOBAL)) {
                 loads.insert(read, None);
             }
-            loads.insert(tile.load, excepted_within(ir, feed.for_op, tile.load));
-            scalars.extend(sources);
+            let is_in_loop = tile.load.parent(ir) == Some(*feed.for_op);
+            loads.insert(tile.load, excepted_within(ir, feed.for_op, tile.load).filter(|_| is_in_loop));
+            computed.extend(sources);
         }
         Self {
             fed_loops: feeds.iter().map(|feed| feed.for_op).collect(),
-            scalars,
+            preloaded: feeds.iter().flat_map(|feed| &feed.preloaded).map(|group| group.tiles[0].load).collect(),
+            computed,
             loads,
             spans_cluster: ir.num_ctas() > 1,
         }
@@ -61,10 +65,14 @@ impl Roles {
     fn may_overwrite_a_scalar(&self, ir: &Ir, body: Block) -> bool {
         let ops = body.parent(ir).map_or_else(Vec::new, |kernel| kernel.descendants(ir));
         let accesses: Vec<Access> = ops.into_iter().filter_map(|op| Access::of(ir, op)).collect();
-        let mut scalars = accesses
-            .iter()
-            .filter(|read| self.loads.contains_key(&read.op) && self.fed_loop_around(ir, read.op).is_none());
+        let mut scalars =
+            accesses.iter().filter(|read| self.loads.contains_key(&read.op) && !self.is_awaited(ir, read.op));
         scalars.any(|read| accesses.iter().any(|write| read.conflicts_with(ir, write)))
+    }
+
+    /// Whether the consumers surely wait for this load of the producer's, or for one that follows it, before any store.
+    fn is_awaited(&self, ir: &Ir, load: Op) -> bool {
+        self.preloaded.contains(&load) || self.fed_loop_around(ir, load).is_some()
     }
 
     fn fed_loop_around(&self, ir: &Ir, op: Op) -> Option<Op> {
@@ -73,7 +81,9 @@ impl Roles {
 
     fn can_compute_all(&self, ir: &Ir, sources: &[Value]) -> bool {
         let needs_no_load = |value: Value| value.op(ir).is_none_or(|op| op.own_effects(ir).is_empty());
-        sources.iter().all(|&value| self.scalars.contains(&value) || is_repeatable(ir, value) && needs_no_load(value))
+        sources
+            .iter()
+            .all(|&value| self.computed.contains(&value) || is_repeatable(ir, value, false) && needs_no_load(value))
     }
 }
 
@@ -90,7 +100,7 @@ fn meet_if_empty(ir: &mut Ir, for_op: For) {
 impl Level for Roles {
     fn leaves(&self, ir: &Ir, access: &Access) -> Steps {
         let is_producers = self.loads.contains_key(&access.op);
-        let is_awaited = is_producers && self.fed_loop_around(ir, access.op).is_some();
+        let is_awaited = is_producers && self.is_awaited(ir, access.op);
         match access.writes {
             true => Steps::WAIT | Steps::BARRIER,
             false if self.spans_cluster || is_producers && !is_awaited => Steps::BARRIER,
@@ -127,15 +137,16 @@ impl Level for Roles {
         RoleBarrier::build(b);
     }
 
-    fn is_costly(&self, steps: Steps, _: &Access, _: bool) -> bool {
-        !steps.is_empty()
+    fn is_costly(&self, steps: Steps, _: &Access, repeats: bool) -> bool {
+        // A cluster is never made persistent, so there a meeting outside all loops holds back no other program's loads.
+        !steps.is_empty() && (repeats || !self.spans_cluster)
     }
 
     fn can_enter(&self, ir: &Ir, op: Op) -> bool {
-        self.can_compute_all(ir, &dce::sources(ir, [op].into_iter(), [].into_iter()))
+        self.can_compute_all(ir, &slice::sources(ir, [op].into_iter(), [].into_iter()))
     }
 
     fn can_compute(&self, ir: &Ir, value: Value) -> bool {
-        self.can_compute_all(ir, &dce::sources(ir, [].into_iter(), [value].into_iter()))
+        self.can_compute_all(ir, &slice::sources(ir, [].into_iter(), [value].into_iter()))
     }
 }

@@ -96,9 +96,8 @@ fn cuts_beside_rings(ir: &Ir, store: DescriptorStore, target: Target, is_in_a_lo
     let taken = bytes_at_peak(ir, |_| false) + others.map(|other| least_bytes_of(ir, other)).sum::<u64>() + maps;
     let blocks = |cuts: usize| {
         let bytes = taken + (bytes_in_one_block(ir, store.src(ir).ty(ir)) >> cuts);
-        let budget = roles
-            .zip(ir.num_warps())
-            .map(|(op, warps)| Budget::new(target, warps, bytes, Needs::of(ir, *op, op.registers(ir))));
+        let budget =
+            roles.zip(ir.num_warps()).map(|(op, warps)| Budget::new(target, warps, bytes, Needs::of_roles(ir, op)));
         budget.map_or(1, |budget| budget.blocks).min(target.blocks_fitting(bytes))
     };
     let mut cuts = possible_cuts(ir, store);

@@ -1,0 +1,41 @@
+//! Gives chained dots a second warpgroup where the rows of their tiles would not fit in the registers of one.
+//!
+//! Authors tune `num_warps` for Triton, where four warps on 128 rows of attention may be the least bad choice. Eight then
+//! take half the rows each, spill nothing, and keep the tensor cores busy for each other.
+
+use warploom_dialect::budget::Budget;
+use warploom_dialect::layout::WARP_SIZE;
+use warploom_dialect::ops::{Dot, For, InlineAsm};
+use warploom_dialect::{Ir, Opcode, Value};
+
+use crate::analysis::origin::Origin;
+
+const GROUP_WARPS: u32 = 4;
+/// The rows of one `wgmma`.
+const GROUP_ROWS: u32 = 64;
+/// What a thread needs beside the results of its dots: an operand in registers, statistics of rows, and addresses.
+const OTHER_REGISTERS: u32 = 64;
+
+/// The warps for a module of TTIR that asks for `num_warps`.
+pub fn warps(ir: &Ir, num_warps: u32) -> u32 {
+    // Assembly may count on the size of its thread block.
+    let may_spread = num_warps == GROUP_WARPS && ir.root().find_all::<InlineAsm>(ir).is_empty();
+    if may_spread && ir.root().find_all::<For>(ir).into_iter().any(|for_op| would_spill(ir, for_op)) {
+        2 * GROUP_WARPS
+    } else {
+        num_warps
+    }
+}
+
+fn would_spill(ir: &Ir, for_op: For) -> bool {
+    let dots: Vec<Dot> = for_op.body(ir).ops(ir).filter_map(|op| op.view(ir)).collect();
+    let is_chained = dots.iter().any(|dot| Origin::of(ir, **dot, dot.a(ir)) == Origin::Product);
+    let has_rows_for_two = |dot: &Dot| matches!(*dot.out(ir).shape(ir), [rows, _] if rows >= 2 * GROUP_ROWS);
+    let is_on_tensor_cores = |dot: &Dot| dot.a(ir).ty(ir).element_bits(ir) <= 16;
+    // A dot that adds to another's result takes over its registers.
+    let has_own_registers = |dot: &&Dot| dot.acc(ir).op(ir).is_none_or(|source| source.opcode(ir) != Opcode::Dot);
+    let registers = |result: Value| result.ty(ir).bytes(ir) / u64::from(4 * GROUP_WARPS * WARP_SIZE);
+    let results: u64 = dots.iter().filter(has_own_registers).map(|dot| registers(dot.out(ir))).sum();
+    let limit = Budget::registers(GROUP_WARPS) - OTHER_REGISTERS;
+    is_chained && dots.iter().all(|dot| has_rows_for_two(dot) && is_on_tensor_cores(dot)) && results > limit.into()
+}

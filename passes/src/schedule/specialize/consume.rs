@@ -1,0 +1,105 @@
+//! Where the consumers wait for each group of tiles, and where they release it.
+
+use warploom_dialect::ops::{For, WarpGroupDot};
+use warploom_dialect::{Builder, Ir, Op, Position, Traits, Type, Value, Values};
+
+use super::channel::Transfer;
+use super::late;
+use super::plan::{Dots, Feed};
+use crate::analysis::buffers::{allocation_of, memdesc_operands};
+use crate::schedule::pipeline_loops::{overlap, prefetch, waits};
+use crate::schedule::rings;
+
+/// Waits for the tiles of each trip, and has their users read the slots.
+pub fn acquire(ir: &mut Ir, feed: &Feed, transfers: &[Transfer<'_>]) {
+    let for_op = feed.for_op;
+    let top = for_op.body(ir).first(ir).expect("a body has a terminator");
+    // A store must not overtake a copy of its own trip, so a loop with stores waits for all tiles first.
+    let waits_late = matches!(feed.dots, Dots::Chained { .. }) && !for_op.effects(ir).contains(Traits::WRITES_GLOBAL);
+    let wait_and_view = |transfer: &Transfer<'_>| {
+        let first_reader = if waits_late { first_reader(ir, for_op, transfer) } else { top };
+        transfer.wait_until_full(&mut Builder::before(ir, first_reader));
+        transfer.views(&mut Builder::before(ir, top))
+    };
+    // All are built first, since `top` may be one of the loads that go.
+    let views: Vec<Vec<Value>> = transfers.iter().map(wait_and_view).collect();
+    transfers.iter().zip(views).for_each(|(transfer, views)| read_slots(ir, transfer, views));
+}
+
+/// Waits before `for_op` for a tile that was loaded ahead of it, and releases it after the last loop that reads it.
+pub fn hold_through_loops(ir: &mut Ir, for_op: For, transfer: &Transfer<'_>) {
+    let block = for_op.block(ir).expect("a loop is in a block");
+    let buffers = transfer.group.tiles.iter().filter_map(|tile| tile.direct);
+    let loops = buffers.flat_map(|buffer| buffer.out(ir).users(ir)).filter_map(|user| user.ancestor_in(ir, block));
+    let last = loops.reduce(|a, b| if a.is_before(ir, b) { b } else { a }).unwrap_or(*for_op);
+    transfer.wait_until_full(&mut Builder::before(ir, *for_op));
+    transfer.release(&mut Builder::after(ir, last));
+    let views = transfer.views(&mut Builder::before(ir, *for_op));
+    read_slots(ir, transfer, views);
+}
+
+/// Has the users of a group's tiles read these views of its slots.
+fn read_slots(ir: &mut Ir, transfer: &Transfer<'_>, views: Vec<Value>) {
+    for (tile, view) in transfer.group.tiles.iter().zip(views) {
+        rings::read_from_slot(ir, tile.load, tile.direct, view, None);
+    }
+}
+
+/// The first op of the body that will read one of the group's slots. Threads read a tile where it was loaded.
+fn first_reader(ir: &Ir, for_op: For, transfer: &Transfer<'_>) -> Op {
+    let reads = |op: Op| {
+        transfer.group.tiles.iter().any(|tile| match tile.is_read_by_threads(ir) {
+            true => op == tile.load,
+            false => reads_buffer(ir, op, |buffer| tile.direct.map(|direct| direct.out(ir)) == Some(buffer)),
+        })
+    };
+    let body = for_op.body(ir);
+    body.ops(ir).find(|&op| reads(op)).unwrap_or(body.terminator(ir))
+}
+
+/// Whether `op`, or an op inside it, reads or waits on a view of an allocation that `is_wanted` picks.
+fn reads_buffer(ir: &Ir, op: Op, is_wanted: impl Fn(Value) -> bool) -> bool {
+    let readers = op.descendants(ir).into_iter().chain([op]).filter(|op| !op.has(ir, Traits::VIEW));
+    let mut buffers = readers.flat_map(|op| memdesc_operands(ir, op)).filter_map(|operand| allocation_of(ir, operand));
+    buffers.any(|buffer| is_wanted(buffer.out(ir)))
+}
+
+/// Starts the loop's dots without waiting for them, and releases each slot when its readers have ended.
+pub fn release(ir: &mut Ir, feed: &Feed, transfers: &[Transfer<'_>], takes_turns: bool) {
+    let for_op = feed.for_op;
+    match &feed.dots {
+        Dots::Independent { overlapped } => release_together(ir, for_op, overlapped, &transfers[0]),
+        Dots::Chained { late } => {
+            waits::defer(ir, for_op);
+            transfers.iter().for_each(|transfer| release_after_last_reader(ir, for_op, transfer));
+            late.iter().for_each(|&dot| late::delay(ir, for_op, dot, takes_turns));
+            prefetch::apply(ir, for_op);
+        }
+    }
+}
+
+fn release_after_last_reader(ir: &mut Ir, for_op: For, transfer: &Transfer<'_>) {
+    let is_its_ring = |buffer: Value| transfer.channel.buffers().any(|ring| ring == buffer);
+    let last = for_op.body(ir).ops(ir).filter(|&op| reads_buffer(ir, op, is_its_ring)).last();
+    let position = last.map_or(Position::Before(for_op.body(ir).terminator(ir)), Position::After);
+    transfer.release(&mut Builder::new(ir, position, for_op.location(ir)));
+}
+
+fn release_together(ir: &mut Ir, for_op: For, overlapped: &[WarpGroupDot], transfer: &Transfer<'_>) {
+    if !overlapped.is_empty() {
+        overlap::start(ir, for_op, overlapped);
+    }
+    waits::defer(ir, for_op);
+    prefetch::apply(ir, for_op);
+    if overlapped.is_empty() {
+        return transfer.release(&mut Builder::before(ir, for_op.body(ir).terminator(ir)));
+    }
+    // The dots that are still running read this trip's slot, so the one before it is released.
+    let none = Builder::before(ir, *for_op).int(Type::I32, -1);
+    let (previous, last) = for_op.carry(ir, none);
+    for_op.set_yielded(ir, previous, transfer.cursor.slot);
+    transfer.channel.release(&mut Builder::before(ir, for_op.body(ir).terminator(ir)), previous);
+    let after = &mut Builder::after(ir, *for_op);
+    overlap::finish(after, for_op, overlapped, &transfer.channel.buffers().collect::<Values>());
+    transfer.channel.release(after, last);
+}

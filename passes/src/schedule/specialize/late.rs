@@ -1,0 +1,234 @@
+//! Runs a loop's last dot one trip late, so that tensor cores work on it while the threads do the next trip's arithmetic.
+//!
+//! ```text
+//! for i:                          s = q * k(0); wait for s; p = softmax(s)
+//!     s = q * k(i)                for i from 1:
+//!     wait for s                      s = q * k(i)
+//!     p = softmax(s)                  o += p * v(i - 1)
+//!     o += p * v(i)                   wait for s; p' = softmax(s)
+//!     wait for o                      wait for o; p = p'
+//!                                 o += p * v(last); wait for o
+//! ```
+//!
+//! With two warpgroups, each also waits for its turn to start the two dots, so that one's arithmetic falls under the
+//! other's dots.
+
+use std::iter::successors;
+
+use rustc_hash::FxHashSet;
+use warploom_dialect::ops::{
+    For, If, IntPredicate, LocalAlloc, PassTurn, TakeTurn, WarpGroupDot, WarpGroupDotWait, Yield,
+};
+use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Position, Traits, Type, Value, ValueMap, Values};
+
+use crate::analysis::buffers::{Footprint, allocation_of};
+use crate::analysis::origin::Origin;
+
+/// The loop's last dot, if it may run late:
+///
+/// 1. It multiplies something that is computed from an earlier `wgmma` by a tile in one of the `slots` of the rings.
+/// 2. Its result only goes round the loop, and comes back to it through elementwise ops alone.
+/// 3. The results of all other dots are used before it.
+/// 4. The loop has no stores, no control flow and no barriers, any of which would have to wait for it.
+pub fn candidate(ir: &Ir, for_op: For, slots: &[LocalAlloc]) -> Option<WarpGroupDot> {
+    let body = for_op.body(ir);
+    let dot = body.ops(ir).filter_map(|op| op.view::<WarpGroupDot>(ir)).last()?;
+    let follows_a_wgmma = body.ops(ir).any(|op| op.opcode(ir) == Opcode::WarpGroupDot && op != *dot);
+    let is_chained =
+        follows_a_wgmma && dot.a(ir).ty(ir).is_tensor(ir) && Origin::of(ir, *dot, dot.a(ir)) == Origin::Product;
+    let reads_a_slot = allocation_of(ir, dot.b(ir)).is_some_and(|buffer| slots.contains(&buffer));
+
+    let yielded = dot.out(ir).only_use(ir).filter(|slot| slot.op == body.terminator(ir))?;
+    accumulator_chain(ir, for_op.carried(ir)[yielded.index as usize], dot)?;
+
+    let is_plain = |op: Op| {
+        let is_a_tile = slots.iter().any(|slot| **slot == op);
+        let converts_a_load = op.opcode(ir) == Opcode::ConvertLayout
+            && op
+                .operand(ir, 0)
+                .op(ir)
+                .is_some_and(|it| matches!(it.opcode(ir), Opcode::Load | Opcode::DescriptorLoad));
+        let has_barrier = Footprint::of(ir, op).is_some() && !is_a_tile && !converts_a_load;
+        let reads_after_it = dot.is_before(ir, op) && !op.effects(ir).is_empty();
+        let has_effects = op.effects(ir).intersects(Traits::KEEPS_ALIVE);
+        !has_barrier && !reads_after_it && !has_effects && op.opcode(ir) != Opcode::If
+    };
+    let ends_before_it = |other: WarpGroupDot| {
+        other == dot
+            || other.out(ir).users(ir).any(|user| user.ancestor_in(ir, body).is_some_and(|op| op.is_before(ir, *dot)))
+    };
+    let is_the_only_one_left = body.ops(ir).filter_map(|op| op.view(ir)).all(ends_before_it);
+    let has_two_trips = for_op.trip_count(ir).is_none_or(|trips| trips > 1);
+    (is_chained && reads_a_slot && is_the_only_one_left && has_two_trips && body.ops(ir).all(is_plain)).then_some(dot)
+}
+
+/// The ops that take `carried` to the accumulator of `dot`, if they are elementwise and nothing else uses their results.
+fn accumulator_chain(ir: &Ir, carried: Value, dot: WarpGroupDot) -> Option<Vec<Op>> {
+    let (mut value, mut chain) = (carried, Vec::new());
+    loop {
+        let user = value.only_use(ir)?.op;
+        if user == *dot {
+            return (dot.acc(ir) == value).then_some(chain);
+        }
+        let is_elementwise =
+            user.has(ir, Traits::ELEMENTWISE) && user.results(ir).len() == 1 && user.block(ir) == dot.block(ir);
+        is_elementwise.then(|| chain.push(user))?;
+        value = user.result(ir);
+    }
+}
+
+/// What moves to the next trip: the dot, and the wait and the releases that follow it.
+struct Tail {
+    /// The dot, with the views of shared memory that it reads.
+    start: Vec<Op>,
+    /// The rest, with the views and constants that it needs.
+    end: Vec<Op>,
+    /// The values of its own trip that it uses.
+    inputs: Values,
+    /// The dot's result once it has been waited for, and where the loop yields that.
+    result: Value,
+    index: usize,
+}
+
+/// `dot` is a [`candidate`] of a loop whose dots have their waits, and whose slots their releases.
+pub fn delay(ir: &mut Ir, for_op: For, dot: WarpGroupDot, takes_turns: bool) {
+    let tail = Tail::of(ir, for_op, dot);
+    let (body, accumulator) = (for_op.body(ir), for_op.carried(ir)[tail.index]);
+    let chain = accumulator_chain(ir, accumulator, dot).expect("the dot is a candidate");
+    let originals: Vec<Op> = successors(Some(*dot), |op| op.next(ir)).filter(|&op| is_in_tail(ir, op)).collect();
+    let guarded = guard(ir, for_op);
+
+    let first_trip = peel_first_trip(ir, for_op, &originals, tail.index);
+    let (mut in_loop, mut after_loop) = (ValueMap::default(), ValueMap::default());
+    for &input in &tail.inputs {
+        let (carried, out) = for_op.carry(ir, first_trip.get(input));
+        for_op.set_yielded(ir, carried, input);
+        in_loop.insert(input, carried);
+        after_loop.insert(input, out);
+    }
+    let b = &mut Builder::after(ir, *for_op);
+    tail.start.iter().chain(&tail.end).for_each(|&op| _ = b.clone_op(op, &mut after_loop));
+    ir.set_operand(guarded.terminator(ir), tail.index, after_loop.get(tail.result));
+
+    let first_dot = body.ops(ir).find(|op| op.opcode(ir) == Opcode::WarpGroupDot).expect("the dot has one before it");
+    let b = &mut Builder::after(ir, first_dot);
+    tail.start.iter().for_each(|&op| _ = b.clone_op(op, &mut in_loop));
+    if takes_turns {
+        PassTurn::build(b);
+        TakeTurn::build(&mut Builder::before(ir, first_dot));
+    }
+    // The wait takes the place of the dot, after all arithmetic but that which needs its result.
+    let arithmetic = unconverted(ir, dot.a(ir));
+    let b = &mut Builder::before(ir, *dot);
+    let ends: Vec<Op> = tail.end.iter().map(|&op| b.clone_op(op, &mut in_loop)).collect();
+    let wait = ends.into_iter().find(|op| op.opcode(ir) == Opcode::WarpGroupDotWait).expect("the dot has its wait");
+    if !chain.contains(&arithmetic.op(ir).unwrap_or(*dot)) {
+        ir.push_operand(wait, arithmetic);
+        ir.append_result(wait, arithmetic.ty(ir));
+    }
+    chain.into_iter().for_each(|op| ir.move_op(op, Position::Before(*dot)));
+    ir.replace_uses(accumulator, in_loop.get(tail.result));
+    for_op.set_yielded(ir, accumulator, accumulator);
+    originals.into_iter().rev().for_each(|op| ir.erase_op(op));
+    count_pending_dots(ir, body);
+}
+
+/// Of the ops from the dot on, those that move with it.
+fn is_in_tail(ir: &Ir, op: Op) -> bool {
+    op.opcode(ir) == Opcode::WarpGroupDot || !op.own_effects(ir).is_empty()
+}
+
+impl Tail {
+    fn of(ir: &Ir, for_op: For, dot: WarpGroupDot) -> Self {
+        let body = for_op.body(ir);
+        let effects: Vec<Op> = successors(dot.next(ir), |op| op.next(ir)).filter(|&op| is_in_tail(ir, op)).collect();
+        let (mut members, mut inputs) = (FxHashSet::default(), Values::new());
+        let [start, end] = [&[*dot][..], &effects].map(|roots| {
+            let (mut pending, mut added) = (roots.to_vec(), FxHashSet::default());
+            while let Some(op) = pending.pop() {
+                if !members.insert(op) {
+                    continue;
+                }
+                added.insert(op);
+                for &operand in op.operands(ir).iter().filter(|operand| operand.block(ir) == Some(body)) {
+                    // A loop cannot carry a view, and need not carry what takes no register.
+                    let is_remade = operand.ty(ir).as_memdesc(ir).is_some()
+                        || operand.ty(ir) == Type::I1
+                        || operand.constant_bits(ir).is_some();
+                    match operand
+                        .op(ir)
+                        .filter(|&source| is_remade && source.own_effects(ir).is_empty() || source == *dot)
+                    {
+                        Some(source) => pending.push(source),
+                        None if !inputs.contains(&operand) => inputs.push(operand),
+                        None => {}
+                    }
+                }
+            }
+            body.ops(ir).filter(|op| added.contains(op)).collect()
+        });
+        let wait = dot.out(ir).only_use(ir).expect("only its wait uses the dot");
+        let result = wait.op.results(ir)[wait.index as usize];
+        let index = result.only_use(ir).expect("only the loop uses the result").index as usize;
+        Self { start, end, inputs, result, index }
+    }
+}
+
+/// Puts the loop under the condition that it has a trip, and returns the block that it is then in.
+fn guard(ir: &mut Ir, for_op: For) -> Block {
+    let (outs, inits) = (Values::from(for_op.outs(ir)), Values::from(for_op.inits(ir)));
+    let types: Vec<Type> = outs.iter().map(|out| out.ty(ir)).collect();
+    let b = &mut Builder::before(ir, *for_op);
+    let has_trips = b.compare(IntPredicate::Slt, for_op.lower(b.ir), for_op.upper(b.ir));
+    let branch = If::build(b, &types, has_trips);
+    (0..outs.len()).for_each(|index| ir.replace_uses(outs[index], branch.outs(ir)[index]));
+    let [end, _] = [(0, outs), (1, inits)].map(|(arm, values)| {
+        let block = ir.append_block(branch.regions(ir)[arm]);
+        Yield::build(&mut Builder::at_end(ir, block, for_op.location(ir)), &values)
+    });
+    ir.move_op(*for_op, Position::Before(*end));
+    branch.then_region(ir).entry(ir)
+}
+
+/// Runs the first trip before the loop, less the ops of the `tail`, which give the carried value at `index`. Returns what
+/// stands for the body's values in that trip.
+fn peel_first_trip(ir: &mut Ir, for_op: For, tail: &[Op], index: usize) -> ValueMap {
+    let (body, mut map) = (for_op.body(ir), ValueMap::default());
+    let (lower, upper, step) = (for_op.lower(ir), for_op.upper(ir), for_op.step(ir));
+    map.insert(for_op.induction_variable(ir), lower);
+    for_op.carried(ir).iter().zip(for_op.inits(ir)).for_each(|(&carried, &init)| map.insert(carried, init));
+    let head: Vec<Op> = body.ops(ir).filter(|op| !tail.contains(op) && !op.has(ir, Traits::TERMINATOR)).collect();
+    let b = &mut Builder::before(ir, *for_op);
+    head.into_iter().for_each(|op| _ = b.clone_op(op, &mut map));
+
+    // The second trip's number may wrap if there is none. The loop then gets equal bounds.
+    let (second, length) = (b.binary(Opcode::AddI, lower, step), b.binary(Opcode::SubI, upper, lower));
+    let has_second = b.compare(IntPredicate::Ugt, length, step);
+    let limit = b.select(has_second, upper, second);
+    ir.set_operand(*for_op, 0, second);
+    ir.set_operand(*for_op, 1, limit);
+    for other in (0..for_op.inits(ir).len()).filter(|&other| other != index) {
+        ir.set_operand(*for_op, For::FIRST_INIT + other, map.get(for_op.yielded(ir)[other]));
+    }
+    map
+}
+
+/// A dot's operand as it was computed, before it was narrowed and given its layout. That last step must follow the wait,
+/// since it writes the registers that the running dot reads. As an input of the wait, all the rest goes before it.
+fn unconverted(ir: &Ir, operand: Value) -> Value {
+    let source = |value: &Value| {
+        let op = value.op(ir).filter(|op| op.block(ir) == operand.block(ir))?;
+        matches!(op.opcode(ir), Opcode::ConvertLayout | Opcode::TruncF | Opcode::FpToFp).then(|| op.operand(ir, 0))
+    };
+    successors(Some(operand), source).last().unwrap_or(operand)
+}
+
+/// Dots end in the order in which they start, so each wait leaves running those that started after its own.
+fn count_pending_dots(ir: &mut Ir, body: Block) {
+    for wait in body.ops(ir).filter_map(|op| op.view::<WarpGroupDotWait>(ir)).collect::<Vec<_>>() {
+        let dot = wait.inputs(ir)[0].op(ir);
+        let since = successors(wait.prev(ir), |op| op.prev(ir)).take_while(|&op| Some(op) != dot);
+        let pending = since.filter(|op| op.opcode(ir) == Opcode::WarpGroupDot).count() as u32;
+        ir.set_attr(*wait, "pendings", pending);
+    }
+}

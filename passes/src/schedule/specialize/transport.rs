@@ -1,0 +1,115 @@
+//! How the producer moves each tile into shared memory.
+
+use warploom_dialect::layout::{Encoding, EncodingKind, NvmmaShared};
+use warploom_dialect::ops::{DescriptorLoad, Load, LocalAlloc};
+use warploom_dialect::{Ir, Op, Opcode, Value};
+
+use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::invariants::Invariants;
+use crate::analysis::slice;
+use crate::schedule::pipeline_loops::ring::ThreadCopy;
+use crate::schedule::raise::Window;
+use crate::schedule::tma;
+
+/// One warpgroup.
+const COPYING_THREADS: u32 = 128;
+
+#[derive(Debug)]
+pub enum Transport {
+    /// TMA, through the kernel's own descriptor.
+    Descriptor(DescriptorLoad),
+    /// TMA, through a descriptor that is made for a tile of pointers.
+    Raised(Box<Window>),
+    /// `cp.async` by the producer's threads, from the addresses as they were written, in runs of `width` elements.
+    Threads { load: Load, width: u32 },
+}
+
+/// A load that the producer does.
+#[derive(Debug)]
+pub struct Tile {
+    pub load: Op,
+    pub transport: Transport,
+    /// Of a slot as the consumers see it.
+    pub encoding: Encoding,
+    /// The buffer that a slot replaces.
+    pub direct: Option<LocalAlloc>,
+}
+
+impl Tile {
+    pub fn by_tma(ir: &mut Ir, axis: &AxisAnalysis, invariants: &Invariants, load: Op) -> Result<Self, &'static str> {
+        let transport = match load.view::<DescriptorLoad>(ir) {
+            Some(load) => Transport::Descriptor(load),
+            None => Transport::Raised(Box::new(Window::find(ir, axis, invariants, load)?)),
+        };
+        let loaded = load.result(ir);
+        let nvmma = buffer_for(ir, loaded, transport.window())?;
+        let encoding = ir.intern_encoding(EncodingKind::NvmmaShared(nvmma));
+        let (direct, encoding) = tma::direct_buffer(ir, loaded, encoding);
+        Ok(Self { load, transport, encoding, direct })
+    }
+
+    pub fn by_threads(ir: &mut Ir, axis: &AxisAnalysis, load: Load) -> Result<Self, &'static str> {
+        let ThreadCopy { width, direct, encoding } = ThreadCopy::of(ir, axis, load)?;
+        Ok(Self { load: *load, transport: Transport::Threads { load, width }, encoding, direct })
+    }
+
+    pub fn is_by_threads(&self) -> bool {
+        matches!(self.transport, Transport::Threads { .. })
+    }
+
+    pub fn bytes(&self, ir: &Ir) -> u64 {
+        tma::bytes_in_one_block(ir, self.load.result(ir).ty(ir))
+    }
+
+    /// The values that the producer needs in order to reach the load and do it.
+    pub fn sources(&self, ir: &Ir) -> Vec<Value> {
+        let inputs = self.transport.window().map_or_else(|| self.load.operands(ir).to_vec(), Window::scalars);
+        slice::sources(ir, self.load.parent(ir).into_iter(), inputs.into_iter())
+    }
+
+    /// How many addresses each of the producer's threads computes from loaded indices, and so holds all at once.
+    pub fn gathered_addresses(&self, ir: &Ir) -> u32 {
+        let Transport::Threads { load, width } = self.transport else { return 0 };
+        let is_index =
+            |value: &Value| value.ty(ir).is_tensor(ir) && value.op(ir).is_some_and(|op| op.view::<Load>(ir).is_some());
+        let elements: u32 = load.out(ir).shape(ir).iter().product();
+        if self.sources(ir).iter().any(is_index) { elements / (width * COPYING_THREADS) } else { 0 }
+    }
+
+    /// Whether one ring can hold both tiles in turn.
+    pub fn is_like(&self, ir: &Ir, other: &Self) -> bool {
+        let kind = |tile: &Self| {
+            let loaded = tile.load.result(ir);
+            (loaded.shape(ir), loaded.element(ir), tile.encoding, tile.is_by_threads())
+        };
+        kind(self) == kind(other)
+    }
+
+    /// Whether the consumers load some of it into registers, rather than leave it all to tensor cores.
+    pub fn is_read_by_threads(&self, ir: &Ir) -> bool {
+        let is_only_for_its_buffer = self.load.result(ir).only_use(ir).is_some();
+        self.direct.is_none_or(|buffer| !is_only_for_its_buffer || is_loaded(ir, buffer.out(ir)))
+    }
+}
+
+impl Transport {
+    pub fn window(&self) -> Option<&Window> {
+        if let Self::Raised(window) = self { Some(window) } else { None }
+    }
+}
+
+/// The layout of the buffer through which TMA moves `tile`. A descriptor's tile has no window.
+pub fn buffer_for(ir: &Ir, tile: Value, window: Option<&Window>) -> Result<NvmmaShared, &'static str> {
+    let nvmma = match window.is_some_and(|window| window.is_transposed) {
+        true => tma::transposed_buffer_encoding(ir, tile.ty(ir)),
+        false => tma::buffer_encoding(ir, tile.ty(ir)),
+    };
+    nvmma.ok_or("its tile is too small")
+}
+
+fn is_loaded(ir: &Ir, buffer: Value) -> bool {
+    buffer.users(ir).any(|user| match user.opcode(ir) {
+        Opcode::MemDescTrans => is_loaded(ir, user.result(ir)),
+        opcode => opcode == Opcode::LocalLoad,
+    })
+}

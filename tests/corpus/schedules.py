@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Run the everyday kernels at small and awkward sizes, and compare with the interpreter.
+
+    schedules.py target/release/warploom --device sim --target 90 [NAME...]
+
+On Hopper each case must also get the schedule that it is here to test.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+import schedule_kernels as corners
+from assemble import output_of
+from check import load
+from ordering import Case, ints, prepare
+from samples import everyday_kernels as kernels
+
+RANDOM = np.random.default_rng(0)
+# Both sides round the same bf16 operands, so they differ by the order of f32 sums and by one rounding of the result.
+TOLERANCE = 4e-3
+
+COPIES, TURNS, OVERLAP = "cp.async.mbarrier.arrive", "bar.arrive", "wgmma.wait_group.sync.aligned 1"
+
+
+def normal(*shape, dtype=ml_dtypes.bfloat16):
+    return RANDOM.standard_normal(shape).astype(dtype)
+
+
+def matmuls():
+    m, n, k = 304, 272, 208
+    a, b, c = normal(m, k), normal(n, k), normal(m, n)
+    yield "wrapped", Case(kernels.wrapped_matmul, [a, b, c, m, n, k, k, 1, k, 128, 256, 64], 8, 6), [COPIES, OVERLAP]
+    # These two promise that a tile's rows are all inside or all outside.
+    m, n = 256, 512
+    for kernel in (kernels.flattened_matmul, kernels.one_loop_matmul):
+        args = [normal(m, k), normal(n, k), normal(m, n), m, n, k, 128, 256, 64]
+        yield kernel.__name__, Case(kernel, args, 8, 3), [COPIES, OVERLAP]
+
+    a, b = (normal(rows, 384, dtype=ml_dtypes.float8_e4m3fn) for rows in (144, 128))
+    scales = [normal(144, 3, dtype=np.float32), normal(1, 3, dtype=np.float32)]
+    args = [a, scales[0], b, scales[1], normal(144, 128), 144, 128, 384, 128]
+    yield "block_scaled", Case(kernels.block_scaled_matmul, args, 8, 2), [COPIES]
+
+    slots = np.full(384, 160, np.int32)
+    slots[:100], slots[128:188] = np.split(RANDOM.permutation(160), [100])
+    args = [normal(80, 192), normal(2, 256, 192), normal(160, 256), slots, ints(1, 0, 0), ints(256), 160, 256, 192, 2,
+            128, 256, 64]
+    yield "experts", Case(kernels.expert_matmul, args, 8, 3), [COPIES, OVERLAP]
+
+
+def attention():
+    starts = ints(0, 300, 301, 429)
+    for causal, rows, columns, warps in [(False, 128, 128, 8), (True, 128, 128, 8), (True, 64, 128, 4)]:
+        tensors = [normal(429, 64) for _ in range(4)] + [normal(429, dtype=np.float32), starts]
+        case = Case(kernels.attention, [*tensors, 0.125, 64, 64, 1, 64, causal, rows, columns], warps,
+                    f"{-(-300 // rows)},1,3")
+        yield f"attention_{rows}x{columns}{'_causal' * causal}", case, [COPIES, OVERLAP] + [TURNS] * (warps == 8)
+
+    tensors = [normal(256, 64) for _ in range(4)] + [normal(256, dtype=np.float32) + 6 for _ in range(2)]
+    yield "query_gradients", Case(kernels.attention_query_gradients,
+                                  [*tensors, normal(256, 64), 0.125, 256, 64, 128, 64], 8, 2), [COPIES, TURNS]
+    yield "key_gradients", Case(kernels.attention_key_gradients,
+                                [*tensors, normal(256, 64), normal(256, 64), 0.125, 256, 64, 64, 128], 8, 2), [COPIES]
+
+    cache, table = [normal(32, 16, 1, 64) for _ in range(2)], RANDOM.permutation(32).astype(np.int32)
+    queries, out = normal(2, 48, 4, 64), normal(2, 48, 4, 64)
+    args = [queries, *cache, out, table, ints(250, 48), 0.125, 48, 16, 4, 1, 64, 16, 128, 128]
+    yield "paged", Case(kernels.paged_attention, args, 8, "2,1,2"), [COPIES, TURNS]
+    args = [*(normal(2, 320, 64) for _ in range(4)), 320, 64, 64, 64]
+    yield "linear", Case(kernels.linear_attention, args, 4, "1,2"), []
+
+
+def corner_cases():
+    def halves(*shape):
+        return normal(*shape, dtype=np.float16)
+
+    def sums():
+        return normal(128, 64, dtype=np.float32)
+
+    args = [halves(128, 64), halves(512, 64), halves(512, 64), sums(), 256]
+    yield "load_first", Case(corners.load_first, args, 8, 1), [TURNS]
+    doubles = [normal(rows, 16, dtype=np.float64) for rows in (128, 64)]
+    yield "scores_in_f64", Case(corners.scores_in_f64, [*doubles, halves(64, 64), sums(), 4], 8, 1), []
+    signs = [RANDOM.integers(-1, 2, (rows, 64)).astype(ml_dtypes.float8_e4m3fn) for rows in (128, 256)]
+    yield "one_tile_twice", Case(corners.one_tile_twice, [*signs, sums(), 4], 8, 1), []
+    offsets = np.tile(np.arange(1024, dtype=np.float16), 32)
+    args = [halves(512, 64), halves(256, 64), offsets, sums(), 4]
+    yield "offsets_from_a_loop", Case(corners.offsets_from_a_loop, args, 8, 1), []
+
+
+def check(case, marks, folder, options):
+    passed, _ = prepare(case, folder)
+    flags = ["--target", f"sm_{options.target}", "--num-warps", case.warps]
+
+    def run(*more):
+        said = output_of(options.tool, "run", folder / "k.ttir", "--grid", case.grid, "--args", folder / "in", *more,
+                         "--out", folder / "out")
+        assert "warning" not in said, said
+        return [load(folder / "out", index, value).astype(float) for index, value in enumerate(passed) if value.ndim]
+
+    if options.target == 90:
+        ptx = output_of(options.tool, "compile", folder / "k.ttir", *flags)
+        assert all(mark in ptx for mark in marks), f"the PTX lacks {[mark for mark in marks if mark not in ptx]}"
+    expected = run("--device", "interp")
+    for seed in range(options.seeds):
+        results = run(*flags, "--device", options.device, *(["--seed", seed] if options.device == "sim" else []))
+        error = max(np.linalg.norm(got - right) / np.linalg.norm(right) for got, right in zip(results, expected))
+        assert error <= TOLERANCE, f"the error is {error:.1e} with seed {seed}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tool")
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--device", default="sim", choices=["sim", "gpu"])
+    parser.add_argument("--target", type=int, default=90)
+    parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
+    options = parser.parse_intermixed_args()
+    passed = failed = 0
+    for name, case, marks in [*matmuls(), *attention(), *corner_cases()]:
+        if options.names and name not in options.names:
+            continue
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                check(case, marks, Path(folder), options)
+            passed += 1
+        except (AssertionError, RuntimeError) as problem:
+            print(f"FAIL {name:24} {problem}"[:600], flush=True)
+            failed += 1
+    print(f"{passed} passed, {failed} failed")
+    return failed > 0 or passed == 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
