@@ -163,6 +163,23 @@ def check(case, folder, options):
         run("k.ptx", "--device", "sim")
 
 
+def any_fails(check, rows, options):
+    """Checks each row that `options` names, in a new folder. A row is a name and the first arguments of `check`."""
+    passed = failed = 0
+    for name, *arguments in rows:
+        if options.names and name not in options.names:
+            continue
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                check(*arguments, Path(folder), options)
+            passed += 1
+        except (AssertionError, RuntimeError) as problem:
+            print(f"FAIL {name:32} {problem}"[:600], flush=True)
+            failed += 1
+    print(f"{passed} passed, {failed} failed")
+    return failed > 0 or passed == 0
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tool")
@@ -172,20 +189,9 @@ def main():
     parser.add_argument("--num-ctas", type=int, default=1)
     parser.add_argument("--seeds", type=int, default=3, help="how many times each case runs")
     options = parser.parse_intermixed_args()
-    passed = failed = 0
-    for name, case in cases():
-        # Assembly that reads the thread's number cannot tell the thread blocks of a cluster apart.
-        if options.names and name not in options.names or name == "first_thread_signals" and options.num_ctas > 1:
-            continue
-        try:
-            with tempfile.TemporaryDirectory() as folder:
-                check(case, Path(folder), options)
-            passed += 1
-        except (AssertionError, RuntimeError) as problem:
-            print(f"FAIL {name:32} {problem}"[:600], flush=True)
-            failed += 1
-    print(f"{passed} passed, {failed} failed")
-    return failed > 0 or passed == 0
+    # Assembly that reads the thread's number cannot tell the thread blocks of a cluster apart.
+    usable = [(name, case) for name, case in cases() if name != "first_thread_signals" or options.num_ctas == 1]
+    return any_fails(check, usable, options)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,6 @@ On Hopper each case must also get the schedule that it is here to test.
 
 import argparse
 import sys
-import tempfile
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -17,7 +15,7 @@ import numpy as np
 import schedule_kernels as corners
 from assemble import output_of
 from check import load
-from ordering import Case, ints, prepare
+from ordering import Case, any_fails, ints, prepare
 from samples import everyday_kernels as kernels
 
 RANDOM = np.random.default_rng(0)
@@ -121,19 +119,7 @@ def main():
     parser.add_argument("--target", type=int, default=90)
     parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
     options = parser.parse_intermixed_args()
-    passed = failed = 0
-    for name, case, marks in [*matmuls(), *attention(), *corner_cases()]:
-        if options.names and name not in options.names:
-            continue
-        try:
-            with tempfile.TemporaryDirectory() as folder:
-                check(case, marks, Path(folder), options)
-            passed += 1
-        except (AssertionError, RuntimeError) as problem:
-            print(f"FAIL {name:24} {problem}"[:600], flush=True)
-            failed += 1
-    print(f"{passed} passed, {failed} failed")
-    return failed > 0 or passed == 0
+    return any_fails(check, [*matmuls(), *attention(), *corner_cases()], options)
 
 
 if __name__ == "__main__":
