@@ -109,7 +109,7 @@ def test_a_source_past_ttir_is_tritons(gpu, tmp_path):
 def test_autotuning_skips_what_does_not_fit(gpu):
     warploom.triton.enable(strict=True)
     a, b, c, want = matrices(128, 128, 256)
-    huge, small = triton.Config(dict(BM=128, BN=128, BK=128), num_stages=8), triton.Config(dict(BM=64, BN=64, BK=64))
+    huge, small = triton.Config(dict(BM=128, BN=128, BK=256), num_stages=8), triton.Config(dict(BM=64, BN=64, BK=64))
     crowded = triton.Config(dict(BM=64, BN=64, BK=64), num_warps=64)
     tuned = triton.autotune([huge, crowded, small], key=["N"])(triton.jit(matmul))
     tuned[lambda tile: (128 // tile["BM"], 128 // tile["BN"])](a, b, c, 128, 256)
