@@ -1,12 +1,11 @@
 //! Sharing a multiprocessor's registers between a producer warp and the consumers, and among thread blocks.
 
-use crate::layout::WARP_SIZE;
+use crate::layout::{GROUP_WARPS, WARP_SIZE};
 use crate::ops::{Specialize, WarpGroupDot};
 use crate::{Ir, Op, Target};
 
 /// A multiprocessor has four schedulers, each with a quarter of the warps and of the registers.
 const SCHEDULERS: u32 = 4;
-const GROUP_WARPS: u32 = 4;
 /// Registers are given out in eights.
 const GRAIN: u32 = 8;
 const MAX_REGISTERS: u32 = 248;

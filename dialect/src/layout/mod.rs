@@ -29,6 +29,8 @@ pub use transfer::{Transfer, TransferKind};
 
 /// Threads in a warp.
 pub const WARP_SIZE: u32 = 32;
+/// Warps in a warpgroup.
+pub const GROUP_WARPS: u32 = 4;
 
 #[cfg(test)]
 mod tests;

@@ -103,7 +103,7 @@ impl super::Dot {
 
 impl Specialize {
     /// The warps of a producer that `copies`.
-    pub const COPYING_WARPS: u32 = 4;
+    pub const COPYING_WARPS: u32 = crate::layout::GROUP_WARPS;
 
     pub fn producer_warps(self, ir: &Ir) -> u32 {
         if self.copies(ir).0 { Self::COPYING_WARPS } else { 1 }

@@ -3,13 +3,11 @@
 //! PTX manual, "setmaxnreg".
 
 use warploom_dialect::Op;
-use warploom_dialect::layout::WARP_SIZE;
+use warploom_dialect::layout::{GROUP_WARPS, WARP_SIZE};
 use warploom_dialect::ops::{PassTurn, ResidentBlocks, Specialize, TakeTurn};
 
 use super::{Lowerer, Result};
 use crate::ptx::{BinaryOp, Comparison, Expr, Inst, Reg, ScopeKind, Special, Team, Ty};
-
-const GROUP_WARPS: u64 = 4;
 
 impl Lowerer<'_> {
     pub(super) fn specialize(&mut self, op: Specialize) -> Result {
@@ -83,7 +81,7 @@ impl Lowerer<'_> {
 
     fn is_first_warpgroup(&mut self) -> Reg {
         let warp = self.warp_number();
-        self.f.none_set(warp, GROUP_WARPS)
+        self.f.none_set(warp, GROUP_WARPS.into())
     }
 
     pub(super) fn resident_blocks(&mut self, op: ResidentBlocks) {

@@ -4,13 +4,12 @@
 //! take half the rows each, spill nothing, and keep the tensor cores busy for each other.
 
 use warploom_dialect::budget::Budget;
-use warploom_dialect::layout::WARP_SIZE;
+use warploom_dialect::layout::{GROUP_WARPS, WARP_SIZE};
 use warploom_dialect::ops::{Dot, For, InlineAsm};
 use warploom_dialect::{Ir, Opcode, Value};
 
 use crate::analysis::origin::Origin;
 
-const GROUP_WARPS: u32 = 4;
 /// The rows of one `wgmma`.
 const GROUP_ROWS: u32 = 64;
 /// What a thread needs beside the results of its dots: an operand in registers, statistics of rows, and addresses.

@@ -1,6 +1,7 @@
 //! Whether a producer makes a kernel faster, and what it costs in registers.
 
 use warploom_dialect::budget::{Budget, Needs};
+use warploom_dialect::layout::GROUP_WARPS;
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Ir, Op, Opcode, Target, Traits, Value};
 
@@ -16,7 +17,6 @@ const THIN_COLUMNS: u32 = 32;
 const MANY_BLOCKS: u32 = 8;
 /// Setting up the roles takes about as long as this many trips gain.
 const FEW_TRIPS: u64 = 4;
-const GROUP_WARPS: u32 = 4;
 /// Row statistics, cursors and masks beside chained dots.
 const CHAIN_REGISTERS: u32 = 40;
 /// The assembler may take this many more than the estimate.

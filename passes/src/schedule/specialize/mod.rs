@@ -26,6 +26,7 @@ mod plan;
 mod transport;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use warploom_dialect::layout::GROUP_WARPS;
 use warploom_dialect::ops::{
     ClusterBarrier, DescriptorStore, EndRole, FenceAsyncShared, Flag, If, LocalDealloc, PassTurn, Specialize, Store,
     TakeTurn, Trans,
@@ -42,9 +43,9 @@ pub(crate) use persist::PROGRAMS;
 use plan::{Feed, Group, Plan, Planner};
 
 /// Consumers come in warpgroups.
-const MIN_WARPS: u32 = 4;
+const MIN_WARPS: u32 = GROUP_WARPS;
 /// Two warpgroups can take turns at the tensor cores.
-const TURN_WARPS: u32 = 8;
+const TURN_WARPS: u32 = 2 * GROUP_WARPS;
 /// Twice as many fill a thread block.
 const MAX_WARPS: u32 = 16;
 

@@ -1,7 +1,7 @@
 //! How the producer moves each tile into shared memory.
 
-use warploom_dialect::layout::{Encoding, EncodingKind, NvmmaShared};
-use warploom_dialect::ops::{DescriptorLoad, Load, LocalAlloc};
+use warploom_dialect::layout::{Encoding, EncodingKind, NvmmaShared, WARP_SIZE};
+use warploom_dialect::ops::{DescriptorLoad, Load, LocalAlloc, Specialize};
 use warploom_dialect::{Ir, Op, Opcode, Value};
 
 use crate::analysis::axis::AxisAnalysis;
@@ -11,8 +11,7 @@ use crate::schedule::pipeline_loops::ring::ThreadCopy;
 use crate::schedule::raise::Window;
 use crate::schedule::tma;
 
-/// One warpgroup.
-const COPYING_THREADS: u32 = 128;
+const COPYING_THREADS: u32 = Specialize::COPYING_WARPS * WARP_SIZE;
 
 #[derive(Debug)]
 pub enum Transport {

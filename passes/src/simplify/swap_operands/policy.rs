@@ -1,12 +1,13 @@
 //! Which dots are better off transposed.
 
+use warploom_dialect::layout::GROUP_WARPS;
+
 use crate::analysis::origin::Origin;
 
 /// The rows of one `wgmma`, its fewest columns, and its depth.
 const INSTRUCTION_M: u32 = 64;
 const INSTRUCTION_N: u32 = 8;
 const INSTRUCTION_K_BITS: u32 = 256;
-const GROUP_WARPS: u32 = 4;
 
 /// A dot of two matrices, in types that `wgmma` has.
 #[derive(Clone, Copy, Debug)]
