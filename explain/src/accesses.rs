@@ -9,7 +9,7 @@ use warploom_passes::analysis::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
 use warploom_passes::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
 use warploom_passes::analysis::roots::Root;
 use warploom_passes::analysis::stages::STAGES;
-use warploom_passes::schedule::pipeline_loops;
+use warploom_passes::schedule::loops;
 
 use super::atomics;
 use super::gathers::is_gathered;
@@ -90,7 +90,7 @@ impl Reader<'_> {
         let mut remarks = trace.remarks_on(site);
         if let (Pipelining::None, Some(loads)) = (pipelining, self.coalesced.get(&site)) {
             let (stages, target) = (trace.options.num_stages, trace.options.target);
-            let why = pipeline_loops::why_not(&trace.coalesced, &self.coalesced_axis, loads[0], stages, target);
+            let why = loops::why_not(&trace.coalesced, &self.coalesced_axis, loads[0], stages, target);
             remarks.extend(why.map(Remark::from));
         }
         remarks.extend(width_bytes.and_then(|bytes| self.narrowness(planned, bytes)));

@@ -1,14 +1,13 @@
 //! Passes that choose which warps do each load and dot, and when.
 
 pub mod longest_first;
+pub mod loops;
 pub mod memory_order;
 pub mod overlap_launches;
-pub mod pipeline_loops;
 pub(crate) mod raise;
 pub mod relieve_registers;
 pub mod reset_accumulators;
 pub(crate) mod rings;
-pub mod specialize;
 pub mod stage_operands;
 pub mod tensor_memory;
 pub mod tma;

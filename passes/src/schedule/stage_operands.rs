@@ -9,7 +9,7 @@ use warploom_dialect::ops::{ConvertLayout, Dot, LocalAlloc, LocalLoad};
 use warploom_dialect::{Builder, Diagnostic, Ir, MemDescType, Op, Opcode, Position, Traits, Value};
 
 use crate::analysis::buffers::Footprint;
-use crate::schedule::pipeline_loops::swizzled_encoding;
+use crate::schedule::loops::swizzled_encoding;
 
 pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     // Counted as if no bytes were ever shared, so that this never makes a kernel overflow that had fitted.

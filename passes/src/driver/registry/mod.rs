@@ -154,11 +154,11 @@ passes! {
 
     /// Gives the loads of loops with dots to a producer, and overlaps the dots with arithmetic
     Specialize { num_stages: u32 = "3" } = "warploom-specialize", Ttgir,
-        |ir, diagnostics| specialize::run(ir, num_stages, diagnostics);
+        |ir, diagnostics| loops::specialize(ir, num_stages, diagnostics);
 
     /// Turns the loads of loops with dots into asynchronous copies that run ahead
     PipelineLoops { num_stages: u32 = "3" } = "warploom-pipeline-loops", Ttgir,
-        |ir, diagnostics| pipeline_loops::run(ir, num_stages, diagnostics);
+        |ir, diagnostics| loops::run(ir, num_stages, diagnostics);
 
     /// Turns the remaining loads and stores through descriptors into copies by the copy engine
     ExpandTma = "warploom-expand-tma", Ttgir, |ir, _| tma::run(ir);

@@ -11,7 +11,7 @@ use super::ranges::{self, Pair};
 use super::{Access, Pending, State, Steps};
 use crate::driver::dce::erase_if_unused;
 use crate::driver::regions::arm;
-use crate::schedule::specialize::PROGRAMS;
+use crate::schedule::loops::PROGRAMS;
 
 /// On a conditional that holds a synchronisation: its condition is a range check, which is best computed only once.
 pub const RANGE_CHECK: &str = "warploom.range_check";

@@ -75,7 +75,7 @@ impl Mma {
         self.view::<TcGen5Mma>(ir).is_some_and(|op| op.two_ctas(ir).0)
     }
 
-    pub(super) fn always_runs(self, ir: &Ir) -> bool {
+    pub(crate) fn always_runs(self, ir: &Ir) -> bool {
         self.predicate(ir).constant_bits(ir) == Some(1)
     }
 
@@ -83,12 +83,12 @@ impl Mma {
         ir.set_operand_group(*self, self.group(ir, "use_acc"), &[flag]);
     }
 
-    pub(super) fn make_async(self, ir: &mut Ir) {
+    pub(crate) fn make_async(self, ir: &mut Ir) {
         ir.set_attr(*self, "is_async", Flag(true));
     }
 
     /// Makes it arrive on `barrier` too, whenever it runs.
-    pub(super) fn signal(self, ir: &mut Ir, barrier: Value) {
+    pub(crate) fn signal(self, ir: &mut Ir, barrier: Value) {
         for (name, value) in [("barriers", barrier), ("barrier_predicates", self.predicate(ir))] {
             let values = [self.named(ir, name), &[value]].concat();
             ir.set_operand_group(*self, self.group(ir, name), &values);

@@ -7,13 +7,11 @@
 pub mod completion;
 pub mod hoist;
 pub(crate) mod mma;
-mod overlap;
 pub mod promote;
 
 use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op, Value};
 
 pub use mma::Mma;
-pub(crate) use overlap::may_overlap;
 
 pub fn is_in_tensor_memory(ir: &Ir, value: Value) -> bool {
     value.ty(ir).as_memdesc(ir).is_some_and(|memdesc| memdesc.space == MemorySpace::Tensor)

@@ -5,10 +5,12 @@ use warploom_dialect::layout::Encoding;
 use warploom_dialect::ops::{DescriptorLoad, For, Load, LocalAlloc, WarpGroupDot};
 use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Type};
 
-use super::producer::Producer;
-use super::{MAX_STAGES, obstacles, overlap, ring};
+use super::{obstacles, thread_copy};
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
+use crate::analysis::stages::MAX_STAGES;
+use crate::schedule::loops::address_slice::Producer;
+use crate::schedule::loops::expand::overlap;
 use crate::schedule::memory_order::run_ahead::Writes;
 use crate::schedule::tma;
 
@@ -114,14 +116,14 @@ impl Staged {
         let loaded = op.result(ir);
         let producer = obstacles::early_producer(ir, for_op, writes, op)?;
         let (source, direct, encoding) = if let Some(load) = op.view::<Load>(ir) {
-            let ring::ThreadCopy { width, direct, encoding } = ring::ThreadCopy::of(ir, axis, load)?;
+            let thread_copy::ThreadCopy { width, direct, encoding } = thread_copy::ThreadCopy::of(ir, axis, load)?;
             (Source::Pointers { load, width }, direct, Some(encoding))
         } else {
             let encoding = tma::encoding_for(ir, loaded);
             let (direct, encoding) = encoding.map(|encoding| tma::direct_buffer(ir, loaded, encoding)).unzip();
             (Source::Descriptor(DescriptorLoad::wrap(op)), direct.flatten(), encoding)
         };
-        let encoding = encoding.ok_or(ring::NO_LAYOUT)?;
+        let encoding = encoding.ok_or(thread_copy::NO_LAYOUT)?;
         Ok(Self { load: op, source, encoding, direct, producer })
     }
 

@@ -3,10 +3,10 @@
 use warploom_dialect::ops::{For, InlineAsm};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
-use super::order::Roles;
-use super::plan::{Feed, Obstacle};
 use super::transport::Tile;
+use super::{Feed, Obstacle};
 use crate::analysis::buffers::Footprint;
+use crate::schedule::loops::expand::order::Roles;
 use crate::schedule::memory_order::run_ahead::{Conflict, Writes, is_ordering_update};
 
 pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {

@@ -4,10 +4,9 @@ use warploom_dialect::ops::{For, WarpGroupDot};
 use warploom_dialect::{Builder, Ir, Op, Position, Traits, Type, Value, Values};
 
 use super::channel::Transfer;
-use super::late;
-use super::plan::{Dots, Feed};
+use super::{late, overlap, prefetch, waits};
 use crate::analysis::buffers::{allocation_of, memdesc_operands};
-use crate::schedule::pipeline_loops::{overlap, prefetch, waits};
+use crate::schedule::loops::plan::{Dots, Feed};
 use crate::schedule::rings;
 
 /// Waits for the tiles of each trip, and has their users read the slots.

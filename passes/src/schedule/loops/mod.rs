@@ -13,25 +13,23 @@
 //!     copy(i + 2)                     into the slot that dot(i - 1) read
 //! ```
 
-mod obstacles;
-pub(crate) mod overlap;
+mod address_slice;
+pub(crate) mod expand;
 mod plan;
-pub(crate) mod prefetch;
-mod producer;
-mod rewrite;
-pub(crate) mod ring;
-pub(crate) mod waits;
 
 use warploom_dialect::ops::For;
 use warploom_dialect::{Diagnostic, Ir};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::stages::of_loop;
-use crate::analysis::stages::{MAX_STAGES, stages_of};
+use crate::analysis::stages::stages_of;
 use crate::driver::dce;
-pub use obstacles::why_not;
-use plan::Plan;
-pub(crate) use ring::swizzled_encoding;
+pub(crate) use expand::persist::PROGRAMS;
+pub use expand::roles::run as specialize;
+use expand::{one_role, prefetch, waits};
+pub use plan::obstacles::why_not;
+use plan::one_role::Plan;
+pub(crate) use plan::thread_copy::swizzled_encoding;
 
 pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let target = ir.target()?;
@@ -47,7 +45,7 @@ pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> R
         .collect();
     for plan in &plans {
         tracing::debug!(?plan, "pipelining");
-        rewrite::apply(ir, plan);
+        one_role::apply(ir, plan);
     }
     for &for_op in &loops {
         waits::defer(ir, for_op);

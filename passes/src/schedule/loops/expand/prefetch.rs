@@ -3,7 +3,7 @@
 use warploom_dialect::ops::{For, Load, WarpGroupDot};
 use warploom_dialect::{Builder, Ir, Op, Position, Values};
 
-use super::producer::{Producer, State};
+use crate::schedule::loops::address_slice::{Producer, State};
 use crate::schedule::memory_order::run_ahead::Writes;
 
 /// The most elements that a thread holds for the next iteration.

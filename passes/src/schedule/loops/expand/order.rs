@@ -7,11 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use warploom_dialect::ops::{FenceAsyncGlobal, Flag, For, If, IntPredicate, RoleBarrier, TmaStoreWait};
 use warploom_dialect::{Block, Builder, Ir, Op, Traits, Value};
 
-use super::legality::is_repeatable;
-use super::plan::Feed;
 use crate::analysis::divergence::is_control;
 use crate::analysis::slice;
 use crate::driver::regions::arm;
+use crate::schedule::loops::plan::Feed;
+use crate::schedule::loops::plan::legality::is_repeatable;
 use crate::schedule::memory_order::run_ahead::excepted_within;
 use crate::schedule::memory_order::{Access, Level, Pending, State, Steps, place};
 

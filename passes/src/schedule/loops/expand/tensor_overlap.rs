@@ -17,12 +17,12 @@ use warploom_dialect::{
     Builder, Diagnostic, Dims, Ir, MemDescType, MemorySpace, Op, Opcode, Position, Traits, Type, Value,
 };
 
-use super::{Mma, is_in_tensor_memory};
 use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
 use crate::analysis::live_ranges::{live_intervals, pack};
 use crate::analysis::stages::{STAGES, stages_of};
 use crate::analysis::tensor_columns;
 use crate::schedule::rings;
+use crate::schedule::tensor_memory::{Mma, is_in_tensor_memory};
 use crate::schedule::tma::Mbarriers;
 
 /// Shared memory that is kept for barriers, and for aligning what follows them.

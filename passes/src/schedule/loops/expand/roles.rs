@@ -13,18 +13,6 @@
 //! Both sides are first written into the kernel as it stands. Then it is copied, and each copy keeps only what the
 //! effects of its role need. So the producer follows any control flow, and is a tile ahead during the epilogue.
 
-mod benefit;
-mod capacity;
-mod channel;
-mod consume;
-mod cursor;
-mod late;
-mod legality;
-mod order;
-mod persist;
-mod plan;
-mod transport;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 use warploom_dialect::layout::GROUP_WARPS;
 use warploom_dialect::ops::{
@@ -33,14 +21,14 @@ use warploom_dialect::ops::{
 };
 use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Opcode, Position, Target, Value, ValueMap};
 
+use super::channel::{Channel, Fence, Transfer};
+use super::cursor::{Cursor, Cursors};
+use super::{consume, order, persist};
 use crate::driver::dce;
 use crate::driver::regions::arm;
+use crate::schedule::loops::plan::{self, Feed, Group, Plan, Planner, benefit, capacity};
 use crate::schedule::raise::{Raised, TripCounters, Window};
-use crate::schedule::{pipeline_loops, tma};
-use channel::{Channel, Fence, Transfer};
-use cursor::{Cursor, Cursors};
-pub(crate) use persist::PROGRAMS;
-use plan::{Feed, Group, Plan, Planner};
+use crate::schedule::{loops, tma};
 
 /// Consumers come in warpgroups.
 const MIN_WARPS: u32 = GROUP_WARPS;
@@ -50,7 +38,7 @@ const TURN_WARPS: u32 = 2 * GROUP_WARPS;
 const MAX_WARPS: u32 = 16;
 
 pub fn run(ir: &mut Ir, num_stages: u32, remarks: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
-    let (target, loops) = (ir.target()?, pipeline_loops::candidates(ir, num_stages));
+    let (target, loops) = (ir.target()?, loops::candidates(ir, num_stages));
     let warps = ir.num_warps().unwrap_or(0);
     if !target.has_wgmma() || warps < MIN_WARPS {
         return Ok(());

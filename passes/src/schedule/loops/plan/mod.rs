@@ -1,20 +1,27 @@
 //! Deciding whether a kernel gets a producer, and what that fetches, before the kernel is touched.
 
+pub mod benefit;
+pub mod capacity;
+pub mod legality;
+pub mod obstacles;
+pub mod one_role;
+pub mod thread_copy;
+pub mod transport;
+
 use rustc_hash::FxHashSet;
 use warploom_dialect::ops::{For, Load, LocalAlloc, Store, WarpGroupDot};
 use warploom_dialect::{Block, Diagnostic, Ir, Op, Opcode, Target, Traits, Value};
 
-use super::capacity::{self, Capacity};
-use super::transport::{Tile, Transport, buffer_for};
-use super::{benefit, late, legality, persist};
+use super::expand::{late, overlap, persist};
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::invariants::Invariants;
 use crate::analysis::origin::Origin;
 use crate::analysis::roots::Root;
 use crate::analysis::stages::{MAX_STAGES, may_stage, stages_of};
 use crate::schedule::memory_order::run_ahead::is_ordering_update;
-use crate::schedule::pipeline_loops::overlap;
 use crate::schedule::raise::Window;
+use capacity::Capacity;
+use transport::{Tile, Transport, buffer_for};
 
 #[derive(Debug)]
 pub struct Plan {

@@ -5,7 +5,7 @@ use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, Store};
 use warploom_dialect::{Ir, Op, Opcode, Target, Value};
 
 use super::benefit;
-use super::plan::{Dots, Feed, Group, Plan, stored};
+use super::{Dots, Feed, Group, Plan, stored};
 use crate::analysis::buffers::allocation_of;
 use crate::analysis::live_ranges::bytes_at_peak;
 use crate::schedule::tma;

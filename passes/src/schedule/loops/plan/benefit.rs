@@ -5,8 +5,8 @@ use warploom_dialect::layout::GROUP_WARPS;
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Ir, Op, Opcode, Target, Traits, Value};
 
-use super::plan::{Dots, Feed, Plan};
 use super::transport::Tile;
+use super::{Dots, Feed, Plan};
 
 /// Counters, and what a plain epilogue holds at once.
 const BASE_REGISTERS: u32 = 32;

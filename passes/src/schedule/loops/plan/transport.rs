@@ -4,10 +4,10 @@ use warploom_dialect::layout::{Encoding, EncodingKind, NvmmaShared, WARP_SIZE};
 use warploom_dialect::ops::{DescriptorLoad, Load, LocalAlloc, Specialize};
 use warploom_dialect::{Ir, Op, Opcode, Value};
 
+use super::thread_copy::ThreadCopy;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::invariants::Invariants;
 use crate::analysis::slice;
-use crate::schedule::pipeline_loops::ring::ThreadCopy;
 use crate::schedule::raise::Window;
 use crate::schedule::tma;
 

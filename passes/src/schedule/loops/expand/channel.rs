@@ -11,11 +11,11 @@ use warploom_dialect::ops::{
 use warploom_dialect::{Builder, Dims, MemDescType, Opcode, Type, Value, Values};
 
 use super::cursor::{Cursor, each_slot};
-use super::plan::Group;
-use super::transport::{Tile, Transport};
 use crate::analysis::stages::STAGES;
 use crate::driver::regions::arm;
-use crate::schedule::pipeline_loops::ring::start_copy;
+use crate::schedule::loops::plan::Group;
+use crate::schedule::loops::plan::thread_copy::start_copy;
+use crate::schedule::loops::plan::transport::{Tile, Transport};
 use crate::schedule::raise::Raised;
 use crate::schedule::rings;
 use crate::schedule::tma::Mbarriers;

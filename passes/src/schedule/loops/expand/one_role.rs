@@ -4,13 +4,14 @@ use cranelift_entity::EntityRef;
 use warploom_dialect::ops::{AsyncCommit, AsyncWait, BarrierExpect, LocalDealloc, TmaLoad, WaitBarrier, WarpGroupDot};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Traits, Type, Value, Values};
 
-use super::plan::{Plan, Source, Staged};
-use super::producer::{State, mask_in_range};
-use super::{overlap, ring};
+use super::{overlap, tensor_overlap};
 use crate::analysis::stages::STAGES;
+use crate::schedule::loops::address_slice::{State, mask_in_range};
+use crate::schedule::loops::plan::one_role::{Plan, Source, Staged};
+use crate::schedule::loops::plan::thread_copy;
 use crate::schedule::memory_order::run_ahead::{RUNS_AHEAD, Writes};
+use crate::schedule::rings;
 use crate::schedule::tma::Mbarriers;
-use crate::schedule::{rings, tensor_memory};
 
 /// What the copies of a loop write to.
 struct Storage {
@@ -79,7 +80,7 @@ fn first_free_position(ir: &mut Ir, plan: &Plan, after_wait: Position) -> Positi
             overlap::start(ir, plan.for_op, &plan.overlapped);
             end
         }
-        slots if slots > plan.distance && !tensor_memory::may_overlap(ir, plan.for_op) => {
+        slots if slots > plan.distance && !tensor_overlap::may_overlap(ir, plan.for_op) => {
             early_dot(ir, plan).map_or(after_wait, Position::After)
         }
         // With deeper rings the copies can wait, which lets reads and dots interleave and keeps fewer registers live.
@@ -120,7 +121,7 @@ impl Storage {
             let copy = match staged.source {
                 Source::Pointers { load, width } => {
                     let mask = mask_in_range(b, load, &map, state);
-                    let copy = ring::start_copy(b, load, width, (map.get(load.ptr(b.ir)), Some(mask)), dst);
+                    let copy = thread_copy::start_copy(b, load, width, (map.get(load.ptr(b.ir)), Some(mask)), dst);
                     tokens.push(copy.token(b.ir));
                     *copy
                 }

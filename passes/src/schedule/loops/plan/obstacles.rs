@@ -3,10 +3,10 @@
 use warploom_dialect::ops::{For, Load};
 use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
 
-use super::producer::Producer;
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::stages::{of_body, of_stages};
+use crate::schedule::loops::address_slice::Producer;
 use crate::schedule::memory_order::run_ahead::{Conflict, Writes};
 
 /// Why a load in a loop is not even considered for a ring. Of those that are, the pass itself says why it declines.
