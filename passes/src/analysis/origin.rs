@@ -1,6 +1,7 @@
 //! Where an operand of a dot comes from.
 
 use rustc_hash::FxHashSet;
+use warploom_dialect::ops::For;
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +29,12 @@ impl Origin {
         }
         if seen.is_empty() { Self::Loaded } else { Self::Decoded }
     }
+}
+
+/// The dots of the loop's body whose first operand is computed from another dot of the same trip, as in attention.
+pub fn chained_dots(ir: &Ir, for_op: For) -> impl Iterator<Item = Op> {
+    let dots = for_op.body(ir).ops(ir).filter(|op| matches!(op.opcode(ir), Opcode::Dot | Opcode::WarpGroupDot));
+    dots.filter(|&dot| Origin::of(ir, dot, dot.operand(ir, 0)) == Origin::Product)
 }
 
 /// The tensor whose elements `value` only renumbers.

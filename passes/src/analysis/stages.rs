@@ -19,6 +19,13 @@ pub(crate) fn stages_of(ir: &Ir, for_op: For, num_stages: u32) -> u32 {
     for_op.get(ir, CHOSEN_STAGES).or(for_op.get(ir, LOOP_STAGES)).unwrap_or(num_stages)
 }
 
+/// The loops that the scheduler may pipeline, in the order of the text.
+pub(crate) fn pipelinable_loops(ir: &Ir, num_stages: u32) -> Vec<For> {
+    let mut loops = ir.root().find_all::<For>(ir);
+    loops.retain(|&op| of_loop(ir, op, num_stages).is_none());
+    loops
+}
+
 /// Whether `op` is a loop that is pipelined if there are stages for it.
 pub(crate) fn may_pipeline(ir: &Ir, op: Op) -> bool {
     op.view(ir).is_some_and(|for_op| of_loop(ir, for_op, MAX_STAGES).is_none())

@@ -8,7 +8,7 @@ use warploom_dialect::layout::{GROUP_WARPS, WARP_SIZE};
 use warploom_dialect::ops::{Dot, For, InlineAsm};
 use warploom_dialect::{Ir, Opcode, Value};
 
-use crate::analysis::origin::Origin;
+use crate::analysis::origin::chained_dots;
 
 /// The rows of one `wgmma`.
 const GROUP_ROWS: u32 = 64;
@@ -28,7 +28,7 @@ pub fn warps(ir: &Ir, num_warps: u32) -> u32 {
 
 fn would_spill(ir: &Ir, for_op: For) -> bool {
     let dots: Vec<Dot> = for_op.body(ir).ops(ir).filter_map(|op| op.view(ir)).collect();
-    let is_chained = dots.iter().any(|dot| Origin::of(ir, **dot, dot.a(ir)) == Origin::Product);
+    let is_chained = chained_dots(ir, for_op).next().is_some();
     let has_rows_for_two = |dot: &Dot| matches!(*dot.out(ir).shape(ir), [rows, _] if rows >= 2 * GROUP_ROWS);
     let is_on_tensor_cores = |dot: &Dot| dot.a(ir).ty(ir).element_bits(ir) <= 16;
     // A dot that adds to another's result takes over its registers.

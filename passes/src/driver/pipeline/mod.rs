@@ -85,8 +85,12 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         Pass::ResetAccumulators,
     ]);
     passes.extend(options.host_tensor_maps.then_some(Pass::HoistTensorMaps));
-    passes.extend([Pass::LongestFirst, Pass::Specialize { num_stages }].into_iter().filter(|_| options.specialize));
-    passes.extend([Pass::PipelineLoops { num_stages }, Pass::ExpandTma]);
+    if options.specialize {
+        passes.extend([Pass::LongestFirst, Pass::ScheduleLoops { num_stages }]);
+    } else {
+        passes.push(Pass::PipelineLoops { num_stages });
+    }
+    passes.push(Pass::ExpandTma);
     passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
     passes.extend([Pass::StageOperands, Pass::RelieveRegisters]);
     passes.extend([Pass::ExpandConversions { target }, Pass::AwaitMmas { num_stages }, Pass::BroadcastPolls]);

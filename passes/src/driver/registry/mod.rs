@@ -152,13 +152,13 @@ passes! {
     /// Numbers the programs backwards along an axis on which their loops grow longer
     LongestFirst = "warploom-longest-first", Any, |ir, _| longest_first::run(ir);
 
-    /// Gives the loads of loops with dots to a producer, and overlaps the dots with arithmetic
-    Specialize { num_stages: u32 = "3" } = "warploom-specialize", Ttgir,
-        |ir, diagnostics| loops::specialize(ir, num_stages, diagnostics);
+    /// Chooses a schedule for the loops with dots: their loads run ahead, in a producer where that pays
+    ScheduleLoops { num_stages: u32 = "3" } = "warploom-schedule-loops" | "warploom-specialize", Ttgir,
+        |ir, remarks| loops::run(ir, loops::Options { num_stages, may_add_warps: true }, remarks);
 
-    /// Turns the loads of loops with dots into asynchronous copies that run ahead
+    /// Chooses likewise among the schedules that add no warps
     PipelineLoops { num_stages: u32 = "3" } = "warploom-pipeline-loops", Ttgir,
-        |ir, diagnostics| loops::run(ir, num_stages, diagnostics);
+        |ir, remarks| loops::run(ir, loops::Options { num_stages, may_add_warps: false }, remarks);
 
     /// Turns the remaining loads and stores through descriptors into copies by the copy engine
     ExpandTma = "warploom-expand-tma", Ttgir, |ir, _| tma::run(ir);

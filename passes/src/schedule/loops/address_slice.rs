@@ -6,13 +6,13 @@ use warploom_dialect::{Builder, Ir, Op, Opcode, Traits, Type, Value, ValueMap, V
 
 /// Ops of a loop's body, and the carried values that they read and update.
 #[derive(Clone, Debug, Default)]
-pub struct Producer {
+pub struct AddressSlice {
     ops: FxHashSet<Op>,
     /// Indices of carried values.
     carried: Vec<usize>,
 }
 
-/// Where the producer stands before one of its iterations.
+/// Where the slice stands before one of its iterations.
 #[derive(Clone, Debug)]
 pub struct State {
     pub induction: Value,
@@ -21,28 +21,28 @@ pub struct State {
     pub carried: Values,
 }
 
-impl Producer {
+impl AddressSlice {
     /// Everything in the loop that the operands of `load` depend on, through earlier iterations too.
     pub fn of(ir: &Ir, for_op: For, load: Op) -> Result<Self, &'static str> {
-        let mut producer = Self::default();
+        let mut slice = Self::default();
         let mut pending = load.operands(ir).to_vec();
         while let Some(value) = pending.pop() {
             if let Some(index) = for_op.carried_index(ir, value) {
-                if !producer.carried.contains(&index) {
-                    producer.carried.push(index);
+                if !slice.carried.contains(&index) {
+                    slice.carried.push(index);
                     pending.push(for_op.yielded(ir)[index]);
                 }
             } else if let Some(op) = value.op(ir).filter(|op| op.block(ir) == Some(for_op.body(ir))) {
                 if op == load || !can_run_early(ir, op) {
                     return Err("its address depends on work that cannot be done iterations early");
                 }
-                if producer.ops.insert(op) {
+                if slice.ops.insert(op) {
                     pending.extend(op.operands(ir));
                     op.walk(ir, &mut |inner| pending.extend(inner.operands(ir)));
                 }
             }
         }
-        Ok(producer)
+        Ok(slice)
     }
 
     pub fn include(&mut self, op: Op) {
@@ -57,7 +57,7 @@ impl Producer {
         self.ops.iter().copied()
     }
 
-    pub fn extend(&mut self, other: &Producer) {
+    pub fn extend(&mut self, other: &AddressSlice) {
         self.ops.extend(&other.ops);
         self.carried.extend(&other.carried);
         self.carried.sort_unstable();
@@ -116,7 +116,7 @@ fn can_run_early(ir: &Ir, op: Op) -> bool {
 /// The index of a load's mask among its operand groups.
 const MASK_GROUP: usize = 1;
 
-/// The mask of `load` in one iteration of the producer: all false past the end of the loop.
+/// The mask of `load` in one iteration of the slice: all false past the end of the loop.
 pub fn mask_in_range(b: &mut Builder<'_>, load: Load, map: &ValueMap, state: &State) -> Value {
     let flags = load.ptr(b.ir).ty(b.ir).with_element(b.ir, Type::I1);
     let in_range = b.splat_like(state.in_range, flags);

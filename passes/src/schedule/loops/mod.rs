@@ -1,62 +1,46 @@
-//! Software pipelining: a loop's loads become asynchronous copies that run some iterations ahead of its dots.
+//! The loop scheduler: which warps do the loads of each loop, how far ahead, and when its dots are waited for.
 //!
-//! The ops that compute the loads' addresses, the *producer*, are copied: a few times in front of the loop, and once
-//! inside it, with their own carried state. The loop's bounds and the rest of its body stay as they are. An iteration
-//! past the end has its masks turned off, so short and empty loops need no special case.
-//!
-//! ```text
-//! copy(0); copy(1)                    three stages, wgmma
-//! for i:
-//!     wait until copy(i) is done
-//!     start dot(i)
-//!     wait until dot(i - 1) is done
-//!     copy(i + 2)                     into the slot that dot(i - 1) read
-//! ```
+//! [`plan`] weighs a handful of candidates without editing the kernel, and gives the best as a `Schedule`. [`expand`]
+//! then carries that out. With one role, all warps start the copies of a later trip. With a producer, other warps do.
 
 mod address_slice;
-pub(crate) mod expand;
+mod expand;
 mod plan;
 
-use warploom_dialect::ops::For;
 use warploom_dialect::{Diagnostic, Ir};
 
-use crate::analysis::axis::AxisAnalysis;
-use crate::analysis::stages::of_loop;
-use crate::analysis::stages::stages_of;
-use crate::driver::dce;
+use crate::analysis::stages::pipelinable_loops;
 pub(crate) use expand::persist::PROGRAMS;
-pub use expand::roles::run as specialize;
-use expand::{one_role, prefetch, waits};
+pub(crate) use expand::tensor_overlap::apply as overlap_tensor_memory_dots;
+pub use plan::candidates::{Candidate, Check, Kind, Obstacle, Reason};
 pub use plan::obstacles::why_not;
-use plan::one_role::Plan;
 pub(crate) use plan::thread_copy::swizzled_encoding;
 
-pub fn run(ir: &mut Ir, num_stages: u32, diagnostics: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
-    let target = ir.target()?;
-    let loops = candidates(ir, num_stages);
-    if loops.is_empty() {
-        return Ok(());
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// For the loops that have no stage count of their own.
+    pub num_stages: u32,
+    /// Whether the kernel may get more warps than it has.
+    pub may_add_warps: bool,
+}
+
+pub fn run(ir: &mut Ir, options: Options, remarks: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
+    let (target, loops) = (ir.target()?, pipelinable_loops(ir, options.num_stages));
+    if !loops.is_empty() {
+        let (schedule, _) = plan::choose::best(ir, &loops, options, target, remarks)?;
+        tracing::debug!(?schedule, "scheduling");
+        expand::apply(ir, &schedule, &loops, options.num_stages, target);
     }
-    let axis = AxisAnalysis::new(ir);
-    let plans: Vec<Plan> = loops
-        .iter()
-        .filter(|_| target.has_cp_async())
-        .filter_map(|&op| Plan::new(ir, &axis, op, stages_of(ir, op, num_stages), target, diagnostics))
-        .collect();
-    for plan in &plans {
-        tracing::debug!(?plan, "pipelining");
-        one_role::apply(ir, plan);
-    }
-    for &for_op in &loops {
-        waits::defer(ir, for_op);
-        prefetch::apply(ir, for_op);
-    }
-    dce::run(ir);
     Ok(())
 }
 
-pub(crate) fn candidates(ir: &Ir, num_stages: u32) -> Vec<For> {
-    let mut loops = ir.root().find_all::<For>(ir);
-    loops.retain(|&op| of_loop(ir, op, num_stages).is_none());
-    loops
+/// The candidates that [`run`] weighs for this module, from the most ambitious to the plainest. Exactly one has won.
+/// There are none if the module has no loop that can be pipelined.
+pub fn survey(ir: &Ir, options: Options) -> Result<Vec<Candidate>, Diagnostic> {
+    let (target, loops) = (ir.target()?, pipelinable_loops(ir, options.num_stages));
+    if loops.is_empty() {
+        return Ok(Vec::new());
+    }
+    // Planning interns layouts, so it takes a copy, in which each op has the same number.
+    Ok(plan::choose::best(&mut ir.clone(), &loops, options, target, &mut Vec::new())?.1)
 }

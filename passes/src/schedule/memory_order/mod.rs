@@ -6,7 +6,7 @@
 //!
 //! | Between | Synchronisation | Placed by |
 //! |---|---|---|
-//! | The producer warp and the consumers | `wl.role_barrier` | `warploom-specialize` |
+//! | The producer warp and the consumers | `wl.role_barrier` | `warploom-schedule-loops` |
 //! | The thread blocks of a cluster | `ttng.cluster_barrier` | `warploom-order-ctas` |
 //! | The threads of a block, and TMA | `gpu.barrier`, a proxy fence, a wait for TMA stores | `warploom-place-barriers` |
 //!

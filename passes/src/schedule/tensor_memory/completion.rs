@@ -1,13 +1,13 @@
 //! Gives each dot an mbarrier on which it reports that it is done, and has every thread wait there.
 //!
-//! A dot is waited for at once, unless it can [overlap](tensor_overlap) the next iteration of its loop. A loop sets up
+//! A dot is waited for at once, unless it can [overlap](overlap_tensor_memory_dots) the next iteration of its loop. A loop sets up
 //! its barriers once, and carries their phase.
 
 use warploom_dialect::ops::{For, WaitBarrier};
 use warploom_dialect::{Builder, Diagnostic, Ir, Opcode, Type};
 
 use super::Mma;
-use crate::schedule::loops::expand::tensor_overlap;
+use crate::schedule::loops::overlap_tensor_memory_dots;
 use crate::schedule::tma::Mbarriers;
 
 /// With fewer than two stages, nothing overlaps.
@@ -15,7 +15,7 @@ pub fn run(ir: &mut Ir, num_stages: u32) -> Result<(), Diagnostic> {
     for dot in Mma::all_in(ir, ir.root()) {
         let in_loop = dot.parent(ir).and_then(|parent| parent.view::<For>(ir)).filter(|_| dot.always_runs(ir));
         if let Some(for_op) = in_loop.filter(|_| !dot.is_async(ir)) {
-            tensor_overlap::run(ir, for_op, num_stages)?;
+            overlap_tensor_memory_dots(ir, for_op, num_stages)?;
         }
         match in_loop {
             _ if dot.is_async(ir) => {}

@@ -4,17 +4,18 @@ use warploom_dialect::ops::{For, WarpGroupDot};
 use warploom_dialect::{Builder, Ir, Op, Position, Traits, Type, Value, Values};
 
 use super::channel::Transfer;
-use super::{late, overlap, prefetch, waits};
+use super::{late, prefetch, waits};
 use crate::analysis::buffers::{allocation_of, memdesc_operands};
-use crate::schedule::loops::plan::{Dots, Feed};
+use crate::schedule::loops::plan::{Dots, PipelinedLoop};
 use crate::schedule::rings;
 
 /// Waits for the tiles of each trip, and has their users read the slots.
-pub fn acquire(ir: &mut Ir, feed: &Feed, transfers: &[Transfer<'_>]) {
-    let for_op = feed.for_op;
+pub fn acquire(ir: &mut Ir, pipelined: &PipelinedLoop, transfers: &[Transfer<'_>]) {
+    let for_op = pipelined.for_op;
     let top = for_op.body(ir).first(ir).expect("a body has a terminator");
     // A store must not overtake a copy of its own trip, so a loop with stores waits for all tiles first.
-    let waits_late = matches!(feed.dots, Dots::Chained { .. }) && !for_op.effects(ir).contains(Traits::WRITES_GLOBAL);
+    let waits_late =
+        matches!(pipelined.dots, Dots::Chained { .. }) && !for_op.effects(ir).contains(Traits::WRITES_GLOBAL);
     let wait_and_view = |transfer: &Transfer<'_>| {
         let first_reader = if waits_late { first_reader(ir, for_op, transfer) } else { top };
         transfer.wait_until_full(&mut Builder::before(ir, first_reader));
@@ -64,17 +65,15 @@ fn reads_buffer(ir: &Ir, op: Op, is_wanted: impl Fn(Value) -> bool) -> bool {
 }
 
 /// Starts the loop's dots without waiting for them, and releases each slot when its readers have ended.
-pub fn release(ir: &mut Ir, feed: &Feed, transfers: &[Transfer<'_>], takes_turns: bool) {
-    let for_op = feed.for_op;
-    match &feed.dots {
-        Dots::Independent { overlapped } => release_together(ir, for_op, overlapped, &transfers[0]),
-        Dots::Chained { late } => {
-            waits::defer(ir, for_op);
-            transfers.iter().for_each(|transfer| release_after_last_reader(ir, for_op, transfer));
-            late.iter().for_each(|&dot| late::delay(ir, for_op, dot, takes_turns));
-            prefetch::apply(ir, for_op);
-        }
-    }
+pub fn release(ir: &mut Ir, pipelined: &PipelinedLoop, transfers: &[Transfer<'_>], takes_turns: bool) {
+    let for_op = pipelined.for_op;
+    let Dots::Chained { late } = pipelined.dots else {
+        return release_together(ir, for_op, pipelined.overlapped(), &transfers[0]);
+    };
+    waits::defer(ir, for_op);
+    transfers.iter().for_each(|transfer| release_after_last_reader(ir, for_op, transfer));
+    late.into_iter().for_each(|dot| late::delay(ir, for_op, dot, takes_turns));
+    prefetch::apply(ir, for_op);
 }
 
 fn release_after_last_reader(ir: &mut Ir, for_op: For, transfer: &Transfer<'_>) {
@@ -85,9 +84,7 @@ fn release_after_last_reader(ir: &mut Ir, for_op: For, transfer: &Transfer<'_>) 
 }
 
 fn release_together(ir: &mut Ir, for_op: For, overlapped: &[WarpGroupDot], transfer: &Transfer<'_>) {
-    if !overlapped.is_empty() {
-        overlap::start(ir, for_op, overlapped);
-    }
+    waits::overlap_trips(ir, for_op, overlapped);
     waits::defer(ir, for_op);
     prefetch::apply(ir, for_op);
     if overlapped.is_empty() {
@@ -99,6 +96,6 @@ fn release_together(ir: &mut Ir, for_op: For, overlapped: &[WarpGroupDot], trans
     for_op.set_yielded(ir, previous, transfer.cursor.slot);
     transfer.channel.release(&mut Builder::before(ir, for_op.body(ir).terminator(ir)), previous);
     let after = &mut Builder::after(ir, *for_op);
-    overlap::finish(after, for_op, overlapped, &transfer.channel.buffers().collect::<Values>());
+    waits::end_last_trip(after, for_op, overlapped, &transfer.channel.buffers().collect::<Values>());
     transfer.channel.release(after, last);
 }

@@ -37,6 +37,19 @@ impl Cursor {
         Self { slot, phase: b.binary(Opcode::XorI, self.phase, flip) }
     }
 
+    /// In a ring of two slots, the cursor after `count` steps: its two lowest bits. A count of -1 gives the second slot
+    /// in the phase before the first, which a new mbarrier counts as ended.
+    pub fn of_two_slots(b: &mut Builder<'_>, count: Value, one: Value) -> Self {
+        let (slot, rounds) = (b.binary(Opcode::AndI, count, one), b.binary(Opcode::ShrUI, count, one));
+        Self { slot, phase: b.binary(Opcode::AndI, rounds, one) }
+    }
+
+    /// For a cursor that `for_op` carries: has it be `next` in the next trip.
+    pub fn yield_next(self, ir: &mut Ir, for_op: For, next: Self) {
+        for_op.set_yielded(ir, self.slot, next.slot);
+        for_op.set_yielded(ir, self.phase, next.phase);
+    }
+
     fn map(self, mut change: impl FnMut(Value) -> Value) -> Self {
         Self { slot: change(self.slot), phase: change(self.phase) }
     }
@@ -91,7 +104,6 @@ pub fn each_slot(b: &mut Builder<'_>, first: Cursor, slots: u32) -> (Cursor, Op)
     b.ir.append_arg(body, Type::I32, b.location);
     let (cursor, end) = (first.map(|start| for_op.carry(b.ir, start).0), body.terminator(b.ir));
     let next = cursor.advanced(&mut Builder::before(b.ir, end), slots);
-    for_op.set_yielded(b.ir, cursor.slot, next.slot);
-    for_op.set_yielded(b.ir, cursor.phase, next.phase);
+    cursor.yield_next(b.ir, for_op, next);
     (cursor, end)
 }

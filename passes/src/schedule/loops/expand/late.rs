@@ -16,66 +16,11 @@
 use std::iter::successors;
 
 use rustc_hash::FxHashSet;
-use warploom_dialect::ops::{
-    For, If, IntPredicate, LocalAlloc, PassTurn, TakeTurn, WarpGroupDot, WarpGroupDotWait, Yield,
-};
+use warploom_dialect::ops::{For, If, IntPredicate, PassTurn, TakeTurn, WarpGroupDot, Yield};
 use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Position, Traits, Type, Value, ValueMap, Values};
 
-use crate::analysis::buffers::{Footprint, allocation_of};
-use crate::analysis::origin::Origin;
-
-/// The loop's last dot, if it may run late:
-///
-/// 1. It multiplies something that is computed from an earlier `wgmma` by a tile in one of the `slots` of the rings.
-/// 2. Its result only goes round the loop, and comes back to it through elementwise ops alone.
-/// 3. The results of all other dots are used before it.
-/// 4. The loop has no stores, no control flow and no barriers, any of which would have to wait for it.
-pub fn candidate(ir: &Ir, for_op: For, slots: &[LocalAlloc]) -> Option<WarpGroupDot> {
-    let body = for_op.body(ir);
-    let dot = body.ops(ir).filter_map(|op| op.view::<WarpGroupDot>(ir)).last()?;
-    let follows_a_wgmma = body.ops(ir).any(|op| op.opcode(ir) == Opcode::WarpGroupDot && op != *dot);
-    let is_chained =
-        follows_a_wgmma && dot.a(ir).ty(ir).is_tensor(ir) && Origin::of(ir, *dot, dot.a(ir)) == Origin::Product;
-    let reads_a_slot = allocation_of(ir, dot.b(ir)).is_some_and(|buffer| slots.contains(&buffer));
-
-    let yielded = dot.out(ir).only_use(ir).filter(|slot| slot.op == body.terminator(ir))?;
-    accumulator_chain(ir, for_op.carried(ir)[yielded.index as usize], dot)?;
-
-    let is_plain = |op: Op| {
-        let is_a_tile = slots.iter().any(|slot| **slot == op);
-        let converts_a_load = op.opcode(ir) == Opcode::ConvertLayout
-            && op
-                .operand(ir, 0)
-                .op(ir)
-                .is_some_and(|it| matches!(it.opcode(ir), Opcode::Load | Opcode::DescriptorLoad));
-        let has_barrier = Footprint::of(ir, op).is_some() && !is_a_tile && !converts_a_load;
-        let reads_after_it = dot.is_before(ir, op) && !op.effects(ir).is_empty();
-        let has_effects = op.effects(ir).intersects(Traits::KEEPS_ALIVE);
-        !has_barrier && !reads_after_it && !has_effects && op.opcode(ir) != Opcode::If
-    };
-    let ends_before_it = |other: WarpGroupDot| {
-        other == dot
-            || other.out(ir).users(ir).any(|user| user.ancestor_in(ir, body).is_some_and(|op| op.is_before(ir, *dot)))
-    };
-    let is_the_only_one_left = body.ops(ir).filter_map(|op| op.view(ir)).all(ends_before_it);
-    let has_two_trips = for_op.trip_count(ir).is_none_or(|trips| trips > 1);
-    (is_chained && reads_a_slot && is_the_only_one_left && has_two_trips && body.ops(ir).all(is_plain)).then_some(dot)
-}
-
-/// The ops that take `carried` to the accumulator of `dot`, if they are elementwise and nothing else uses their results.
-fn accumulator_chain(ir: &Ir, carried: Value, dot: WarpGroupDot) -> Option<Vec<Op>> {
-    let (mut value, mut chain) = (carried, Vec::new());
-    loop {
-        let user = value.only_use(ir)?.op;
-        if user == *dot {
-            return (dot.acc(ir) == value).then_some(chain);
-        }
-        let is_elementwise =
-            user.has(ir, Traits::ELEMENTWISE) && user.results(ir).len() == 1 && user.block(ir) == dot.block(ir);
-        is_elementwise.then(|| chain.push(user))?;
-        value = user.result(ir);
-    }
-}
+use super::waits;
+use crate::schedule::loops::plan::dots::accumulator_chain;
 
 /// What moves to the next trip: the dot, and the wait and the releases that follow it.
 struct Tail {
@@ -90,7 +35,7 @@ struct Tail {
     index: usize,
 }
 
-/// `dot` is a [`candidate`] of a loop whose dots have their waits, and whose slots their releases.
+/// `dot` is the late one of a loop whose dots have their waits, and whose slots their releases.
 pub fn delay(ir: &mut Ir, for_op: For, dot: WarpGroupDot, takes_turns: bool) {
     let tail = Tail::of(ir, for_op, dot);
     let (body, accumulator) = (for_op.body(ir), for_op.carried(ir)[tail.index]);
@@ -130,7 +75,7 @@ pub fn delay(ir: &mut Ir, for_op: For, dot: WarpGroupDot, takes_turns: bool) {
     ir.replace_uses(accumulator, in_loop.get(tail.result));
     for_op.set_yielded(ir, accumulator, accumulator);
     originals.into_iter().rev().for_each(|op| ir.erase_op(op));
-    count_pending_dots(ir, body);
+    waits::count_pending_dots(ir, body);
 }
 
 /// Of the ops from the dot on, those that move with it.
@@ -221,14 +166,4 @@ fn unconverted(ir: &Ir, operand: Value) -> Value {
         matches!(op.opcode(ir), Opcode::ConvertLayout | Opcode::TruncF | Opcode::FpToFp).then(|| op.operand(ir, 0))
     };
     successors(Some(operand), source).last().unwrap_or(operand)
-}
-
-/// Dots end in the order in which they start, so each wait leaves running those that started after its own.
-fn count_pending_dots(ir: &mut Ir, body: Block) {
-    for wait in body.ops(ir).filter_map(|op| op.view::<WarpGroupDotWait>(ir)).collect::<Vec<_>>() {
-        let dot = wait.inputs(ir)[0].op(ir);
-        let since = successors(wait.prev(ir), |op| op.prev(ir)).take_while(|&op| Some(op) != dot);
-        let pending = since.filter(|op| op.opcode(ir) == Opcode::WarpGroupDot).count() as u32;
-        ir.set_attr(*wait, "pendings", pending);
-    }
 }

@@ -10,7 +10,7 @@ use warploom_dialect::{Block, Builder, Ir, Op, Traits, Value};
 use crate::analysis::divergence::is_control;
 use crate::analysis::slice;
 use crate::driver::regions::arm;
-use crate::schedule::loops::plan::Feed;
+use crate::schedule::loops::plan::PipelinedLoop;
 use crate::schedule::loops::plan::legality::is_repeatable;
 use crate::schedule::memory_order::run_ahead::excepted_within;
 use crate::schedule::memory_order::{Access, Level, Pending, State, Steps, place};
@@ -27,20 +27,25 @@ pub struct Roles {
 }
 
 impl Roles {
-    pub fn new(ir: &Ir, feeds: &[Feed]) -> Self {
+    pub fn new(ir: &Ir, loops: &[PipelinedLoop]) -> Self {
         let (mut computed, mut loads) = (FxHashSet::default(), FxHashMap::default());
-        for (feed, tile) in feeds.iter().flat_map(|feed| feed.tiles().map(move |tile| (feed, tile))) {
+        for (pipelined, tile) in loops.iter().flat_map(|pipelined| pipelined.tiles().map(move |tile| (pipelined, tile)))
+        {
             let sources = tile.sources(ir);
             for read in sources.iter().filter_map(|value| value.op(ir)).filter(|op| op.has(ir, Traits::READS_GLOBAL)) {
                 loads.insert(read, None);
             }
-            let is_in_loop = tile.load.parent(ir) == Some(*feed.for_op);
-            loads.insert(tile.load, excepted_within(ir, feed.for_op, tile.load).filter(|_| is_in_loop));
+            let is_in_loop = tile.load.parent(ir) == Some(*pipelined.for_op);
+            loads.insert(tile.load, excepted_within(ir, pipelined.for_op, tile.load).filter(|_| is_in_loop));
             computed.extend(sources);
         }
         Self {
-            fed_loops: feeds.iter().map(|feed| feed.for_op).collect(),
-            preloaded: feeds.iter().flat_map(|feed| &feed.preloaded).map(|group| group.tiles[0].load).collect(),
+            fed_loops: loops.iter().map(|pipelined| pipelined.for_op).collect(),
+            preloaded: loops
+                .iter()
+                .flat_map(|pipelined| &pipelined.preloaded)
+                .map(|group| group.tiles[0].load)
+                .collect(),
             computed,
             loads,
             spans_cluster: ir.num_ctas() > 1,

@@ -3,7 +3,7 @@
 use warploom_dialect::ops::{For, Load, WarpGroupDot};
 use warploom_dialect::{Builder, Ir, Op, Position, Values};
 
-use crate::schedule::loops::address_slice::{Producer, State};
+use crate::schedule::loops::address_slice::{AddressSlice, State};
 use crate::schedule::memory_order::run_ahead::Writes;
 
 /// The most elements that a thread holds for the next iteration.
@@ -16,21 +16,21 @@ pub fn apply(ir: &mut Ir, for_op: For) {
     }
     let body = for_op.body(ir);
     let registers = |op: Op| op.result(ir).ty(ir).layout(ir).map_or(1, |layout| layout.registers());
-    let (mut producer, mut loads) = (Producer::default(), Vec::new());
+    let (mut slice, mut loads) = (AddressSlice::default(), Vec::new());
     for load in body.ops(ir).filter_map(|op| op.view::<Load>(ir)).filter(|load| !load.is_volatile(ir)) {
-        let Ok(mut together) = Producer::of(ir, for_op, *load) else { continue };
+        let Ok(mut together) = AddressSlice::of(ir, for_op, *load) else { continue };
         together.include(*load);
-        together.extend(&producer);
+        together.extend(&slice);
         if together.ops().filter(|op| op.view::<Load>(ir).is_some()).map(registers).sum::<usize>() <= REGISTER_BUDGET {
-            producer = together;
+            slice = together;
             loads.push(load);
         }
     }
     let Some(&first) = loads.first() else { return };
 
     let b = &mut Builder::before(ir, *for_op);
-    let start = producer.first_state(b, for_op);
-    let (initial, second) = producer.iterate(b, for_op, &start);
+    let start = slice.first_state(b, for_op);
+    let (initial, second) = slice.iterate(b, for_op, &start);
     let state: Values = second.values().into_iter().map(|value| for_op.carry(ir, value).0).collect();
     let fetched: Values = loads.iter().map(|load| for_op.carry(ir, initial.get(load.out(ir))).0).collect();
 
@@ -38,7 +38,7 @@ pub fn apply(ir: &mut Ir, for_op: For) {
     let last_running = body.ops(ir).filter(|op| op.view::<WarpGroupDot>(ir).is_some_and(|dot| dot.is_async(ir))).last();
     let (position, location) = (last_running.map_or(Position::Before(*first), Position::After), first.location(ir));
     let b = &mut Builder::new(ir, position, location);
-    let (following, next) = producer.iterate(b, for_op, &State::from_values(&state));
+    let (following, next) = slice.iterate(b, for_op, &State::from_values(&state));
     state.into_iter().zip(next.values()).for_each(|(carried, next)| for_op.set_yielded(ir, carried, next));
     for (load, carried) in loads.into_iter().zip(fetched) {
         for_op.set_yielded(ir, carried, following.get(load.out(ir)));

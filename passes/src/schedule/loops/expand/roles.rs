@@ -14,126 +14,83 @@
 //! effects of its role need. So the producer follows any control flow, and is a tile ahead during the epilogue.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use warploom_dialect::layout::GROUP_WARPS;
 use warploom_dialect::ops::{
     ClusterBarrier, DescriptorStore, EndRole, FenceAsyncShared, Flag, If, LocalDealloc, PassTurn, Specialize, Store,
     TakeTurn, Trans,
 };
-use warploom_dialect::{Block, Builder, Diagnostic, Dims, Ir, Op, Opcode, Position, Target, Value, ValueMap};
+use warploom_dialect::{Block, Builder, Dims, Ir, Op, Opcode, Position, Target, Value, ValueMap};
 
 use super::channel::{Channel, Fence, Transfer};
 use super::cursor::{Cursor, Cursors};
 use super::{consume, order, persist};
 use crate::driver::dce;
 use crate::driver::regions::arm;
-use crate::schedule::loops::plan::{self, Feed, Group, Plan, Planner, benefit, capacity};
+use crate::schedule::loops::plan::{self, Group, PipelinedLoop, Schedule, capacity};
 use crate::schedule::raise::{Raised, TripCounters, Window};
-use crate::schedule::{loops, tma};
+use crate::schedule::tma;
 
-/// Consumers come in warpgroups.
-const MIN_WARPS: u32 = GROUP_WARPS;
-/// Two warpgroups can take turns at the tensor cores.
-const TURN_WARPS: u32 = 2 * GROUP_WARPS;
-/// Twice as many fill a thread block.
-const MAX_WARPS: u32 = 16;
-
-pub fn run(ir: &mut Ir, num_stages: u32, remarks: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
-    let (target, loops) = (ir.target()?, loops::candidates(ir, num_stages));
-    let warps = ir.num_warps().unwrap_or(0);
-    if !target.has_wgmma() || warps < MIN_WARPS {
-        return Ok(());
-    }
-    let Some(&first) = loops.iter().find(|&&op| benefit::is_of_interest(ir, op)) else { return Ok(()) };
-    let obstacles = match only_block(ir, warps)? {
-        Err(why) => vec![(plan::loads_of(ir, first).next().unwrap_or(*first), why)],
-        Ok(body) => match Planner::new(ir, body, num_stages, target).plan(&loops, remarks) {
-            Err(obstacles) => obstacles,
-            Ok(plan) => {
-                apply(ir, body, &plan, target);
-                return Ok(());
-            }
-        },
-    };
-    for (op, why) in obstacles {
-        remarks.push(op.remark(ir, format!("no producer warp feeds this: {why}")));
-    }
-    Ok(())
-}
-
-/// The block that the roles would share, or why the kernel as a whole can have no producer.
-fn only_block(ir: &Ir, warps: u32) -> Result<Result<Block, &'static str>, Diagnostic> {
-    if warps > MAX_WARPS {
-        return Ok(Err("the thread block has no room for another warp; use --num-warps 16 or fewer"));
-    }
-    Ok(match *ir.kernel()?.body_region(ir).blocks(ir) {
-        _ if ir.functions().count() > 1 => Err("the module has more than one function; inline the calls first"),
-        [body] => Ok(body),
-        _ => Err("the kernel has more than one block; structure its branches first"),
-    })
-}
-
-fn apply(ir: &mut Ir, body: Block, plan: &Plan, target: Target) {
-    order::Roles::new(ir, &plan.feeds).order(ir, body);
+pub fn apply(ir: &mut Ir, body: Block, schedule: &Schedule, takes_turns: bool, target: Target) {
+    order::Roles::new(ir, &schedule.loops).order(ir, body);
     let trips = &mut TripCounters::default();
-    let windows = plan.tiles().filter_map(|tile| Some((tile.load, tile.transport.window()?)));
+    let windows = schedule.tiles().filter_map(|tile| Some((tile.load, tile.transport.window()?)));
     let raised: FxHashMap<Op, Raised> = windows.map(|(load, window)| (load, window.raise(ir, load, trips))).collect();
-    let stores: Vec<_> = plan.stores.iter().map(|(store, window)| raise_store(ir, *store, window, trips)).collect();
-    let persists = !plan.frees_rings && persist::suits(ir, body, plan.feeds.iter().map(|feed| feed.for_op));
+    let stores: Vec<_> = schedule.stores.iter().map(|(store, window)| raise_store(ir, *store, window, trips)).collect();
+    let persists =
+        !schedule.frees_rings && persist::suits(ir, body, schedule.loops.iter().map(|pipelined| pipelined.for_op));
     let programs = persists.then(|| persist::wrap(ir, body));
-    let roles = enclose(ir, programs.as_ref().map_or(body, |programs| programs.working), plan);
+    let roles = enclose(ir, programs.as_ref().map_or(body, |programs| programs.working), schedule);
     let consumers = roles.consumers(ir).entry(ir);
 
-    let channels = open_channels(ir, roles, plan);
+    let channels = open_channels(ir, roles, schedule);
     let (mut producing, mut transfers) = (FxHashSet::default(), Vec::new());
-    for feed in &plan.feeds {
-        let transfer_of = |group| transfer(ir, plan, feed, group, &channels, &raised);
+    for pipelined in &schedule.loops {
+        let transfer_of = |group| transfer(ir, schedule, pipelined, group, &channels, &raised);
         let [preloaded, each_trip] =
-            [&feed.preloaded, &feed.groups].map(|groups| groups.iter().map(transfer_of).collect::<Vec<_>>());
+            [&pipelined.preloaded, &pipelined.groups].map(|groups| groups.iter().map(transfer_of).collect::<Vec<_>>());
         for transfer in &preloaded {
             producing.extend(built_before(ir, transfer.group.tiles[0].load, |b| transfer.produce(b)));
-            consume::hold_through_loops(ir, feed.for_op, transfer);
+            consume::hold_through_loops(ir, pipelined.for_op, transfer);
         }
-        let end = feed.for_op.body(ir).terminator(ir);
+        let end = pipelined.for_op.body(ir).terminator(ir);
         producing.extend(built_before(ir, end, |b| each_trip.iter().for_each(|transfer| transfer.produce(b))));
-        consume::acquire(ir, feed, &each_trip);
+        consume::acquire(ir, pipelined, &each_trip);
         transfers.push(each_trip);
     }
     for (channel, cursors) in channels.iter().filter(|(channel, _)| channel.spans_cluster) {
         producing.extend(built_before(ir, consumers.terminator(ir), |b| channel.outlive_readers(b, cursors.last)));
     }
-    if plan.frees_rings {
-        free_rings(ir, plan, channels.iter().flat_map(|(channel, _)| channel.buffers()));
+    if schedule.frees_rings {
+        free_rings(ir, schedule, channels.iter().flat_map(|(channel, _)| channel.buffers()));
     }
-    for ((store, raised), (_, window)) in stores.into_iter().zip(&plan.stores) {
+    for ((store, raised), (_, window)) in stores.into_iter().zip(&schedule.stores) {
         expand_store(ir, store, raised, window, target);
     }
     // Until here, windows have referred to the old coordinates.
     programs.into_iter().for_each(|programs| programs.renumber(ir));
     separate(ir, roles, &producing);
 
-    let takes_turns = ir.num_warps() == Some(TURN_WARPS) && plan.feeds.iter().any(|feed| feed.late().is_some());
-    for (feed, transfers) in plan.feeds.iter().zip(&transfers) {
-        consume::release(ir, feed, transfers, takes_turns);
+    for (pipelined, transfers) in schedule.loops.iter().zip(&transfers) {
+        consume::release(ir, pipelined, transfers, takes_turns);
     }
     if takes_turns {
         start_turns(ir, consumers);
     }
-    if plan.has_chained_dots() {
+    if schedule.has_chained_dots() {
         dce::run(ir);
     }
 }
 
 /// Allocates each channel before the roles part, and threads its cursor through all its uses.
-fn open_channels(ir: &mut Ir, roles: Specialize, plan: &Plan) -> Vec<(Channel, Cursors)> {
+fn open_channels(ir: &mut Ir, roles: Specialize, schedule: &Schedule) -> Vec<(Channel, Cursors)> {
     let consumers = roles.consumers(ir).entry(ir);
     let open = |(number, capacity): (usize, &capacity::Capacity)| {
         let groups: Vec<&Group> =
-            plan.feeds.iter().flat_map(Feed::all_groups).filter(|group| group.channel == number).collect();
+            schedule.loops.iter().flat_map(PipelinedLoop::all_groups).filter(|group| group.channel == number).collect();
         let uses: Vec<Op> = groups.iter().map(|group| group.tiles[0].load).collect();
         let channel = Channel::allocate(&mut Builder::before(ir, *roles), groups[0], capacity.slots);
         (channel, Cursor::thread(ir, consumers, &uses, capacity.slots))
     };
-    let channels: Vec<_> = plan.capacities.iter().enumerate().map(open).collect();
+    let channels: Vec<_> = schedule.capacities.iter().enumerate().map(open).collect();
     if channels.iter().any(|(channel, _)| channel.spans_cluster) {
         let b = &mut Builder::before(ir, *roles);
         FenceAsyncShared::build(b, false);
@@ -144,34 +101,36 @@ fn open_channels(ir: &mut Ir, roles: Specialize, plan: &Plan) -> Vec<(Channel, C
 
 fn transfer<'a>(
     ir: &Ir,
-    plan: &Plan,
-    feed: &Feed,
+    schedule: &Schedule,
+    pipelined: &PipelinedLoop,
     group: &'a Group,
     channels: &'a [(Channel, Cursors)],
     raised: &FxHashMap<Op, Raised>,
 ) -> Transfer<'a> {
     let (channel, cursors) = &channels[group.channel];
     // The producer refills a slot for whichever group comes next, so if it fences for one of a channel, it does for all.
-    let groups = plan.feeds.iter().flat_map(|feed| feed.all_groups().map(move |group| (feed, group)));
-    let mut fences =
-        groups.filter(|(_, other)| other.channel == group.channel).map(|(feed, other)| fence(ir, feed, other));
-    let fence = fences.find(|fence| matches!(fence, Fence::Producer)).unwrap_or(fence(ir, feed, group));
+    let groups =
+        schedule.loops.iter().flat_map(|pipelined| pipelined.all_groups().map(move |group| (pipelined, group)));
+    let mut fences = groups
+        .filter(|(_, other)| other.channel == group.channel)
+        .map(|(pipelined, other)| fence(ir, pipelined, other));
+    let fence = fences.find(|fence| matches!(fence, Fence::Producer)).unwrap_or(fence(ir, pipelined, group));
     let raised = group.tiles.iter().map(|tile| raised.get(&tile.load).copied()).collect();
     Transfer { channel, group, cursor: cursors.at[&group.tiles[0].load], raised, fence }
 }
 
 /// Who orders the threads' reads of a slot before TMA's next write.
-fn fence(ir: &Ir, feed: &Feed, group: &Group) -> Fence {
+fn fence(ir: &Ir, pipelined: &PipelinedLoop, group: &Group) -> Fence {
     match group.tiles.iter().any(|tile| !tile.is_by_threads() && tile.is_read_by_threads(ir)) {
         false => Fence::Nobody,
-        true if feed.overlapped().is_empty() => Fence::Consumers,
+        true if pipelined.overlapped().is_empty() => Fence::Consumers,
         true => Fence::Producer,
     }
 }
 
 /// Ends the rings after the last loop. All that the producer copies into them has been waited for by then.
-fn free_rings(ir: &mut Ir, plan: &Plan, rings: impl Iterator<Item = Value>) {
-    let b = &mut Builder::after(ir, *plan.feeds.last().expect("a plan has a loop").for_op);
+fn free_rings(ir: &mut Ir, schedule: &Schedule, rings: impl Iterator<Item = Value>) {
+    let b = &mut Builder::after(ir, *schedule.loops.last().expect("a schedule has a loop").for_op);
     rings.for_each(|ring| _ = LocalDealloc::build(b, ring));
 }
 
@@ -192,11 +151,11 @@ fn built_before(ir: &mut Ir, next: Op, build: impl FnOnce(&mut Builder<'_>)) -> 
 }
 
 /// Moves everything in `body` to the consumers of a new op.
-fn enclose(ir: &mut Ir, body: Block, plan: &Plan) -> Specialize {
+fn enclose(ir: &mut Ir, body: Block, schedule: &Schedule) -> Specialize {
     let end = body.terminator(ir);
     let ops: Vec<Op> = body.ops(ir).filter(|&op| op != end).collect();
-    let roles = Specialize::build(&mut Builder::before(ir, end), plan.registers);
-    roles.set_copies(ir, Flag(plan.copies_by_threads()));
+    let roles = Specialize::build(&mut Builder::before(ir, end), schedule.registers);
+    roles.set_copies(ir, Flag(schedule.copies_by_threads()));
     let [consumers, _] = [roles.consumers(ir), roles.producer(ir)].map(|region| {
         let block = ir.append_block(region);
         EndRole::build(&mut Builder::at_end(ir, block, end.location(ir)))

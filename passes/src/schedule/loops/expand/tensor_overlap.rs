@@ -1,11 +1,11 @@
-//! Lets the dots of one iteration run on while the next one prepares its operands.
+//! Lets the `tcgen05` dots of one iteration run on while the next one prepares its operands.
 //!
 //! ```text
 //! for i:
 //!     fill slot i % 2 of each operand that is made in the loop
 //!     start dots(i), which arrive on barrier i % 2
 //!     wait on barrier (i - 1) % 2
-//!     refill the slots of the pipeliner's rings that dots(i - 1) read
+//!     refill the slots of the loop's rings that dots(i - 1) read
 //! wait on the last barrier
 //! ```
 //!
@@ -17,10 +17,12 @@ use warploom_dialect::{
     Builder, Diagnostic, Dims, Ir, MemDescType, MemorySpace, Op, Opcode, Position, Traits, Type, Value,
 };
 
+use super::cursor::Cursor;
 use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
 use crate::analysis::live_ranges::{live_intervals, pack};
-use crate::analysis::stages::{STAGES, stages_of};
+use crate::analysis::stages::stages_of;
 use crate::analysis::tensor_columns;
+use crate::schedule::loops::plan::dots;
 use crate::schedule::rings;
 use crate::schedule::tensor_memory::{Mma, is_in_tensor_memory};
 use crate::schedule::tma::Mbarriers;
@@ -28,13 +30,8 @@ use crate::schedule::tma::Mbarriers;
 /// Shared memory that is kept for barriers, and for aligning what follows them.
 const SPARE_BYTES: u64 = 2048;
 
-/// Whether some dot of this loop can run into the next iteration, if the loop's copies start behind it.
-pub fn may_overlap(ir: &Ir, for_op: For) -> bool {
-    !candidates(ir, for_op).is_empty()
-}
-
-pub fn run(ir: &mut Ir, for_op: For, num_stages: u32) -> Result<(), Diagnostic> {
-    let dots = candidates(ir, for_op);
+pub fn apply(ir: &mut Ir, for_op: For, num_stages: u32) -> Result<(), Diagnostic> {
+    let dots = dots::overlapped_in_tensor_memory(ir, for_op);
     let Some(&last) = dots.last().filter(|_| stages_of(ir, for_op, num_stages) >= 2) else { return Ok(()) };
     let mut owners: Vec<Op> = dots.iter().flat_map(|dot| dot.inputs(ir)).filter_map(|it| owner_of(ir, it)).collect();
     owners.sort_unstable();
@@ -58,8 +55,8 @@ pub fn run(ir: &mut Ir, for_op: For, num_stages: u32) -> Result<(), Diagnostic> 
 
     let wait_for_previous = |b: &mut Builder<'_>, count: Value, read: &[Value]| {
         let previous = b.binary(Opcode::SubI, count, one);
-        let (slot, round) = (b.binary(Opcode::AndI, previous, one), b.binary(Opcode::ShrUI, previous, one));
-        let (barrier, phase) = (barriers.slot(b, slot), b.binary(Opcode::AndI, round, one));
+        let Cursor { slot, phase } = Cursor::of_two_slots(b, previous, one);
+        let barrier = barriers.slot(b, slot);
         WaitBarrier::build(b, barrier, phase, None, read);
     };
     wait_for_previous(&mut Builder::after(ir, *last), count, &[]);
@@ -69,35 +66,6 @@ pub fn run(ir: &mut Ir, for_op: For, num_stages: u32) -> Result<(), Diagnostic> 
     wait_for_previous(b, total, &read);
     barriers.end(b);
     Ok(())
-}
-
-/// The dots of the body whose accumulators nothing else in the loop uses, and whose operands are known buffers.
-fn candidates(ir: &Ir, for_op: For) -> Vec<Mma> {
-    let is_known = |input: Value| {
-        owner_of(ir, input).is_some_and(|owner| {
-            let ty = owner.results(ir)[0].ty(ir).as_memdesc(ir);
-            let is_constant = ty.is_some_and(|ty| !ty.mutable) && owner.results(ir).len() == 1;
-            let has_spare_slot = owner.get(ir, STAGES).zip(ty).is_some_and(|(n, ty): (u32, _)| ty.slots(ir).0 >= n);
-            is_constant && !owner.operands(ir).is_empty() || has_spare_slot
-        })
-    };
-    let qualifies = |dot: &Mma| {
-        dot.parent(ir) == Some(*for_op) && !dot.is_async(ir) && dot.always_runs(ir) && dot.inputs(ir).all(is_known)
-    };
-    // The hardware keeps dots into one accumulator in order only if they are of one kind.
-    let kind = |dot: Mma| {
-        let scales = dot.scales(ir).map(|[scales, _]| (scales.ty(ir), dot.a(ir).shape(ir)));
-        (dot.a(ir).element(ir), dot.formats(ir), scales)
-    };
-    let stays = |own: Mma| {
-        let acc = own.acc(ir);
-        let mut users = acc.users(ir).filter(|user| user.ancestor_in(ir, for_op.body(ir)).is_some());
-        acc.producer::<TmemAlloc>(ir).is_some()
-            && !for_op.defines_inside(ir, acc)
-            && acc.users(ir).all(|user| !user.has(ir, Traits::VIEW))
-            && users.all(|user| Mma::of(ir, user).is_some_and(|dot| qualifies(&dot) && kind(dot) == kind(own)))
-    };
-    for_op.body(ir).ops(ir).filter_map(|op| Mma::of(ir, op)).filter(|dot| qualifies(dot) && stays(*dot)).collect()
 }
 
 fn is_written_only_after(ir: &Ir, for_op: For, owner: Op, last: Op) -> bool {

@@ -5,7 +5,7 @@ use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, Store};
 use warploom_dialect::{Ir, Op, Opcode, Target, Value};
 
 use super::benefit;
-use super::{Dots, Feed, Group, Plan, stored};
+use super::{Dots, Group, PipelinedLoop, Schedule, stored};
 use crate::analysis::buffers::allocation_of;
 use crate::analysis::live_ranges::bytes_at_peak;
 use crate::schedule::tma;
@@ -30,46 +30,61 @@ pub struct Capacity {
     slot_bytes: u64,
 }
 
+impl Capacity {
+    /// For a channel that is never resized.
+    pub fn exactly(ir: &Ir, group: &Group, slots: u32) -> Self {
+        Self { slots, least: slots, most: slots, is_held_late: false, slot_bytes: slot_bytes(ir, group) }
+    }
+}
+
+fn slot_bytes(ir: &Ir, group: &Group) -> u64 {
+    group.tiles.iter().map(|tile| tile.bytes(ir)).sum::<u64>() + BARRIER_BYTES
+}
+
 /// Gives each group its channel. A group takes over that of an earlier loop's group if their tiles are alike.
-pub fn share_channels(ir: &Ir, feeds: &mut [Feed]) -> Vec<Capacity> {
+pub fn share_channels(ir: &Ir, loops: &mut [PipelinedLoop]) -> Vec<Capacity> {
     let mut capacities = Vec::new();
-    for index in 0..feeds.len() {
-        let (earlier, rest) = feeds.split_at_mut(index);
-        let feed = &mut rest[0];
+    for index in 0..loops.len() {
+        let (earlier, rest) = loops.split_at_mut(index);
+        let pipelined = &mut rest[0];
         let mut add = |group: &Group, [least, most]: [u32; 2], is_held_late: bool| {
-            let slot_bytes = group.tiles.iter().map(|tile| tile.bytes(ir)).sum::<u64>() + BARRIER_BYTES;
+            let slot_bytes = slot_bytes(ir, group);
             capacities.push(Capacity { slots: most, least, most, is_held_late, slot_bytes });
             capacities.len() - 1
         };
-        feed.preloaded.iter_mut().for_each(|group| group.channel = add(group, [1, 1], false));
+        pipelined.preloaded.iter_mut().for_each(|group| group.channel = add(group, [1, 1], false));
 
         let mut taken = Vec::new();
-        for position in 0..feed.groups.len() {
-            let group = &feed.groups[position];
+        for position in 0..pipelined.groups.len() {
+            let group = &pipelined.groups[position];
             let is_alike = |other: &&Group| {
                 let are_alike = group.tiles.iter().zip(&other.tiles).all(|(own, other)| own.is_like(ir, other));
                 group.tiles.len() == other.tiles.len() && are_alike && !taken.contains(&other.channel)
             };
             let shared = earlier
                 .iter()
-                .filter(|other| other.stages == feed.stages)
+                .filter(|other| other.stages == pipelined.stages)
                 .flat_map(|other| &other.groups)
                 .find(is_alike);
-            let channel = shared.map(|other| other.channel).unwrap_or_else(|| match feed.dots {
-                Dots::Independent { .. } => add(group, [feed.stages.min(MIN_OVERLAPPED_SLOTS), feed.stages], false),
-                Dots::Chained { .. } => {
-                    add(group, [MIN_SLOTS, feed.stages.max(MIN_OVERLAPPED_SLOTS)], is_read_late(ir, feed, group))
+            let channel = shared.map(|other| other.channel).unwrap_or_else(|| match pipelined.dots {
+                Dots::Independent { .. } | Dots::InTensorMemory => {
+                    add(group, [pipelined.stages.min(MIN_OVERLAPPED_SLOTS), pipelined.stages], false)
                 }
+                Dots::Chained { .. } => add(
+                    group,
+                    [MIN_SLOTS, pipelined.stages.max(MIN_OVERLAPPED_SLOTS)],
+                    is_read_late(ir, pipelined, group),
+                ),
             });
-            feed.groups[position].channel = channel;
+            pipelined.groups[position].channel = channel;
             taken.push(channel);
         }
     }
     capacities
 }
 
-fn is_read_late(ir: &Ir, feed: &Feed, group: &Group) -> bool {
-    let buffer = feed.late().and_then(|dot| allocation_of(ir, dot.b(ir)));
+fn is_read_late(ir: &Ir, pipelined: &PipelinedLoop, group: &Group) -> bool {
+    let buffer = pipelined.late().and_then(|dot| allocation_of(ir, dot.b(ir)));
     buffer.is_some() && group.tiles.iter().any(|tile| tile.direct == buffer)
 }
 
@@ -77,14 +92,14 @@ fn is_read_late(ir: &Ir, feed: &Feed, group: &Group) -> bool {
 ///
 /// Independent dots keep the stage count that they were tuned with, if it fits. Otherwise the rings are as
 /// small as it takes for the most thread blocks to share a multiprocessor, and then as large as that allows.
-pub fn fit(ir: &Ir, kernel: Op, plan: &mut Plan, may_persist: bool, target: Target) -> u64 {
-    let (space, needs) = (Space::of(ir, kernel, plan), benefit::needs(ir, plan));
+pub fn fit(ir: &Ir, kernel: Op, schedule: &mut Schedule, may_persist: bool, target: Target) -> u64 {
+    let (space, needs) = (Space::of(ir, kernel, schedule), benefit::needs(ir, schedule));
     let blocks = |capacities: &[Capacity], frees_rings: bool| {
         let bytes = space.bytes(capacities, frees_rings);
         Budget::new(target, ir.num_warps().unwrap_or(1), bytes, needs).blocks.min(target.blocks_fitting(bytes))
     };
-    let (as_written, is_chained) = (&plan.capacities, plan.has_chained_dots());
-    if !is_chained && !plan.copies_by_threads() && blocks(as_written, false) > 0 {
+    let (as_written, is_chained) = (&schedule.capacities, schedule.has_chained_dots());
+    if !is_chained && !schedule.copies_by_threads() && blocks(as_written, false) > 0 {
         return space.bytes(as_written, false);
     }
     let with_slots = |slots: fn(&Capacity) -> u32| -> Vec<Capacity> {
@@ -95,10 +110,10 @@ pub fn fit(ir: &Ir, kernel: Op, plan: &mut Plan, may_persist: bool, target: Targ
         (!is_chained).then(|| as_written.clone()).into_iter().chain([with_slots(|capacity| capacity.least)]);
     let mut capacities = preferred.find(|capacities| blocks(capacities, space.can_free) > 0).unwrap_or(fewest);
     let most_blocks = blocks(&capacities, space.can_free).max(1);
-    plan.frees_rings = space.can_free && (!may_persist || blocks(&capacities, false) < most_blocks);
-    grow(&mut capacities, |capacities| blocks(capacities, plan.frees_rings) >= most_blocks);
-    plan.capacities = capacities;
-    space.bytes(&plan.capacities, plan.frees_rings)
+    schedule.frees_rings = space.can_free && (!may_persist || blocks(&capacities, false) < most_blocks);
+    grow(&mut capacities, |capacities| blocks(capacities, schedule.frees_rings) >= most_blocks);
+    schedule.capacities = capacities;
+    space.bytes(&schedule.capacities, schedule.frees_rings)
 }
 
 /// Adds a slot at a time, to the channel that has the fewest, while they all still fit.
@@ -126,16 +141,17 @@ struct Space {
 }
 
 impl Space {
-    fn of(ir: &Ir, kernel: Op, plan: &Plan) -> Self {
-        let last = *plan.feeds.last().expect("a plan has a loop").for_op;
+    fn of(ir: &Ir, kernel: Op, schedule: &Schedule) -> Self {
+        let last = *schedule.loops.last().expect("a schedule has a loop").for_op;
         let is_repeated = last.ancestors(ir).skip(1).any(|op| matches!(op.opcode(ir), Opcode::For | Opcode::While));
-        let can_free =
-            ir.num_ctas() == 1 && !is_repeated && plan.feeds.iter().all(|feed| feed.for_op.block(ir) == last.block(ir));
+        let can_free = ir.num_ctas() == 1
+            && !is_repeated
+            && schedule.loops.iter().all(|pipelined| pipelined.for_op.block(ir) == last.block(ir));
         let is_in_epilogue = |op: Op| {
             last.block(ir).and_then(|block| op.ancestor_in(ir, block)).is_some_and(|op| last.is_before(ir, op))
         };
-        let in_loops = if can_free { others(ir, kernel, plan, is_in_epilogue) } else { 0 };
-        Self { in_all: others(ir, kernel, plan, |_| false), in_loops, can_free }
+        let in_loops = if can_free { others(ir, kernel, schedule, is_in_epilogue) } else { 0 };
+        Self { in_all: others(ir, kernel, schedule, |_| false), in_loops, can_free }
     }
 
     fn bytes(&self, capacities: &[Capacity], frees_rings: bool) -> u64 {
@@ -145,20 +161,22 @@ impl Space {
 }
 
 /// The bytes of the buffers that no ring replaces, less those of the ops that `is_left_out` picks.
-fn others(ir: &Ir, kernel: Op, plan: &Plan, is_left_out: impl Fn(Op) -> bool) -> u64 {
+fn others(ir: &Ir, kernel: Op, schedule: &Schedule, is_left_out: impl Fn(Op) -> bool) -> u64 {
     let is_replaced = |op: Op| {
         let converts = |value: Value| op.opcode(ir) == Opcode::ConvertLayout && op.operand(ir, 0) == value;
         let is_only_stored = |store: Store| {
             converts(stored(ir, store)) && op.result(ir).only_use(ir).is_some_and(|slot| slot.op == *store)
         };
-        plan.tiles().any(|tile| tile.direct.map(|buffer| *buffer) == Some(op) || converts(tile.load.result(ir)))
-            || plan.stores.iter().any(|&(store, _)| is_only_stored(store))
+        schedule.tiles().any(|tile| tile.direct.map(|buffer| *buffer) == Some(op) || converts(tile.load.result(ir)))
+            || schedule.stores.iter().any(|&(store, _)| is_only_stored(store))
     };
-    let loads =
-        kernel.find_all::<DescriptorLoad>(ir).into_iter().filter(|load| plan.tiles().all(|tile| tile.load != **load));
+    let loads = kernel
+        .find_all::<DescriptorLoad>(ir)
+        .into_iter()
+        .filter(|load| schedule.tiles().all(|tile| tile.load != **load));
     let loads = loads.map(|load| (*load, tma::bytes_in_one_block(ir, load.out(ir).ty(ir))));
     let stores = kernel.find_all::<DescriptorStore>(ir).into_iter().map(|op| (*op, tma::store::least_bytes_of(ir, op)));
-    let raised = plan
+    let raised = schedule
         .stores
         .iter()
         .map(|(op, window)| (**op, tma::store::least_bytes(ir, stored(ir, *op), window.is_transposed)));

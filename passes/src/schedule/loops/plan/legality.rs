@@ -4,16 +4,16 @@ use warploom_dialect::ops::{For, InlineAsm};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
 use super::transport::Tile;
-use super::{Feed, Obstacle};
+use super::{Obstacle, PipelinedLoop};
 use crate::analysis::buffers::Footprint;
 use crate::schedule::loops::expand::order::Roles;
 use crate::schedule::memory_order::run_ahead::{Conflict, Writes, is_ordering_update};
 
-pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
-    let (ops, first) = (kernel.descendants(ir), feeds[0].groups[0].tiles[0].load);
+pub fn check(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> Result<(), Vec<Obstacle>> {
+    let (ops, first) = (kernel.descendants(ir), loops[0].groups[0].tiles[0].load);
     // Without a loop to spin in, an update that all loads are done before waits for no one, and holds nothing back.
     let can_spin = ops.iter().any(|op| op.opcode(ir) == Opcode::While);
-    let is_last = |op: Op| !can_spin && feeds.iter().all(|feed| follows(ir, kernel, op, *feed.for_op));
+    let is_last = |op: Op| !can_spin && loops.iter().all(|pipelined| follows(ir, kernel, op, *pipelined.for_op));
     let writes = Writes::of_ops(ir, ops.iter().copied(), is_last);
     if ops.iter().any(|&op| if is_ordering_update(ir, op) { !is_last(op) } else { fixes_an_order(ir, op) }) {
         return Err(vec![(first, "the kernel synchronises, prints or asserts, and no load may overtake that")]);
@@ -24,14 +24,14 @@ pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
             "the assembly asks for the size or the number of its thread block, which would change",
         )]);
     }
-    if ir.num_ctas() > 1 && (ops.iter().any(|&op| spans_blocks(ir, op)) || has_unorderable_write(ir, &ops, feeds)) {
+    if ir.num_ctas() > 1 && (ops.iter().any(|&op| spans_blocks(ir, op)) || has_unorderable_write(ir, &ops, loops)) {
         let why = "the thread blocks of the cluster wait for each other, which a producer cannot join in";
         return Err(vec![(first, why)]);
     }
-    let tiles = feeds.iter().flat_map(|feed| feed.tiles().map(|tile| (feed.for_op, tile)));
-    let has_tensors = feeds.iter().flat_map(Feed::tiles).any(Tile::is_by_threads);
+    let tiles = loops.iter().flat_map(|pipelined| pipelined.tiles().map(|tile| (pipelined.for_op, tile)));
+    let has_tensors = loops.iter().flat_map(PipelinedLoop::tiles).any(Tile::is_by_threads);
     let obstacle = |(for_op, tile): (For, &Tile)| {
-        let reads_a_ring = needs_a_fed_tile(ir, feeds, tile).then_some("its address depends on a tile of another loop");
+        let reads_a_ring = needs_a_fed_tile(ir, loops, tile).then_some("its address depends on a tile of another loop");
         Some((tile.load, reads_a_ring.or_else(|| holds_back(ir, &writes, for_op, tile, has_tensors))?))
     };
     let obstacles: Vec<_> = tiles.filter_map(obstacle).collect();
@@ -39,15 +39,18 @@ pub fn check(ir: &Ir, kernel: Op, feeds: &[Feed]) -> Result<(), Vec<Obstacle>> {
 }
 
 /// Whether the producer of a kernel that has passed the [check] can also do a load outside the loops that it feeds.
-pub fn can_preload(ir: &Ir, kernel: Op, feeds: &[Feed], tile: &Tile, has_tensors: bool) -> bool {
-    !needs_a_fed_tile(ir, feeds, tile)
+pub fn can_preload(ir: &Ir, kernel: Op, loops: &[PipelinedLoop], tile: &Tile, has_tensors: bool) -> bool {
+    !needs_a_fed_tile(ir, loops, tile)
         && obstacle_in_kernel(ir, &Writes::of(ir, kernel), tile, &tile.sources(ir), has_tensors).is_none()
 }
 
 /// Only the consumers wait for a ring, so the producer cannot read what it has put in one.
-fn needs_a_fed_tile(ir: &Ir, feeds: &[Feed], tile: &Tile) -> bool {
+fn needs_a_fed_tile(ir: &Ir, loops: &[PipelinedLoop], tile: &Tile) -> bool {
     let sources = tile.sources(ir);
-    feeds.iter().flat_map(Feed::tiles).any(|other| other.load != tile.load && sources.contains(&other.load.result(ir)))
+    loops
+        .iter()
+        .flat_map(PipelinedLoop::tiles)
+        .any(|other| other.load != tile.load && sources.contains(&other.load.result(ir)))
 }
 
 fn obstacle_in_kernel(
@@ -79,8 +82,8 @@ fn holds_back(ir: &Ir, writes: &Writes, for_op: For, tile: &Tile, has_tensors: b
 }
 
 /// The thread blocks of a cluster order their writes by barriers of both roles, which cannot be everywhere.
-fn has_unorderable_write(ir: &Ir, ops: &[Op], feeds: &[Feed]) -> bool {
-    let roles = Roles::new(ir, feeds);
+fn has_unorderable_write(ir: &Ir, ops: &[Op], loops: &[PipelinedLoop]) -> bool {
+    let roles = Roles::new(ir, loops);
     ops.iter().any(|&op| op.has(ir, Traits::WRITES_GLOBAL) && roles.cannot_meet_at(ir, op))
 }
 

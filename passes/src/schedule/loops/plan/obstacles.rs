@@ -6,7 +6,7 @@ use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target};
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::stages::{of_body, of_stages};
-use crate::schedule::loops::address_slice::Producer;
+use crate::schedule::loops::address_slice::AddressSlice;
 use crate::schedule::memory_order::run_ahead::{Conflict, Writes};
 
 /// Why a load in a loop is not even considered for a ring. Of those that are, the pass itself says why it declines.
@@ -43,17 +43,17 @@ fn of_load(ir: &Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Option<&'static
         false => (!writes.is_empty()).then_some("a scalar is only prefetched in a loop that writes no memory"),
     });
     // Stages lift a conflict with another parameter, so that one comes last.
-    match early_producer(ir, for_op, &writes, op).err() {
+    match early_slice(ir, for_op, &writes, op).err() {
         Some(why) if why != Conflict::OtherParameter.reason(true) => Some(why),
         curable => own.or(curable),
     }
 }
 
 /// What computes the operands of `load`, if both can run iterations early.
-pub fn early_producer(ir: &Ir, for_op: For, writes: &Writes, load: Op) -> Result<Producer, &'static str> {
-    let producer = Producer::of(ir, for_op, load)?;
-    match writes.holds_back(ir, for_op, load, producer.ops()) {
-        None => Ok(producer),
+pub fn early_slice(ir: &Ir, for_op: For, writes: &Writes, load: Op) -> Result<AddressSlice, &'static str> {
+    let slice = AddressSlice::of(ir, for_op, load)?;
+    match writes.holds_back(ir, for_op, load, slice.ops()) {
+        None => Ok(slice),
         Some(conflict) => Err(conflict.reason(true)),
     }
 }

@@ -8,7 +8,7 @@ use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::buffers_of;
 
-pub const NO_LAYOUT: &str = "no layout of shared memory suits it";
+const NO_LAYOUT: &str = "no layout of shared memory suits it";
 /// One word from each bank.
 const WAVEFRONT_BYTES: u32 = 128;
 /// The widest copy, and one row of an `ldmatrix`.

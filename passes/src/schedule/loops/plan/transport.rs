@@ -1,4 +1,4 @@
-//! How the producer moves each tile into shared memory.
+//! How each tile is moved into shared memory.
 
 use warploom_dialect::layout::{Encoding, EncodingKind, NvmmaShared, WARP_SIZE};
 use warploom_dialect::ops::{DescriptorLoad, Load, LocalAlloc, Specialize};
@@ -19,11 +19,11 @@ pub enum Transport {
     Descriptor(DescriptorLoad),
     /// TMA, through a descriptor that is made for a tile of pointers.
     Raised(Box<Window>),
-    /// `cp.async` by the producer's threads, from the addresses as they were written, in runs of `width` elements.
+    /// `cp.async` by threads, from the addresses as they were written, in runs of `width` elements.
     Threads { load: Load, width: u32 },
 }
 
-/// A load that the producer does.
+/// A load that becomes a copy into a ring.
 #[derive(Debug)]
 pub struct Tile {
     pub load: Op,
@@ -36,10 +36,18 @@ pub struct Tile {
 
 impl Tile {
     pub fn by_tma(ir: &mut Ir, axis: &AxisAnalysis, invariants: &Invariants, load: Op) -> Result<Self, &'static str> {
-        let transport = match load.view::<DescriptorLoad>(ir) {
-            Some(load) => Transport::Descriptor(load),
-            None => Transport::Raised(Box::new(Window::find(ir, axis, invariants, load)?)),
-        };
+        if let Some(load) = load.view::<DescriptorLoad>(ir) {
+            return Self::by_descriptor(ir, load);
+        }
+        let window = Window::find(ir, axis, invariants, load)?;
+        Self::in_tma_buffer(ir, load, Transport::Raised(Box::new(window)))
+    }
+
+    pub fn by_descriptor(ir: &mut Ir, load: DescriptorLoad) -> Result<Self, &'static str> {
+        Self::in_tma_buffer(ir, *load, Transport::Descriptor(load))
+    }
+
+    fn in_tma_buffer(ir: &mut Ir, load: Op, transport: Transport) -> Result<Self, &'static str> {
         let loaded = load.result(ir);
         let nvmma = buffer_for(ir, loaded, transport.window())?;
         let encoding = ir.intern_encoding(EncodingKind::NvmmaShared(nvmma));
