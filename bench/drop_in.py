@@ -1,11 +1,22 @@
 """What the checks of the Triton back end share. Importing it makes the simulated GPU of python/tests importable."""
 
 import argparse
+import multiprocessing
+import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
+import triton
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.errors import OutOfResources
+
+import warploom.triton
+
+Result = TypeVar("Result")
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python" / "tests"))
 
@@ -26,3 +37,34 @@ def worst_error(found: Sequence[torch.Tensor], wanted: Sequence[torch.Tensor]) -
 
 def last_words(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+
+
+def print_mean(against: str, ratios: list[float]) -> None:
+    if ratios:
+        print(f"Geometric mean of {len(ratios)} against {against}: {statistics.geometric_mean(ratios):.3f}")
+
+
+def fits(autotuner: Autotuner, config: triton.Config, arguments: dict[str, Any]) -> bool:
+    try:
+        kernel = autotuner.fn.run(*autotuner.nargs.values(), **arguments | config.all_kwargs() | {"warmup": True})
+        kernel._init_handles()
+    except OutOfResources as error:
+        compiler = "Warploom" if warploom.triton._backend.selected() else "Triton"
+        name = autotuner.base_fn.__name__
+        print(f"skip {name}: {compiler} needs {error.required} of {error.name} with {config}", flush=True)
+        return False
+    return True
+
+
+def in_own_process(work: Callable[[], Result]) -> Result:
+    """Whatever ends the work, a fault of the GPU or a signal too, is a RuntimeError here."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+        return process.submit(_with_plain_errors, work).result()
+
+
+def _with_plain_errors(work: Callable[[], Result]) -> Result:
+    try:
+        return work()
+    except Exception as error:
+        # Not every exception can be pickled.
+        raise RuntimeError(last_words(error)) from None

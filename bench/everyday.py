@@ -13,7 +13,6 @@ import argparse
 import fnmatch
 import json
 import multiprocessing
-import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -25,7 +24,7 @@ import triton
 from triton.runtime.errors import OutOfResources
 
 import warploom.triton
-from drop_in import last_words, worst_error
+from drop_in import last_words, print_mean, worst_error
 from everyday_workloads import WORKLOADS, Tiling, Work, random
 from timing import microseconds_without_graph
 
@@ -111,11 +110,6 @@ def row(name: str, work: Work, times: Times) -> str:
     by_tiling = [time / times.warploom[tiling] for tiling, time in times.triton.items() if tiling in times.warploom]
     ratios = [f"{ratio:.2f}" for ratio in (times.against_triton, by_tiling[0], min(by_tiling), peer / times.best)]
     return f"| {' | '.join([name, unit, *rates, *ratios])} |"
-
-
-def print_mean(against: str, ratios: list[float]) -> None:
-    if ratios:
-        print(f"Geometric mean of {len(ratios)} against {against}: {statistics.geometric_mean(ratios):.3f}")
 
 
 def read_times(path: str) -> dict[str, Times]:

@@ -14,7 +14,6 @@ import argparse
 import fcntl
 import fnmatch
 import itertools
-import multiprocessing
 import os
 import random
 import signal
@@ -23,33 +22,20 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import torch
 import triton
 from triton.runtime.autotuner import Autotuner
-from triton.runtime.errors import OutOfResources
 
 import library_cases
 import warploom.triton
-from drop_in import argument_parser, last_words, worst_error
+from drop_in import argument_parser, fits, in_own_process, last_words, worst_error
 
 TOLERANCE = 2e-2
 REPEATS = 5
-
-
-def fits(autotuner: Autotuner, config: triton.Config, arguments: dict[str, Any]) -> bool:
-    try:
-        kernel = autotuner.fn.run(*autotuner.nargs.values(), **arguments | config.all_kwargs() | {"warmup": True})
-        kernel._init_handles()
-    except OutOfResources as error:
-        compiler = "Warploom" if warploom.triton._backend.selected() else "Triton"
-        name = autotuner.base_fn.__name__
-        print(f"skip {name}: {compiler} needs {error.required} of {error.name} with {config}", flush=True)
-        return False
-    return True
 
 
 def fits_both(autotuner: Autotuner, config: triton.Config, arguments: dict[str, Any]) -> bool:
@@ -108,19 +94,10 @@ def check(name: str, options: argparse.Namespace) -> tuple[float, set[str]]:
     return worst_error(ours, library_cases.run(name, "cuda")), kernels
 
 
-def check_or_explain(name: str, options: argparse.Namespace) -> tuple[float, set[str]]:
-    try:
-        return check(name, options)
-    except Exception as error:
-        # Not every exception can be pickled.
-        raise RuntimeError(last_words(error)) from None
-
-
 def check_alone(name: str, options: argparse.Namespace) -> set[str]:
     """The names of the kernels of a case that passes."""
     try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-            error, kernels = process.submit(check_or_explain, name, options).result()
+        error, kernels = in_own_process(partial(check, name, options))
         passed, detail = error <= TOLERANCE, f"error {error:.1e} in {len(kernels)} kernels"
     except RuntimeError as problem:
         passed, detail, kernels = False, str(problem), set()
