@@ -20,7 +20,7 @@ pub struct Case {
     pub num_warps: u32,
     pub num_stages: u32,
     pub num_ctas: u32,
-    pub programs: u32,
+    pub grid: [u32; 3],
     pub inputs: Vec<Input>,
 }
 
@@ -65,10 +65,6 @@ impl Case {
 
     pub fn file_name(&self) -> String {
         format!("{}.ttir", self.seed)
-    }
-
-    pub fn grid(&self) -> [u32; 3] {
-        [self.programs, 1, 1]
     }
 
     pub fn tensors(&self) -> Vec<Tensor> {
@@ -117,14 +113,14 @@ impl Case {
 
     /// Writes the kernel, its arguments and a script, and returns the command in it.
     pub fn save(&self, folder: &Path, device: &str) -> Result<String> {
-        let Self { seed, target, num_warps, num_stages, num_ctas, programs, .. } = self;
+        let Self { seed, target, num_warps, num_stages, num_ctas, grid: [x, y, z], .. } = self;
         let stem = folder.join(seed.to_string());
         let name = stem.display();
         let alias = |(argument, input): (usize, &Input)| Some(format!(" {}", Alias { argument, place: input.alias? }));
         let aliases: String = self.inputs.iter().enumerate().filter_map(alias).collect();
         let command = format!(
             "warploom run {name}.ttir --target {target} --num-warps {num_warps} --num-stages {num_stages} \
-             --num-ctas {num_ctas} --grid {programs} --seed {seed}{aliases} \
+             --num-ctas {num_ctas} --grid {x},{y},{z} --seed {seed}{aliases} \
              --args {name}.safetensors --out {name}.out.safetensors --device {device}"
         );
         fs::create_dir_all(folder).in_file(folder)?;

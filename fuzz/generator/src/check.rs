@@ -107,7 +107,7 @@ impl Checker {
             return Err("not run, as another kernel's fault ended the context".into());
         }
         let (kernel, mut runs) = (kernel?, [case.tensors(), case.tensors()]);
-        let launch = || runs.iter_mut().try_for_each(|tensors| kernel.run(case.grid(), &mut arguments(tensors)));
+        let launch = || runs.iter_mut().try_for_each(|tensors| kernel.run(case.grid, &mut arguments(tensors)));
         if let Err(error) = exit_if_stuck(case.seed, launch) {
             self.lost_gpu.store(gpu.synchronize().is_err(), Relaxed);
             return Err(error.to_string());
@@ -135,13 +135,13 @@ fn exit_if_stuck<T>(seed: u64, work: impl FnOnce() -> T) -> T {
 fn interpret(case: &Case) -> Result<Vec<Tensor>, Diagnostic> {
     let ir = warploom_dialect::parse(&case.source, &case.file_name())?;
     let mut tensors = case.tensors();
-    interp::run(warploom_dialect::verify(&ir)?, case.grid(), &mut arguments(&mut tensors))?;
+    interp::run(warploom_dialect::verify(&ir)?, case.grid, &mut arguments(&mut tensors))?;
     Ok(tensors)
 }
 
 fn simulate(case: &Case, program: &Program) -> Result<Vec<Tensor>, String> {
     let (mut tensors, options) = (case.tensors(), SimOptions { seed: case.seed, ..SimOptions::default() });
-    let report = sim::run(&program.ptx, &program.launch, case.grid(), &mut arguments(&mut tensors), &options)
+    let report = sim::run(&program.ptx, &program.launch, case.grid, &mut arguments(&mut tensors), &options)
         .map_err(|fault| program.render("error", &fault))?;
     report.warnings.first().map_or(Ok(tensors), |fault| Err(program.render("warning", fault)))
 }

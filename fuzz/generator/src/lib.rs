@@ -5,6 +5,8 @@
 mod case;
 mod check;
 mod generate;
+#[cfg(test)]
+mod schedules;
 
 use std::num::NonZero;
 use std::path::PathBuf;

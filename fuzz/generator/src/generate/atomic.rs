@@ -5,6 +5,24 @@ use super::value::{list, types};
 use super::{Element, Generator, Value};
 
 impl Generator {
+    /// The result is not used.
+    pub(super) fn accumulate(&mut self, pointers: &Value, addend: &Value, mask: Option<Value>) {
+        let operands: Vec<Value> = [pointers.clone(), addend.clone()].into_iter().chain(mask).collect();
+        let kind = if addend.element.is_float() { "fadd" } else { "add" };
+        let semantic = self.pick(&["relaxed", "relaxed", "acq_rel"]);
+        let text =
+            format_args!("tt.atomic_rmw {kind}, {semantic}, gpu, {} : ({}) ->", list(&operands), types(&operands));
+        self.op_like(addend, text);
+    }
+
+    /// Sometimes counts how often the kernel gets here.
+    pub(super) fn maybe_count(&mut self) {
+        if self.one_in(12) {
+            let (counter, one) = (self.buffer(Element::I32, 1, Fill::whole(7), true), self.int(1));
+            self.accumulate(&counter, &one, None);
+        }
+    }
+
     pub(super) fn atomic(&mut self, x: &Value) -> Vec<Value> {
         let collides = self.rng.bool();
         let element =

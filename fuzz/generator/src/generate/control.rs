@@ -56,9 +56,8 @@ impl Generator {
         inits: &[Value],
         body: impl FnOnce(&mut Self, &Value, &[Value]) -> Vec<Value>,
     ) -> Vec<Value> {
-        let (outs, carried) = (self.unbounded_like(inits), self.unbounded_like(inits));
-        let bindings = list(carried.iter().zip(inits).map(|(carried, init)| format!("{carried} = {init}")));
         if self.spoils_one_in(8) {
+            let (outs, carried, bindings) = self.loop_values(inits);
             let (zero, end) = (self.int(0), self.number(Element::I32, trips.into()));
             let [counter, tested, last] = [(); 3].map(|()| self.fresh(&[], Element::I32));
             let all = types(inits);
@@ -96,18 +95,13 @@ impl Generator {
         } else {
             end
         };
-        let (counter, earlier_touches) = (self.fresh(&[], element), self.touches.len());
-        self.line(format_args!(
-            "{} = scf.for {counter} = {start} to {end} step {step} iter_args({bindings}) -> ({}) : {element} {{",
-            list(&outs),
-            types(&outs)
-        ));
-        self.block(|g| {
-            let passed = if first == 0 { counter } else { g.binary("subi", &counter, &start) };
+        let earlier_touches = self.touches.len();
+        let outs = self.open_for([&start, &end, &step], inits, |g, counter, carried| {
+            let passed = if first == 0 { counter.clone() } else { g.binary("subi", counter, &start) };
             let iteration = if stride == 1 { passed } else { g.binary("divsi", &passed, &step) };
             let iteration = g.cast(&iteration, Element::I32);
             g.enter_iteration(&iteration, trips);
-            body(g, &iteration, &carried)
+            body(g, &iteration, carried)
         });
         let has = |writes| self.touches[earlier_touches..].iter().any(|touch| touch.writes == writes);
         let may_have_stages = !(has(true) && has(false));
@@ -116,6 +110,76 @@ impl Generator {
             None => self.line("}"),
         }
         outs
+    }
+
+    /// A loop's results, its carried values, and the text that binds those to `inits`.
+    fn loop_values(&mut self, inits: &[Value]) -> (Vec<Value>, Vec<Value>, String) {
+        let (outs, carried) = (self.unbounded_like(inits), self.unbounded_like(inits));
+        let bindings = list(carried.iter().zip(inits).map(|(carried, init)| format!("{carried} = {init}")));
+        (outs, carried, bindings)
+    }
+
+    /// A `for` loop up to its closing brace. `body` gets the counter and the carried values.
+    fn open_for(
+        &mut self,
+        [start, end, step]: [&Value; 3],
+        inits: &[Value],
+        body: impl FnOnce(&mut Self, &Value, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let ((outs, carried, bindings), counter) = (self.loop_values(inits), self.fresh(&[], start.element));
+        let (head, element) = (format!("scf.for {counter} = {start} to {end} step {step}"), start.element);
+        match inits {
+            [] => self.line(format_args!("{head} : {element} {{")),
+            _ => self.line(format_args!(
+                "{} = {head} iter_args({bindings}) -> ({}) : {element} {{",
+                list(&outs),
+                types(&outs)
+            )),
+        }
+        self.block(|g| body(g, &counter, &carried));
+        outs
+    }
+
+    /// A loop with these bounds and this step. Its trips do not have a [`Slot`] each.
+    pub(super) fn for_range(
+        &mut self,
+        range: [&Value; 3],
+        inits: &[Value],
+        attributes: &str,
+        body: impl FnOnce(&mut Self, &Value, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let outs = self.open_for(range, inits, body);
+        self.line(format_args!("}}{attributes}"));
+        outs
+    }
+
+    /// A loop over the positions from `lower` to `upper` that are `step` apart. It counts either those, or its trips.
+    /// `body` gets the position, and updates the carried values.
+    pub(super) fn for_tiles(
+        &mut self,
+        lower: &Value,
+        upper: &Value,
+        step: u32,
+        inits: &[Value],
+        body: impl FnOnce(&mut Self, &Value, &mut [Value]),
+    ) -> Vec<Value> {
+        let counts_trips = self.one_in(3);
+        let range = if counts_trips {
+            let length = self.binary("subi", upper, lower);
+            [self.int(0), self.tile_count(&length, step), self.int(1)]
+        } else {
+            [lower.clone(), upper.clone(), self.int(step)]
+        };
+        let stages = self.one_in(10).then(|| format!(" {{tt.num_stages = {} : i32}}", self.rng.u32(1..=4)));
+        self.for_range(range.each_ref(), inits, &stages.unwrap_or_default(), |g, counter, carried| {
+            let (mut position, mut carried) = (counter.clone(), carried.to_vec());
+            if counts_trips {
+                let passed = g.binary_with("muli", counter, step);
+                position = g.binary("addi", lower, &passed);
+            }
+            body(g, &position, &mut carried);
+            carried
+        })
     }
 
     fn fewer_in_later_programs(&mut self, end: &Value, step: &Value) -> Value {

@@ -14,6 +14,8 @@ impl Generator {
     pub(super) fn kernel(&mut self) {
         match self.family {
             Family::Merged => return self.merged_loop(),
+            Family::Tiled => return self.tiled_matmul(),
+            Family::Attention => return self.attention(),
             Family::Rounding => return self.rounded_sum(),
             Family::Waiting => {
                 let x = self.operand();
@@ -171,8 +173,7 @@ impl Generator {
             2 if shape.len() > 1 => {
                 let axis = self.rng.usize(..shape.len());
                 let vector = self.source(&shape[axis..=axis], element);
-                let line = self.along(&vector, axis, shape.len());
-                self.spread(&line, shape)
+                self.repeated_along(&vector, axis, shape)
             }
             choice => {
                 let stored = if element == Element::I1 { Element::I8 } else { element };

@@ -284,7 +284,6 @@ impl Generator {
         let twos = self.binary_with("andi", &shifted, 2);
         let signs = self.binary_with("subi", &twos, 1).within(Some(1));
         let signs = self.cast(&signs, like.element);
-        let column = self.along(&signs, axis, like.rank());
-        self.spread(&column, &like.shape)
+        self.repeated_along(&signs, axis, &like.shape)
     }
 }

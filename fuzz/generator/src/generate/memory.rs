@@ -151,13 +151,7 @@ impl Generator {
         };
         let strides: Vec<Value> = strides.iter().map(stride).collect();
         if is_descriptor {
-            let block = type_of(tile, format_args!("{}{element}", if element.is_float() { "" } else { "s" }));
-            let descriptor = Value { ty: format!("!tt.tensordesc<{block}>"), ..self.renamed(&base) };
-            let (extents, strides) = (list(&extents), list(&strides));
-            self.line(format_args!(
-                "{descriptor} = tt.make_tensor_descriptor {base}, [{extents}], [{strides}] : <{element}>, <{block}>"
-            ));
-            base = descriptor;
+            base = self.descriptor(&base, &extents, &strides, tile);
         }
         Array {
             position,
@@ -189,15 +183,7 @@ impl Generator {
             Access::Pointers(reach) => reach,
             Access::Descriptor => return base.clone(),
             Access::BlockPointer => {
-                let block = type_of(tile, base.element);
-                let out = Value { ty: pointer_to(&block), ..self.renamed(base) };
-                let (extents, strides, order) = (list(&array.extents), list(&array.strides), list(&array.order));
-                self.line(format_args!(
-                    "{out} = tt.make_tensor_ptr {base}, [{extents}], [{strides}], [{}] \
-                     {{order = array<i32: {order}>}} : <{block}>",
-                    list(origin)
-                ));
-                return out;
+                return self.block_pointer(base, &array.extents, &array.strides, origin, tile, &array.order);
             }
         };
         let mut terms = Vec::new();
@@ -266,21 +252,15 @@ impl Generator {
 
     pub(super) fn load_tile(&mut self, array: &Array, address: &Value, origin: &[Value]) -> Value {
         array.span.iter().for_each(|span| self.touch(span, false));
-        let (out, ty) = (self.fresh(&array.tile, address.element), &address.ty);
-        let text = match array.access {
-            Access::Descriptor => format!("tt.descriptor_load {address}[{}] : {ty} -> {}", list(origin), out.ty),
-            _ if array.ragged.is_empty() => format!("tt.load {address} : {ty}"),
-            Access::BlockPointer => {
-                let axes = list(&array.ragged);
-                format!("tt.load {address} {{boundaryCheck = array<i32: {axes}>, padding = 1 : i32}} : {ty}")
-            }
+        let out = match array.access {
+            Access::Descriptor => self.load_block(address, origin, &array.tile),
+            Access::BlockPointer => self.load_checked(address, &array.tile, &array.ragged),
             Access::Pointers(_) => {
                 let other = u32::from(array.bound.is_some() && self.spoils_one_in(4));
-                let (mask, other) = (self.mask(array, origin), self.constant_like(&out, other));
-                format!("tt.load {address}, {}, {other} : {ty}", list(mask))
+                let mask = self.mask(array, origin);
+                self.load_masked(address, mask, other)
             }
         };
-        self.line(format_args!("{out} = {text}"));
         out.within(array.bound)
     }
 
@@ -289,14 +269,12 @@ impl Generator {
         let address = self.address(array, origin);
         let rest = match array.access {
             Access::Descriptor => {
-                let origin = list(origin);
                 if matches!(x.element, Element::I32 | Element::I64) && self.rng.bool() {
                     let kind = self.pick(&["add", "min", "max", "and", "or", "xor"]);
-                    let types = format!("{}, {}", address.ty, x.ty);
+                    let (origin, types) = (list(origin), format!("{}, {}", address.ty, x.ty));
                     return self.line(format_args!("tt.descriptor_reduce {kind}, {address}[{origin}], {x} : {types}"));
                 }
-                return self
-                    .line(format_args!("tt.descriptor_store {address}[{origin}], {x} : {}, {}", address.ty, x.ty));
+                return self.store_block(&address, origin, x);
             }
             _ if array.ragged.is_empty() => String::new(),
             Access::BlockPointer => format!(" {{boundaryCheck = array<i32: {}>}}", list(&array.ragged)),
@@ -344,6 +322,12 @@ impl Generator {
         let operands = list([pointers].into_iter().chain(mask_and_other));
         self.line(format_args!("{out} = tt.load {operands} : {}", pointers.ty));
         out
+    }
+
+    /// Lanes that are masked off get `other`.
+    pub(super) fn load_masked(&mut self, pointers: &Value, mask: Option<Value>, other: u32) -> Value {
+        let mask_and_other = mask.map(|mask| vec![mask, self.constant_like(pointers, other)]);
+        self.load_through(pointers, &mask_and_other.unwrap_or_default())
     }
 
     pub(super) fn store_through(&mut self, pointers: &Value, x: &Value) {

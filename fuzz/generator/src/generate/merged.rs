@@ -1,32 +1,28 @@
 //! A persistent matmul whose two loops are merged by hand: the first step of a tile finds it, and the last stores it.
 
-use super::dot::Tiles;
-use super::fill::Fill;
-use super::{Element, Generator, Value};
+use super::{Generator, Value};
 
 impl Generator {
     pub(super) fn merged_loop(&mut self) {
         let ty = self.dot_type();
-        let Tiles { m, n, k, .. } = self.tiles(ty.min_k(), self.uses_fma(ty));
+        let mut tiles = self.tiles(ty.min_k(), self.uses_fma(ty));
         // One narrow `wgmma` whose result only a select reads has been lost in ptxas.
-        let [m, n] = if self.one_in(3) && !self.uses_fma(ty) { [64, 16] } else { [m, n] };
-        let (steps, tiles_each, across) = (self.rng.u32(1..=3), self.rng.u32(1..=3), self.rng.u32(1..=2));
-        let down = (tiles_each * self.program.count).div_ceil(across);
-        let fills = ty.bounds(k * steps).map(Fill::whole);
-        let b_is_transposed = self.rng.bool();
-        let a = self.array(ty.operands[0], &[m, k], &[down, steps], fills[0]);
-        let b = match b_is_transposed {
-            true => self.array(ty.operands[1], &[n, k], &[across, steps], fills[1]),
-            false => self.array(ty.operands[1], &[k, n], &[steps, across], fills[1]),
-        };
-        let output = self.pick(&[ty.accumulator, Element::F16]);
-        let c = self.array(output, &[m, n], &[down, across], Fill::whole(3));
+        if self.one_in(4) && !self.uses_fma(ty) {
+            (tiles.m, tiles.n) = (64, 16);
+        }
+        let (zeros, k) = (self.constant(&[tiles.m, tiles.n], ty.accumulator, 0.0), tiles.k);
+        let (product, count) = (&self.product(ty, tiles, 1, false), self.pick(&[1, 2, 2, 3, 5]));
+        let ((program, programs), [zero, one]) = (self.program_among(count), [0, 1].map(|number| self.int(number)));
+        let rows = self.sequence(&product.groups, &zero);
+        let (operands, total) = (&self.operands(product, &zero, &rows), self.tiles_of(product, &rows));
 
-        let (zero, zeros) = (self.int(0), self.constant(&[m, n], ty.accumulator, 0.0));
-        let [last, programs] = [steps - 1, self.program.count].map(|number| self.number(Element::I32, number.into()));
-        let tile_before_first = self.binary("subi", &self.program.index.clone(), &programs);
+        let tile_before_first = self.binary("subi", &program, &programs);
+        let last_tile = self.binary("subi", &total, &one);
+        let ahead = self.binary("subi", &last_tile, &tile_before_first);
+        let (own_tiles, steps) = (self.binary("divsi", &ahead, &programs), self.tile_count(&product.depth, k));
+        let (trips, last) = (self.binary("muli", &own_tiles, &steps), self.binary("subi", &steps, &one));
         let inits = [self.int(-1), tile_before_first, zero.clone(), zero.clone(), zeros.clone()];
-        self.repeat(tiles_each * steps, &inits, |g, _, carried| {
+        self.for_range([&zero, &trips, &one], &inits, "", |g, _, carried| {
             let (wraps, next) = (g.compare("eq", &carried[0], &last), g.binary_with("addi", &carried[0], 1));
             let step = g.select(&wraps, &zero, &next);
             let is_first = g.compare("eq", &step, &zero);
@@ -36,23 +32,14 @@ impl Generator {
                     return carried[1..4].to_vec();
                 }
                 let tile = g.binary("addi", &carried[1], &programs);
-                let (i, j) = (g.binary_with("divsi", &tile, across), g.binary_with("remsi", &tile, across));
-                vec![tile, g.binary_with("muli", &i, m), g.binary_with("muli", &j, n)]
+                let [row, column] = g.numbered_corner(product, &tile);
+                vec![tile, row, column]
             });
-            let (row, column, depth) = (&place[1], &place[2], &g.binary_with("muli", &step, k));
-            let left = g.load_at(&a, &[row.clone(), depth.clone()]);
-            let right = if b_is_transposed {
-                let stored = g.load_at(&b, &[column.clone(), depth.clone()]);
-                g.transpose(&stored)
-            } else {
-                g.load_at(&b, &[depth.clone(), column.clone()])
-            };
-            let sum = g.dot(ty, &left, &right, &carried[4]);
+            let (corner, position) = (&place[1..], g.binary_with("muli", &step, k));
+            let tiles = g.strips(operands, corner, &position).map(|strip| g.load_from(&strip, &position, &mut []));
+            let sum = g.step(product, &tiles, corner, &position, &carried[4]);
             let is_last = g.compare("eq", &step, &last);
-            let next_sum = g.flush_if(&is_last, &sum, &zeros, |g| {
-                let converted = g.cast(&sum, output);
-                g.store_tile(&c, &place[1..], &converted);
-            });
+            let next_sum = g.flush_if(&is_last, &sum, &zeros, |g| g.epilogue(product, operands, corner, &sum));
             [vec![step], place, vec![next_sum]].concat()
         });
     }

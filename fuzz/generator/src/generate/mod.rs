@@ -9,20 +9,28 @@
 mod aliasing;
 mod arena;
 mod atomic;
+mod attention;
+mod blocks;
 mod control;
 mod dot;
 mod elementwise;
 mod fill;
 mod graph;
+mod grid;
 mod matmul;
+mod matrix;
 mod memory;
 mod merged;
 mod operand;
+mod product;
 mod reduce;
 mod rounding;
 mod scaled;
+mod sequences;
 mod shape;
 mod spin;
+mod strip;
+mod tiled;
 mod value;
 
 use std::fmt::Display;
@@ -43,6 +51,10 @@ pub enum Family {
     Aliased,
     /// The same as plain, with spin waits
     Waiting,
+    /// A whole matmul, whose tiles the programs share out
+    Tiled,
+    /// Chained dots, as in attention and its gradients
+    Attention,
     /// A persistent matmul in one loop
     Merged,
     /// Reductions, scans and dots of real numbers
@@ -50,12 +62,13 @@ pub enum Family {
 }
 
 pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>, family: Option<Family>) -> Case {
-    // Half of the kernels are plain, and a quarter have aliased arguments.
-    let drawn = match rng.u32(..16) {
-        0..=7 => Family::Plain,
-        8..=11 => Family::Aliased,
-        12 => Family::Waiting,
-        13 => Family::Merged,
+    let drawn = match rng.u32(..24) {
+        0..=8 => Family::Plain,
+        9..=12 => Family::Aliased,
+        13 => Family::Waiting,
+        14..=16 => Family::Tiled,
+        17..=19 => Family::Attention,
+        20 | 21 => Family::Merged,
         _ => Family::Rounding,
     };
     let family = family.unwrap_or(drawn);
@@ -71,9 +84,15 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
     use Target::*;
     // The targets with asynchronous tensor cores have the most to get wrong.
     let drawn = [Sm75, Sm80, Sm86, Sm89, Sm90, Sm90, Sm90, Sm100, Sm100, Sm103, Sm120][rng.usize(..11)];
-    let target = target.unwrap_or(drawn);
-    let seeks_producer = target == Sm90 && rng.bool();
-    let warp_counts: &[u32] = if seeks_producer { &[4, 4, 8] } else { &[1, 2, 4, 4, 4, 4, 8, 8, 16] };
+    // The families in the idioms of libraries are there for Hopper's schedules above all.
+    let is_idiom = matches!(family, Family::Tiled | Family::Attention | Family::Merged);
+    let target = target.unwrap_or(if is_idiom && rng.u32(..3) > 0 { Sm90 } else { drawn });
+    let seeks_producer = target == Sm90 && rng.u32(..8) < if is_idiom { 7 } else { 4 };
+    let warp_counts: &[u32] = match (seeks_producer, family) {
+        (true, Family::Attention) => &[4, 8, 8],
+        (true, _) => &[4, 4, 8],
+        (false, _) => &[1, 2, 4, 4, 4, 4, 8, 8, 16],
+    };
     let num_warps = warp_counts[rng.usize(..warp_counts.len())];
     let (num_stages, programs) = (rng.u32(1 + u32::from(seeks_producer)..=5), [1, 1, 2][rng.usize(..3)]);
     let programs = programs + u32::from(family == Family::Waiting);
@@ -85,6 +104,7 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
         target,
         threads: 32 * num_warps,
         seeks_producer,
+        grid: [programs, 1, 1],
         params: Vec::new(),
         inputs: Vec::new(),
         body: "  %pid = tt.get_program_id x : i32\n".into(),
@@ -106,9 +126,9 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
         return None;
     }
     generator.fill_arenas();
-    let Generator { params, inputs, body, .. } = generator;
+    let Generator { params, inputs, body, grid, .. } = generator;
     let source = format!("tt.func public @kernel(\n    {}) {{\n{body}  tt.return\n}}\n", params.join(",\n    "));
-    Some(Case { seed, source, target, num_warps, num_stages, num_ctas, programs, inputs })
+    Some(Case { seed, source, target, num_warps, num_stages, num_ctas, grid, inputs })
 }
 
 struct Generator {
@@ -118,6 +138,7 @@ struct Generator {
     threads: u32,
     /// Whether to keep to what a producer warp can serve. By chance alone, few kernels would.
     seeks_producer: bool,
+    grid: [u32; 3],
     params: Vec<String>,
     inputs: Vec<Input>,
     body: String,
@@ -242,14 +263,14 @@ mod tests {
     fn interpret(case: &Case, order: impl Iterator<Item = u32>) -> Vec<warploom_harness::tensors::Tensor> {
         let (ir, mut tensors) = (warploom_dialect::parse(&case.source, "kernel").unwrap(), case.tensors());
         let (verified, programs) = (warploom_dialect::verify(&ir).unwrap(), order.map(|x| [x, 0, 0]));
-        interp::run_programs(verified, case.grid(), programs, &mut arguments(&mut tensors)).unwrap();
+        interp::run_programs(verified, case.grid, programs, &mut arguments(&mut tensors)).unwrap();
         tensors
     }
 
     #[test]
     fn programs_with_aliased_arguments_do_not_race() {
         let cases = (0..).map(|seed| generate(seed, Rng::with_seed(seed), None, Some(Family::Aliased)));
-        for case in cases.filter(|case| case.programs == 2).take(20) {
+        for case in cases.filter(|case| case.grid[0] == 2).take(20) {
             assert!(case.inputs.iter().any(|input| input.alias.is_some()));
             assert_eq!(case.compare(&interpret(&case, 0..2), &interpret(&case, (0..2).rev())), Ok(()));
         }
@@ -259,8 +280,8 @@ mod tests {
     fn a_sum_that_is_not_computed_is_outside_its_bound() {
         for seed in 0..10 {
             let case = generate(seed, Rng::with_seed(seed), None, Some(Family::Rounding));
-            assert_eq!(case.check_sums(&interpret(&case, 0..case.programs)), Ok(()));
-            assert!(case.check_sums(&interpret(&case, 1..case.programs)).is_err(), "seed {seed}");
+            assert_eq!(case.check_sums(&interpret(&case, 0..case.grid[0])), Ok(()));
+            assert!(case.check_sums(&interpret(&case, 1..case.grid[0])).is_err(), "seed {seed}");
         }
     }
 

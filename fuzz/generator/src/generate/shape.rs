@@ -45,7 +45,12 @@ impl Generator {
     /// Each element's position along `axis`.
     pub(super) fn positions(&mut self, shape: &[u32], axis: usize) -> Value {
         let range = self.range(shape[axis]);
-        let line = self.along(&range, axis, shape.len());
+        self.repeated_along(&range, axis, shape)
+    }
+
+    /// A vector that runs along `axis`, repeated along the others.
+    pub(super) fn repeated_along(&mut self, vector: &Value, axis: usize, shape: &[u32]) -> Value {
+        let line = self.along(vector, axis, shape.len());
         self.spread(&line, shape)
     }
 
