@@ -55,3 +55,25 @@ def offsets_from_a_loop(a, b, table, out, trips):
     for trip in range(trips):
         acc = tl.dot(tl.load(a + runs + trip * 64), tl.load(b + trip * 4096 + tile(64, 64)), acc)
     tl.store(out + tile(128, 64), acc)
+
+
+@triton.jit
+def masked_sums(a, b, out, places, trips, FORM: tl.constexpr):
+    """Each program has its own first row, first column and limit. A hidden element counts as -64."""
+    place = places + tl.program_id(0) * 3
+    m, limit = tl.load(place) + tl.arange(0, 64)[:, None], tl.load(place + 2)
+    n = tl.load(place + 1) + tl.arange(0, 64)[None, :]
+    left, acc = tl.load(a + tile(64, 16)), tl.zeros((64, 64), tl.float32)
+    for trip in range(trips):
+        score = tl.dot(left, tl.load(b + trip * 1024 + tile(16, 64)))
+        if FORM == "window":
+            score = tl.where(m - n < limit, tl.where(m >= n, score, -64.0), -64.0)
+        elif FORM == "groups":
+            live = tl.where(m % 4 < limit, 1, 0).to(tl.int1)
+            score = tl.where(live & (n < limit + m // 4), score, -64.0)
+        elif FORM == "hides":
+            score = tl.where((n > m) & (n >= limit), -64.0, score)
+        else:
+            score = score * 2 + tl.where(n.to(tl.int64) < limit, 0.0, -64.0)
+        acc, n = acc * 2 + score, n + 64
+    tl.store(out + tl.program_id(0) * 4096 + tile(64, 64), acc)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run the everyday kernels at small and awkward sizes, and compare with the interpreter.
+"""Run the everyday kernels at small and awkward sizes, and compare with the interpreter or with NumPy.
 
     schedules.py target/release/warploom --device sim --target 90 [NAME...]
 
@@ -91,6 +91,29 @@ def corner_cases():
     yield "offsets_from_a_loop", Case(corners.offsets_from_a_loop, args, 8, 1), []
 
 
+def masks():
+    """Tiles that a mask leaves whole, cuts and hides, also where indices wrap. All sums are exact."""
+    forms = {
+        "window": lambda m, n, limit, x: np.where((m >= n) & (m - n < limit), x, -64),
+        "groups": lambda m, n, limit, x: np.where((np.fmod(m, 4) < limit) & (n < limit + (m - np.fmod(m, 4)) // 4),
+                                                  x, -64),
+        "hides": lambda m, n, limit, x: np.where((n > m) & (n >= limit), -64, x),
+        "added": lambda m, n, limit, x: x * 2 + np.where(n < limit, 0, -64),
+    }
+    top = 2**31 - 1
+    places = np.int32([[127, 0, 128], [126, 0, 127], [0, 0, 3], [top - 9, 0, top], [top - 63, top - 140, top],
+                       [-70, -200, 190]])
+    a, b = (RANDOM.integers(-2, 3, shape).astype(np.float16) for shape in [(64, 16), (3, 16, 64)])
+    first_row, first_column, limit = places.T[:, :, None, None]
+    steps = np.arange(64, dtype=np.int32)
+    for form, apply in forms.items():
+        sums = np.zeros((len(places), 64, 64), np.float32)
+        for trip, right in enumerate(b):
+            sums = sums * 2 + apply(first_row + steps[:, None], first_column + 64 * trip + steps, limit, a @ right)
+        args = [a, b, np.zeros(sums.shape, np.float32), places, len(b), form]
+        yield f"mask_{form}", Case(corners.masked_sums, args, 4, len(places), expected={2: sums}), []
+
+
 def check(case, marks, folder, options):
     passed, _ = prepare(case, folder)
     flags = ["--target", f"sm_{options.target}", "--num-warps", case.warps]
@@ -104,9 +127,13 @@ def check(case, marks, folder, options):
     if options.target == 90:
         ptx = output_of(options.tool, "compile", folder / "k.ttir", *flags)
         assert all(mark in ptx for mark in marks), f"the PTX lacks {[mark for mark in marks if mark not in ptx]}"
-    expected = run("--device", "interp")
+    expected = None if case.expected else run("--device", "interp")
     for seed in range(options.seeds):
         results = run(*flags, "--device", options.device, *(["--seed", seed] if options.device == "sim" else []))
+        for index, right in case.expected.items():
+            np.testing.assert_array_equal(results[index], right)
+        if case.expected:
+            continue
         error = max(np.linalg.norm(got - right) / np.linalg.norm(right) for got, right in zip(results, expected))
         assert error <= TOLERANCE, f"the error is {error:.1e} with seed {seed}"
 
@@ -119,7 +146,7 @@ def main():
     parser.add_argument("--target", type=int, default=90)
     parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
     options = parser.parse_intermixed_args()
-    return any_fails(check, [*matmuls(), *attention(), *corner_cases()], options)
+    return any_fails(check, [*matmuls(), *attention(), *corner_cases(), *masks()], options)
 
 
 if __name__ == "__main__":

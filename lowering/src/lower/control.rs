@@ -1,12 +1,32 @@
 //! Loops and conditionals. Conditions are scalars, so all threads of a block take the same path.
 
 use warploom_dialect::ops::{For, If, While};
-use warploom_dialect::{Op, Opcode, Type, Value};
+use warploom_dialect::{Block, Ir, Op, Opcode, Traits, Type, Value};
 use warploom_passes::schedule::memory_order::RANGE_CHECK;
 
 use super::integer::widen;
 use super::{Lowerer, Result};
 use crate::ptx::{BinaryOp, Comparison, Inst, Reg, Regs, ScopeKind};
+
+/// An arm that only passes on tensors, and the other arm, if that only does elementwise arithmetic on the same tensors.
+fn idle_and_working_arms(ir: &Ir, op: If) -> Option<(Block, Block)> {
+    let (first, second) = (op.then_region(ir).entry(ir), *op.else_region(ir).blocks(ir).first()?);
+    [(first, second), (second, first)].into_iter().find(|&(idle, working)| {
+        let is_worked_on = |value: &Value| {
+            let is_data = value.ty(ir).is_tensor(ir) && value.constant_bits(ir).is_none();
+            is_data && value.users(ir).any(|user| user.block(ir) == Some(working))
+        };
+        let is_arithmetic = |op: Op| {
+            op.has(ir, Traits::ELEMENTWISE | Traits::TERMINATOR)
+                || matches!(op.opcode(ir), Opcode::Splat | Opcode::Constant)
+        };
+        let passed = idle.terminator(ir).operands(ir);
+        idle.first(ir) == idle.last(ir)
+            && !passed.is_empty()
+            && passed.iter().all(is_worked_on)
+            && working.ops(ir).all(is_arithmetic)
+    })
+}
 
 impl Lowerer<'_> {
     pub(super) fn for_loop(&mut self, op: For) -> Result {
@@ -84,6 +104,9 @@ impl Lowerer<'_> {
 
     pub(super) fn conditional(&mut self, op: If) -> Result {
         let ir = self.ir;
+        if let Some((idle, working)) = idle_and_working_arms(ir, op) {
+            return self.update_in_place(op, idle, working);
+        }
         let variables = self.variables(op.outs(ir));
         let end = self.f.label();
         let otherwise = op.else_region(ir).blocks(ir).first().map(|&block| (self.f.label(), block));
@@ -101,6 +124,30 @@ impl Lowerer<'_> {
             self.f.emit(Inst::Label(label));
             arm(self, block)?;
         }
+        self.f.emit(Inst::Label(end));
+        self.bind(op.outs(ir), &variables);
+        Ok(())
+    }
+
+    /// Sets the results to what the `idle` arm passes on, and branches around the `working` arm, which updates them.
+    /// With an arm for each, `ptxas` would leave some moves on the idle path.
+    fn update_in_place(&mut self, op: If, idle: Block, working: Block) -> Result {
+        let ir = self.ir;
+        let (variables, passed) = (self.variables(op.outs(ir)), idle.terminator(ir).operands(ir));
+        self.assign(&variables, passed);
+        let (condition, end) = (self.scalar(op.condition(ir)), self.f.label());
+        if idle == op.then_region(ir).entry(ir) {
+            self.f.emit_if(condition, Inst::Branch(end));
+        } else {
+            self.f.emit_unless(condition, Inst::Branch(end));
+        }
+        self.f.open_scope(ScopeKind::Other);
+        let outside: Vec<_> = passed.iter().map(|&value| self.regs(value)).collect();
+        self.bind(passed, &variables);
+        let yielded = self.block(working)?;
+        self.assign(&variables, yielded);
+        passed.iter().zip(outside).for_each(|(&value, regs)| self.define(value, regs));
+        self.f.close_scope();
         self.f.emit(Inst::Label(end));
         self.bind(op.outs(ir), &variables);
         Ok(())

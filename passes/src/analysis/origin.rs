@@ -24,7 +24,12 @@ impl Origin {
                 return Self::Product;
             }
             if seen.insert(op) {
-                pending.extend(op.operands(ir).iter().filter_map(|input| input.op(ir)).filter(is_computed));
+                let mut follow = |user: Op| {
+                    pending.extend(user.operands(ir).iter().filter_map(|input| input.op(ir)).filter(is_computed));
+                };
+                follow(op);
+                // The arms of a conditional use values without listing them as its operands.
+                op.walk(ir, &mut follow);
             }
         }
         if seen.is_empty() { Self::Loaded } else { Self::Decoded }

@@ -1,7 +1,7 @@
 //! Giving the regions of a new op their blocks.
 
 use warploom_dialect::ops::{If, Yield};
-use warploom_dialect::{Block, Builder, Ir, Op};
+use warploom_dialect::{Block, Builder, Ir, Op, Type, Value};
 
 /// Gives region `index` of `op` a block that yields nothing.
 pub fn empty_body(ir: &mut Ir, op: Op, index: usize) -> Block {
@@ -14,4 +14,13 @@ pub fn empty_body(ir: &mut Ir, op: Op, index: usize) -> Block {
 pub fn arm(ir: &mut Ir, branch: If, index: usize) -> Builder<'_> {
     let end = empty_body(ir, *branch, index).terminator(ir);
     Builder::before(ir, end)
+}
+
+/// A conditional whose arms both yield `values` for now, and the terminators of those arms.
+pub fn conditional(b: &mut Builder<'_>, condition: Value, values: &[Value]) -> (If, [Op; 2]) {
+    let types: Vec<Type> = values.iter().map(|value| value.ty(b.ir)).collect();
+    let branch = If::build(b, &types, condition);
+    let ends = [0, 1].map(|index| empty_body(b.ir, *branch, index).terminator(b.ir));
+    ends.iter().for_each(|&end| b.ir.set_operands(end, values));
+    (branch, ends)
 }

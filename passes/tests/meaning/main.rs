@@ -4,6 +4,7 @@ mod axis;
 mod f32_dot;
 mod general;
 mod legalize;
+mod masks;
 mod random;
 mod swap;
 

@@ -179,6 +179,9 @@ passes! {
     AwaitMmas { num_stages: u32 = "3" } = "warploom-await-mmas", Ttgir,
         |ir, _| tensor_memory::completion::run(ir, num_stages);
 
+    /// Applies a mask to a dot's result only on the trips on which it may hide an element
+    SkipMasks = "warploom-skip-masks", Ttgir, |ir, _| skip_masks::run(ir);
+
     /// Has all warps agree on the volatile loads that decide their path past a barrier
     BroadcastPolls = "warploom-broadcast-polls", Ttgir, |ir, _| memory_order::polls::run(ir);
 

@@ -6,7 +6,7 @@ use warploom_dialect::{FloatKind, Ir, Op, OpView, Opcode, Value};
 
 use crate::analysis::integer::Int;
 
-pub(super) fn int(ir: &Ir, value: Value) -> Option<Int> {
+pub(crate) fn int(ir: &Ir, value: Value) -> Option<Int> {
     Some(Int::new(value.constant_bits(ir)?, value.element(ir).as_int(ir)?))
 }
 
