@@ -13,10 +13,10 @@ import argparse
 import importlib.util
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ from common import Shape, argument_parser
 Report = dict[str, Any]  # as `warploom bench --json` writes it
 
 TYPES = ["bf16", "e4m3", "int8", "f32"]
-CULPRIT = re.compile(r"the candidate (\S+) (?:faulted|hangs)")
+POLL_SECONDS = 0.5
 
 
 def environment_with_cublas() -> dict[str, str]:
@@ -36,37 +36,40 @@ def environment_with_cublas() -> dict[str, str]:
     return {**os.environ, "LD_LIBRARY_PATH": ":".join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))}
 
 
-def run_once(command: list[str]) -> tuple[Report | None, str | None]:
-    """The report as far as it got, and the candidate that ended the run."""
-    culprit = None
+def run_once(command: list[str]) -> Report:
+    """The report as far as it got. It is empty if none was written."""
     with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder, "report.json")
-        with subprocess.Popen([*command, f"--json={report}"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                              text=True, env=environment_with_cublas()) as process:
-            for line in process.stdout or []:
-                print(line, end="", flush=True)
-                if found := CULPRIT.search(line):
-                    culprit = found[1]
-                    if "hangs" in line:
-                        process.kill()
-        return json.loads(report.read_text()) if report.exists() else None, culprit
+        path = Path(folder, "report.json")
+
+        def read() -> Report:
+            return dict(json.loads(path.read_text())) if path.exists() else {}
+
+        with subprocess.Popen([*command, f"--json={path}"], env=environment_with_cublas()) as process:
+            while process.poll() is None:
+                time.sleep(POLL_SECONDS)
+                # The process ends itself after a hang, but the driver may then wait for the kernel for ever.
+                if read().get("culprit", {}).get("kind") == "hang":
+                    process.kill()
+        return read()
 
 
 def run_ours(command: list[str], suite: str, restarts: int) -> tuple[Report | None, bool]:
     """The report, and whether it is whole. After a fault or a hang it goes on from the row that was cut short."""
     merged, rows = None, list[Report]()
     for attempt in range(restarts + 1):
-        report, culprit = run_once([*command, f"--start={len(rows)}"])
-        merged = report or merged
-        rows += report[suite]["rows"] if report else []
+        report = run_once([*command, f"--start={len(rows)}"])
+        culprit = report.pop("culprit", None)
+        if suite in report:
+            merged = report
+            rows += report[suite]["rows"]
         if not culprit:
             break
         if attempt == restarts:
             print(f"gave up on the remaining rows after {restarts} restarts", flush=True)
             break
-        if rows and CULPRIT.search(rows[-1].get("failure", "")):
+        if culprit["kind"] == "fault":
             rows.pop()
-        command = [*command, f"--skip={culprit}"]
+        command = [*command, f"--skip={culprit['candidate']}"]
     if merged:
         merged[suite]["rows"] = rows
     return merged, merged is not None and not culprit
@@ -106,10 +109,10 @@ def add_peers(rows: list[Report], names: list[str]) -> None:
 
     for row in rows:
         row["peers"] = {}
-        for name, time in peers.measure(row["kernel"], Shape.parse(row["shape"]), names):
-            row["peers"][name] = time
-            ratio = f"ours is {time / row['microseconds']:.3f}x" if "microseconds" in row else ""
-            print(f"{row['shape']:18} {row['kernel']:5} {name:20} {time:8.1f} us  {ratio}", flush=True)
+        for name, theirs in peers.measure(row["kernel"], Shape.parse(row["shape"]), names):
+            row["peers"][name] = theirs
+            ratio = f"ours is {theirs / row['microseconds']:.3f}x" if "microseconds" in row else ""
+            print(f"{row['shape']:18} {row['kernel']:5} {name:20} {theirs:8.1f} us  {ratio}", flush=True)
 
 
 def main() -> bool:

@@ -10,25 +10,23 @@ of each matmul is compiled and run.
 """
 
 import copy
-import logging
 import os
-import re
-import runpy
 import sys
+import tempfile
 import time
 import traceback
+from pathlib import Path
 
 import torch
 import triton
 from torch.nn import functional
 
+import dropped_templates
 import warploom.triton
 from drop_in import argument_parser, last_words, worst_error
 
 # Against float64, the compiled model may be this many times as far off as the eager one.
 SLACK = 3
-TOO_LARGE = re.compile(r"(\w+)\.ttir:\S+ error: the kernel needs (\d+) bytes of shared memory, but \w+ has (\d+)"
-                       r".*?(/\S+\.py):\d+:\d+: note", re.DOTALL)
 START = time.perf_counter()
 
 
@@ -62,52 +60,6 @@ class Transformer(torch.nn.Module):  # type: ignore[misc]
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         logits = self.head(self.layers(self.embedding(tokens[:, :-1])))
         return functional.cross_entropy(logits.flatten(0, 1).float(), tokens[:, 1:].flatten())
-
-
-class DroppedTemplates(logging.Filter):
-    """Inductor logs a template that does not compile or run, and goes on without it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.failures: set[str] = set()
-        # For each kind of template, its bytes and the GPU's, the source of one such.
-        self.too_large: dict[tuple[str, int, int], str] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno < logging.WARNING and "Exception in compiling" not in str(record.msg):
-            return False
-        text = logging.Formatter().format(record)
-        if found := TOO_LARGE.search(text):
-            self.too_large[found[1], int(found[2]), int(found[3])] = found[4]
-        elif record.levelno != logging.WARNING or "shared memory" in text:
-            self.failures.add(" ".join(text.rpartition("CompileError: ")[2].split())[:300])
-        return not found
-
-    def install(self) -> None:
-        # Templates with a fused epilogue are dropped with only a debug message.
-        torch._logging.set_logs(fusion=True)
-        for name in ["select_algorithm", "scheduler.__fusion"]:
-            logging.getLogger(f"torch._inductor.{name}").addFilter(self)
-        # This one would print the source of each template that is too large.
-        logging.getLogger("torch._inductor.runtime.triton_heuristics").addFilter(
-            lambda record: not (record.exc_info and isinstance(record.exc_info[1], triton.OutOfResources)))
-
-    def verdicts(self) -> list[tuple[bool, str]]:
-        verdicts = [(False, f"template  {reason}") for reason in sorted(self.failures)]
-        for (name, ours, limit), path in self.too_large.items():
-            theirs = shared_memory_under_triton(path)
-            verdicts.append((theirs > limit, f"template  {name} needs {ours} bytes of {limit}; with Triton {theirs}"))
-        return verdicts
-
-
-def shared_memory_under_triton(path: str) -> int:
-    sizes: list[int] = []
-    warploom.triton.disable()
-    with triton.knobs.compilation.scope():
-        triton.knobs.compilation.listener = lambda metadata, **_: sizes.append(metadata["shared"])
-        (template,) = (value for value in runpy.run_path(path).values() if hasattr(value, "precompile"))
-        template.precompile(warm_cache_only=True)
-    return min(sizes)
 
 
 def start_workers() -> None:
@@ -170,22 +122,24 @@ def main() -> bool:
     else:
         start_workers()
 
-    dropped, results = DroppedTemplates(), []
+    results = []
 
     def report(passed: bool, detail: str) -> None:
         results.append(passed)
         print(f"{'ok  ' if passed else 'FAIL'} {detail}", flush=True)
 
-    dropped.install()
-    for dtype in options.dtype:
-        try:
-            passed, detail = check(getattr(torch, dtype), options.device == "gpu")
-        except Exception as error:
-            traceback.print_exc()
-            passed, detail = False, last_words(error)
-        report(passed, f"{dtype:9} {detail}")
-    for verdict in dropped.verdicts():
-        report(*verdict)
+    with tempfile.TemporaryDirectory() as folder:
+        journal = Path(folder, "dropped.jsonl")
+        dropped_templates.watch(journal)
+        for dtype in options.dtype:
+            try:
+                passed, detail = check(getattr(torch, dtype), options.device == "gpu")
+            except Exception as error:
+                traceback.print_exc()
+                passed, detail = False, last_words(error)
+            report(passed, f"{dtype:9} {detail}")
+        for verdict in dropped_templates.verdicts(journal):
+            report(*verdict)
     compiled = warploom.triton.stats().compiled
     print(f"Warploom compiled {compiled} kernels")
     print(f"{sum(results)} passed, {results.count(False)} failed", flush=True)

@@ -12,6 +12,7 @@ mod library;
 mod linear;
 pub mod matmul;
 mod mm;
+mod report;
 
 use std::path::{Path, PathBuf};
 
@@ -25,9 +26,7 @@ use warploom_runtime::tuner::Rig;
 use warploom_runtime::{Error, Gpu};
 
 use crate::matmul::{Shape, Tile};
-
-/// Of what `--json` writes. Raise it when a field goes or changes its meaning.
-const REPORT_VERSION: u32 = 1;
+use crate::report::Report;
 
 /// The tilings that Triton's figures are the best of.
 const TILES: [Tile; 5] = [
@@ -107,31 +106,6 @@ enum Suite {
     Host,
 }
 
-/// What `--json` writes: a table for each suite, by its name.
-#[derive(Serialize)]
-struct Report {
-    version: u32,
-    warploom: &'static str,
-    #[serde(flatten)]
-    tables: serde_json::Map<String, serde_json::Value>,
-}
-
-impl Report {
-    fn set(&mut self, name: &str, table: &Table<impl Serialize>) -> Result<()> {
-        self.tables.insert(name.into(), serde_json::to_value(table).map_err(Failure::new)?);
-        Ok(())
-    }
-
-    fn write(&self, path: &Path) -> Result<()> {
-        files::write(path, (serde_json::to_string_pretty(self).map_err(Failure::new)? + "\n").as_bytes())
-    }
-
-    fn failures(&self) -> usize {
-        let rows = self.tables.values().filter_map(|table| table["rows"].as_array()).flatten();
-        rows.filter(|row| row.get("failure").is_some()).count()
-    }
-}
-
 #[derive(Serialize)]
 struct Table<Figures> {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -190,6 +164,15 @@ impl<Figures: std::fmt::Display> Table<Figures> {
         Ok(())
     }
 
+    /// Keeps the rows so far, in case a later candidate ends the process.
+    fn checkpoint(&self, report: &Report, name: &str) -> Result<()>
+    where
+        Figures: Serialize,
+    {
+        report.set(name, self)?;
+        report.checkpoint()
+    }
+
     /// The rows that did not fail, each with its kernel.
     fn measured(&self) -> impl Iterator<Item = (&str, &Figures)> {
         self.rows.iter().filter_map(|row| match &row.outcome {
@@ -208,12 +191,11 @@ impl Command {
             return Err(Failure::new("--chart draws the results of mm, so it needs that suite"));
         }
         files::check_outputs(self.json.iter().chain(&self.chart).map(PathBuf::as_path))?;
-        let mut report =
-            Report { version: REPORT_VERSION, warploom: env!("CARGO_PKG_VERSION"), tables: <_>::default() };
-        self.run_compiler_suites(&mut report)?;
-        self.run_library_suites(&mut report)?;
-        self.json.iter().try_for_each(|path| report.write(path))?;
-        if let (Some(path), Some(table)) = (&self.chart, report.tables.get("mm")) {
+        let report = Report::new(self.json.as_deref());
+        self.run_compiler_suites(&report)?;
+        self.run_library_suites(&report)?;
+        report.write()?;
+        if let (Some(path), Some(table)) = (&self.chart, report.table("mm")) {
             files::write(path, chart::draw(&chart::Results::deserialize(table).map_err(Failure::new)?).as_bytes())?;
         }
         match report.failures() {
@@ -222,7 +204,7 @@ impl Command {
         }
     }
 
-    fn run_compiler_suites(&self, report: &mut Report) -> Result<()> {
+    fn run_compiler_suites(&self, report: &Report) -> Result<()> {
         let tiles = if self.tile.is_empty() && self.variant.is_empty() { &TILES[..] } else { &self.tile };
         if self.includes(Suite::Dense) {
             self.shape
@@ -244,30 +226,30 @@ impl Command {
         Ok(())
     }
 
-    fn run_library_suites(&self, report: &mut Report) -> Result<()> {
+    fn run_library_suites(&self, report: &Report) -> Result<()> {
         for (suite, name) in [(Suite::Mm, "mm"), (Suite::Models, "models")] {
             let Some(gpu) = self.gpu_for(suite)? else { continue };
             let (session, mut table) =
-                (library::Session::new(&gpu, &self.library)?, Table::new(Some(&gpu), target_of(&gpu)?));
+                (library::Session::new(&gpu, &self.library, report)?, Table::new(Some(&gpu), target_of(&gpu)?));
             let cases = mm::cases(suite == Suite::Models, &self.types, &self.shape);
             mm::run(&session, cases.get(self.start..).unwrap_or_default(), &mut table, &mut |table| {
-                self.checkpoint(report, name, table)
+                table.checkpoint(report, name)
             })?;
         }
         if let Some(gpu) = self.gpu_for(Suite::Linear)? {
             let (session, mut table) =
-                (library::Session::new(&gpu, &self.library)?, Table::new(Some(&gpu), target_of(&gpu)?));
+                (library::Session::new(&gpu, &self.library, report)?, Table::new(Some(&gpu), target_of(&gpu)?));
             let cases = linear::cases(&self.formats, &self.shape);
             linear::run(&session, cases.get(self.start..).unwrap_or_default(), &mut table, &mut |table| {
-                self.checkpoint(report, "linear", table)
+                table.checkpoint(report, "linear")
             })?;
         }
         if let Some(gpu) = self.gpu_for(Suite::Grouped)? {
             let (session, mut table) =
-                (library::Session::new(&gpu, &self.library)?, Table::new(Some(&gpu), target_of(&gpu)?));
+                (library::Session::new(&gpu, &self.library, report)?, Table::new(Some(&gpu), target_of(&gpu)?));
             let cases = self.grouped.cases(&self.shape);
             grouped::run(&session, cases.get(self.start..).unwrap_or_default(), &mut table, &mut |table| {
-                self.checkpoint(report, "grouped", table)
+                table.checkpoint(report, "grouped")
             })?;
         }
         if self.includes(Suite::Pack) {
@@ -281,12 +263,6 @@ impl Command {
             report.set("host", &table)?;
         }
         Ok(())
-    }
-
-    /// Keeps the rows so far, in case a later candidate ends the process.
-    fn checkpoint(&self, report: &mut Report, name: &str, table: &Table<impl Serialize>) -> Result<()> {
-        report.set(name, table)?;
-        self.json.iter().filter(|path| !files::is_stream(path)).try_for_each(|path| report.write(path))
     }
 
     fn shapes_or<'a>(&'a self, usual: &'a [Shape]) -> &'a [Shape] {
@@ -312,7 +288,7 @@ impl Command {
 
 fn redraw(from: &Path, chart: &Path) -> Result<()> {
     let report: serde_json::Value = serde_json::from_str(&files::read_text(from)?).in_file(from)?;
-    if report["version"].as_u64().is_some_and(|version| version > REPORT_VERSION.into()) {
+    if report["version"].as_u64().is_some_and(|version| version > report::VERSION.into()) {
         return Err("a later Warploom wrote this report; upgrade to draw it").in_file(from);
     }
     let table = report.get("mm").ok_or("it has no results of mm; `bench mm --json FILE` writes them").in_file(from)?;

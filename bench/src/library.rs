@@ -13,6 +13,8 @@ use warploom_kernels::Operation;
 use warploom_runtime::tuner::{Oracle, Rig, Verdict, fastest, in_parallel, race};
 use warploom_runtime::{CublasUse, Error, Event, Executor, Gpu, Method, Origin, Plan, Settings};
 
+use crate::report::{Culprit, Mishap, Report};
+
 /// No candidate of any benchmark takes nearly this long.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -36,6 +38,7 @@ pub struct Flags {
 pub struct Session<'a> {
     pub executor: Executor,
     flags: &'a Flags,
+    report: &'a Report,
     /// Takes the name of the candidate that now runs, or none.
     watchdog: mpsc::Sender<Option<String>>,
 }
@@ -94,8 +97,8 @@ pub fn settings() -> Settings {
 }
 
 /// A kernel that never ends cannot be stopped from inside its process, so this ends the process.
-fn watch(patience: Duration) -> mpsc::Sender<Option<String>> {
-    let (sender, receiver) = mpsc::channel();
+fn watch(patience: Duration, report: Report) -> mpsc::Sender<Option<String>> {
+    let (sender, receiver) = mpsc::channel::<Option<String>>();
     std::thread::spawn(move || {
         let mut running = None;
         loop {
@@ -105,6 +108,8 @@ fn watch(patience: Duration) -> mpsc::Sender<Option<String>> {
                 (Err(RecvTimeoutError::Timeout), None) => {}
                 (Err(RecvTimeoutError::Timeout), Some(name)) => {
                     note(format_args!("error: the candidate {name} hangs; leave it out with --skip"));
+                    report.blame(Culprit { candidate: name.clone(), kind: Mishap::Hang });
+                    report.write().unwrap_or_else(note);
                     std::process::exit(1);
                 }
             }
@@ -114,9 +119,14 @@ fn watch(patience: Duration) -> mpsc::Sender<Option<String>> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(gpu: &Gpu, flags: &'a Flags) -> Result<Self> {
+    pub fn new(gpu: &Gpu, flags: &'a Flags, report: &'a Report) -> Result<Self> {
         let executor = Executor::new(gpu.context(), settings()).map_err(Failure::new)?;
-        Ok(Self { executor, flags, watchdog: watch(Duration::from_secs(flags.patience.max(1))) })
+        Ok(Self {
+            executor,
+            flags,
+            report,
+            watchdog: watch(Duration::from_secs(flags.patience.max(1)), report.clone()),
+        })
     }
 
     /// Whether a fault has ended all use of the GPU.
@@ -165,6 +175,9 @@ impl<'a> Session<'a> {
         let trying = |_, plan: &Plan| _ = self.watchdog.send(Some(plan.name().into()));
         let verdicts = race(rig, &plans, &trying, oracle);
         _ = self.watchdog.send(None);
+        if let Err(Error::Fault { candidate, .. }) = &verdicts {
+            self.report.blame(Culprit { candidate: candidate.clone(), kind: Mishap::Fault });
+        }
         let verdicts = verdicts.map_err(Failure::new)?;
         for (record, verdict) in records.iter_mut().zip(&verdicts) {
             match verdict {
