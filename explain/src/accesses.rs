@@ -7,14 +7,13 @@ use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 use warploom_passes::analysis::access;
 use warploom_passes::analysis::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
 use warploom_passes::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
-use warploom_passes::analysis::roots::Root;
 use warploom_passes::analysis::stages::STAGES;
 use warploom_passes::schedule::loops;
 
 use super::atomics;
 use super::gathers::is_gathered;
 use super::layouts::Layouts;
-use super::promises::{Promises, parameter_name};
+use super::promises::{Promises, parameter_of};
 use super::prose::count;
 use super::report::{Access, Method, Pipelining, Remark};
 use super::trace::{Site, Trace, by_site, is_in_producer, loop_depth};
@@ -88,7 +87,9 @@ impl Reader<'_> {
 
         let (planned, width_bytes) = (planned[0], self.width_bytes(op));
         let mut remarks = trace.remarks_on(site);
-        if let (Pipelining::None, Some(loads)) = (pipelining, self.coalesced.get(&site)) {
+        if let (Pipelining::None, Some(loads)) = (pipelining, self.coalesced.get(&site))
+            && !trace.is_scheduled_by_hand
+        {
             let (stages, target) = (trace.options.num_stages, trace.options.target);
             let why = loops::why_not(&trace.coalesced, &self.coalesced_axis, loads[0], stages, target);
             remarks.extend(why.map(Remark::from));
@@ -108,10 +109,7 @@ impl Reader<'_> {
         Access {
             place: trace.place(site, self.file),
             operation: atomics::operation(ir, op),
-            parameter: match Root::accessed_by(before, planned) {
-                Some(Root::Parameter(parameter)) => Some(parameter_name(before, parameter)),
-                _ => None,
-            },
+            parameter: parameter_of(before, planned),
             shape: tile.shape(before).into(),
             element: tile.element(before).display(before),
             method,

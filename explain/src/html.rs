@@ -66,7 +66,7 @@ fn section(out: &mut impl Write, Section { title, summary, entries }: &Section, 
         pictures::lifetimes(out, &report.shared_memory)?;
         writeln!(out, "</div>")?;
     }
-    for (number, Entry { place, heading, facts, remarks, layouts }) in entries.iter().enumerate() {
+    for (number, Entry { place, heading, facts, picture, remarks, layouts }) in entries.iter().enumerate() {
         write!(out, r#"<article id="{}-{number}"><div class="place">{}</div><div><h3>"#, anchor(title), Text(place))?;
         if has_picture {
             let class = pictures::class_of(&report.shared_memory.buffers[number]);
@@ -74,6 +74,11 @@ fn section(out: &mut impl Write, Section { title, summary, entries }: &Section, 
         }
         writeln!(out, "{}</h3>", Text(heading))?;
         facts.iter().try_for_each(|fact| writeln!(out, "<p>{}</p>", Text(fact)))?;
+        if !picture.is_empty() {
+            writeln!(out, r#"<pre class="wide">"#)?;
+            picture.iter().try_for_each(|line| writeln!(out, "{}", Text(line)))?;
+            writeln!(out, "</pre>")?;
+        }
         remarks.iter().try_for_each(|remark| writeln!(out, r#"<p class="remark">{}</p>"#, Text(remark)))?;
         write!(out, r#"</div><div class="links">"#)?;
         for (part, layout) in layouts {

@@ -16,10 +16,11 @@ mod pictures;
 mod promises;
 mod prose;
 mod report;
+mod schedule;
 mod shared;
 mod trace;
 
-use warploom_dialect::Diagnostic;
+use warploom_dialect::{Diagnostic, Target};
 use warploom_passes::driver::pipeline::Options;
 
 pub use report::Report;
@@ -32,11 +33,20 @@ use trace::Trace;
 ///
 /// The compiler refuses the kernel. The error has no place in the text; compiling the kernel gives that.
 pub fn explain(source: &str, file: &str, options: Options) -> Result<Report, Diagnostic> {
-    let trace = Trace::record(source, file, options).map_err(|fault| Diagnostic {
-        offset: None,
-        notes: Vec::new(),
-        ..fault
-    })?;
+    report(Trace::record(source, file, options, false), file)
+}
+
+/// Like [`explain`], for TTGIR that is scheduled already. No pass runs on it but placement.
+///
+/// # Errors
+///
+/// As for [`explain`].
+pub fn explain_scheduled(source: &str, file: &str, target: Target) -> Result<Report, Diagnostic> {
+    report(Trace::record(source, file, Options::new(target), true), file)
+}
+
+fn report(trace: Result<Trace, Diagnostic>, file: &str) -> Result<Report, Diagnostic> {
+    let trace = trace.map_err(|fault| Diagnostic { offset: None, notes: Vec::new(), ..fault })?;
     Ok(Report::new(&trace, file))
 }
 

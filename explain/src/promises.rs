@@ -2,8 +2,9 @@
 
 use std::cell::OnceCell;
 
-use warploom_dialect::{AttrKind, Ir, NamedAttrs, Type, Value, ValueDef};
+use warploom_dialect::{AttrKind, Ir, NamedAttrs, Op, Type, Value, ValueDef};
 use warploom_passes::analysis::axis::{AxisAnalysis, DIVISIBILITY, MAX_ACCESS_BYTES};
+use warploom_passes::analysis::roots::Root;
 
 /// Each costs an analysis of the whole kernel.
 const MAX_TRIED: usize = 64;
@@ -83,8 +84,16 @@ impl<'a> Promises<'a> {
     }
 }
 
+/// The parameter whose memory `op` reads or writes.
+pub fn parameter_of(ir: &Ir, op: Op) -> Option<String> {
+    match Root::accessed_by(ir, op)? {
+        Root::Parameter(parameter) => Some(parameter_name(ir, parameter)),
+        Root::Unknown => None,
+    }
+}
+
 /// Its name in the source, or else the one that MLIR prints.
-pub fn parameter_name(ir: &Ir, parameter: Value) -> String {
+fn parameter_name(ir: &Ir, parameter: Value) -> String {
     let (ValueDef::Argument(_, index) | ValueDef::Result(_, index)) = parameter.def(ir);
     parameter.location(ir).loc.name(ir).map_or_else(|| format!("%arg{index}"), Into::into)
 }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::report::*;
+use super::schedule::picture;
 
 pub struct Section {
     pub title: &'static str,
@@ -16,6 +17,8 @@ pub struct Entry {
     pub place: String,
     pub heading: String,
     pub facts: Vec<String>,
+    /// Lines whose columns must stay aligned.
+    pub picture: Vec<String>,
     /// What was declined, and why.
     pub remarks: Vec<String>,
     /// Each with the part that it plays.
@@ -28,9 +31,9 @@ pub fn text(report: &Report) -> String {
     let mut lines = vec![format!("{} {}", report.kernel, launch(report))];
     for Section { title, summary, entries } in sections(report) {
         lines.extend([String::new(), summary.map_or(title.into(), |summary| format!("{title}: {summary}"))]);
-        for Entry { place, heading, facts, remarks, .. } in entries {
+        for Entry { place, heading, facts, picture, remarks, .. } in entries {
             lines.push(format!("  {place}: {heading}"));
-            lines.extend(facts.iter().map(|fact| format!("      {fact}")));
+            lines.extend(facts.iter().chain(&picture).map(|fact| format!("      {fact}")));
             lines.extend(remarks.iter().map(|remark| format!("    ! {remark}")));
         }
     }
@@ -48,7 +51,8 @@ pub fn launch(report: &Report) -> String {
     if report.producer_warps > 0 {
         let _ = write!(text, " and {} more for a producer", report.producer_warps);
     }
-    let _ = write!(text, ", {}", count(report.num_stages, "stage"));
+    let stages = if report.schedule.by_hand { "scheduled by hand".into() } else { count(report.num_stages, "stage") };
+    let _ = write!(text, ", {stages}");
     if report.num_ctas > 1 {
         let _ = write!(text, ", clusters of {} thread blocks", report.num_ctas);
     }
@@ -63,6 +67,8 @@ pub fn sections(report: &Report) -> Vec<Section> {
         |it: &PlacedRemark| Entry { place: place(&it.place), heading: it.remark.text.clone(), ..Entry::default() };
     let mut sections = vec![
         section("What to change", "nothing that the compiler can see", &report.advice, advice),
+        schedule(report),
+        candidates(&report.schedule.candidates),
         section("Dots", "none", &report.dots, dot),
         section("Loads", "none", &report.loads, |load| access(load, true)),
         section("Stores", "none", &report.stores, |store| access(store, false)),
@@ -82,6 +88,64 @@ fn advice(Advice { change, because, lines }: &Advice) -> Entry {
         _ => format!("lines {}", numbers.join(", ")),
     };
     Entry { place, heading: change.clone(), facts: because.clone(), ..Entry::default() }
+}
+
+fn schedule(report: &Report) -> Section {
+    let loops = &report.schedule.loops;
+    let pipelined =
+        if loops.is_empty() { "no pipelined loop".into() } else { count(loops.len() as u32, "pipelined loop") };
+    let programs = if report.persistent {
+        "persistent, so each thread block runs one program after another"
+    } else {
+        "not persistent, so each thread block runs one program"
+    };
+    let summary = Some(format!("{pipelined}; {programs}"));
+    Section { title: "Schedule", summary, entries: loops.iter().map(pipelined_loop).collect() }
+}
+
+fn pipelined_loop(pipelined: &PipelinedLoop) -> Entry {
+    let ring = |Ring { name, shape, element, slots, bytes }: &Ring| {
+        format!("`{name}` has {} of {}, {} in all", count(*slots, "slot"), tensor(shape, element), size(*bytes))
+    };
+    let heading = match pipelined.roles.len() {
+        1 => "trip i of the loop, from top to bottom",
+        _ => "trip i of the loop, from top to bottom; each role goes at its own pace",
+    };
+    Entry {
+        place: place(&pipelined.place),
+        heading: heading.into(),
+        facts: pipelined.rings.iter().map(ring).collect(),
+        picture: picture::draw(pipelined),
+        ..Entry::default()
+    }
+}
+
+fn candidates(all: &[Candidate]) -> Section {
+    let before = std::iter::once(None).chain(all.iter().map(Some));
+    Section {
+        title: "Candidate schedules",
+        summary: all.is_empty().then(|| "none was weighed".into()),
+        entries: all.iter().zip(before).map(|(this, before)| candidate(this, before)).collect(),
+    }
+}
+
+fn candidate(candidate: &Candidate, before: Option<&Candidate>) -> Entry {
+    let repeats = before.is_some_and(|before| before.loss == candidate.loss);
+    let reason = candidate.loss.as_ref().map(|loss| match &loss.place {
+        _ if repeats => "for the same reason".into(),
+        Some(obstacle) => format!("{}: {}", place(obstacle), loss.text),
+        None => loss.text.clone(),
+    });
+    let registers = candidate.registers.map(|registers| format!("{} in a thread", count(registers, "register")));
+    let shared = candidate.shared_bytes.map(|bytes| format!("{} KiB of shared memory", bytes.div_ceil(1024)));
+    let needs: Vec<String> = registers.into_iter().chain(shared).collect();
+    let estimate = (!needs.is_empty()).then(|| format!("it needs about {}", needs.join(" and ")));
+    Entry {
+        place: if candidate.loss.is_some() { "lost" } else { "won" }.into(),
+        heading: candidate.text.clone(),
+        facts: reason.into_iter().chain(estimate).collect(),
+        ..Entry::default()
+    }
 }
 
 fn dot(dot: &Dot) -> Entry {
@@ -113,6 +177,7 @@ fn dot(dot: &Dot) -> Entry {
         place: place(&dot.place),
         heading: format!("{batch}{m}x{n}x{k}, {a} by {b} into {out}"),
         facts,
+        picture: Vec::new(),
         remarks: texts(&dot.remarks),
         layouts: parts.iter().filter_map(|&(part, operand)| Some((part, operand.layout?))).collect(),
     }
@@ -149,6 +214,7 @@ fn access(access: &Access, is_load: bool) -> Entry {
         place: place(&access.place),
         heading: tensor(&access.shape, &access.element) + &through.unwrap_or_default(),
         facts,
+        picture: Vec::new(),
         remarks: texts(&access.remarks),
         layouts: access.layout.map(|layout| ("threads", layout)).into_iter().collect(),
     }
@@ -232,7 +298,7 @@ pub fn dimensions(shape: &[u32]) -> String {
     shape.iter().map(u32::to_string).collect::<Vec<_>>().join("x")
 }
 
-fn tensor(shape: &[u32], element: &str) -> String {
+pub fn tensor(shape: &[u32], element: &str) -> String {
     if shape.is_empty() { format!("one {element}") } else { format!("{} {element}", dimensions(shape)) }
 }
 

@@ -5,7 +5,7 @@ use warploom_dialect::Opcode;
 
 use super::layouts::Layouts;
 use super::trace::{Trace, find};
-use super::{accesses, advice, conversions, dots, shared};
+use super::{accesses, advice, conversions, dots, schedule, shared};
 
 /// Raise it when a field goes away or changes its meaning.
 const FORMAT_VERSION: u32 = 1;
@@ -25,6 +25,7 @@ pub struct Report {
     pub num_ctas: u32,
     pub persistent: bool,
     pub advice: Vec<Advice>,
+    pub schedule: Schedule,
     pub dots: Vec<Dot>,
     pub loads: Vec<Access>,
     pub stores: Vec<Access>,
@@ -62,6 +63,104 @@ pub struct Advice {
     pub change: String,
     pub because: Vec<String>,
     pub lines: Vec<usize>,
+}
+
+#[derive(Serialize)]
+pub struct Schedule {
+    /// Whether the IR came scheduled, and was only lowered.
+    pub by_hand: bool,
+    pub loops: Vec<PipelinedLoop>,
+    /// From the most ambitious to the plainest.
+    pub candidates: Vec<Candidate>,
+}
+
+#[derive(Serialize)]
+pub struct PipelinedLoop {
+    pub place: Place,
+    pub rings: Vec<Ring>,
+    pub roles: Vec<Role>,
+}
+
+#[derive(Serialize)]
+pub struct Ring {
+    /// What the steps call it: the parameter that its tiles come from, where that is known.
+    pub name: String,
+    /// Of one slot.
+    pub shape: Vec<u32>,
+    pub element: String,
+    pub slots: u32,
+    /// Of all slots.
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+pub struct Role {
+    pub role: RoleKind,
+    pub warps: u32,
+    /// Those of one trip, in order.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RoleKind {
+    All,
+    Producer,
+    Consumers,
+}
+
+#[derive(Serialize)]
+pub struct Step {
+    pub kind: StepKind,
+    pub text: String,
+    /// The trip that it works for, counted from the one that runs it.
+    pub trip: Option<i64>,
+    /// How many of the loop's conditionals and inner loops are around it.
+    pub depth: usize,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepKind {
+    WaitForSlot,
+    Copy,
+    WaitForTile,
+    Dot,
+    WaitForDot,
+    Release,
+    TakeTurn,
+    PassTurn,
+    Arithmetic,
+    /// From global memory, with no asynchronous copy.
+    Load,
+    Store,
+    WaitForStore,
+    /// From shared or tensor memory into registers.
+    Read,
+    Write,
+    Barrier,
+    Branch,
+    Loop,
+}
+
+#[derive(Serialize)]
+pub struct Candidate {
+    pub kind: &'static str,
+    pub text: String,
+    /// The winner has none.
+    pub loss: Option<Loss>,
+    /// The scheduler's estimates, where it got as far as to make them.
+    pub registers: Option<u32>,
+    pub shared_bytes: Option<u64>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub struct Loss {
+    /// The one that it failed.
+    pub check: &'static str,
+    pub text: String,
+    /// Of the op that stands in its way.
+    pub place: Option<Place>,
 }
 
 #[derive(Serialize)]
@@ -260,6 +359,7 @@ impl Report {
             num_ctas: launch.num_ctas,
             persistent: !find(ir, |opcode| opcode == Opcode::ResidentBlocks).is_empty(),
             advice: Vec::new(),
+            schedule: schedule::describe(trace, file),
             remarks: remarks.filter(|remark| !is_listed(&remark.place)).collect(),
             conversions: conversions::list(trace, file, &mut layouts),
             shared_memory: shared::describe(trace, file, &mut layouts),

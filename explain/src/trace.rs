@@ -9,9 +9,11 @@ use warploom_passes::driver::manager::{Observer, PassManager};
 use warploom_passes::driver::pipeline::{self, Options, PLACEMENT};
 use warploom_passes::driver::registry::Pass;
 use warploom_passes::place::allocate_shared::Plan;
+use warploom_passes::schedule::loops;
 
 use super::frames::{self, Frame};
 use super::report::{Place, Remark};
+use super::schedule::candidates::{Weighed, survey};
 
 /// An op of the kernel as it was written, by its number in the order of the text.
 ///
@@ -28,6 +30,9 @@ impl Site {
 
 pub struct Trace {
     pub options: Options,
+    /// Whether only placement has run. Each earlier IR is then the written one.
+    pub is_scheduled_by_hand: bool,
+    pub candidates: Vec<Weighed>,
     /// With calls inlined, and nothing else done.
     pub written: Ir,
     /// With each access in the layout that suits it alone.
@@ -51,6 +56,7 @@ pub struct Trace {
 
 #[derive(Default)]
 struct Watcher {
+    candidates: Vec<Weighed>,
     coalesced: Option<Ir>,
     laid_out: Option<Ir>,
     dots_before_swap: HashSet<Op>,
@@ -62,6 +68,10 @@ impl Observer for Watcher {
         match pass {
             Pass::AssignLayouts => self.coalesced = Some(ir.clone()),
             Pass::SwapOperands { .. } => self.dots_before_swap = find(ir, is_dot).into_iter().collect(),
+            &(Pass::ScheduleLoops { num_stages } | Pass::PipelineLoops { num_stages }) => {
+                let may_add_warps = matches!(pass, Pass::ScheduleLoops { .. });
+                self.candidates = survey(ir, loops::Options { num_stages, may_add_warps });
+            }
             _ => {}
         }
     }
@@ -80,21 +90,31 @@ impl Observer for Watcher {
 
 impl Trace {
     /// The offset of an error is not one in the text.
-    pub fn record(source: &str, file: &str, options: Options) -> Result<Self, Diagnostic> {
+    pub fn record(source: &str, file: &str, options: Options, is_scheduled_by_hand: bool) -> Result<Self, Diagnostic> {
         let mut ir = parse(source, file)?;
         verify(&ir)?;
         warploom_passes::legalize::inline::run(&mut ir)?;
         let breaks: Vec<usize> = source.match_indices('\n').map(|(index, _)| index).collect();
         let line = |offset: u32| 1 + breaks.partition_point(|&at| at < offset as usize);
         let sites = number_sites(&mut ir).into_iter().map(|(op, offset)| (op, offset.map(line))).collect();
-        Self::compile(ir, options, sites)
+        Self::compile(ir, options, is_scheduled_by_hand, sites)
     }
 
-    fn compile(mut ir: Ir, options: Options, sites: Vec<(Op, Option<usize>)>) -> Result<Self, Diagnostic> {
+    fn compile(
+        mut ir: Ir,
+        options: Options,
+        is_scheduled_by_hand: bool,
+        sites: Vec<(Op, Option<usize>)>,
+    ) -> Result<Self, Diagnostic> {
         let (written, mut watcher, mut diagnostics) = (ir.clone(), Watcher::default(), Vec::new());
         let mut manager =
             PassManager { ir: &mut ir, diagnostics: &mut diagnostics, observer: &mut watcher, verify_each: false };
-        let overflow = match pipeline::run_in(&mut manager, &options) {
+        let outcome = if is_scheduled_by_hand {
+            manager.run(&[&[Pass::SetTarget { target: options.target }], PLACEMENT].concat())
+        } else {
+            pipeline::run_in(&mut manager, &options)
+        };
+        let overflow = match outcome {
             Ok(()) => None,
             Err(
                 fault @ Diagnostic {
@@ -112,10 +132,13 @@ impl Trace {
             }
         }
         let (lowered, shared) = (lower(verify(&ir)?)?, Plan::new(&ir)?);
-        let (coalesced, laid_out) = watcher.coalesced.zip(watcher.laid_out).expect("every pipeline assigns layouts");
+        let (coalesced, laid_out) =
+            watcher.coalesced.zip(watcher.laid_out).unwrap_or_else(|| (written.clone(), written.clone()));
         let (swapped, streamed) = (watcher.swapped, warploom_lowering::left_to_dots(&ir).collect());
         Ok(Self {
             options,
+            is_scheduled_by_hand,
+            candidates: watcher.candidates,
             written,
             coalesced,
             laid_out,

@@ -73,6 +73,9 @@ impl Command {
 }
 
 impl Flags {
+    /// Those that only passes read, and that so mean nothing for IR that is scheduled already.
+    pub const OF_PASSES: [&str; 5] = ["num_warps", "num_stages", "num_ctas", "no_specialize", "dependent_launch"];
+
     /// The target that was asked for, or else the one that TTGIR names.
     pub fn target(&self, source: &str) -> Option<Target> {
         // TTIR is not parsed twice. Text that does not parse is reported by the compiler.

@@ -14,6 +14,9 @@ pub struct Command {
     kernel: PathBuf,
     #[command(flatten)]
     flags: Flags,
+    /// Take TTGIR that is scheduled already, and explain it as it is
+    #[arg(long, conflicts_with_all = Flags::OF_PASSES)]
+    lower_only: bool,
     /// Write JSON in place of text, to FILE or to standard output
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-")]
     json: Option<PathBuf>,
@@ -29,9 +32,16 @@ impl Command {
         }
         let (source, file) = (files::read_text(&self.kernel)?, self.kernel.to_string_lossy());
         let target = self.flags.target(&source).unwrap_or(DEFAULT_TARGET);
-        let report = warploom_explain::explain(&source, &file, self.flags.for_pipeline(target)).map_err(|fault| {
+        let options = self.flags.for_pipeline(target);
+        let report = if self.lower_only {
+            warploom_explain::explain_scheduled(&source, &file, options.target)
+        } else {
+            warploom_explain::explain(&source, &file, options)
+        };
+        let report = report.map_err(|fault| {
             // The compiler itself knows the place.
-            self.flags.compile(&source, &self.kernel, target).err().unwrap_or_else(|| Failure::new(fault.message))
+            let compile = if self.lower_only { Flags::lower } else { Flags::compile };
+            compile(&self.flags, &source, &self.kernel, target).err().unwrap_or_else(|| Failure::new(fault.message))
         })?;
 
         let json = self.json.as_deref().map(|path| (path, report.to_json()));

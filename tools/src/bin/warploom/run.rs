@@ -39,7 +39,7 @@ pub struct Command {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Take TTGIR that is scheduled already: only place its buffers and barriers, and write PTX
-    #[arg(long, conflicts_with_all = ["num_warps", "num_stages", "num_ctas", "no_specialize", "dependent_launch"])]
+    #[arg(long, conflicts_with_all = Flags::OF_PASSES)]
     lower_only: bool,
     #[command(flatten)]
     flags: Flags,
