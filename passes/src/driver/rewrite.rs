@@ -2,13 +2,13 @@
 //!
 //! A rule looks at one op without changing anything, and only then edits through the [`Rewriter`], which revisits the
 //! ops that the edit may have affected. The driver itself drops unused ops, and keeps one copy of each constant at
-//! the entry of its function. Rules that undo each other end in an error, through a [`RewriteLimit`].
+//! the entry of its function or role. Rules that undo each other end in an error, through a [`RewriteLimit`].
 
 use std::collections::VecDeque;
 
 use cranelift_entity::{EntityRef, EntitySet};
 use rustc_hash::FxHashMap;
-use warploom_dialect::ops::{Constant, Func};
+use warploom_dialect::ops::{Constant, Func, Specialize};
 use warploom_dialect::{Attr, Block, Builder, Diagnostic, Ir, Op, Opcode, Position, Traits, Type, Value, Values};
 
 use crate::analysis::axis::has_hints;
@@ -100,7 +100,7 @@ pub struct Rewriter<'a> {
     ir: &'a mut Ir,
     queue: VecDeque<Op>,
     queued: EntitySet<Op>,
-    /// By the function's entry block and the value.
+    /// By the entry block of the function or the role, and the value.
     constants: FxHashMap<(Block, Attr), Op>,
 }
 
@@ -205,7 +205,7 @@ impl Rewriter<'_> {
 
     fn pool(&mut self, constant: Constant) {
         let (ir, op) = (&*self.ir, *constant);
-        let entry = op.ancestors(ir).find_map(|op| op.view::<Func>(ir)).and_then(|func| func.entry(ir));
+        let entry = role_around(ir, op).or_else(|| op.ancestors(ir).find_map(|op| op.view::<Func>(ir))?.entry(ir));
         let Some(entry) = entry.filter(|_| !has_hints(ir, op)) else { return };
         let key = (entry, constant.value(ir));
         match self.constants.get(&key).filter(|pooled| !pooled.is_erased(ir)) {
@@ -223,6 +223,12 @@ impl Rewriter<'_> {
             }
         }
     }
+}
+
+/// The body of the role that runs `op`. Only a role's warps hold its tensors, so no constant may be hoisted out of one.
+pub(crate) fn role_around(ir: &Ir, op: Op) -> Option<Block> {
+    let is_in_role = |op: &Op| op.parent(ir).is_some_and(|parent| parent.view::<Specialize>(ir).is_some());
+    op.ancestors(ir).find(is_in_role)?.block(ir)
 }
 
 #[cfg(test)]

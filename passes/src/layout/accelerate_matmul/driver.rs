@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use warploom_dialect::{Attr, Block, Diagnostic, Ir, Op, Opcode, Position, Traits, Type, Value};
 
 use super::fold::{Folded, fold};
-use crate::driver::rewrite::RewriteLimit;
+use crate::driver::rewrite::{RewriteLimit, role_around};
 
 pub trait Rules {
     /// Builds a replacement for the result of `op`, or leaves the IR as it is.
@@ -122,7 +122,7 @@ fn is_dead(ir: &Ir, op: Op) -> bool {
         && !op.effects(ir).intersects(Traits::KEEPS_ALIVE)
 }
 
-/// The constants at the top of each function.
+/// The constants at the top of each function or role.
 #[derive(Default)]
 struct Constants {
     known: FxHashMap<(Block, Option<Attr>, Type), Value>,
@@ -136,7 +136,7 @@ impl Constants {
             return None;
         }
         let scope = op.ancestors(ir).find(|scope| scope.has(ir, Traits::ISOLATED))?;
-        let (entry, value) = (scope.blocks(ir).next()?, op.result(ir));
+        let (entry, value) = (role_around(ir, op).or(scope.blocks(ir).next())?, op.result(ir));
         match self.known.entry((entry, op.attr(ir, "value"), value.ty(ir))) {
             Entry::Occupied(equal) => return Some(*equal.get()),
             Entry::Vacant(slot) => slot.insert(value),
