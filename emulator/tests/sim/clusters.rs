@@ -141,6 +141,19 @@ fn a_tiled_copy_swizzles_fills_and_multicasts() {
 }
 
 #[test]
+fn a_map_is_rewritten_only_after_its_copies_have_read_it() {
+    let rewrite =
+        "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%d1], [%s+2048], 128;";
+    let before = |line: &str, added: &str| tiled_copy().edited(line, &format!("{added}\n{rewrite}\n{line}"));
+    let (during_load, expected) = ("wait: mbarrier", tiled_copy().result());
+    before(during_load, "").assert_fails(MissingWait, "cp_fenceproxy");
+    before(during_load, "cp.async.bulk.wait_group.read 0;").assert_fails(MissingWait, "cp_fenceproxy");
+    let in_a_group = before(during_load, "cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;");
+    assert_eq!(in_a_group.result(), expected);
+    assert_eq!(before("red.shared.add", "").result(), expected);
+}
+
+#[test]
 fn a_tiled_reduction_stays_within_the_tensor() {
     let mut kernel = tiled_copy().edited("[%s+2048], %a", "[%s+2048], %c").edited(
         "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%d2], [%s], 1024",

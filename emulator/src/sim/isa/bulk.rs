@@ -6,7 +6,7 @@ use super::descriptor::CHUNK;
 use super::tensor_map::{Piece, TensorMap};
 use crate::sim::decoder::{Address, Decoder, Fit, no_effect, simple_effect};
 use crate::sim::machine::{
-    Access, Context, IN_FLIGHT, Kind, MbarrierId, Reg, Role, Signal, Stamp, UNWRITTEN, Unit, Version, lanes,
+    Access, Arrival, Context, IN_FLIGHT, Kind, MbarrierId, Reg, Role, Signal, Stamp, UNWRITTEN, Unit, Version, lanes,
 };
 use crate::sim::program::Action;
 use crate::sim::syntax::Operand;
@@ -19,7 +19,7 @@ const COMPLETES_ON_MBARRIER: &str = "mbarrier::complete_tx::bytes";
 pub fn decode(d: &mut Decoder, reduces: bool) -> Result<Action> {
     if d.flag("commit_group") {
         return simple_effect(|cx| {
-            lanes(cx.active).for_each(|lane| cx.warp_mut().bulk_stores[lane].commit());
+            lanes(cx.active).for_each(|lane| cx.warp_mut().bulk[lane].commit());
             Ok(())
         });
     }
@@ -107,6 +107,7 @@ impl Region {
             return Ok(Plan {
                 pieces: (0..size).step_by(CHUNK).map(piece).collect(),
                 map: None,
+                arrival: None,
                 starts_outside: false,
             });
         }
@@ -118,13 +119,16 @@ impl Region {
             _ => vec![coordinates],
         };
         let map = TensorMap::read(cx, address, lane)?;
-        Ok(Plan { pieces: map.pieces(&corners, start)?, map: Some(map), starts_outside })
+        let arrival = Some(cx.start_map_read(address, lane));
+        Ok(Plan { pieces: map.pieces(&corners, start)?, map: Some(map), arrival, starts_outside })
     }
 }
 
 struct Plan {
     pieces: Vec<Piece>,
     map: Option<TensorMap>,
+    /// Where a tiled load tells that it no longer needs its map.
+    arrival: Option<Arrival>,
     starts_outside: bool,
 }
 
@@ -139,7 +143,7 @@ fn decode_load(d: &mut Decoder, dimensions: Option<Dimensions>, target: Space, s
         for lane in lanes(cx.active) {
             let (home, start) = cx.shared_place(target, cx.addresses(address)?[lane], 0, region.shared_alignment())?;
             let named = cx.mbarrier_at(mbarrier.space, cx.addresses(mbarrier)?[lane])?;
-            let Plan { pieces, map, .. } = region.plan(cx, lane, start, size)?;
+            let Plan { pieces, map, arrival, .. } = region.plan(cx, lane, start, size)?;
             let rounds_to_tf32 = map.as_ref().is_some_and(TensorMap::rounds_to_tf32);
             let fill = map.map_or(Ok([0; CHUNK]), |map| map.fill())?;
             let blocks =
@@ -151,7 +155,14 @@ fn decode_load(d: &mut Decoder, dimensions: Option<Dimensions>, target: Space, s
                 ensure!(near, Undefined, "the mbarrier is not in the block that receives the copy");
                 let delivery = Delivery { lane, block, mbarrier: MbarrierId { block: signalled, ..named } };
                 match source {
-                    Space::Global => load(cx, delivery, pieces.clone(), fill, rounds_to_tf32)?,
+                    Space::Global => load(
+                        cx,
+                        delivery,
+                        pieces.clone(),
+                        fill,
+                        rounds_to_tf32,
+                        arrival.clone().filter(|_| block == home),
+                    )?,
                     _ => forward(cx, delivery, pieces.clone())?,
                 }
             }
@@ -215,12 +226,14 @@ fn load(
     pieces: Vec<Piece>,
     fill: [u8; CHUNK],
     rounds_to_tf32: bool,
+    arrival: Option<Arrival>,
 ) -> Result<()> {
     let access = in_flight(cx, Kind::Read, delivery.lane);
     for piece in pieces.iter().filter(|piece| piece.valid > 0) {
         cx.observe_global((piece.global, piece.valid), access, None)?;
     }
     delivery.issue(cx, pieces, move |cx, piece, event| {
+        arrival.iter().for_each(|arrival| arrival.set(Some(event)));
         let mut bytes = fill;
         if piece.valid > 0 {
             bytes[..piece.valid].copy_from_slice(cx.device.global.read(piece.global, piece.valid)?);
@@ -285,7 +298,7 @@ fn decode_store(d: &mut Decoder, dimensions: Option<Dimensions>, reduces: bool) 
         for lane in lanes(cx.active) {
             let (_, start) =
                 cx.shared_place(source.space, cx.addresses(source)?[lane], 0, region.shared_alignment())?;
-            let Plan { pieces, map, starts_outside } = region.plan(cx, lane, start, size)?;
+            let Plan { pieces, map, starts_outside, .. } = region.plan(cx, lane, start, size)?;
             ensure!(!starts_outside, Undefined, "a tiled store cannot start at negative coordinates");
             // Seen on an H100: the rest of the last 16 bytes is written too.
             let overruns = map.is_some()
@@ -344,7 +357,7 @@ fn write(cx: &mut Context, address: u64, bytes: &[u8], reduction: Option<(Operat
 
 fn wait(cx: &mut Context, pending: usize, reads_only: bool) -> Result<()> {
     let (active, warp) = (cx.active, cx.warp_mut());
-    let last = lanes(active).map(|lane| warp.bulk_stores[lane].retire(pending)).max().unwrap_or(0);
+    let last = lanes(active).map(|lane| warp.bulk[lane].retire(pending)).max().unwrap_or(0);
     let (reads, writes) = (warp.agent(Role::BulkReads), warp.agent(Role::BulkWrites));
     warp.known.advance(reads, last);
     cx.complete_up_to(reads, last)?;

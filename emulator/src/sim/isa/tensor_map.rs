@@ -52,10 +52,16 @@ pub fn decode(d: &mut Decoder) -> Result<Action> {
         let lane = cx.active.trailing_zeros() as usize;
         let source = cx.place(source.space, cx.addresses(source)?[lane], MAP_BYTES, MAP_BYTES)?;
         let target = cx.place(target.space, cx.addresses(target)?[lane], MAP_BYTES, MAP_BYTES)?;
+        check_is_idle(cx, target)?;
         let mut map = [0; MAP_BYTES];
         cx.load(source, lane, &mut map, Version::Actual)?;
         cx.store(target, lane, &map, Version::Actual)
     })
+}
+
+/// No copy reads a map in shared memory.
+fn check_is_idle(cx: &mut Context, map: Place) -> Result<()> {
+    if let Place::Global(address) = map { cx.check_map_is_idle(address) } else { Ok(()) }
 }
 
 fn replace(d: &mut Decoder) -> Result<Action> {
@@ -82,7 +88,8 @@ fn replace(d: &mut Decoder) -> Result<Action> {
     simple_effect(move |cx| {
         lanes(cx.active).try_for_each(|lane| {
             let (address, value) = (cx.addresses(map)?[lane], cx.certain(value, "a tensor map")?[lane]);
-            cx.place(map.space, address, MAP_BYTES, MAP_BYTES)?;
+            let whole = cx.place(map.space, address, MAP_BYTES, MAP_BYTES)?;
+            check_is_idle(cx, whole)?;
             let place = cx.place(map.space, address + (field.offset + index * field.size) as u64, field.size, 1)?;
             cx.store(place, lane, &value.to_le_bytes()[..field.size], Version::Actual)
         })

@@ -27,7 +27,7 @@ pub enum Role {
     TensorFence,
     /// Counts the `wgmma`s of the warpgroup that the warp leads, or the warp's `tcgen05.mma`s and `tcgen05.cp`s.
     Mma,
-    /// Counts bulk copies to global memory that have read their source.
+    /// Counts bulk copies to global memory that have read their source, and tiled copies that have read their map.
     BulkReads,
     /// Counts those that have also written their destination.
     BulkWrites,

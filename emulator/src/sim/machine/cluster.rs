@@ -10,6 +10,7 @@ use super::global::Global;
 use super::global_order::GlobalHistory;
 use super::history::Access;
 use super::launch::Shape;
+use super::map_reads::MapRead;
 use super::mbarrier::{Mbarrier, MbarrierId};
 use super::registers::{Reg, Registers, Row, Version};
 use super::special::Position;
@@ -76,6 +77,8 @@ pub struct Block {
     pub tensor: TensorMemory,
     /// The contents of each tensor map when the block last acquired it.
     pub acquired_maps: FxHashMap<u64, Vec<u8>>,
+    /// The copies that have used each tensor map since it was last written.
+    pub map_reads: FxHashMap<u64, Vec<MapRead>>,
     /// What `setmaxnreg.dec` has given back, in registers for each thread of one warp.
     pub free_registers: u32,
 }
@@ -134,6 +137,7 @@ impl Cluster {
             visits: FxHashMap::default(),
             tensor: TensorMemory::default(),
             acquired_maps: FxHashMap::default(),
+            map_reads: FxHashMap::default(),
             free_registers: 0,
         };
         let most_registers = (REGISTER_FILE / (shape.warps() * LANES) as u32).min(256) / 8 * 8;
@@ -382,7 +386,7 @@ impl Context<'_, '_> {
     }
 
     fn check_block_exit(&self) -> Result<()> {
-        let is_storing = |warp: &&Warp| warp.bulk_stores.iter().any(|queue| queue.issued > queue.retired);
+        let is_storing = |warp: &&Warp| warp.has_running_bulk_store();
         let warps = self.cluster.warps_of(self.rank());
         if let Some(warp) = warps.iter().find(is_storing) {
             let message = "the block exits while this copy may still read it; wait with cp.async.bulk.wait_group";

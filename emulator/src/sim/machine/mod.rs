@@ -8,6 +8,7 @@ mod global;
 mod global_order;
 mod history;
 mod launch;
+mod map_reads;
 mod mbarrier;
 mod registers;
 mod special;
@@ -22,6 +23,7 @@ pub use context::{Context, LOCAL_WINDOW, PARAM_WINDOW, Place, RANK_SHIFT, SHARED
 pub use global::variable_address;
 pub use history::{Access, COLLECTIVE, Kind, Unit};
 pub use launch::{allocation_address, launch, launch_raw};
+pub use map_reads::Arrival;
 pub use mbarrier::{MbarrierId, Signal};
 pub use registers::{Loan, Reg, Row, UNWRITTEN, Version};
 pub use special::Special;

@@ -108,9 +108,11 @@ pub struct Warp {
     pub copies_issued: u64,
     /// Its `wgmma`s, or its `tcgen05.mma`s and `tcgen05.cp`s.
     pub mmas: Queue,
-    /// Each lane's bulk copies to global memory. They are numbered across the warp.
-    pub bulk_stores: [Queue; LANES],
-    /// The line of the last of them.
+    /// Each lane's bulk copies to global memory, and its reads of tensor maps. They are numbered across the warp.
+    pub bulk: [Queue; LANES],
+    /// The number of each lane's last copy to global memory.
+    last_bulk_stores: [u32; LANES],
+    /// The line of the last of those.
     pub bulk_store_line: u32,
     /// The ranges of tensor memory that its `tcgen05.ld`s and `tcgen05.st`s have in flight.
     pub tensor_moves: Vec<(Kind, (usize, usize))>,
@@ -134,7 +136,8 @@ impl Warp {
             copy_groups: [0; LANES],
             mmas: Queue::default(),
             copies_issued: 0,
-            bulk_stores: Default::default(),
+            bulk: Default::default(),
+            last_bulk_stores: [0; LANES],
             bulk_store_line: 0,
             tensor_moves: Vec::new(),
             register_budget,
@@ -223,11 +226,20 @@ impl Warp {
         }
     }
 
+    /// Numbers an operation that the next bulk group of `lane` will have.
+    pub fn issue_bulk(&mut self, lane: usize) -> u32 {
+        self.bulk[lane].issued = self.bulk.iter().map(|queue| queue.issued).max().unwrap_or(0);
+        self.bulk[lane].issue()
+    }
+
     /// Numbers a bulk copy to global memory.
     pub fn issue_bulk_store(&mut self, lane: usize, line: u32) -> u32 {
-        self.bulk_stores[lane].issued = self.bulk_stores.iter().map(|queue| queue.issued).max().unwrap_or(0);
-        self.bulk_store_line = line;
-        self.bulk_stores[lane].issue()
+        (self.last_bulk_stores[lane], self.bulk_store_line) = (self.issue_bulk(lane), line);
+        self.last_bulk_stores[lane]
+    }
+
+    pub fn has_running_bulk_store(&self) -> bool {
+        self.bulk.iter().zip(self.last_bulk_stores).any(|(queue, last)| last > queue.retired)
     }
 
     /// The hold that a `wgmma` not yet waited for has on `reg`.
