@@ -43,10 +43,13 @@ pub fn apply(ir: &mut Ir, body: Block, schedule: &Schedule, takes_turns: bool, t
 
     let channels = open_channels(ir, roles, schedule);
     let (mut producing, mut transfers) = (FxHashSet::default(), Vec::new());
-    for pipelined in &schedule.loops {
+    // A fence depends on how other loops read their tiles, so all are settled before any loop is rewritten.
+    let planned = schedule.loops.iter().map(|pipelined| {
         let transfer_of = |group| transfer(ir, schedule, pipelined, group, &channels, &raised);
-        let [preloaded, each_trip] =
-            [&pipelined.preloaded, &pipelined.groups].map(|groups| groups.iter().map(transfer_of).collect::<Vec<_>>());
+        [&pipelined.preloaded, &pipelined.groups].map(|groups| groups.iter().map(transfer_of).collect::<Vec<_>>())
+    });
+    let planned: Vec<_> = planned.collect();
+    for (pipelined, [preloaded, each_trip]) in schedule.loops.iter().zip(planned) {
         for transfer in &preloaded {
             producing.extend(built_before(ir, transfer.group.tiles[0].load, |b| transfer.produce(b)));
             consume::hold_through_loops(ir, pipelined.for_op, transfer);
