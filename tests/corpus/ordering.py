@@ -90,6 +90,9 @@ def cases():
     yield "tiles_from_a_table", Case(kernels.tiles_from_a_table,
                                      [halves(4), halves(1), Into(0, TILE), ints(0, 128, 64), 384, 128, 3], 8)
     yield "flattened_again", Case(kernels.flattened_again, [halves(2), halves(1), Into(0), 256, 128, 2], 8)
+    yield "flattened_at_an_address", Case(kernels.flattened_at_an_address, [halves(3), halves(1), TILE, 256, 128], 8)
+    yield "layers_at_addresses", Case(kernels.layers_at_addresses,
+                                      [halves(4), halves(1), ints(0, TILE, 2 * TILE, 0), 3, 256, 128], 8)
     yield "two_layers", Case(kernels.two_layers, [halves(1), halves(1), halves(1), Into(2), halves(1), 128, 128], 8)
     yield "two_results", Case(kernels.two_results, [halves(1), halves(1), halves(2), Into(2, 1024), 128, 128], 8)
     yield "two_results_apart", Case(kernels.two_results, [halves(1), halves(1), halves(2), Into(2, TILE), 128, 128], 8,

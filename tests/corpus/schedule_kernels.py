@@ -77,3 +77,78 @@ def masked_sums(a, b, out, places, trips, FORM: tl.constexpr):
             score = score * 2 + tl.where(n.to(tl.int64) < limit, 0.0, -64.0)
         acc, n = acc * 2 + score, n + 64
     tl.store(out + tl.program_id(0) * 4096 + tile(64, 64), acc)
+
+
+@triton.jit
+def grouped_by_descriptors(a, b, c, starts, sizes, groups, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
+                           TRACED: tl.constexpr):
+    """Each group has its own M, N and K, and its own descriptors. B is [N, K].
+
+    Without TRACED, its matrices are at addresses that the compiler cannot follow, as if they were loaded from lists.
+    """
+    number, passed = tl.program_id(0), 0
+    for group in range(groups):
+        m = tl.load(sizes + 3 * group)
+        n = tl.multiple_of(tl.load(sizes + 3 * group + 1), 16)
+        k = tl.multiple_of(tl.load(sizes + 3 * group + 2), 16)
+        across = tl.cdiv(n, BN)
+        count = tl.cdiv(m, BM) * across
+        if number < passed + count:
+            left = tl.make_tensor_descriptor(member(a, starts + 3 * group, TRACED), [m, k], [k, 1], [BM, BK])
+            right = tl.make_tensor_descriptor(member(b, starts + 3 * group + 1, TRACED), [n, k], [k, 1], [BN, BK])
+            result = tl.make_tensor_descriptor(member(c, starts + 3 * group + 2, TRACED), [m, n], [n, 1], [BM, BN])
+            while number < passed + count:
+                row, column = (number - passed) // across * BM, (number - passed) % across * BN
+                acc = tl.zeros((BM, BN), tl.float32)
+                for depth in range(0, k, BK):
+                    acc = tl.dot(left.load([row, depth]), right.load([column, depth]).T, acc)
+                result.store([row, column], acc.to(c.dtype.element_ty))
+                number += tl.num_programs(0)
+        passed += count
+
+
+@triton.jit
+def member(base, start, TRACED: tl.constexpr):
+    """The matrix of 16-bit numbers that begins `start[0]` elements after `base`."""
+    if TRACED:
+        return base + tl.load(start)
+    else:
+        return (base.to(tl.int64) + 2 * tl.load(start)).to(base.dtype)
+
+
+@triton.jit
+def persistent_attention(q, k, v, out, bounds, row_tiles, tiles, heads, width, BM: tl.constexpr, BN: tl.constexpr,
+                         D: tl.constexpr):
+    """Packed sequences of [token, head, D]. Each tile of queries makes descriptors that end with its sequence."""
+    for number in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        row, head, sequence = number % row_tiles * BM, number // row_tiles % heads, number // row_tiles // heads
+        start = tl.load(bounds + sequence)
+        length, first = tl.load(bounds + sequence + 1) - start, (start * heads + head) * D
+        if row < length:
+            queries = tl.make_tensor_descriptor(q + first, [length, D], [heads * D, 1], [BM, D])
+            keys = tl.make_tensor_descriptor(k + first, [length, D], [heads * D, 1], [BN, D])
+            values = tl.make_tensor_descriptor(v + first, [length, D], [heads * D, 1], [BN, D])
+            query, acc = queries.load([row, 0]), tl.zeros((BM, D), tl.float32)
+            top, total = tl.full((BM,), -float("inf"), tl.float32), tl.zeros((BM,), tl.float32)
+            for column in range(0, length, BN):
+                score = tl.dot(query, keys.load([column, 0]).T) * 0.125
+                score = tl.where(column + tl.arange(0, BN)[None, :] < length, score, -float("inf"))
+                new_top = tl.maximum(top, tl.max(score, 1))
+                weight, factor = tl.exp2(score - new_top[:, None]), tl.exp2(top - new_top)
+                top, total = new_top, total * factor + tl.sum(weight, 1)
+                acc = tl.dot(weight.to(query.dtype), values.load([column, 0]), acc * factor[:, None])
+            result = tl.make_tensor_descriptor(out + first, [length, width], [heads * D, 1], [BM, D])
+            result.store([row, 0], (acc / total[:, None]).to(query.dtype))
+
+
+@triton.jit
+def batched_by_descriptors(a, b, c, batches, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """Each tile is a batch. Nothing holds the producer back, so it remakes maps whose copies are in flight."""
+    result = tl.make_tensor_descriptor(c, [batches * BM, BN], [BN, 1], [BM, BN])
+    for batch in range(tl.program_id(0), batches, tl.num_programs(0)):
+        left = tl.make_tensor_descriptor(a + batch * BM * K, [BM, K], [K, 1], [BM, BK])
+        right = tl.make_tensor_descriptor(b + batch * BN * K, [BN, K], [K, 1], [BN, BK])
+        acc = tl.zeros((BM, BN), tl.float32)
+        for depth in range(0, K, BK):
+            acc = tl.dot(left.load([0, depth]), right.load([0, depth]).T, acc)
+        result.store([batch * BM, 0], acc.to(c.dtype.element_ty))

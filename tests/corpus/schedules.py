@@ -23,6 +23,8 @@ RANDOM = np.random.default_rng(0)
 TOLERANCE = 4e-3
 
 COPIES, TURNS, OVERLAP = "cp.async.mbarrier.arrive", "bar.arrive", "wgmma.wait_group.sync.aligned 1"
+TMA_LOADS, TMA_STORES = "cp.async.bulk.tensor.2d.shared", "cp.async.bulk.tensor.2d.global"
+PRODUCER = "mbarrier.arrive.shared"
 
 
 def normal(*shape, dtype=ml_dtypes.bfloat16):
@@ -114,6 +116,23 @@ def masks():
         yield f"mask_{form}", Case(corners.masked_sums, args, 4, len(places), expected={2: sums}), []
 
 
+def descriptors_in_loops():
+    sizes = ints(300, 144, 208, 0, 128, 64, 70, 272, 80, 128, 16, 16).reshape(-1, 3)
+    counts = sizes[:, [0, 1, 0]] * sizes[:, [2, 2, 1]]
+    starts = (np.cumsum(counts, 0) - counts).astype(np.int32)
+    for is_traced in (True, False):
+        args = [*map(normal, counts.sum(0)), starts, sizes, len(sizes), 128, 128, 64, is_traced]
+        yield (f"groups_{'at_offsets' if is_traced else 'in_lists'}", Case(corners.grouped_by_descriptors, args, 8, 2),
+               [TMA_LOADS, TMA_STORES, PRODUCER, OVERLAP])
+    args = [normal(5, 128, 80), normal(5, 64, 80), normal(5, 128, 64), 5, 80, 128, 64, 64]
+    yield "batches", Case(corners.batched_by_descriptors, args, 8, 2), [TMA_LOADS, PRODUCER]
+    # With a width of 56, the compiler does not know that rows are a multiple of 16 bytes, and stores by TMA.
+    for width, marks in [(64, []), (56, [TMA_STORES])]:
+        args = [*(normal(429, 2, 64) for _ in range(4)), ints(0, 300, 300, 301, 429), 3, 24, 2, width, 128, 128, 64]
+        case = Case(corners.persistent_attention, args, 8, 2)
+        yield f"persistent_attention_{width}", case, [TMA_LOADS, TURNS, *marks]
+
+
 def check(case, marks, folder, options):
     passed, _ = prepare(case, folder)
     flags = ["--target", f"sm_{options.target}", "--num-warps", case.warps]
@@ -146,7 +165,8 @@ def main():
     parser.add_argument("--target", type=int, default=90)
     parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
     options = parser.parse_intermixed_args()
-    return any_fails(check, [*matmuls(), *attention(), *corner_cases(), *masks()], options)
+    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *descriptors_in_loops()]
+    return any_fails(check, cases, options)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ use warploom_dialect::ops::{MakeDescriptor, Padding};
 use warploom_dialect::{Op, Type, Value};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 use warploom_passes::analysis::descriptors::block_of;
+use warploom_passes::analysis::divergence::is_loop;
 use warploom_passes::schedule::tma::boxes::BoxFormat;
 use warploom_passes::schedule::tma::host::{self, Known};
 
@@ -46,6 +47,11 @@ impl Lowerer<'_> {
     /// The first warp fills in a map in shared memory, and copies it to the block's part of the global scratch memory.
     pub(super) fn make_descriptor(&mut self, op: MakeDescriptor) -> Result {
         let (scratch, is_first_warp) = (self.allocation(*op)?, self.is_first_warp());
+        let is_remade = op.ancestors(self.ir).any(|outer| is_loop(self.ir, outer));
+        if is_remade {
+            // No lane may clear the shared map while another still copies out the previous one.
+            self.f.emit(Inst::Barrier(Team::Warp));
+        }
         let (word_offset, zero) = (self.f.shift(self.thread, 2), self.f.word(0));
         let word = self.f.add(scratch, word_offset);
         let (chunk, address) = (self.f.pack_chunk(&[zero], 32), self.f.address(word));
@@ -57,16 +63,26 @@ impl Lowerer<'_> {
             self.lead(None, Bulk::Replace { map, field, dim, value });
         }
         self.apply_launch_flags(op, map);
+        if is_remade {
+            // Copies read their map some time after they are issued, so those of the previous trip must have done so.
+            self.drain_copies();
+        }
         self.f.barrier();
 
         let published = self.tensor_map_address(op);
         self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::Publish { dst: published, src: map }));
         self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::Acquire { map: published }));
         // The assembler does not order a later copy behind the fence unless a bulk group ends between them.
-        self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::Commit));
-        self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::WaitForReads { pending: 0 }));
+        self.drain_copies();
         self.define(op.out(self.ir), [published]);
         Ok(())
+    }
+
+    /// The first warp, which issues all copies of its role, waits until TMA has taken up those so far, loads too.
+    fn drain_copies(&mut self) {
+        let is_first_warp = self.is_first_warp();
+        self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::Commit));
+        self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::WaitForReads { pending: 0 }));
     }
 
     /// These two fields take only constants, so each is written a second time where the launch's flag is set.

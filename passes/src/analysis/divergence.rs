@@ -93,6 +93,10 @@ pub fn polls(ir: &Ir, function: Op) -> FxHashSet<Op> {
     ops.into_iter().filter(|op| op.view(ir).is_some_and(may_race)).filter(is_of_all_threads).collect()
 }
 
+pub fn is_loop(ir: &Ir, op: Op) -> bool {
+    matches!(op.opcode(ir), Opcode::For | Opcode::While)
+}
+
 /// Pure assembly is a function of its operands and of the special registers that it names.
 fn is_varying_assembly(ir: &Ir, op: Op) -> bool {
     let Some(asm) = op.view::<InlineAsm>(ir) else { return false };

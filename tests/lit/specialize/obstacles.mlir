@@ -1,12 +1,8 @@
-// RUN: warploom compile %s --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=UNTRACED
-// UNTRACED: remark: no producer warp {{.*}}: it needs a pointer that cannot be traced to one parameter
-// UNTRACED-NEXT: %a = tt.load
-// UNTRACED-NOT: remark: no producer warp
-
+// A pointer that cannot be traced to one parameter is no obstacle outside the loop, where the roles can meet.
+// RUN: warploom compile %s | FileCheck %s --check-prefix=UNTRACED
 // RUN: sed 's/splat %%to/splat %%either/' %s > %t.mlir
-// RUN: warploom compile %t.mlir --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=BOTH
-// BOTH: remark: no producer warp {{.*}}: it needs a pointer that cannot be traced
-// BOTH: remark: no producer warp {{.*}}: the kernel writes through a pointer that cannot be traced
+// RUN: warploom compile %t.mlir | FileCheck %s --check-prefix=UNTRACED
+// UNTRACED: mbarrier.arrive
 
 // RUN: sed 's/addptr %%either/addptr %%to/' %s > %t.mlir
 // RUN: warploom compile %t.mlir --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=WRITTEN

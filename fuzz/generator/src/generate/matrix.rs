@@ -146,9 +146,9 @@ impl Generator {
     /// The access that most matrices of a kernel have.
     pub(super) fn usual_access(&mut self) -> Access {
         match self.rng.u32(..16) {
-            0 | 1 => Access::OwnDescriptor,
-            2 | 3 => Access::SharedDescriptor,
-            4 => Access::BlockPointer,
+            0..=2 => Access::OwnDescriptor,
+            3 | 4 => Access::SharedDescriptor,
+            5 => Access::BlockPointer,
             _ => Access::Pointers,
         }
     }
@@ -260,10 +260,22 @@ impl Generator {
         if let Some(start) = place.start.take_if(|_| !keeps_start) {
             base = self.moved(&base, &start, &matrix.strides[0]);
         }
+        if self.hides_roots {
+            base = self.untraceable(&base);
+        }
         if matrix.layout.access == Access::OwnDescriptor {
             base = self.describe(matrix, &base, &place.limits);
         }
         View { matrix: matrix.clone(), base, place }
+    }
+
+    /// The same address as if it were loaded from a list of matrices, which cannot be traced to a parameter.
+    fn untraceable(&mut self, pointer: &Value) -> Value {
+        let address = self.op(&[], Element::I64, format_args!("tt.ptr_to_int {pointer} : {} ->", pointer.ty));
+        let zero = self.param(Input::scalar(Element::I64, vec![0; 8]), "i64".into(), true);
+        let address = self.binary("addi", &address, &zero);
+        let hint = format!("{{tt.divisibility = dense<{GRANULE}> : tensor<1xi32>}}");
+        self.op_like(pointer, format_args!("tt.int_to_ptr {address} {hint} : i64 ->"))
     }
 
     /// `pointer + index * stride`, in 32 or in 64 bits.

@@ -97,6 +97,7 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
     let (num_stages, programs) = (rng.u32(1 + u32::from(seeks_producer)..=5), [1, 1, 2][rng.usize(..3)]);
     let programs = programs + u32::from(family == Family::Waiting);
     let num_ctas = if target.capability() >= 90 && rng.u32(..10) == 0 { [2, 2, 4][rng.usize(..3)] } else { 1 };
+    let hides_roots = is_idiom && rng.u32(..10) == 0;
     let program = Slot { index: Value::new("%pid".into(), &[], Element::I32), count: programs };
     let mut generator = Generator {
         rng,
@@ -104,6 +105,7 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
         target,
         threads: 32 * num_warps,
         seeks_producer,
+        hides_roots,
         grid: [programs, 1, 1],
         params: Vec::new(),
         inputs: Vec::new(),
@@ -138,6 +140,8 @@ struct Generator {
     threads: u32,
     /// Whether to keep to what a producer warp can serve. By chance alone, few kernels would.
     seeks_producer: bool,
+    /// Whether the views of matrices start at pointers that cannot be traced to a parameter.
+    hides_roots: bool,
     grid: [u32; 3],
     params: Vec<String>,
     inputs: Vec<Input>,

@@ -8,7 +8,8 @@ impl Generator {
     pub(super) fn tiled_matmul(&mut self) {
         let ty = self.dot_type();
         let tiles = self.tiles(ty.min_k(), self.uses_fma(ty));
-        let (group_count, is_persistent) = (self.pick(&[1, 1, 1, 2, 3]), self.one_in(3));
+        let is_persistent = self.one_in(3);
+        let group_count = self.pick(if is_persistent { &[1, 2, 3] } else { &[1, 1, 1, 2, 3] });
         let splits = if !is_persistent && group_count == 1 && self.one_in(8) { 2 } else { 1 };
         let accumulates = splits > 1 || self.one_in(16);
         let product = &self.product(ty, tiles, group_count, accumulates);

@@ -9,6 +9,7 @@ use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Value};
 
 use super::ranges::{self, Pair};
 use super::{Access, Pending, State, Steps};
+use crate::analysis::divergence::is_loop;
 use crate::driver::dce::erase_if_unused;
 use crate::driver::regions::arm;
 use crate::schedule::loops::PROGRAMS;
@@ -260,8 +261,4 @@ impl Placer<'_> {
         self.level.synchronise(&mut b, steps);
         state.pass(steps);
     }
-}
-
-fn is_loop(ir: &Ir, op: Op) -> bool {
-    matches!(op.opcode(ir), Opcode::For | Opcode::While)
 }

@@ -147,7 +147,12 @@ impl Conflict {
 /// The loop within which `load`, of `for_op`, may run ahead of stores through other parameters: `for_op` itself, or the
 /// outermost loop that is flattened with it.
 pub fn excepted_within(ir: &Ir, for_op: For, load: Op) -> Option<Op> {
-    let flattened = for_op.ancestors(ir).filter(|outer| outer.attr(ir, FLATTEN).is_some()).last();
+    // A pointer that cannot be traced may come from the load's own parameter.
+    let writes_only_others = |outer: &Op| {
+        Writes::of(ir, *outer).conflict(ir, load).is_none_or(|conflict| conflict == Conflict::OtherParameter)
+    };
+    let flattened =
+        for_op.ancestors(ir).filter(|outer| outer.attr(ir, FLATTEN).is_some()).filter(writes_only_others).last();
     is_excepted(ir, for_op, load).then(|| flattened.unwrap_or(*for_op))
 }
 

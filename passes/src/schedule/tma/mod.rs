@@ -14,6 +14,7 @@ use warploom_dialect::{Diagnostic, Dims, Ir, Op, Opcode, Traits, Type, Value};
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::buffers::buffers_of;
 use crate::analysis::descriptors::block_of;
+use crate::analysis::divergence::is_loop;
 use crate::analysis::roots::Root;
 pub use barriers::Mbarriers;
 pub use expand::run;
@@ -72,16 +73,16 @@ pub fn bytes_in_one_block(ir: &Ir, tensor: Type) -> u64 {
 /// The descriptors for which the copy engine can do everything that is asked of them. The others become pointers.
 ///
 /// To order an access after a TMA store costs a wait, which a range check spares only between different buffers. So a
-/// parameter that is written must be accessed through one descriptor alone, or through none.
+/// parameter that is written must be accessed through one descriptor alone, or through none. Pointers that cannot be
+/// traced to a parameter, such as those in a list of matrices, are seldom into one buffer, and are left to that order.
 pub fn served(ir: &Ir, num_ctas: u32, remarks: &mut Vec<Diagnostic>) -> Vec<Value> {
     let descriptors = ir.root().find_all::<MakeDescriptor>(ir);
-    let accesses = |root: Root| {
-        let overlaps = move |&op: &_| Root::accessed_by(ir, op).is_some_and(|other| other.may_be_same(root));
-        ir.root().descendants(ir).into_iter().filter(overlaps)
-    };
+    let accesses =
+        |root: Root| ir.root().descendants(ir).into_iter().filter(move |&op| Root::accessed_by(ir, op) == Some(root));
     let is_ordered = |descriptor: Value| {
         let root = Root::of(ir, descriptor);
-        accesses(root).all(|op| !op.has(ir, Traits::WRITES_GLOBAL))
+        root == Root::Unknown
+            || accesses(root).all(|op| !op.has(ir, Traits::WRITES_GLOBAL))
             || accesses(root).all(|op| op.operand(ir, 0) == descriptor)
     };
     if descriptors.is_empty() {
@@ -91,7 +92,9 @@ pub fn served(ir: &Ir, num_ctas: u32, remarks: &mut Vec<Diagnostic>) -> Vec<Valu
     for op in descriptors {
         let unordered =
             || (!is_ordered(op.out(ir))).then_some("its memory is written, and accessed in another way too");
-        let Some(why) = obstacle(ir, &axis, op, num_ctas).or_else(unordered) else {
+        let Some(why) =
+            obstacle(ir, &axis, op, num_ctas).or_else(unordered).or_else(|| why_pointers_are_faster(ir, &axis, op))
+        else {
             served.push(op.out(ir));
             continue;
         };
@@ -137,11 +140,23 @@ fn obstacle(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: u32) -> 
             "its rows are not known to be a multiple of 16 bytes long; store matrices, or promise that of the last size",
         ),
         (op.padding(ir) == Padding::Zero || block.element_bits(ir) > 8, "the copy engine cannot pad bytes with NaN"),
-        // It would rewrite its tensor map under copies that are in flight.
-        (
-            !op.ancestors(ir).any(|outer| matches!(outer.opcode(ir), Opcode::For | Opcode::While)),
-            "it is made in a loop; make the descriptor in front of the loop",
-        ),
     ];
     rules.into_iter().find_map(|(holds, otherwise)| (!holds).then_some(otherwise))
+}
+
+/// Why pointers are faster for a descriptor that a loop makes anew in each trip. A tensor map goes through global memory
+/// and two fences, which takes about as long as the copy of a tile.
+fn why_pointers_are_faster(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor) -> Option<&'static str> {
+    let innermost_loop = |op: Op| op.ancestors(ir).find(|&outer| is_loop(ir, outer));
+    let own_loop = innermost_loop(*op)?;
+    if !own_loop.descendants(ir).into_iter().any(|inner| is_loop(ir, inner)) {
+        return Some("it is made in each trip of an innermost loop; make it before that loop, and move the indices");
+    }
+    // A producer makes the maps for loads while the dots run. That of a store holds up the warps that run them.
+    // Pointers would store rows of unknown length one element at a time, which costs more.
+    let is_single_store =
+        |user: Op| user.opcode(ir) == Opcode::DescriptorStore && innermost_loop(user) == Some(own_loop);
+    let serves_one_store = op.out(ir).only_use(ir).is_some_and(|slot| is_single_store(slot.op));
+    (serves_one_store && !ragged::may_be_ragged(ir, axis, op))
+        .then_some("it is made in a loop for a single store; make it before that loop, and move the indices")
 }

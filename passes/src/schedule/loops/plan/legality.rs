@@ -63,10 +63,11 @@ fn obstacle_in_kernel(
     if !sources.iter().all(|&value| is_repeatable(ir, value, has_tensors)) {
         return Some("its address or its loop depends on an atomic, or on work that the warps share");
     }
-    // Outside its loop, the roles can meet wherever a store through another parameter needs that.
+    // Outside its loop, the roles can meet wherever a store through another pointer needs that.
     let reads = sources.iter().filter_map(|value| value.op(ir)).chain([tile.load]);
-    let conflict =
-        reads.filter_map(|op| writes.conflict(ir, op)).find(|&conflict| conflict != Conflict::OtherParameter);
+    let conflict = reads
+        .filter_map(|op| writes.conflict(ir, op))
+        .find(|conflict| matches!(conflict, Conflict::SameParameter | Conflict::Synchronises));
     Some(conflict?.reason(false))
 }
 
