@@ -152,3 +152,23 @@ def batched_by_descriptors(a, b, c, batches, K, BM: tl.constexpr, BN: tl.constex
         for depth in range(0, K, BK):
             acc = tl.dot(left.load([0, depth]), right.load([0, depth]).T, acc)
         result.store([batch * BM, 0], acc.to(c.dtype.element_ty))
+
+
+@triton.jit
+def scaled_weights(a, b, scales, peaks, out, trips, limit, FORM: tl.constexpr):
+    """Each program has its own scale. Gives the running maxima of the rows, and the sums of the weights."""
+    scale, n = tl.load(scales + tl.program_id(0)), tl.arange(0, 64)[None, :]
+    left = tl.load(a + tile(64, 16))
+    top, acc = tl.full((64,), float("-inf"), tl.float32), tl.zeros((64, 64), tl.float32)
+    for trip in range(trips):
+        score = tl.dot(left, tl.load(b + trip * 1024 + tile(16, 64))) * scale
+        if FORM == "masked":
+            score = tl.where(trip * 64 + n < limit, score + 0.0, -64.0)
+        elif FORM == "striped":
+            score = tl.where((n ^ trip) & 1 == 0, score, float("-inf"))
+        elif FORM == "added":
+            score += tl.where(trip * 64 + n < limit, 0.0, -64.0)
+        top = tl.maximum(top, tl.max(score, 1))
+        acc += tl.exp2(score - top[:, None])
+    tl.store(peaks + tl.program_id(0) * 64 + tl.arange(0, 64), top)
+    tl.store(out + tl.program_id(0) * 4096 + tile(64, 64), acc)

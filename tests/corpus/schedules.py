@@ -25,6 +25,8 @@ TOLERANCE = 4e-3
 COPIES, TURNS, OVERLAP = "cp.async.mbarrier.arrive", "bar.arrive", "wgmma.wait_group.sync.aligned 1"
 TMA_LOADS, TMA_STORES = "cp.async.bulk.tensor.2d.shared", "cp.async.bulk.tensor.2d.global"
 PRODUCER = "mbarrier.arrive.shared"
+# The test that lets a trip skip its mask, and the one that keeps a huge product from being fused.
+NO_WRAP, VOTE = "setp.le.s32", "vote.sync.any"
 
 
 def normal(*shape, dtype=ml_dtypes.bfloat16):
@@ -113,7 +115,28 @@ def masks():
         for trip, right in enumerate(b):
             sums = sums * 2 + apply(first_row + steps[:, None], first_column + 64 * trip + steps, limit, a @ right)
         args = [a, b, np.zeros(sums.shape, np.float32), places, len(b), form]
-        yield f"mask_{form}", Case(corners.masked_sums, args, 4, len(places), expected={2: sums}), []
+        yield f"mask_{form}", Case(corners.masked_sums, args, 4, len(places), expected={2: sums}), [NO_WRAP]
+
+
+def scales():
+    """Scales that reverse the order of a row, erase it or overflow, and products too large to fuse."""
+    forms = {
+        "plain": lambda n, trip, x: x,
+        "masked": lambda n, trip, x: np.where(n < 100, x, np.float32(-64)),
+        "striped": lambda n, trip, x: np.where((n ^ trip) & 1 == 0, x, -np.float32("inf")),
+        "added": lambda n, trip, x: x + np.float32(np.where(n < 100, 0, -64)),
+    }
+    factors = np.float32([0.3, -0.25, 0, np.inf, np.nan, 1e-42, 1.1e9, 3e37])
+    a, b = (RANDOM.integers(-2, 3, shape).astype(np.float16) for shape in [(64, 16), (2, 16, 64)])
+    for form, apply in forms.items():
+        top, sums = np.full((len(factors), 64), -np.inf, np.float32), np.zeros((len(factors), 64, 64), np.float32)
+        with np.errstate(all="ignore"):
+            for trip, right in enumerate(b):
+                score = apply(64 * trip + np.arange(64), trip, (a @ right) * factors[:, None, None])
+                top = np.fmax(top, np.fmax.reduce(score, 2))
+                sums += np.exp2(score - top[..., None])
+        args = [a, b, factors, np.zeros_like(top), np.zeros_like(sums), len(b), 100, form]
+        yield f"scale_{form}", Case(corners.scaled_weights, args, 4, len(factors), expected={3: top, 4: sums}), [VOTE]
 
 
 def descriptors_in_loops():
@@ -150,7 +173,7 @@ def check(case, marks, folder, options):
     for seed in range(options.seeds):
         results = run(*flags, "--device", options.device, *(["--seed", seed] if options.device == "sim" else []))
         for index, right in case.expected.items():
-            np.testing.assert_array_equal(results[index], right)
+            np.testing.assert_allclose(results[index], right, rtol=1e-5, atol=1e-37)
         if case.expected:
             continue
         error = max(np.linalg.norm(got - right) / np.linalg.norm(right) for got, right in zip(results, expected))
@@ -165,7 +188,7 @@ def main():
     parser.add_argument("--target", type=int, default=90)
     parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
     options = parser.parse_intermixed_args()
-    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *descriptors_in_loops()]
+    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *descriptors_in_loops()]
     return any_fails(check, cases, options)
 
 

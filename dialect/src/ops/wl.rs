@@ -16,6 +16,14 @@ ops! {
         verify: elementwise::lookup,
         traits: [ELEMENTWISE],
     }
+    /// `src * scale - offset`. The product is rounded first where `rounds` is true. Elsewhere it may be, or be fused.
+    MulSub = "wl.mul_sub" {
+        operands: [src: One, scale: One, offset: One, rounds: One],
+        results: [out: One],
+        types: [out: Floats, src: Same(out), scale: Same(out), offset: Same(out), rounds: BoolsLike(out)],
+        syntax: "{src}, {scale}, {offset}, {rounds} {attrs} : {out.ty}",
+        traits: [ELEMENTWISE],
+    }
     /// Ends the kernel in two roles at once. The module's warps run `consumers`, and one more warp runs `producer`.
     /// With `copies` four do, and only then may the producer have tensors. Each of its threads holds the elements that all
     /// threads of its lane and its place in a warpgroup would hold. A barrier in a role is among the warps of that role.

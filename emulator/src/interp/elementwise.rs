@@ -117,6 +117,10 @@ impl Machine<'_> {
             MulF => self.map_floats(op, |[a, b]| a * b),
             DivF | PreciseDivF | ApproxDivF => self.map_floats(op, |[a, b]| a / b),
             Fma => self.map_floats(op, |[a, b, c]| float.fma(a, b, c)),
+            MulSub => self.map(op, |[src, scale, offset, _]| {
+                let product = float.encode(float.decode(src) * float.decode(scale));
+                float.encode(float.decode(product) - float.decode(offset))
+            }),
             RemF => binary(libm::fmod),
             MinNumF => binary(float::min_num),
             MaxNumF => binary(float::max_num),

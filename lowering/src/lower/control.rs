@@ -1,7 +1,7 @@
 //! Loops and conditionals. Conditions are scalars, so all threads of a block take the same path.
 
 use warploom_dialect::ops::{For, If, While};
-use warploom_dialect::{Block, Ir, Op, Opcode, Traits, Type, Value};
+use warploom_dialect::{Block, Ir, Op, Opcode, Traits, Type, Value, ValueDef};
 use warploom_passes::schedule::memory_order::RANGE_CHECK;
 
 use super::integer::widen;
@@ -133,7 +133,11 @@ impl Lowerer<'_> {
     /// With an arm for each, `ptxas` would leave some moves on the idle path.
     fn update_in_place(&mut self, op: If, idle: Block, working: Block) -> Result {
         let ir = self.ir;
-        let (variables, passed) = (self.variables(op.outs(ir)), idle.terminator(ir).operands(ir));
+        let passed = idle.terminator(ir).operands(ir);
+        let variables = match *passed {
+            [only] if self.may_overwrite(*op, only) => vec![self.packed(only)],
+            _ => self.variables(op.outs(ir)),
+        };
         self.assign(&variables, passed);
         let (condition, end) = (self.scalar(op.condition(ir)), self.f.label());
         if idle == op.then_region(ir).entry(ir) {
@@ -151,6 +155,35 @@ impl Lowerer<'_> {
         self.f.emit(Inst::Label(end));
         self.bind(op.outs(ir), &variables);
         Ok(())
+    }
+
+    /// Whether `op` may write the registers of `value`. `ptxas` does not always drop a copy of an accumulator.
+    ///
+    /// They must be variables of that value alone. Its other users can only be earlier reductions, which are computed now.
+    pub(super) fn may_overwrite(&mut self, op: Op, value: Value) -> bool {
+        let ir = self.ir;
+        let ValueDef::Result(source, index) = value.def(ir) else { return false };
+        let has_own_variables = match source.opcode(ir) {
+            Opcode::If | Opcode::WarpGroupDot => true,
+            Opcode::WarpGroupDotWait => self.owns_accumulator(op, source.operand(ir, index as usize)),
+            _ => false,
+        };
+        let others: Vec<Op> = value.users(ir).filter(|user| user.ancestors(ir).all(|outer| outer != op)).collect();
+        let is_beside = |other: Op| other.block(ir) == op.block(ir);
+        let is_earlier_reduction =
+            |&user: &Op| user.opcode(ir) == Opcode::Reduce && is_beside(user) && user.is_before(ir, op);
+        if !(has_own_variables
+            && is_beside(source)
+            && self.bits(value) == 32
+            && others.iter().all(is_earlier_reduction))
+        {
+            return false;
+        }
+        // A reduction along an axis of one element gives the registers themselves.
+        let results: Vec<Reg> =
+            others.iter().flat_map(|user| user.results(ir)).flat_map(|&out| self.packed(out)).collect();
+        results.iter().for_each(|&reg| self.f.place(reg));
+        !self.regs(value).iter().any(|reg| results.contains(reg))
     }
 
     /// A range check is long, and would otherwise be computed where it is used, on every trip of an outer loop.

@@ -182,6 +182,7 @@ impl<'a> Lowerer<'a> {
             | AbsF | Fma | ClampF | Floor | Ceil | Sqrt | PreciseSqrt | Rsqrt | Exp | Exp2 | Log2 => {
                 self.float_arithmetic(op)?
             }
+            MulSub => self.multiply_and_subtract(OpView::wrap(op))?,
             CmpF => self.float_compare(OpView::wrap(op))?,
             Bitcast | ArithBitcast | IntToPtr | PtrToInt => self.map(op, |_, x| x[0]),
             ExtSI | ExtUI | TruncI | IndexCast => self.integer_cast(op),

@@ -277,6 +277,16 @@ impl Function {
         }
     }
 
+    /// Whether the predicate `src` is true in any lane. Every lane of the warp must get here.
+    pub fn any_in_warp(&mut self, src: Reg) -> Reg {
+        if self.as_const(src).is_some() {
+            return src;
+        }
+        let dst = self.variable(Class::Pred);
+        self.emit(Inst::VoteAny { dst, src });
+        dst
+    }
+
     /// Writes all `sources` to the variables `targets` as if at once.
     pub fn assign(&mut self, targets: &[Reg], sources: &[Reg]) {
         let mut moves: Vec<(Reg, Reg)> = targets.iter().copied().zip(sources.iter().copied()).collect();
@@ -326,7 +336,9 @@ impl Function {
     pub fn scope_meets_other_threads(&self) -> bool {
         use Inst::*;
         let code = self.scopes.last().map_or(&[][..], |scope| &scope.code);
-        code.iter().any(|it| matches!(it.inst, Barrier(_) | ClusterArrive | Shuffle { .. } | Mma(_) | Wgmma(_)))
+        code.iter().any(|it| {
+            matches!(it.inst, Barrier(_) | ClusterArrive | Shuffle { .. } | VoteAny { .. } | Mma(_) | Wgmma(_))
+        })
     }
 
     pub fn close_scope(&mut self) {

@@ -48,6 +48,11 @@ pub enum Inst {
         src: Reg,
         lane: Reg,
     },
+    /// Whether the predicate `src` is true in any lane of the warp.
+    VoteAny {
+        dst: Reg,
+        src: Reg,
+    },
     Atomic(Box<Atomic>),
     Foreign(Box<super::Foreign>),
     Bulk(Bulk),
@@ -202,7 +207,9 @@ impl Inst {
     /// The registers that are written, apart from the predicates that waits and elections keep to themselves.
     pub fn outputs(&self) -> &[Reg] {
         match self {
-            Self::Compute(dst) | Self::Move { dst, .. } | Self::Shuffle { dst, .. } => std::slice::from_ref(dst),
+            Self::Compute(dst) | Self::Move { dst, .. } | Self::Shuffle { dst, .. } | Self::VoteAny { dst, .. } => {
+                std::slice::from_ref(dst)
+            }
             Self::Load { chunk: Chunk { regs, .. }, .. } | Self::LoadMatrix(Matrix { regs, .. }) => regs,
             Self::Atomic(atomic) => &atomic.old,
             Self::Foreign(foreign) => foreign.outputs(),
@@ -231,6 +238,7 @@ impl Inst {
                 registers(&[dst.base, src.base]);
                 registers(valid.as_slice());
             }
+            Self::VoteAny { src, .. } => visit(*src, false),
             Self::Shuffle { src, lane, .. } => {
                 visit(*src, false);
                 visit(*lane, true);

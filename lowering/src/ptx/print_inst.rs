@@ -59,6 +59,7 @@ impl Printer<'_> {
             Inst::Shuffle { mode, dst, src, lane } => {
                 put!(self, "shfl.sync.", mode.name(), ".b32 ", dst, ", ", src, ", ", (lane, Some(Ty::U32)), ", 31, -1");
             }
+            Inst::VoteAny { dst, src } => put!(self, "vote.sync.any.pred ", dst, ", ", src, ", -1"),
             Inst::Atomic(ref atomic) => put!(self, &**atomic),
             Inst::Bulk(ref bulk) => put!(self, bulk),
             Inst::ShrinkRegisters(count) => put!(self, "setmaxnreg.dec.sync.aligned.u32 ", count),

@@ -62,7 +62,9 @@ impl Function {
                 Foreign::Call { callee: SystemCall::FailAssertion, .. } => (6, 4),
                 Foreign::Assembly { template, .. } => of_assembly(template, self.target),
             },
-            Inst::Move { .. } | Inst::Shuffle { .. } | Inst::Barrier(_) | Inst::Turn { .. } => ANY,
+            Inst::Move { .. } | Inst::Shuffle { .. } | Inst::VoteAny { .. } | Inst::Barrier(_) | Inst::Turn { .. } => {
+                ANY
+            }
             Inst::Label(_) | Inst::RolledLoop(_) | Inst::Branch(_) | Inst::Return | Inst::Trap => ANY,
             Inst::LoadMatrix(_) => (6, 5),
             Inst::CpAsync { .. } | Inst::CpAsyncCommit | Inst::CpAsyncWait { .. } => (7, 0),

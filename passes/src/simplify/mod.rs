@@ -2,6 +2,7 @@
 
 pub mod canonicalize;
 pub mod cse;
+pub mod defer_scales;
 pub mod fuse_bf16;
 pub mod licm;
 pub mod scalarize_pointers;

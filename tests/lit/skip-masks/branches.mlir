@@ -34,7 +34,8 @@
 // RUN: sed 's/%%keep, %%scores, %%fill/%%keep, %%zero, %%fill/; s/addf %%masked, %%acc/addf %%masked, %%scores/' %s \
 // RUN:   | warploom-opt %{skip} | FileCheck %s --check-prefix=ADDED
 // ADDED: scf.if
-// ADDED-NEXT: arith.addf %cst
+// ADDED-NEXT: %[[ZERO:.*]] = arith.constant dense<0.0
+// ADDED-NEXT: arith.addf %{{.*}}, %[[ZERO]]
 // ADDED: else
 // ADDED-NEXT: arith.select
 // ADDED-NEXT: arith.addf

@@ -64,7 +64,7 @@ impl Lowerer<'_> {
 
     /// Whether `dot` may overwrite the registers of its accumulator: nothing else reads them, and they are variables
     /// that get a new value each time the dot's block runs.
-    fn owns_accumulator(&self, dot: Op, acc: Value) -> bool {
+    pub(super) fn owns_accumulator(&self, dot: Op, acc: Value) -> bool {
         let ir = self.ir;
         let mut value = acc;
         while value.only_use(ir).is_some() && value.block(ir) == dot.block(ir) {

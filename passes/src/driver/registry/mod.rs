@@ -182,6 +182,9 @@ passes! {
     /// Applies a mask to a dot's result only on the trips on which it may hide an element
     SkipMasks = "warploom-skip-masks", Ttgir, |ir, _| skip_masks::run(ir);
 
+    /// Scales the maxima of a dot's rows instead of its elements, whose scale then fuses with a subtraction
+    DeferScales = "warploom-defer-scales", Ttgir, |ir, _| defer_scales::run(ir);
+
     /// Has all warps agree on the volatile loads that decide their path past a barrier
     BroadcastPolls = "warploom-broadcast-polls", Ttgir, |ir, _| memory_order::polls::run(ir);
 

@@ -13,16 +13,19 @@
 mod intervals;
 mod scalars;
 
-use std::iter::successors;
+use std::iter::{once, successors};
 
-use warploom_dialect::ops::{AddF, Select};
-use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Value, ValueMap};
+use warploom_dialect::ops::{AddF, Flag, Select};
+use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Value};
 
 use crate::analysis::origin::Origin;
 use crate::driver::regions::conditional;
 
 /// With fewer elements in each thread, the test and the branch cost about as much as the mask.
 const MIN_ELEMENTS: usize = 16;
+
+/// On a conditional whose second arm gives the same as the first wherever that is taken.
+pub(super) const SHORTCUT: &str = "warploom.shortcut";
 
 pub fn run(ir: &mut Ir) {
     for select in ir.root().find_all::<Select>(ir) {
@@ -32,55 +35,73 @@ pub fn run(ir: &mut Ir) {
     }
 }
 
+fn innermost_loop(ir: &Ir, op: Op) -> Option<Op> {
+    op.ancestors(ir).find(|op| matches!(op.opcode(ir), Opcode::For | Opcode::While))
+}
+
+/// Whether a branch costs less than running `op` on all its elements, on every trip of a loop.
+pub(super) fn is_worth_a_branch(ir: &Ir, op: Op) -> bool {
+    let is_large = || op.result(ir).ty(ir).layout(ir).is_some_and(|layout| layout.registers() >= MIN_ELEMENTS);
+    innermost_loop(ir, op).is_some() && is_large()
+}
+
 /// A select that masks what is computed from a dot in a loop.
 struct Masking {
     select: Select,
-    /// The innermost loop around it.
-    loop_op: Op,
     /// The value of the mask where it hides nothing.
     shows_on: bool,
-    /// The addition in `x + select(mask, 0, -large)`.
-    sum: Option<AddF>,
+    /// What is masked.
+    data: Value,
+    /// In `x + select(mask, 0, -large)`, the addition and any broadcast before it. Otherwise empty.
+    addition: Vec<Op>,
 }
 
 impl Masking {
     fn find(ir: &Ir, select: Select) -> Option<Self> {
-        let out = select.out(ir);
-        if !select.condition(ir).ty(ir).is_tensor(ir) || out.element(ir).as_float(ir).is_none() {
+        if !select.condition(ir).ty(ir).is_tensor(ir) || select.out(ir).element(ir).as_float(ir).is_none() {
             return None;
         }
-        let loop_op = select.ancestors(ir).find(|op| matches!(op.opcode(ir), Opcode::For | Opcode::While))?;
         let is_product = |value: Value| Origin::of(ir, *select, value) == Origin::Product;
-        let sum = out.only_use(ir).and_then(|slot| slot.op.view::<AddF>(ir)).filter(|sum| {
-            sum.block(ir) == select.block(ir) && sum.operands(ir).iter().any(|&term| term != out && is_product(term))
-        });
-        let arms = [(true, select.if_true(ir)), (false, select.if_false(ir))];
-        let shown = arms.iter().find(|&&(_, arm)| is_product(arm)).map(|&(shows_on, _)| (shows_on, None));
-        let added = || arms.iter().find(|&&(_, arm)| sum.is_some() && arm.constant_bits(ir) == Some(0));
-        let (shows_on, sum) = shown.or_else(|| added().map(|&(shows_on, _)| (shows_on, sum)))?;
-        (out.ty(ir).layout(ir)?.registers() >= MIN_ELEMENTS).then_some(Self { select, loop_op, shows_on, sum })
+        let sides = [(true, select.if_true(ir)), (false, select.if_false(ir))];
+        innermost_loop(ir, *select)?;
+        if let Some(&(shows_on, data)) = sides.iter().find(|&&(_, side)| is_product(side)) {
+            return Some(Self { select, shows_on, data, addition: Vec::new() });
+        }
+
+        let &(shows_on, _) = sides.iter().find(|(_, side)| side.constant_bits(ir) == Some(0))?;
+        let only_user = |op: Op| op.result(ir).only_use(ir).filter(|slot| slot.op.block(ir) == select.block(ir));
+        let (mut slot, mut addition) = (only_user(*select)?, Vec::new());
+        while matches!(slot.op.opcode(ir), Opcode::ExpandDims | Opcode::Broadcast) {
+            addition.push(slot.op);
+            slot = only_user(slot.op)?;
+        }
+        let sum = slot.op.view::<AddF>(ir)?;
+        addition.push(*sum);
+        let data = if slot.index == 0 { sum.rhs(ir) } else { sum.lhs(ir) };
+        is_product(data).then_some(Self { select, shows_on, data, addition })
     }
 
     fn branch(self, ir: &mut Ir) {
-        let Self { select, loop_op, shows_on, sum } = self;
-        let last = sum.map_or(*select, |sum| *sum);
+        let Self { select, shows_on, data, addition } = self;
+        let last = addition.last().copied().unwrap_or(*select);
+        let Some(loop_op) = innermost_loop(ir, last).filter(|_| is_worth_a_branch(ir, last)) else { return };
         let place = latest_place(ir, last);
         let Some(whole) = intervals::all_are(ir, select.condition(ir), shows_on, loop_op, place) else { return };
-        let shown = if shows_on { select.if_true(ir) } else { select.if_false(ir) };
-        let (result, location) = (last.result(ir), last.location(ir));
-        let (branch, [plain, masked]) =
-            conditional(&mut Builder::new(ir, Position::Before(place), location), whole, &[result]);
-        ir.replace_uses_if(result, branch.outs(ir)[0], |_, slot| slot.op != masked);
 
-        // Adding zero stays, since it turns -0 into +0. It is free where it is fused with a multiplication.
-        let mut unmasked = ValueMap::default();
-        unmasked.insert(select.out(ir), shown);
-        ir.move_op(*select, Position::Before(masked));
-        if let Some(sum) = sum {
-            Builder::before(ir, plain).clone_op(*sum, &mut unmasked);
-            ir.move_op(*sum, Position::Before(masked));
+        let (result, location) = (last.result(ir), last.location(ir));
+        let b = &mut Builder::new(ir, Position::Before(place), location);
+        let (branch, [plain, masked]) = conditional(b, whole, &[data]);
+        ir.set_attr(*branch, SHORTCUT, Flag(true));
+        ir.replace_uses(result, branch.result(ir));
+        ir.set_operand(masked, 0, result);
+        once(*select).chain(addition.iter().copied()).for_each(|op| ir.move_op(op, Position::Before(masked)));
+        if !addition.is_empty() {
+            // Adding zero turns -0 into +0, so it stays. It is free where it is fused with a multiplication.
+            let b = &mut Builder::before(ir, plain);
+            let zero = b.constant(data.ty(b.ir), 0);
+            let sum = b.binary(Opcode::AddF, data, zero);
+            ir.set_operand(plain, 0, sum);
         }
-        ir.set_operand(plain, 0, unmasked.get(result));
     }
 }
 
