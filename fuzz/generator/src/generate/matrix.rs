@@ -28,6 +28,8 @@ pub enum Edge {
     Gathered,
     /// `table[i / size] * size + i % size`, masked.
     Paged { size: u32 },
+    /// `table[first / tile] * tile + arange(tile)`, masked. One scalar is loaded for a whole tile.
+    Sparse,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,12 +58,21 @@ impl Axis {
         Self { tile, extent, reach: extent.next_multiple_of(tile), edge }
     }
 
+    /// How many positions an entry of its table stands for, if it has one.
+    fn table_unit(self) -> Option<u32> {
+        match self.edge {
+            Edge::Gathered => Some(1),
+            Edge::Paged { size } => Some(size),
+            Edge::Sparse => Some(self.tile),
+            _ => None,
+        }
+    }
+
     /// The positions that have memory. The buffer ends there, so that an access past a mask is out of bounds.
     fn room(self) -> u32 {
         match self.edge {
             Edge::Unchecked => self.reach,
-            Edge::Paged { size } => self.extent.next_multiple_of(size),
-            _ => self.extent,
+            _ => self.extent.next_multiple_of(self.table_unit().unwrap_or(1)),
         }
     }
 }
@@ -176,10 +187,8 @@ impl Generator {
     pub(super) fn source_matrix(&mut self, element: Element, layout: Layout, fill: Fill) -> Matrix {
         let layout = layout.settled(element);
         let direction = if !layout.has_descriptor() && self.one_in(12) { self.pick(&[-1, 0]) } else { 1 };
-        let may_start_early = !matches!(
-            layout.axes[1 - layout.fastest].edge,
-            Edge::Gathered | Edge::Paged { .. } | Edge::Redirected { is_promised: true }
-        );
+        let slow = layout.axes[1 - layout.fastest];
+        let may_start_early = slow.table_unit().is_none() && slow.edge != Edge::Redirected { is_promised: true };
         let margin = if may_start_early && self.one_in(16) { self.pick(&[1, 16, 70]) } else { 0 };
         self.matrix(element, layout, fill, direction, margin)
     }
@@ -220,11 +229,7 @@ impl Generator {
     }
 
     fn table_for(&mut self, axis: Axis) -> Option<Value> {
-        let unit = match axis.edge {
-            Edge::Gathered => 1,
-            Edge::Paged { size } => size,
-            _ => return None,
-        };
+        let unit = axis.table_unit()?;
         let mut entries: Vec<u32> = (0..axis.room() / unit).collect();
         self.rng.shuffle(&mut entries);
         entries.resize(entries.len().max(axis.reach.div_ceil(unit) as usize), 0);

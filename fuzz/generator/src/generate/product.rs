@@ -56,8 +56,9 @@ impl Generator {
         let is_wider = groups.is_single() && self.one_in(3);
 
         let usual = self.usual_access();
-        let row_edge = self.edge_of_tiles(a_fastest == 0, !is_wider && group_count == 1 && longest % GRANULE == 0);
-        let column_edge = self.edge_of_tiles(b_fastest == 1, !is_wider && columns % GRANULE == 0);
+        let row_edge =
+            self.edge_of_tiles(a_fastest == 0, !is_wider && group_count == 1 && longest.is_multiple_of(GRANULE));
+        let column_edge = self.edge_of_tiles(b_fastest == 1, !is_wider && columns.is_multiple_of(GRANULE));
         let usual_depth_edge = self.pick(&[Edge::Masked, Edge::Masked, Edge::Unchecked]);
         let [a_depth, b_depth] = [a_fastest == 1, b_fastest == 0].map(|is_fastest| {
             let edge = if self.one_in(8) { self.edge_of_tiles(is_fastest, false) } else { usual_depth_edge };

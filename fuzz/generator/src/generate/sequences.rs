@@ -84,6 +84,7 @@ impl Generator {
             6 => Edge::Clamped,
             7 => Edge::Gathered,
             8 => Edge::Paged { size: self.pick(&[16, 16, 48, 128]) },
+            9 => Edge::Sparse,
             _ => Edge::Masked,
         }
     }

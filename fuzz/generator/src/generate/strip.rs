@@ -178,17 +178,27 @@ impl Generator {
             }
             _ => positions,
         };
-        let mut indices = self.with_start(view, axis, inside);
-        if let Some(table) = &view.matrix.tables[axis] {
-            let is_inside = self.rng.bool().then(|| self.is_before(&first, own.tile, limit, 0, 1));
-            indices = self.looked_up(table, own.edge, &indices, is_inside);
-        }
+        let mut indices = match &view.matrix.tables[axis] {
+            None => self.with_start(view, axis, inside),
+            Some(table) if own.edge == Edge::Sparse => {
+                let first = self.with_start(view, axis, first.clone());
+                let slot = self.binary_with("divsi", &first, own.tile);
+                let block = self.entry(table, &slot);
+                let start = self.binary_with("muli", &block, own.tile);
+                self.run_from(&start, own.tile)
+            }
+            Some(table) => {
+                let positions = self.with_start(view, axis, inside);
+                let is_inside = self.rng.bool().then(|| self.is_before(&first, own.tile, limit, 0, 1));
+                self.looked_up(table, own.edge, &positions, is_inside)
+            }
+        };
         let mut stride = view.matrix.strides[axis].clone();
         if self.one_in(8) {
             (indices, stride) = (self.widened(&indices), self.widened(&stride));
         }
         let indices = self.along(&indices, axis, 2);
-        let is_masked = matches!(own.edge, Edge::Masked | Edge::Gathered | Edge::Paged { .. });
+        let is_masked = own.edge == Edge::Masked || view.matrix.tables[axis].is_some();
         let mask = is_masked.then(|| self.is_before(&first, own.tile, limit, axis, 2));
         Line { offsets: self.with_scalar("muli", &indices, &stride), mask }
     }
