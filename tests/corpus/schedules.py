@@ -8,10 +8,12 @@ On Hopper each case must also get the schedule that it is here to test.
 
 import argparse
 import sys
+from collections.abc import Iterator
 
 import ml_dtypes
 import numpy as np
 
+import loop_kernels
 import schedule_kernels as corners
 from assemble import output_of
 from check import load
@@ -24,6 +26,7 @@ TOLERANCE = 4e-3
 
 COPIES, TURNS, OVERLAP = "cp.async.mbarrier.arrive", "bar.arrive", "wgmma.wait_group.sync.aligned 1"
 TMA_LOADS, TMA_STORES = "cp.async.bulk.tensor.2d.shared", "cp.async.bulk.tensor.2d.global"
+# Only a producer waits for empty slots, so only its consumers arrive without a count of bytes.
 PRODUCER = "mbarrier.arrive.shared"
 # The test that lets a trip skip its mask, and the one that keeps a huge product from being fused.
 NO_WRAP, VOTE = "setp.le.s32", "vote.sync.any"
@@ -156,6 +159,30 @@ def descriptors_in_loops():
         yield f"persistent_attention_{width}", case, [TMA_LOADS, TURNS, *marks]
 
 
+def any_loop() -> Iterator[tuple[str, Case, list[str]]]:
+    def case(kernel: object, *more: object, programs: int = 1, results: int = 1) -> Case:
+        operands = [normal(8 * 128, 64, dtype=np.float16) for _ in range(2)]
+        return Case(kernel, [*operands, normal(results * 128, 128, dtype=np.float32), *more], 8, programs)
+
+    loops, gradients = loop_kernels, normal(4 * 128, 64, dtype=np.float32)
+    cases = {
+        "offsets_from_a_branch": case(loops.offsets_from_a_branch, ints(7, 0, 3), 5),
+        "pointers_from_a_branch": case(loops.pointers_from_a_branch, ints(7, 0, 3), 5),
+        "operand_from_a_branch": case(loops.operand_from_a_branch, 2, programs=2, results=2),
+        "conditional_epilogue": case(loops.conditional_epilogue, ints(0, 1), 2, programs=2, results=2),
+        "flattened": case(loops.flattened, 2, 2, results=2),
+        "loops_in_a_row": case(loops.loops_in_a_row, 3),
+        "early_returns": case(loops.early_returns, ints(0, 1, 1, 1), 2, programs=4, results=4),
+        "split_k": case(loops.split_k, 2, programs=2),
+        "vectors_beside_tiles": case(loops.vectors_beside_tiles, normal(512, dtype=np.float32), 4),
+    }
+    for semantic in ("relaxed", "acq_rel"):
+        cases[f"stream_k_{semantic}"] = case(loops.stream_k, 3, 2, semantic, results=2)
+        cases[f"atomic_query_gradients_{semantic}"] = case(loops.atomic_query_gradients, gradients, 4, semantic)
+    for name, each in cases.items():
+        yield name, each, [PRODUCER]
+
+
 def check(case, marks, folder, options):
     passed, _ = prepare(case, folder)
     flags = ["--target", f"sm_{options.target}", "--num-warps", case.warps]
@@ -188,7 +215,7 @@ def main():
     parser.add_argument("--target", type=int, default=90)
     parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
     options = parser.parse_intermixed_args()
-    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *descriptors_in_loops()]
+    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *descriptors_in_loops(), *any_loop()]
     return any_fails(check, cases, options)
 
 

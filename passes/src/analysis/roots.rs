@@ -15,30 +15,48 @@ pub enum Root {
     Unknown,
 }
 
+/// The parameters of which a pointer comes from one, whichever path is taken. Or else only [`Root::Unknown`].
+pub type Roots = SmallVec<[Root; 2]>;
+
 impl Root {
     pub fn of(ir: &Ir, pointer: Value) -> Self {
-        let (mut seen, mut found): (SmallVec<[Value; 16]>, _) = (smallvec![pointer], None);
+        Self::only(&Self::all_of(ir, pointer))
+    }
+
+    fn all_of(ir: &Ir, pointer: Value) -> Roots {
+        let (mut seen, mut found): (SmallVec<[Value; 16]>, _) = (smallvec![pointer], Roots::new());
         for next in 0..MAX_FOLLOWED {
-            let Some(&value) = seen.get(next) else { return found.map_or(Self::Unknown, Self::Parameter) };
+            let Some(&value) = seen.get(next) else {
+                return if found.is_empty() { smallvec![Self::Unknown] } else { found };
+            };
             match sources(ir, value) {
                 Some(sources) => seen.extend(sources.into_iter().filter(|s| !seen.contains(s)).collect::<Values>()),
-                None if is_parameter(ir, value) && found.is_none() => found = Some(value),
+                None if is_parameter(ir, value) => found.push(Self::Parameter(value)),
                 None => break,
             }
         }
-        Self::Unknown
+        smallvec![Self::Unknown]
+    }
+
+    fn only(roots: &[Self]) -> Self {
+        if let [root] = *roots { root } else { Self::Unknown }
     }
 
     /// The root of the global memory that `op` reads or writes, if it does.
     pub fn accessed_by(ir: &Ir, op: Op) -> Option<Self> {
-        let root = || match op.opcode(ir) {
-            Opcode::Call => Self::Unknown,
+        Self::all_accessed_by(ir, op).map(|roots| Self::only(&roots))
+    }
+
+    /// Likewise, with each parameter where a conditional or a `select` chooses among several.
+    pub fn all_accessed_by(ir: &Ir, op: Op) -> Option<Roots> {
+        let roots = || match op.opcode(ir) {
+            Opcode::Call => smallvec![Self::Unknown],
             Opcode::LoadRuns | Opcode::StoreRuns => {
-                Self::of(ir, op.regions(ir)[0].entry(ir).terminator(ir).operand(ir, 0))
+                Self::all_of(ir, op.regions(ir)[0].entry(ir).terminator(ir).operand(ir, 0))
             }
-            _ => Self::of(ir, op.operand(ir, 0)),
+            _ => Self::all_of(ir, op.operand(ir, 0)),
         };
-        op.has(ir, Traits::READS_GLOBAL | Traits::WRITES_GLOBAL).then(root)
+        op.has(ir, Traits::READS_GLOBAL | Traits::WRITES_GLOBAL).then(roots)
     }
 
     /// Whether the two may be one parameter, or a pointer that was derived from the other.

@@ -56,7 +56,7 @@ tt.func @back_and_forth(%a: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %b: !tt.p
     %tos = tt.splat %to : !tt.ptr<f32> -> tensor<512x!tt.ptr<f32>>
     %src = tt.addptr %froms, %range : tensor<512x!tt.ptr<f32>>, tensor<512xi32>
     %dst = tt.addptr %tos, %range : tensor<512x!tt.ptr<f32>>, tensor<512xi32>
-    // expected-remark @below {{this load is not pipelined: it needs a pointer that cannot be traced to one parameter}}
+    // expected-remark @below {{this load is not pipelined: the loop writes the memory that it reads}}
     %x = tt.load %src : tensor<512x!tt.ptr<f32>>
     tt.store %dst, %x : tensor<512x!tt.ptr<f32>>
     scf.yield %to, %from : !tt.ptr<f32>, !tt.ptr<f32>

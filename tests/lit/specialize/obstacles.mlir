@@ -1,10 +1,10 @@
-// A pointer that cannot be traced to one parameter is no obstacle outside the loop, where the roles can meet.
+// A pointer that cannot be traced to a parameter is no obstacle outside the loop, where the roles can meet.
 // RUN: warploom compile %s | FileCheck %s --check-prefix=UNTRACED
-// RUN: sed 's/splat %%to/splat %%either/' %s > %t.mlir
+// RUN: sed 's/splat %%to/splat %%computed/' %s > %t.mlir
 // RUN: warploom compile %t.mlir | FileCheck %s --check-prefix=UNTRACED
 // UNTRACED: mbarrier.arrive
 
-// RUN: sed 's/addptr %%either/addptr %%to/' %s > %t.mlir
+// RUN: sed 's/addptr %%computed/addptr %%to/' %s > %t.mlir
 // RUN: warploom compile %t.mlir --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=WRITTEN
 // WRITTEN: remark: no producer warp {{.*}}: the kernel writes the memory that it reads
 
@@ -22,12 +22,12 @@
 // OTHER: remark: no producer warp {{.*}}: the module has more than one function
 
 // RUN: sed 's|// branch: ||' %s > %t.mlir
-// RUN: warploom-opt %t.mlir -convert-triton-to-tritongpu='target=cuda:90 num-warps=4' -tritongpu-coalesce -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-specialize 2>&1 | FileCheck %s --check-prefix=BLOCKS
+// RUN: warploom-opt %t.mlir -convert-triton-to-tritongpu='target=cuda:90 num-warps=4' -tritongpu-coalesce -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-schedule-loops 2>&1 | FileCheck %s --check-prefix=BLOCKS
 // BLOCKS: remark: no producer warp {{.*}}: the kernel has more than one block
 
 // declare: tt.func private @other()
 tt.func public @k(%x: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %y: !tt.ptr<f16> {tt.divisibility = 16 : i32},
-                  %to: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %depth: i32, %which: i1) {
+                  %to: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %depth: i32, %address: i64) {
   %zero = arith.constant 0 : i32
   %step = arith.constant 64 : i32
   %stride = arith.constant dense<4096> : tensor<64x1xi32>
@@ -39,9 +39,9 @@ tt.func public @k(%x: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %y: !tt.ptr<f16
   %rows = tt.broadcast %starts : tensor<64x1xi32> -> tensor<64x64xi32>
   %columns = tt.broadcast %across : tensor<1x64xi32> -> tensor<64x64xi32>
   %tile = arith.addi %rows, %columns : tensor<64x64xi32>
-  %either = arith.select %which, %x, %y : !tt.ptr<f16>
+  %computed = tt.int_to_ptr %address {tt.divisibility = dense<16> : tensor<1xi32>} : i64 -> !tt.ptr<f16>
   %sum = scf.for %k = %zero to %depth step %step iter_args(%acc = %none) -> tensor<64x64xf32> : i32 {
-    %left = tt.addptr %either, %k : !tt.ptr<f16>, i32
+    %left = tt.addptr %computed, %k : !tt.ptr<f16>, i32
     %lefts = tt.splat %left : !tt.ptr<f16> -> tensor<64x64x!tt.ptr<f16>>
     %of_a = tt.addptr %lefts, %tile : tensor<64x64x!tt.ptr<f16>>, tensor<64x64xi32>
     %a = tt.load %of_a : tensor<64x64x!tt.ptr<f16>>

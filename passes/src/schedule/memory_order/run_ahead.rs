@@ -4,7 +4,7 @@
 //! or whose loop has a `num_stages` of its own, may also run ahead of that loop's stores through other parameters.
 
 use rustc_hash::FxHashSet;
-use warploom_dialect::ops::{AtomicRmw, DotScaled, For, MemSemantic};
+use warploom_dialect::ops::{AtomicRmw, DotScaled, For, MemSemantic, RmwKind};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value, Values};
 
 use crate::analysis::buffers::owner_of;
@@ -25,8 +25,9 @@ pub struct Writes {
     roots: Vec<Root>,
     /// Whether it waits for others, who may write anything.
     synchronises: bool,
-    /// Whether it has inline assembly with effects, which counts as a store through a parameter of its own.
-    has_assembly: bool,
+    /// Whether it has what counts as a store through a parameter of its own, whatever the others promise: inline
+    /// assembly with effects, or an [accumulation](is_accumulation) that acquires or releases.
+    overlaps_all: bool,
 }
 
 /// Why a read may see a write.
@@ -45,6 +46,15 @@ pub fn is_ordering_update(ir: &Ir, op: Op) -> bool {
     op.view::<AtomicRmw>(ir).is_some_and(|atomic| atomic.semantic(ir) != MemSemantic::Relaxed)
 }
 
+/// Whether `op` updates a whole tile, and nothing reads what it found there. Such an atomic is no signal that the program
+/// could act on. It mostly acquires and releases only because that is Triton's default, so the exception takes it for a store.
+pub fn is_accumulation(ir: &Ir, op: Op) -> bool {
+    op.view::<AtomicRmw>(ir).is_some_and(|atomic| {
+        let is_tile = atomic.value(ir).shape(ir).iter().any(|&size| size > 1);
+        is_tile && atomic.is_unused(ir) && atomic.kind(ir) != RmwKind::Exchange
+    })
+}
+
 impl Writes {
     /// A loop that has a barrier, goes by what other programs write or waits for the launch before it, synchronises.
     pub fn of(ir: &Ir, scope: Op) -> Self {
@@ -53,26 +63,31 @@ impl Writes {
 
     /// Likewise, where an atomic for which `is_after` holds comes after all the loads in question.
     pub fn of_ops(ir: &Ir, ops: impl Iterator<Item = Op>, is_after: impl Fn(Op) -> bool) -> Self {
-        let (mut roots, mut synchronises, mut has_assembly) = (Vec::new(), false, false);
+        let (mut roots, mut synchronises, mut overlaps_all) = (Vec::new(), false, false);
         let mut controls = Vec::new();
         for op in ops {
             match op.opcode(ir) {
                 _ if is_control(ir, op) => controls.push(op),
                 Opcode::AtomicCas | Opcode::AtomicLoad | Opcode::AtomicPoll | Opcode::Barrier => synchronises = true,
-                _ if is_dependency_wait(ir, op) || is_ordering_update(ir, op) && !is_after(op) => synchronises = true,
-                Opcode::InlineAsm => has_assembly |= !op.own_effects(ir).is_empty(),
+                _ if is_dependency_wait(ir, op) => synchronises = true,
+                Opcode::InlineAsm => overlaps_all |= !op.own_effects(ir).is_empty(),
                 _ if op.has(ir, Traits::WRITES_GLOBAL) => {
-                    roots.extend(Root::accessed_by(ir, op).filter(|root| !roots.contains(root)))
+                    if is_ordering_update(ir, op) && !is_after(op) {
+                        if is_accumulation(ir, op) { overlaps_all = true } else { synchronises = true }
+                    }
+                    let mut written = Root::all_accessed_by(ir, op).unwrap_or_default();
+                    written.retain(|root| !roots.contains(root));
+                    roots.extend(written);
                 }
                 _ => {}
             }
         }
         synchronises |= waits_for_others(ir, &controls);
-        Self { roots, synchronises, has_assembly }
+        Self { roots, synchronises, overlaps_all }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.roots.is_empty() && !self.synchronises && !self.has_assembly
+        self.roots.is_empty() && !self.synchronises && !self.overlaps_all
     }
 
     /// The strongest reason why `op` reads memory that may be written, if it does.
@@ -80,15 +95,18 @@ impl Writes {
         if self.is_empty() {
             return None;
         }
-        match Root::accessed_by(ir, op)? {
-            _ if self.synchronises => Some(Conflict::Synchronises),
-            Root::Unknown if !self.roots.is_empty() => Some(Conflict::UntracedRead),
-            read if self.roots.contains(&read) => Some(Conflict::SameParameter),
-            _ if self.roots.contains(&Root::Unknown) => Some(Conflict::UntracedWrite),
-            read => {
-                let may_alias = self.has_assembly || self.roots.iter().any(|written| written.may_overlap(ir, read));
-                may_alias.then_some(Conflict::OtherParameter)
-            }
+        let reads = Root::all_accessed_by(ir, op)?;
+        let may_alias = |read: &Root| self.roots.iter().any(|written| written.may_overlap(ir, *read));
+        if self.synchronises {
+            Some(Conflict::Synchronises)
+        } else if reads.contains(&Root::Unknown) && !self.roots.is_empty() {
+            Some(Conflict::UntracedRead)
+        } else if reads.iter().any(|read| self.roots.contains(read)) {
+            Some(Conflict::SameParameter)
+        } else if self.roots.contains(&Root::Unknown) {
+            Some(Conflict::UntracedWrite)
+        } else {
+            (self.overlaps_all || reads.iter().any(may_alias)).then_some(Conflict::OtherParameter)
         }
     }
 
@@ -128,13 +146,10 @@ impl Conflict {
             Self::SameParameter => of!("", " writes the memory that it reads"),
             Self::Synchronises => of!("", " synchronises with others, who may write the memory that it reads"),
             Self::UntracedRead => {
-                of!("it needs a pointer that cannot be traced to one parameter, so ", " may write what it reads")
+                of!("it needs a pointer that cannot be traced to a parameter, so ", " may write what it reads")
             }
             Self::UntracedWrite => {
-                of!(
-                    "",
-                    " writes through a pointer that cannot be traced to one parameter, and so perhaps what it reads"
-                )
+                of!("", " writes through a pointer that cannot be traced to a parameter, and so perhaps what it reads")
             }
             Self::OtherParameter => {
                 "it feeds no dot, and the loop writes through another parameter, which may be the same memory; if it never \

@@ -7,7 +7,7 @@ use super::transport::Tile;
 use super::{Obstacle, PipelinedLoop};
 use crate::analysis::buffers::Footprint;
 use crate::schedule::loops::expand::order::Roles;
-use crate::schedule::memory_order::run_ahead::{Conflict, Writes, is_ordering_update};
+use crate::schedule::memory_order::run_ahead::{Conflict, Writes, is_accumulation, is_ordering_update};
 
 pub fn check(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> Result<(), Vec<Obstacle>> {
     let (ops, first) = (kernel.descendants(ir), loops[0].groups[0].tiles[0].load);
@@ -15,7 +15,9 @@ pub fn check(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> Result<(), Vec<Obs
     let can_spin = ops.iter().any(|op| op.opcode(ir) == Opcode::While);
     let is_last = |op: Op| !can_spin && loops.iter().all(|pipelined| follows(ir, kernel, op, *pipelined.for_op));
     let writes = Writes::of_ops(ir, ops.iter().copied(), is_last);
-    if ops.iter().any(|&op| if is_ordering_update(ir, op) { !is_last(op) } else { fixes_an_order(ir, op) }) {
+    // The roles meet after an accumulation that acquires, unless it is in the loop whose loads run ahead of it.
+    let is_signal = |op: Op| is_ordering_update(ir, op) && !is_accumulation(ir, op) && !is_last(op);
+    if ops.iter().any(|&op| is_signal(op) || fixes_an_order(ir, op)) {
         return Err(vec![(first, "the kernel synchronises, prints or asserts, and no load may overtake that")]);
     }
     if let Some(asm) = kernel.find_all::<InlineAsm>(ir).into_iter().find(|asm| asm.sees_the_launch(ir)) {
