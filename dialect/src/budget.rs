@@ -4,6 +4,10 @@ use crate::layout::{GROUP_WARPS, WARP_SIZE};
 use crate::ops::{Specialize, WarpGroupDot};
 use crate::{Ir, Op, Target};
 
+/// Of one multiprocessor.
+pub const REGISTERS_PER_SM: u32 = 1 << 16;
+/// `mma.sync` reads its operands in pieces, of which the assembler keeps about this many registers at hand.
+pub const FRAGMENT_REGISTERS: u32 = 64;
 /// A multiprocessor has four schedulers, each with a quarter of the warps and of the registers.
 const SCHEDULERS: u32 = 4;
 /// Registers are given out in eights.
@@ -53,7 +57,7 @@ impl Needs {
 
 impl Budget {
     /// What a producer needs that only starts TMA copies, and the least that one needs whose threads copy.
-    const PRODUCER: u32 = 40;
+    pub const PRODUCER: u32 = 40;
     const COPYING_PRODUCER: u32 = 56;
     /// What consumers get beyond their estimate before a copying producer gets more than its least.
     const MARGIN: u32 = 24;
@@ -96,7 +100,12 @@ impl Budget {
 
     /// What each thread can have with this many warps in a multiprocessor.
     pub fn registers(warps: u32) -> u32 {
-        ((1 << 16) / (warps.next_multiple_of(SCHEDULERS) * WARP_SIZE) / GRAIN * GRAIN).min(MAX_REGISTERS)
+        (REGISTERS_PER_SM / (warps.next_multiple_of(SCHEDULERS) * WARP_SIZE) / GRAIN * GRAIN).min(MAX_REGISTERS)
+    }
+
+    /// How many thread blocks share a multiprocessor if each takes `registers` in all its threads together. At least one.
+    pub fn blocks_with(target: Target, shared_bytes: u64, registers: u32) -> u32 {
+        target.blocks_fitting(shared_bytes).min(REGISTERS_PER_SM / registers).clamp(1, Self::MAX_BLOCKS)
     }
 
     pub fn meets(&self, needs: Needs) -> bool {

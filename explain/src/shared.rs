@@ -6,7 +6,7 @@ use warploom_dialect::layout::{self, TransferKind};
 use warploom_dialect::ops::{LocalAlloc, LocalLoad, LocalStore};
 use warploom_dialect::{Ir, Op, Opcode, Value};
 use warploom_passes::analysis::buffers::{memdesc_operands, owner_of};
-use warploom_passes::analysis::live_ranges::Interval;
+use warploom_passes::analysis::resources::live_ranges::Interval;
 use warploom_passes::analysis::stages::STAGES;
 
 use super::layouts::Layouts;

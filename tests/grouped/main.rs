@@ -10,10 +10,10 @@ use warploom_dialect::Target;
 use warploom_harness::cpu;
 use warploom_kernels::DType::*;
 use warploom_kernels::gemm::Tiling;
-use warploom_kernels::grouped::{Gating, Grouped, Stack, Swiglu};
+use warploom_kernels::grouped::{Gating, Grouped, Scatter, Stack, Swiglu};
 use warploom_kernels::linear::{Config, Decoding};
 use warploom_kernels::weights::{Format, Packing, Shape, WeightType, Zeros};
-use warploom_kernels::{Device, Operation};
+use warploom_kernels::{Device, Matrix, Operation};
 
 use cases::{gated, int4, packed, product};
 use machine::{Machine, check_all, on_gpu};
@@ -98,6 +98,26 @@ fn large_products_keep_their_producer_and_the_copy_engine() {
         assert!(kernel.launch.num_warps > config.tiling.warps, "{config} has no producer");
         assert_eq!(kernel.ptx.contains("global.shared::cta.bulk_group"), problem.rows > 256, "{config}");
         assert_eq!(problem.launches(&config, &device).len(), 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn gathered_rows_and_lists_get_a_producer() {
+    let device = Device::nominal(Target::from_capability(90).unwrap());
+    let mut problems = Vec::new();
+    for sizes in [[8, 16384, 28672, 4096], [32, 4096, 4096, 7168]] {
+        for plain in [product(sizes, BF16, BF16, BF16), product(sizes, E4M3, E4M3, BF16)] {
+            let gathered = Grouped { gathers: true, ..plain.clone() };
+            let routed = Grouped { scatter: Some(Scatter::Sum), row_weights: Some(F32), ..gathered.clone() };
+            let routed = Grouped { y: Matrix { dtype: F32, ..routed.y }, ..routed };
+            problems.extend([gated(gathered, Swiglu::new(Gating::Halves)), routed, Grouped { listed: true, ..plain }]);
+        }
+    }
+    check_all(&problems, |_, problem| {
+        let config = problem.pick(&device).unwrap();
+        let kernel = cpu::compile(&problem.programs(&config, &device)[0], device.target).unwrap();
+        assert!(kernel.launch.num_warps > config.tiling.warps, "{config} has no producer");
         Ok(())
     });
 }

@@ -3,21 +3,18 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use warploom_dialect::budget::{Budget, Needs};
+use warploom_dialect::budget::{Budget, FRAGMENT_REGISTERS, Needs, REGISTERS_PER_SM};
+use warploom_dialect::layout::WARP_SIZE;
 
 use super::{Schedule, Unit, Workload};
 use crate::{DType, Device};
 
-const WARP: u32 = 32;
-const REGISTERS_PER_SM: u32 = 65_536;
 /// Barriers, and padding to the alignment of swizzled buffers.
 const SHARED_OVERHEAD: u32 = 1024;
 /// For each warp, the least piece of the output that passes through shared memory beside rings that stay in use.
 const OUTPUT_PIECE_BYTES: u32 = 2048;
 /// The most that a conversion between layouts takes.
 const EXCHANGE_BYTES: u32 = 32 * 1024;
-/// The assembler keeps no more of a step's operands at hand, before they are widened.
-const FRAGMENT_REGISTERS: u32 = 64;
 /// For addresses and counters.
 const OTHER_REGISTERS: u32 = 56;
 const MAX_REGISTERS: u32 = 232;
@@ -130,7 +127,7 @@ impl Tiling {
 
     /// An estimate of a thread's registers.
     fn registers(&self, workload: &Workload, device: &Device) -> u32 {
-        let ([rows, columns], thread_words) = (self.block_shape(), self.warps * WARP * 4);
+        let ([rows, columns], thread_words) = (self.block_shape(), self.warps * WARP_SIZE * 4);
         let unit = workload.unit(device.target);
         let is_doubled = workload.promotes || workload.is_split_precision() && unit != Unit::Fma;
         let sums = rows * columns * workload.sum_bytes() * (1 + u32::from(is_doubled)) / thread_words;
@@ -138,7 +135,7 @@ impl Tiling {
         let operands = self.step_bytes(workload).into_iter().zip(held).filter(|&(_, held)| held);
         // A warp's part of the tile is about square, and half a step of its operands is at hand.
         let lines = 2 * (rows * columns / self.warps).isqrt();
-        let loaded = (lines * self.tile_k * workload.dtype.bytes() / (2 * WARP * 4)).min(FRAGMENT_REGISTERS);
+        let loaded = (lines * self.tile_k * workload.dtype.bytes() / (2 * WARP_SIZE * 4)).min(FRAGMENT_REGISTERS);
         let widening = workload.widened_bytes(device.target) / workload.dtype.bytes();
         let fragments = if unit == Unit::MmaSync { loaded * widening } else { 0 };
         sums + fragments + operands.map(|(bytes, _)| 2 * bytes / thread_words).sum::<u32>() + OTHER_REGISTERS
@@ -153,8 +150,7 @@ impl Tiling {
             let instruction = widest.map_or(0, |(part, _)| part.dot_shape()[1].min(256) / 2);
             return Budget::new(target, self.warps, shared, Needs { total, instruction, copies: false }).blocks;
         }
-        let by_registers = REGISTERS_PER_SM / (WARP * self.warps * total);
-        target.blocks_fitting(shared).min(by_registers).clamp(1, Budget::MAX_BLOCKS)
+        Budget::blocks_with(target, shared, WARP_SIZE * self.warps * total)
     }
 
     /// A cluster lies within one group of SMs, and groups are uneven: of Hopper's 132, clusters of four get 120.
@@ -182,7 +178,7 @@ impl Tiling {
             ));
         }
         let (needed, available) =
-            (self.registers(workload, device), MAX_REGISTERS.min(REGISTERS_PER_SM / (self.warps * WARP)));
+            (self.registers(workload, device), MAX_REGISTERS.min(REGISTERS_PER_SM / (self.warps * WARP_SIZE)));
         if needed > available {
             return Err(format!(
                 "it needs about {needed} registers, and a thread has {available}; use more warps or a smaller tile"

@@ -3,16 +3,17 @@
 //! Authors tune `num_warps` for Triton, where four warps on 128 rows of attention may be the least bad choice. Eight then
 //! take half the rows each, spill nothing, and keep the tensor cores busy for each other.
 
+use warploom_dialect::Ir;
 use warploom_dialect::budget::Budget;
-use warploom_dialect::layout::{GROUP_WARPS, WARP_SIZE};
+use warploom_dialect::layout::GROUP_WARPS;
 use warploom_dialect::ops::{Dot, For, InlineAsm};
-use warploom_dialect::{Ir, Opcode, Value};
 
 use crate::analysis::origin::chained_dots;
+use crate::analysis::resources::registers::Registers;
 
 /// The rows of one `wgmma`.
 const GROUP_ROWS: u32 = 64;
-/// What a thread needs beside the results of its dots: an operand in registers, statistics of rows, and addresses.
+/// What a thread needs beside the live tensors: an operand in registers, copies of the statistics of rows, and addresses.
 const OTHER_REGISTERS: u32 = 64;
 
 /// The warps for a module of TTIR that asks for `num_warps`.
@@ -31,10 +32,8 @@ fn would_spill(ir: &Ir, for_op: For) -> bool {
     let is_chained = chained_dots(ir, for_op).next().is_some();
     let has_rows_for_two = |dot: &Dot| matches!(*dot.out(ir).shape(ir), [rows, _] if rows >= 2 * GROUP_ROWS);
     let is_on_tensor_cores = |dot: &Dot| dot.a(ir).ty(ir).element_bits(ir) <= 16;
-    // A dot that adds to another's result takes over its registers.
-    let has_own_registers = |dot: &&Dot| dot.acc(ir).op(ir).is_none_or(|source| source.opcode(ir) != Opcode::Dot);
-    let registers = |result: Value| result.ty(ir).bytes(ir) / u64::from(4 * GROUP_WARPS * WARP_SIZE);
-    let results: u64 = dots.iter().filter(has_own_registers).map(|dot| registers(dot.out(ir))).sum();
-    let limit = Budget::registers(GROUP_WARPS) - OTHER_REGISTERS;
-    is_chained && dots.iter().all(|dot| has_rows_for_two(dot) && is_on_tensor_cores(dot)) && results > limit.into()
+    let (mut registers, limit) = (Registers::new(ir, GROUP_WARPS), Budget::registers(GROUP_WARPS) - OTHER_REGISTERS);
+    is_chained
+        && dots.iter().all(|dot| has_rows_for_two(dot) && is_on_tensor_cores(dot))
+        && dots.iter().any(|dot| registers.at(**dot).total > limit)
 }

@@ -5,8 +5,8 @@ use warploom_dialect::ops::TmemAlloc;
 use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op, Resource};
 
 use crate::analysis::buffers::Footprint;
-use crate::analysis::live_ranges::{Interval, live_intervals, pack};
-use crate::analysis::tensor_columns::{MIN_COLUMNS, footprint};
+use crate::analysis::resources::live_ranges::{Interval, live_intervals, pack};
+use crate::analysis::resources::tensor_columns::{MIN_COLUMNS, footprint};
 
 /// On a buffer: its first column.
 const OFFSET: &str = "tensor_memory_col_offset";

@@ -1,8 +1,10 @@
-//! Rings of buffers in shared memory, and making a load's users read one of their slots.
+//! Rings of buffers in shared memory, and copying a load into a slot for its users to read.
 
 use warploom_dialect::layout::Encoding;
-use warploom_dialect::ops::{ConvertLayout, IntPredicate, LocalAlloc, LocalLoad, MemDescIndex};
+use warploom_dialect::ops::{AsyncCopy, ConvertLayout, IntPredicate, Load, LocalAlloc, LocalLoad, MemDescIndex};
 use warploom_dialect::{Builder, Dims, Ir, MemDescType, Op, Opcode, Type, Use, Value};
+
+use crate::analysis::access;
 
 pub fn allocate(b: &mut Builder<'_>, slots: u32, tile: &[u32], element: Type, encoding: Encoding) -> LocalAlloc {
     let shape: Dims = std::iter::once(slots).chain(tile.iter().copied()).collect();
@@ -30,6 +32,22 @@ pub fn next_index(b: &mut Builder<'_>, index: Value, slots: u32) -> (Value, Valu
     let next = b.binary(Opcode::AddI, index, one);
     let wraps = b.compare(IntPredicate::Eq, next, count);
     (b.select(wraps, zero, next), wraps)
+}
+
+/// Starts the `cp.async` that stands for `load`, from these pointers and under this mask.
+pub fn start_copy(
+    b: &mut Builder<'_>,
+    load: Load,
+    width: u32,
+    (pointers, mask): (Value, Option<Value>),
+    slot: Value,
+) -> AsyncCopy {
+    let copy = AsyncCopy::build(b, Type::TOKEN, pointers, slot, mask, None);
+    copy.set_cache(b.ir, load.cache(b.ir));
+    copy.set_evict(b.ir, load.evict(b.ir));
+    b.ir.set_attr(*copy, access::COPY_WIDTH, width);
+    b.ir.set_location(*copy, load.location(b.ir));
+    copy
 }
 
 /// Replaces `load` by reads of `slot`, one for each layout that its users want, and the buffer `direct` by the slot.

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use warploom_dialect::budget::Budget;
 use warploom_dialect::ops::Lookup;
 
 use super::scales::run_length;
@@ -17,9 +18,6 @@ const MAX_DECODED_WORDS: u32 = 64;
 const MAX_HELD_WORDS: u32 = 160;
 /// For addresses and counters.
 const OTHER_REGISTERS: u32 = 48;
-const PRODUCER_REGISTERS: u32 = 40;
-const REGISTERS_PER_SM: u32 = 1 << 16;
-const MAX_BLOCKS: u32 = 4;
 /// The least that the copy engine moves.
 const MIN_COPY_BYTES: u32 = 128;
 
@@ -97,11 +95,10 @@ impl Decoder<'_> {
     pub fn blocks_per_sm(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
         let [decoded, sums] = self.words(workload, tiling);
         let (consumers, producers) = (32 * tiling.warps, if workload.has_producer(device.target) { 128 } else { 0 });
-        let needed = consumers * (2 * decoded + sums + OTHER_REGISTERS) + producers * PRODUCER_REGISTERS;
+        let needed = consumers * (2 * decoded + sums + OTHER_REGISTERS) + producers * Budget::PRODUCER;
         // A launch gives every thread as many, in eights.
         let registers = needed.next_multiple_of(8 * (consumers + producers));
-        let by_shared = device.target.blocks_fitting(self.shared_bytes(workload, tiling, device).into());
-        by_shared.min(REGISTERS_PER_SM / registers).clamp(1, MAX_BLOCKS)
+        Budget::blocks_with(device.target, self.shared_bytes(workload, tiling, device).into(), registers)
     }
 
     /// Tilings for tensor cores, with the weights as the left operand of the dot: only that comes from registers.

@@ -9,7 +9,7 @@ use warploom_dialect::{Diagnostic, Ir, MemorySpace, Target};
 
 use super::allocate_tensor_memory;
 use crate::analysis::buffers::Footprint;
-use crate::analysis::live_ranges::{Interval, live_intervals, pack};
+use crate::analysis::resources::live_ranges::{Interval, live_intervals, pack};
 
 /// On an op: where its buffer or scratch space starts.
 pub const OFFSET: &str = "allocation.offset";

@@ -4,7 +4,7 @@ use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Resource, Target};
 
 use super::Plan;
 use crate::analysis::buffers::owner_of;
-use crate::analysis::live_ranges::Interval;
+use crate::analysis::resources::live_ranges::Interval;
 use crate::analysis::stages::STAGES;
 
 /// Beyond this many, the smaller buffers are not listed.

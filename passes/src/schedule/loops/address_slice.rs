@@ -1,4 +1,4 @@
-//! The part of a loop that runs ahead: what computes the addresses and masks of the staged loads.
+//! The part of a loop that runs trips ahead with one role: what computes the addresses and masks of some of its loads.
 
 use rustc_hash::FxHashSet;
 use warploom_dialect::ops::{For, IntPredicate, Load};

@@ -7,7 +7,7 @@ use warploom_dialect::layout::{EncodingKind, NvmmaShared};
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc, LocalLoad, WarpGroupDot, WarpGroupDotWait};
 use warploom_dialect::{Builder, Diagnostic, Ir, MemDescType, Opcode, Target, Use, Value};
 
-use crate::analysis::live_ranges::bytes_at_peak;
+use crate::analysis::resources::live_ranges::bytes_at_peak;
 use crate::driver::dce;
 
 /// The most that a buffer can lose to alignment.

@@ -12,7 +12,7 @@ use warploom_dialect::ops::{For, TmemAlloc, TmemLoad};
 use warploom_dialect::{Builder, Ir, Op, Position, Type, Value};
 
 use super::{Mma, operand_group};
-use crate::analysis::tensor_columns::columns;
+use crate::analysis::resources::tensor_columns::columns;
 use crate::driver::dce;
 
 pub fn run(ir: &mut Ir) {

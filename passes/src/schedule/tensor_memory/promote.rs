@@ -6,7 +6,7 @@ use warploom_dialect::ops::{Load, LocalAlloc, TmemAlloc};
 use warploom_dialect::{Builder, Ir, MemDescType, MemorySpace};
 
 use super::Mma;
-use crate::analysis::tensor_columns;
+use crate::analysis::resources::tensor_columns;
 
 pub fn run(ir: &mut Ir) {
     for dot in Mma::all_in(ir, ir.root()) {

@@ -11,7 +11,7 @@ use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Target, Type, TypeKind, Va
 use super::{bytes_in_one_block, encoding_for};
 use crate::analysis::buffers::TENSOR_MAP_BYTES;
 use crate::analysis::descriptors::block_of;
-use crate::analysis::live_ranges::bytes_at_peak;
+use crate::analysis::resources::live_ranges::bytes_at_peak;
 use crate::schedule::rings;
 
 /// A piece keeps rows of a whole cache line, and is worth its two barriers.

@@ -14,7 +14,6 @@ use super::cursor::{Cursor, each_slot};
 use crate::analysis::stages::STAGES;
 use crate::driver::regions::arm;
 use crate::schedule::loops::plan::Group;
-use crate::schedule::loops::plan::thread_copy::start_copy;
 use crate::schedule::loops::plan::transport::{Tile, Transport};
 use crate::schedule::raise::Raised;
 use crate::schedule::rings;
@@ -113,7 +112,7 @@ impl Transfer<'_> {
         for &index in &by_threads {
             let Transport::Threads { load, width } = self.group.tiles[index].transport else { continue };
             let (slot, pointers, mask) = (self.slot(b, index), load.ptr(b.ir), load.mask(b.ir));
-            start_copy(b, load, width, (pointers, mask), slot);
+            rings::start_copy(b, load, width, (pointers, mask), slot);
         }
         if !by_threads.is_empty() {
             CopiesArrive::build(b, full);

@@ -24,7 +24,7 @@ use super::waits;
 use crate::analysis::stages::STAGES;
 use crate::schedule::loops::address_slice::{AddressSlice, State, mask_in_range};
 use crate::schedule::loops::plan::transport::{Tile, Transport};
-use crate::schedule::loops::plan::{Dots, PipelinedLoop, dots, one_role, thread_copy};
+use crate::schedule::loops::plan::{Dots, PipelinedLoop, dots, one_role};
 use crate::schedule::memory_order::run_ahead::{RUNS_AHEAD, Writes};
 use crate::schedule::rings;
 use crate::schedule::tma::Mbarriers;
@@ -166,7 +166,7 @@ impl<'a> Pipeline<'a> {
             let copy = match tile.transport {
                 Transport::Threads { load, width } => {
                     let mask = mask_in_range(b, load, &map, state);
-                    let copy = thread_copy::start_copy(b, load, width, (map.get(load.ptr(b.ir)), Some(mask)), dst);
+                    let copy = rings::start_copy(b, load, width, (map.get(load.ptr(b.ir)), Some(mask)), dst);
                     tokens.push(copy.token(b.ir));
                     *copy
                 }

@@ -19,9 +19,9 @@ use warploom_dialect::{
 
 use super::cursor::Cursor;
 use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
-use crate::analysis::live_ranges::{live_intervals, pack};
+use crate::analysis::resources::live_ranges::{live_intervals, pack};
+use crate::analysis::resources::tensor_columns;
 use crate::analysis::stages::stages_of;
-use crate::analysis::tensor_columns;
 use crate::schedule::loops::plan::dots;
 use crate::schedule::rings;
 use crate::schedule::tensor_memory::{Mma, is_in_tensor_memory};

@@ -3,11 +3,12 @@
 use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::GROUP_WARPS;
 use warploom_dialect::ops::{For, Load};
-use warploom_dialect::{Ir, Op, Opcode, Target, Traits, Value};
+use warploom_dialect::{Ir, Op, Opcode, Target, Traits};
 
 use super::candidates::Reason;
 use super::transport::Tile;
 use super::{Dots, PipelinedLoop, Schedule};
+use crate::analysis::resources::registers::{Registers, handles_a_matrix, is_dot};
 
 /// Counters, and what a plain epilogue holds at once.
 const BASE_REGISTERS: u32 = 32;
@@ -107,53 +108,32 @@ fn needs_limit(ir: &Ir, schedule: &Schedule, registers: u32) -> bool {
     schedule.registers + ESTIMATE_ERROR > registers && !schedule.tiles().any(passes_through_registers)
 }
 
-/// About how many a consumer needs: what a loop carries, and what its most demanding dot holds beside that.
+/// About how many a consumer needs: the most that are live at a dot of its loops, or at a matrix outside them.
 pub fn registers(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> u32 {
-    let words = |value: Value| {
-        let elements = value.ty(ir).layout(ir).map_or(0, |layout| layout.registers() as u32);
-        (elements * value.ty(ir).element_bits(ir)).div_ceil(32)
-    };
-    let beside_dots = |for_op: For| {
-        let beside = |dot: Op| {
-            let is_in_place = for_op.carried_index(ir, dot.operand(ir, 2)).is_some();
-            // An operand in registers was in others before it was converted.
-            2 * (words(dot.operand(ir, 0)) + words(dot.operand(ir, 1)))
-                + if is_in_place { 0 } else { words(dot.result(ir)) }
-        };
-        dots(ir, for_op).map(beside).max().unwrap_or(0)
-    };
-    let is_fed = |load: &Load| loops.iter().flat_map(PipelinedLoop::tiles).any(|tile| tile.load == **load);
-    let loading = if kernel.find_all(ir).iter().all(is_fed) { 0 } else { LOADING_REGISTERS };
-    // An epilogue that needs all of a result more than once, or all of another matrix, holds two of them.
-    let holds_a_matrix = |op: &Op| match op.opcode(ir) {
-        Opcode::Store | Opcode::DescriptorStore | Opcode::AtomicRmw | Opcode::Reduce => true,
-        Opcode::Load | Opcode::DescriptorLoad => op.result(ir).shape(ir).iter().filter(|&&size| size > 1).count() > 1,
-        _ => false,
-    };
-    let is_outside = |op: &Op| loops.iter().all(|pipelined| op.ancestor_in(ir, pipelined.for_op.body(ir)).is_none());
-    let is_plain = kernel.descendants(ir).iter().filter(|op| holds_a_matrix(op) && is_outside(op)).count() <= 1;
-    let at_most = |pipelined: &PipelinedLoop| {
-        let carried: u32 = pipelined.for_op.carried(ir).iter().map(|&value| words(value)).sum();
-        if !matches!(pipelined.dots, Dots::Chained { .. }) {
-            return carried
-                + beside_dots(pipelined.for_op).max(if is_plain { 0 } else { carried })
-                + BASE_REGISTERS
-                + loading;
-        }
-        // The results that are not carried are all live when they are combined, and a late dot holds its operand beside them.
-        let is_carried = |dot: &Op| pipelined.for_op.yielded(ir).contains(&dot.result(ir));
-        let results: u32 =
-            dots(ir, pipelined.for_op).filter(|dot| !is_carried(dot)).map(|dot| words(dot.result(ir))).sum();
-        let is_held = |dot: &Op| {
-            pipelined.late().is_some_and(|late| *late == *dot)
-                || !pipelined.for_op.defines_inside(ir, dot.operand(ir, 0))
-        };
-        let operands: u32 = dots(ir, pipelined.for_op).filter(is_held).map(|dot| words(dot.operand(ir, 0))).sum();
-        carried + results + operands + CHAIN_REGISTERS
-    };
-    loops.iter().map(at_most).max().unwrap_or(0)
+    let registers = &mut Registers::new(ir, ir.num_warps().unwrap_or(1));
+    let is_fed = |load: Op| loops.iter().flat_map(PipelinedLoop::tiles).any(|tile| tile.load == load);
+    let has_own_loads = !kernel.find_all::<Load>(ir).iter().all(|load| is_fed(**load));
+    let overhead = BASE_REGISTERS + if has_own_loads { LOADING_REGISTERS } else { 0 };
+
+    let is_outside = |op: Op| loops.iter().all(|pipelined| op.ancestor_in(ir, pipelined.for_op.body(ir)).is_none());
+    let matrices =
+        kernel.descendants(ir).into_iter().filter(|&op| handles_a_matrix(ir, op) && is_outside(op) && !is_fed(op));
+    let mut most = matrices.map(|op| registers.at(op).total).max().unwrap_or(0) + BASE_REGISTERS;
+    for pipelined in loops {
+        let for_op = pipelined.for_op;
+        let overhead = if let Dots::Chained { .. } = pipelined.dots { CHAIN_REGISTERS } else { overhead };
+        // A late dot holds its operand throughout the next trip.
+        let late_operand = pipelined.late().map_or(0, |dot| registers.of(dot.a(ir)));
+        let carried: u32 = for_op.carried(ir).iter().map(|&value| registers.of(value)).sum();
+        let at_dots = dots(ir, for_op).map(|dot| {
+            let is_late = pipelined.late().is_some_and(|late| *late == dot);
+            if is_late { registers.at(dot).total } else { registers.around_dot(for_op, dot) }
+        });
+        most = most.max(at_dots.fold(carried, u32::max) + late_operand + overhead);
+    }
+    most
 }
 
 fn dots(ir: &Ir, for_op: For) -> impl Iterator<Item = Op> {
-    for_op.descendants(ir).into_iter().filter(|op| matches!(op.opcode(ir), Opcode::Dot | Opcode::WarpGroupDot))
+    for_op.descendants(ir).into_iter().filter(|&op| is_dot(ir, op))
 }

@@ -7,7 +7,7 @@ use warploom_dialect::{Ir, Op, Opcode, Target, Value};
 use super::benefit;
 use super::{Dots, Group, PipelinedLoop, Schedule, stored};
 use crate::analysis::buffers::allocation_of;
-use crate::analysis::live_ranges::bytes_at_peak;
+use crate::analysis::resources::live_ranges::bytes_at_peak;
 use crate::schedule::tma;
 
 /// The scratch space of tensor maps, and padding.

@@ -1,8 +1,8 @@
 //! One load as a copy by threads, and the layout of the buffers that it is copied into.
 
 use warploom_dialect::layout::{Bases, Encoding, EncodingKind, Layout, SwizzledShared, Transfer};
-use warploom_dialect::ops::{AsyncCopy, ConvertLayout, Load, LocalAlloc};
-use warploom_dialect::{Builder, Dims, Ir, Type, Value};
+use warploom_dialect::ops::{ConvertLayout, Load, LocalAlloc};
+use warploom_dialect::{Dims, Ir, Value};
 
 use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
@@ -34,22 +34,6 @@ impl ThreadCopy {
         };
         Ok(Self { width: 1 << run.len(), direct, encoding: encoding.ok_or(NO_LAYOUT)? })
     }
-}
-
-/// Starts the copy that stands for `load`, from these pointers and under this mask.
-pub fn start_copy(
-    b: &mut Builder<'_>,
-    load: Load,
-    width: u32,
-    (pointers, mask): (Value, Option<Value>),
-    slot: Value,
-) -> AsyncCopy {
-    let copy = AsyncCopy::build(b, Type::TOKEN, pointers, slot, mask, None);
-    copy.set_cache(b.ir, load.cache(b.ir));
-    copy.set_evict(b.ir, load.evict(b.ir));
-    b.ir.set_attr(*copy, access::COPY_WIDTH, width);
-    b.ir.set_location(*copy, load.location(b.ir));
-    copy
 }
 
 /// The buffer that `loaded` fills and that a slot of its ring can stand in for, if the copies can write that layout.

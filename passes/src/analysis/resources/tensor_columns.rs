@@ -4,8 +4,8 @@ use warploom_dialect::layout::TENSOR_MEMORY_COLUMNS;
 use warploom_dialect::ops::TmemAlloc;
 use warploom_dialect::{Ir, MemorySpace, Op};
 
-use super::buffers::Footprint;
 use super::live_ranges::{live_intervals, pack};
+use crate::analysis::buffers::Footprint;
 
 /// The hardware allocates a power of two of columns, and at least this many.
 pub const MIN_COLUMNS: u32 = 32;

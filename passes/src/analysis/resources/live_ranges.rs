@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use warploom_dialect::ops::Specialize;
 use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op, Opcode};
 
-use super::buffers::{Footprint, memdesc_operands, owner_of};
+use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
 
 /// Shared memory that is in use from one op to another, both included. Ops are counted in the order of the text.
 #[derive(Clone, Copy, Debug)]
