@@ -1,4 +1,4 @@
-"""Matmul loops in the control flow and with the side effects of real kernels, for schedules.py. Each gets a producer."""
+"""Matmul loops amid the control flow and the side effects of real kernels, for schedules.py. All get producers."""
 
 import triton
 import triton.language as tl
