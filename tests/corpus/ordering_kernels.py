@@ -188,17 +188,10 @@ def flattened_at_an_address(a, b, offset, M, K):
 @triton.jit
 def layers_at_addresses(x, w, starts, layers, M, K):
     """Each layer makes descriptors at addresses that cannot be traced, and reads what the one before it wrote."""
-    right = tl.make_tensor_descriptor(w, [128, 128], [128, 1], [128, 64])
     for layer in range(layers):
         source = (x.to(tl.int64) + 2 * tl.load(starts + layer)).to(x.dtype)
         target = (x.to(tl.int64) + 2 * tl.load(starts + layer + 1)).to(x.dtype)
-        left = tl.make_tensor_descriptor(source, [M, 128], [128, 1], [128, 64])
-        out = tl.make_tensor_descriptor(target, [M, 128], [128, 1], [128, 128])
-        for top in range(0, M, 128):
-            acc = tl.zeros((128, 128), tl.float32)
-            for k0 in range(0, K, 64):
-                acc = tl.dot(left.load([top, k0]), right.load([0, k0]).T, acc)
-            out.store([top, 0], small(acc))
+        tiles_by_descriptors(source, w, target, M, K)
 
 
 @triton.jit

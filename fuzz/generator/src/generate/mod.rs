@@ -11,6 +11,7 @@ mod arena;
 mod atomic;
 mod attention;
 mod blocks;
+mod chained;
 mod control;
 mod dot;
 mod elementwise;
