@@ -9,12 +9,16 @@ mod wgmma;
 
 pub use streamed::left_to_dots;
 
+use rustc_hash::FxHashSet;
 use warploom_dialect::layout::{Bases, Layout};
 use warploom_dialect::ops::{Dot, For};
-use warploom_dialect::{Op, Opcode, Type, Value, ValueDef};
+use warploom_dialect::{Ir, Op, Opcode, Traits, Type, Use, Value, ValueDef};
 
 use super::{Lowerer, Result};
 use crate::ptx::{Reg, Regs, Ty};
+
+/// The index of a dot's accumulator among its operands.
+const ACCUMULATOR: u32 = 2;
 
 impl Lowerer<'_> {
     pub(super) fn dot(&mut self, op: Dot) -> Result {
@@ -80,11 +84,52 @@ impl Lowerer<'_> {
         false
     }
 
+    /// The value whose registers `dot` may take for its sums, if its accumulator is only an elementwise update of that one,
+    /// as in `acc * decay`. In other registers, the sums would be copied back on each trip.
+    fn updated_accumulator(&self, dot: Op, acc: Value) -> Option<Value> {
+        let ir = self.ir;
+        let is_update = |op: &Op| op.has(ir, Traits::ELEMENTWISE) && op.block(ir) == dot.block(ir);
+        // Each value comes with the use that leads to the dot.
+        let mut pending = vec![(acc, Use { op: dot, index: ACCUMULATOR })];
+        while let Some((value, slot)) = pending.pop() {
+            if self.owns_accumulator(dot, value) || is_spent_state(ir, dot, value, slot) {
+                return Some(value);
+            }
+            let update = value.op(ir).filter(|op| is_update(op) && op.results(ir).len() == 1);
+            if let (Some(update), Some(_)) = (update, value.only_use(ir)) {
+                let operands = update.operands(ir).iter().zip(0..).filter(|(operand, _)| operand.ty(ir) == acc.ty(ir));
+                pending.extend(operands.map(|(&operand, index)| (operand, Use { op: update, index })));
+            }
+        }
+        None
+    }
+
     /// The packed registers of one fragment: the element at `origin`, and those that `steps` lead to from it.
     fn fragment(&mut self, regs: &[Reg], layout: &Layout, bits: u32, origin: u32, steps: &[u32]) -> Regs {
         let elements: Regs = fragment_registers(layout, origin, steps).map(|register| regs[register]).collect();
         self.f.pack_elements(&elements, bits)
     }
+}
+
+/// Whether `state` is carried by the loop of `dot`, and is needed from the dot on only for its use in `slot`.
+///
+/// Pure ops are computed late, so this must hold for all that they make of it too. A `wgmma` reads its operands at once.
+fn is_spent_state(ir: &Ir, dot: Op, state: Value, slot: Use) -> bool {
+    let Some(for_op) = dot.parent(ir).and_then(|parent| parent.view::<For>(ir)) else { return false };
+    if for_op.carried_index(ir, state).is_none() {
+        return false;
+    }
+    let mut pending: Vec<Op> = state.uses(ir).iter().filter(|&&other| other != slot).map(|other| other.op).collect();
+    let mut seen = FxHashSet::default();
+    while let Some(user) = pending.pop() {
+        if user.block(ir) != dot.block(ir) || !user.is_before(ir, dot) {
+            return false;
+        }
+        if user.opcode(ir) != Opcode::WarpGroupDot && seen.insert(user) {
+            pending.extend(user.results(ir).iter().flat_map(|result| result.users(ir)));
+        }
+    }
+    true
 }
 
 fn fragment_registers(layout: &Layout, origin: u32, steps: &[u32]) -> impl Iterator<Item = usize> + use<> {

@@ -4,9 +4,9 @@
 //! accumulators are updated in place, and all operands are computed in front of the fence.
 
 use rustc_hash::FxHashMap;
-use warploom_dialect::Ir;
 use warploom_dialect::layout::{Bases, WARP_SIZE};
 use warploom_dialect::ops::{WarpGroupDot, WarpGroupDotWait};
+use warploom_dialect::{Ir, Value};
 use warploom_passes::analysis::origin::Origin;
 
 use super::descriptor::K_BYTES;
@@ -52,8 +52,7 @@ impl Lowerer<'_> {
         self.dot_instructions.push(tiling.types.wgmma_name());
         let (acc, out) = (op.acc(ir), op.out(ir));
         let (layout, bits, mut regs) = (self.layout(out), self.bits(out), self.regs(acc).to_vec());
-        let fragment = |tile: &Tile| self.fragment(&regs, &layout, bits, tile.origin, &tiling.steps);
-        let initial: Vec<Regs> = tiling.tiles.iter().map(fragment).collect();
+        let initial = self.accumulator_fragments(&tiling, acc);
         let use_acc = match op.use_acc(ir) {
             Some(flag) => self.scalar(flag),
             None => self.f.boolean(acc.constant_bits(ir) != Some(0)),
@@ -66,13 +65,7 @@ impl Lowerer<'_> {
         let sums = if is_lossy && imprecise_steps <= depth {
             self.in_partial_sums(&tiling, initial, use_acc, imprecise_steps)
         } else {
-            let (is_owned, is_ignored) = (self.owns_accumulator(*op, acc), self.f.as_const(use_acc) == Some(0));
-            let mut writable = |&reg: &Reg| match (is_owned, is_ignored) {
-                (true, _) => reg,
-                (_, true) => self.f.variable(self.f.class(reg)),
-                _ => self.f.copy(reg),
-            };
-            let sums: Vec<Regs> = initial.iter().map(|regs| regs.iter().map(&mut writable).collect()).collect();
+            let sums = self.writable_sums(op, &tiling, initial, use_acc);
             let is_in_registers = op.a(ir).ty(ir).is_tensor(ir);
             let in_parts = is_in_registers && self.is_decoded_here(op, &tiling);
             match in_parts {
@@ -93,6 +86,25 @@ impl Lowerer<'_> {
         }
         self.define(out, regs);
         Ok(())
+    }
+
+    /// The registers of `value`, which is laid out like the accumulator, for each tile.
+    fn accumulator_fragments(&mut self, tiling: &Tiling, value: Value) -> Vec<Regs> {
+        let (regs, layout, bits) = (self.regs(value), self.layout(value), self.bits(value));
+        tiling.tiles.iter().map(|tile| self.fragment(&regs, &layout, bits, tile.origin, &tiling.steps)).collect()
+    }
+
+    /// Variables that the dot may write, and that hold the `initial` sums unless it ignores those.
+    fn writable_sums(&mut self, op: WarpGroupDot, tiling: &Tiling, initial: Vec<Regs>, use_acc: Reg) -> Vec<Regs> {
+        if let Some(owned) = self.updated_accumulator(*op, op.acc(self.ir)) {
+            let sums = self.accumulator_fragments(tiling, owned);
+            let [targets, sources] = [&sums, &initial].map(|tiles| tiles.iter().flatten().copied().collect::<Regs>());
+            self.f.assign(&targets, &sources);
+            return sums;
+        }
+        let is_ignored = self.f.as_const(use_acc) == Some(0);
+        let mut fresh = |&reg: &Reg| if is_ignored { self.f.variable(self.f.class(reg)) } else { self.f.copy(reg) };
+        initial.iter().map(|regs| regs.iter().map(&mut fresh).collect()).collect()
     }
 
     /// Results are new values, so that nothing computed from them can be placed before the wait. An input that is no
