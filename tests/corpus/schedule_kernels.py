@@ -155,11 +155,12 @@ def batched_by_descriptors(a, b, c, batches, K, BM: tl.constexpr, BN: tl.constex
 
 
 @triton.jit
-def scaled_weights(a, b, scales, peaks, out, trips, limit, FORM: tl.constexpr):
-    """Each program has its own scale. Gives the running maxima of the rows, and the sums of the weights."""
+def scaled_weights(a, b, scales, peaks, out, totals, trips, limit, FORM: tl.constexpr):
+    """Each program has its own scale. Gives the running maxima, and the weights' sums over trips and over rows."""
     scale, n = tl.load(scales + tl.program_id(0)), tl.arange(0, 64)[None, :]
-    left = tl.load(a + tile(64, 16))
-    top, acc = tl.full((64,), float("-inf"), tl.float32), tl.zeros((64, 64), tl.float32)
+    rows = tl.program_id(0) * 64 + tl.arange(0, 64)
+    left, total = tl.load(a + tile(64, 16)), tl.load(totals + rows)
+    top, acc = tl.zeros((64,), tl.float32), tl.zeros((64, 64), tl.float32)
     for trip in range(trips):
         score = tl.dot(left, tl.load(b + trip * 1024 + tile(16, 64))) * scale
         if FORM == "masked":
@@ -168,7 +169,9 @@ def scaled_weights(a, b, scales, peaks, out, trips, limit, FORM: tl.constexpr):
             score = tl.where((n ^ trip) & 1 == 0, score, float("-inf"))
         elif FORM == "added":
             score += tl.where(trip * 64 + n < limit, 0.0, -64.0)
-        top = tl.maximum(top, tl.max(score, 1))
-        acc += tl.exp2(score - top[:, None])
-    tl.store(peaks + tl.program_id(0) * 64 + tl.arange(0, 64), top)
+        new_top = tl.maximum(top, tl.max(score, 1))
+        weights = tl.exp2(score - new_top[:, None])
+        top, acc, total = new_top, acc + weights, total * tl.exp2(top - new_top) + tl.sum(weights, 1)
+    tl.store(peaks + rows, top)
+    tl.store(totals + rows, total)
     tl.store(out + tl.program_id(0) * 4096 + tile(64, 64), acc)

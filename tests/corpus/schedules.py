@@ -131,15 +131,18 @@ def scales():
     }
     factors = np.float32([0.3, -0.25, 0, np.inf, np.nan, 1e-42, 1.1e9, 3e37])
     a, b = (RANDOM.integers(-2, 3, shape).astype(np.float16) for shape in [(64, 16), (2, 16, 64)])
-    for form, apply in forms.items():
-        top, sums = np.full((len(factors), 64), -np.inf, np.float32), np.zeros((len(factors), 64, 64), np.float32)
+    first_totals = RANDOM.random((len(factors), 64), np.float32)
+    for form, trips in [*((form, len(b)) for form in forms), ("plain", 0)]:
+        top, totals, sums = np.zeros_like(first_totals), first_totals, np.zeros((len(factors), 64, 64), np.float32)
         with np.errstate(all="ignore"):
-            for trip, right in enumerate(b):
-                score = apply(64 * trip + np.arange(64), trip, (a @ right) * factors[:, None, None])
-                top = np.fmax(top, np.fmax.reduce(score, 2))
-                sums += np.exp2(score - top[..., None])
-        args = [a, b, factors, np.zeros_like(top), np.zeros_like(sums), len(b), 100, form]
-        yield f"scale_{form}", Case(corners.scaled_weights, args, 4, len(factors), expected={3: top, 4: sums}), [VOTE]
+            for trip in range(trips):
+                score = forms[form](64 * trip + np.arange(64), trip, (a @ b[trip]) * factors[:, None, None])
+                old_top, top = top, np.fmax(top, np.fmax.reduce(score, 2))
+                weights = np.exp2(score - top[..., None])
+                sums, totals = sums + weights, totals * np.exp2(old_top - top) + weights.sum(2)
+        args = [a, b, factors, np.zeros_like(top), np.zeros_like(sums), first_totals, trips, 100, form]
+        case = Case(corners.scaled_weights, args, 4, len(factors), expected={3: top, 4: sums, 5: totals})
+        yield f"scale_{form if trips else 'no_trips'}", case, [VOTE]
 
 
 def descriptors_in_loops():

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Block, Ir, Op, Position, Region, Value, Values};
 use crate::layout::Encoding;
 use crate::ops::{self, IntPredicate, Opcode};
-use crate::{Location, NamedAttrs, Type};
+use crate::{Dims, Location, NamedAttrs, Type};
 
 /// The parts of an op that does not exist yet. Typed code calls a view's `build` instead.
 #[derive(Clone, Debug)]
@@ -131,6 +131,16 @@ impl<'a> Builder<'a> {
         }
         let ty = like.with_element(self.ir, scalar.ty(self.ir));
         self.simple(Opcode::Splat, ty, &[scalar])
+    }
+
+    /// `src`, repeated along a new dimension `axis`, in the shape and encoding of `like`.
+    pub fn repeat(&mut self, src: Value, axis: u32, like: Type) -> Value {
+        let mut shape = Dims::from(like.shape(self.ir));
+        shape[axis as usize] = 1;
+        let expanded_type = self.ir.tensor_type(shape, src.element(self.ir), like.encoding(self.ir));
+        let expanded = ops::ExpandDims::build(self, expanded_type, src, axis).result(self.ir);
+        let ty = like.with_element(self.ir, src.element(self.ir));
+        self.simple(Opcode::Broadcast, ty, &[expanded])
     }
 
     /// `src` in `encoding`: itself if it has that already, or is a scalar.

@@ -48,6 +48,8 @@ impl Lowerer<'_> {
 
         let combiner = Combiner::of(ir, *op);
         partial = self.fold_registers(combiner, partial, axis)?;
+        // Left to their first use, these could come after a wait, and would hold all their terms in registers until then.
+        partial.items.iter().flatten().for_each(|&reg| self.f.place(reg));
         for bit in bits_of(axis & partial.layout.mask(Level::Lane)) {
             partial = self.fold_lanes(combiner, partial, bit)?;
         }

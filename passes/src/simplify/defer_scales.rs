@@ -9,12 +9,13 @@
 //! Rounding is monotonic, so the two maxima have the same bits if `0 < c < inf`. For any other `c`, a branch multiplies
 //! the elements first, and 1 takes its place. Masks between the product and the maximum pass the scale on.
 
-use warploom_dialect::ops::{CmpF, ExpandDims, FloatPredicate, If, MulSub, Reduce, Splat};
-use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Position, Type, Value};
+use warploom_dialect::ops::{CmpF, FloatPredicate, If, MulSub, Reduce, Splat};
+use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Type, Value};
 
 use super::canonicalize::fold;
 use super::skip_masks::{SHORTCUT, is_worth_a_branch};
 use crate::analysis::origin::Origin;
+use crate::analysis::values::combiner;
 use crate::driver::dce::erase_if_unused;
 use crate::driver::regions::conditional;
 
@@ -98,7 +99,8 @@ struct Deferred {
 impl ScaledMaximum {
     fn find(ir: &Ir, reduce: Reduce) -> Option<Self> {
         let (&[scores], block) = (reduce.srcs(ir), reduce.block(ir)?) else { return None };
-        if scores.element(ir) != Type::F32 || scores.shape(ir).len() < 2 || !is_maximum(ir, reduce) {
+        let is_maximum = matches!(combiner(ir, reduce), Some(Opcode::MaxNumF | Opcode::MaximumF));
+        if scores.element(ir) != Type::F32 || scores.shape(ir).len() < 2 || !is_maximum {
             return None;
         }
         let difference =
@@ -244,27 +246,12 @@ impl Deferred {
     }
 }
 
-fn is_maximum(ir: &Ir, reduce: Reduce) -> bool {
-    let body = reduce.combiner(ir).entry(ir);
-    let combines_arguments = |op: Op| {
-        matches!(op.opcode(ir), Opcode::MaxNumF | Opcode::MaximumF)
-            && body.first(ir) == Some(op)
-            && body.args(ir).iter().all(|arg| op.operands(ir).contains(arg))
-    };
-    body.ops(ir).count() == 2 && body.terminator(ir).operand(ir, 0).op(ir).is_some_and(combines_arguments)
-}
-
 /// For each element of a tensor of type `ty`, whether the maximum of its row along `axis` is too large for fusing.
 fn in_huge_rows(b: &mut Builder<'_>, peaks: Value, axis: u32, ty: Type) -> Value {
     let peak_type = peaks.ty(b.ir);
     let (sizes, limit) = (b.simple(Opcode::AbsF, peak_type, &[peaks]), float(b, peak_type, FUSED_BELOW));
     let is_huge = compare(b, sizes, FloatPredicate::Oge, limit);
-    let mut shape = Dims::from(ty.shape(b.ir));
-    shape[axis as usize] = 1;
-    let column_type = b.ir.tensor_type(shape, Type::I1, ty.encoding(b.ir));
-    let column = ExpandDims::build(b, column_type, is_huge, axis).result(b.ir);
-    let flags_type = ty.with_element(b.ir, Type::I1);
-    b.simple(Opcode::Broadcast, flags_type, &[column])
+    b.repeat(is_huge, axis, ty)
 }
 
 fn float(b: &mut Builder<'_>, ty: Type, number: f32) -> Value {

@@ -3,6 +3,7 @@
 pub mod canonicalize;
 pub mod cse;
 pub mod defer_scales;
+pub mod defer_sums;
 pub mod fuse_bf16;
 pub mod licm;
 pub mod scalarize_pointers;

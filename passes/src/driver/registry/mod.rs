@@ -185,6 +185,9 @@ passes! {
     /// Scales the maxima of a dot's rows instead of its elements, whose scale then fuses with a subtraction
     DeferScales = "warploom-defer-scales", Ttgir, |ir, _| defer_scales::run(ir);
 
+    /// Adds up the lanes of a running sum of exponentials after its loop, instead of on each trip
+    DeferSums = "warploom-defer-sums", Ttgir, |ir, _| defer_sums::run(ir);
+
     /// Has all warps agree on the volatile loads that decide their path past a barrier
     BroadcastPolls = "warploom-broadcast-polls", Ttgir, |ir, _| memory_order::polls::run(ir);
 
