@@ -149,7 +149,7 @@ impl ScaledMaximum {
         ir.set_operand(*self.reduce, 0, deferred.elements);
         let users = peaks.uses(ir).to_vec();
         let b = &mut Builder::after(ir, *self.reduce);
-        let scaled_peaks = Deferred { elements: peaks, ..deferred }.multiply(b);
+        let scaled_peaks = deferred.scale_maxima(b, peaks);
         users.into_iter().for_each(|slot| b.ir.set_operand(slot.op, slot.index as usize, scaled_peaks));
 
         let b = &mut Builder::before(ir, self.difference);
@@ -196,8 +196,21 @@ impl Deferred {
         let ty = self.elements.ty(b.ir);
         let scales = b.splat_like(self.scale, ty);
         let product = b.binary(Opcode::MulF, self.elements, scales);
+        self.add_zero(b, product)
+    }
+
+    /// The maxima of what this stands for, given those of its elements.
+    fn scale_maxima(self, b: &mut Builder<'_>, maxima: Value) -> Value {
+        let ty = maxima.ty(b.ir);
+        // A plain multiplication could be fused with a later subtraction. A maximum less itself would then not be 0.
+        let (scales, nothing) = (b.splat_like(self.scale, ty), float(b, ty, -0.0));
+        let product = b.simple(Opcode::Fma, ty, &[maxima, scales, nothing]);
+        self.add_zero(b, product)
+    }
+
+    fn add_zero(self, b: &mut Builder<'_>, product: Value) -> Value {
         self.zero.map_or(product, |zero| {
-            let zeros = b.splat_like(zero, ty);
+            let zeros = b.splat_like(zero, product.ty(b.ir));
             b.binary(Opcode::AddF, product, zeros)
         })
     }

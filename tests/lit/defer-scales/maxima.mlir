@@ -13,7 +13,7 @@
 // CHECK: arith.select %{{.*}}, %[[SCALED]]
 // CHECK: arith.select %[[DEFERS]], %arg2
 // CHECK: %[[MAX:.*]] = "tt.reduce"(%[[X]])
-// CHECK: %[[PEAKS:.*]] = arith.mulf %[[MAX]]
+// CHECK: %[[PEAKS:.*]] = math.fma %[[MAX]]
 // CHECK: math.absf %[[PEAKS]]
 // CHECK: wl.mul_sub %[[X]]
 
