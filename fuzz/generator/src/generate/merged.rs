@@ -5,7 +5,7 @@ use super::{Generator, Value};
 impl Generator {
     pub(super) fn merged_loop(&mut self) {
         let ty = self.dot_type();
-        let mut tiles = self.tiles(ty.min_k(), self.uses_fma(ty));
+        let mut tiles = self.product_tiles(ty);
         // One narrow `wgmma` whose result only a select reads has been lost in ptxas.
         if self.one_in(4) && !self.uses_fma(ty) {
             (tiles.m, tiles.n) = (64, 16);

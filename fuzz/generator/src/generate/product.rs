@@ -9,6 +9,8 @@ use super::{Element, Generator, Value};
 
 /// The bound on a scale of either operand.
 const MAX_SCALE: u32 = 2;
+/// Few thread blocks with tiles of so many elements are resident, and each is slow to simulate.
+const LARGE_TILE: u32 = 128 * 128;
 
 /// The rows of A and C come in groups. Each group is multiplied by a plane of B.
 pub struct Product {
@@ -37,10 +39,23 @@ pub struct Operands {
 }
 
 impl Generator {
+    /// Half of those that seek a producer have tiles as large as tuned ones. Small tiles often do better without.
+    pub(super) fn product_tiles(&mut self, ty: DotType) -> Tiles {
+        let mut tiles = self.tiles(ty.min_k(), self.uses_fma(ty));
+        if self.seeks_producer && ty.operands[0].bits() <= 16 && self.rng.bool() {
+            // Each thread holds 64 or 128 sums.
+            let sums = self.threads * self.pick(&[64, 64, 128]);
+            tiles.m = if self.threads > 128 { 128 } else { self.pick(&[64, 128]) };
+            (tiles.n, tiles.k) = (sums / tiles.m, self.pick(&[32, 64, 64]));
+        }
+        tiles
+    }
+
     /// With `accumulates`, several programs may each do a part of one tile's steps.
     pub(super) fn product(&mut self, ty: DotType, tiles: Tiles, group_count: u32, accumulates: bool) -> Product {
         let Tiles { m, n, k, .. } = tiles;
         let tile_counts = match group_count {
+            1 if m * n >= LARGE_TILE => self.pick(&[[1, 1], [2, 1], [2, 2], [3, 2], [5, 1]]),
             1 => self.pick(&[[1, 1], [2, 1], [1, 2], [2, 2], [3, 2], [3, 3], [5, 2], [4, 3]]),
             _ => self.pick(&[[1, 1], [2, 1], [1, 2], [2, 2]]),
         };

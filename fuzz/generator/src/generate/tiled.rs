@@ -7,7 +7,7 @@ use super::{Generator, Value};
 impl Generator {
     pub(super) fn tiled_matmul(&mut self) {
         let ty = self.dot_type();
-        let tiles = self.tiles(ty.min_k(), self.uses_fma(ty));
+        let tiles = self.product_tiles(ty);
         let is_persistent = self.one_in(3);
         let group_count = self.pick(if is_persistent { &[1, 2, 3] } else { &[1, 1, 1, 2, 3] });
         let splits = if !is_persistent && group_count == 1 && self.one_in(8) { 2 } else { 1 };
