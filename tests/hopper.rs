@@ -269,3 +269,44 @@ fn the_last_dot_is_waited_for_before_the_loops_paths_meet() {
     let mut exit = behind.skip_while(|line| !line.contains(" bra "));
     assert_eq!(exit.nth(1).map(str::trim), Some("wgmma.wait_group.sync.aligned 0;"));
 }
+
+/// Moves `a` and `c` down by `%top` rows for each column of programs, so that no one matrix has all the tiles.
+fn in_batches(text: String) -> String {
+    let moved = |name: &str| {
+        format!(
+            "%{name}_skipped = arith.muli %batch, %s{name} : i32
+             %{name}_batch = tt.addptr %{name}, %{name}_skipped : !tt.ptr<f16>, i32\n"
+        )
+    };
+    let batch = format!("%batch = arith.muli %y, %top : i32\n{}{}%below =", moved("a"), moved("c"));
+    text.replace("%below =", &batch)
+        .replace("arith.addi %top, %below", "arith.addi %zero, %below")
+        .replace("tt.splat %a :", "tt.splat %a_batch :")
+        .replace("tt.splat %c :", "tt.splat %c_batch :")
+}
+
+#[test]
+fn one_tensor_map_serves_tiles_at_any_address() {
+    let kernel = Kernel::edited([64, 64], PLAIN, hopper(), in_batches);
+    let ptx = &kernel.lowered.ptx;
+    assert!(["%nsmid", "tensor.4d.shared", "tensor.4d.global"].iter().all(|mark| ptx.contains(mark)));
+    for (rows, top) in [(150, 7), (1, -90), (128, 0), (-5, 3)] {
+        assert_eq!(kernel.check(Call { sizes: [rows, 80, 208], top, ..ORDINARY }), ALL_BY_THE_ENGINE);
+    }
+    assert_eq!(kernel.check(Call { strides: [-224, 208, -96], top: 7, ..ORDINARY }), [true, true]);
+}
+
+/// The simulator has two multiprocessors, so these grids end in every kind of round.
+#[test]
+fn programs_of_unequal_length_each_run_once() {
+    let growing = |text: String| {
+        text.replace("%none =", "%sixteen = arith.constant 16 : i32\n %end = arith.muli %x, %sixteen : i32\n %none =")
+            .replace("%zero to %K step", "%zero to %end step")
+    };
+    let kernel = Kernel::edited([64, 64], PLAIN, hopper(), growing);
+    assert!(kernel.lowered.ptx.contains("%nsmid"));
+    for grid in [[1, 1, 1], [3, 1, 1], [7, 1, 1], [5, 2, 1], [9, 3, 1]] {
+        let call = Call { grid, sizes: [400, 160, 64], strides: [64, 64, 160], top: 0 };
+        assert_eq!(kernel.check(call), ALL_BY_THE_ENGINE);
+    }
+}

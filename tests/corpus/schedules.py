@@ -30,6 +30,7 @@ TMA_LOADS, TMA_STORES = "cp.async.bulk.tensor.2d.shared", "cp.async.bulk.tensor.
 PRODUCER = "mbarrier.arrive.shared"
 # The test that lets a trip skip its mask, and the one that keeps a huge product from being fused.
 NO_WRAP, VOTE = "setp.le.s32", "vote.sync.any"
+FLOATING = "cp.async.bulk.tensor.4d.shared"
 
 
 def normal(*shape, dtype=ml_dtypes.bfloat16):
@@ -39,12 +40,12 @@ def normal(*shape, dtype=ml_dtypes.bfloat16):
 def matmuls():
     m, n, k = 304, 272, 208
     a, b, c = normal(m, k), normal(n, k), normal(m, n)
-    yield "wrapped", Case(kernels.wrapped_matmul, [a, b, c, m, n, k, k, 1, k, 128, 256, 64], 8, 6), [COPIES, OVERLAP]
+    yield "wrapped", Case(kernels.wrapped_matmul, [a, b, c, m, n, k, k, 1, k, 128, 256, 64], 8, 6), [TMA_LOADS, OVERLAP]
     # These two promise that a tile's rows are all inside or all outside.
     m, n = 256, 512
-    for kernel in (kernels.flattened_matmul, kernels.one_loop_matmul):
+    for kernel, transport in [(kernels.flattened_matmul, TMA_LOADS), (kernels.one_loop_matmul, COPIES)]:
         args = [normal(m, k), normal(n, k), normal(m, n), m, n, k, 128, 256, 64]
-        yield kernel.__name__, Case(kernel, args, 8, 3), [COPIES, OVERLAP]
+        yield kernel.__name__, Case(kernel, args, 8, 3), [transport, OVERLAP]
 
     a, b = (normal(rows, 384, dtype=ml_dtypes.float8_e4m3fn) for rows in (144, 128))
     scales = [normal(144, 3, dtype=np.float32), normal(1, 3, dtype=np.float32)]
@@ -55,7 +56,7 @@ def matmuls():
     slots[:100], slots[128:188] = np.split(RANDOM.permutation(160), [100])
     args = [normal(80, 192), normal(2, 256, 192), normal(160, 256), slots, ints(1, 0, 0), ints(256), 160, 256, 192, 2,
             128, 256, 64]
-    yield "experts", Case(kernels.expert_matmul, args, 8, 3), [COPIES, OVERLAP]
+    yield "experts", Case(kernels.expert_matmul, args, 8, 3), [COPIES, FLOATING, OVERLAP]
 
 
 def attention():
@@ -64,11 +65,11 @@ def attention():
         tensors = [normal(429, 64) for _ in range(4)] + [normal(429, dtype=np.float32), starts]
         case = Case(kernels.attention, [*tensors, 0.125, 64, 64, 1, 64, causal, rows, columns], warps,
                     f"{-(-300 // rows)},1,3")
-        yield f"attention_{rows}x{columns}{'_causal' * causal}", case, [COPIES, OVERLAP] + [TURNS] * (warps == 8)
+        yield f"attention_{rows}x{columns}{'_causal' * causal}", case, [FLOATING, OVERLAP] + [TURNS] * (warps == 8)
 
     tensors = [normal(256, 64) for _ in range(4)] + [normal(256, dtype=np.float32) + 6 for _ in range(2)]
     yield "query_gradients", Case(kernels.attention_query_gradients,
-                                  [*tensors, normal(256, 64), 0.125, 256, 64, 128, 64], 8, 2), [COPIES, TURNS]
+                                  [*tensors, normal(256, 64), 0.125, 256, 64, 128, 64], 8, 2), [FLOATING, TURNS]
     yield "key_gradients", Case(kernels.attention_key_gradients,
                                 [*tensors, normal(256, 64), normal(256, 64), 0.125, 256, 64, 64, 128], 8, 2), [COPIES]
 

@@ -350,7 +350,8 @@ ops! {
         traits: [],
     }
     /// One that stands for a descriptor from the host names the kernel's `i1` parameters, by position, that say at the
-    /// launch whether it pads with NaN and whether its loads round to tf32.
+    /// launch whether it pads with NaN and whether its loads round to tf32. With `from_zero`, its tensor starts at
+    /// address 0, and `base` only says which buffer its copies access.
     MakeDescriptor = "tt.make_tensor_descriptor" {
         operands: [base: One, shape: Many, strides: Many],
         results: [out: One],
@@ -358,6 +359,7 @@ ops! {
             padding: Padding = "padding",
             nan_param / set_nan_param: Option<u32> = "warploom.nan_param",
             tf32_param / set_tf32_param: Option<u32> = "warploom.tf32_param",
+            from_zero / set_from_zero: Flag = "warploom.from_zero",
         ],
         types: [base: Pointer, shape: I32, strides: I64, out: Descriptor],
         syntax: "{base}, [{shape}], [{strides}] {attrs} : {base.ptr}, {out.tensordesc}",

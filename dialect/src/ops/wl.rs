@@ -61,10 +61,11 @@ ops! {
         verify: barriers::on_barrier,
         traits: [WRITES_LOCAL],
     }
-    /// Each warp arrives once at an mbarrier. With `cluster`, it does so in every thread block of the cluster.
+    /// Each warp arrives once at an mbarrier. With `cluster`, it does so in every thread block of the cluster. Otherwise,
+    /// with `each_thread`, all its threads arrive.
     Release = "wl.release" {
         operands: [barrier: One, predicate: One],
-        options: [cluster / set_cluster: Flag = "cluster"],
+        options: [cluster / set_cluster: Flag = "cluster", each_thread / set_each_thread: Flag = "each_thread"],
         types: [barrier: SharedBuffer, predicate: I1],
         syntax: "{barrier}, {predicate} {attrs} : {barrier.ty}",
         verify: barriers::on_barrier,

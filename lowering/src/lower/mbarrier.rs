@@ -71,6 +71,10 @@ impl Lowerer<'_> {
     pub(super) fn release(&mut self, op: Release) -> Result {
         let ir = self.ir;
         let (mut barrier, is_remote) = (self.mbarrier(*op, op.barrier(ir))?, op.cluster(ir).0 && ir.num_ctas() > 1);
+        if op.each_thread(ir).0 && !is_remote {
+            self.f.emit_if(self.scalar(op.predicate(ir)), Inst::Bulk(Bulk::Arrive { barrier, is_remote }));
+            return Ok(());
+        }
         let blocks = if is_remote { ir.num_ctas() } else { 1 };
         if is_remote {
             let rank = self.f.logic_const(BinaryOp::And, self.thread, (blocks - 1).into());

@@ -67,6 +67,7 @@ pub struct Lowerer<'a> {
     dot_instructions: Vec<String>,
     /// The tensor descriptors that the kernel makes. Each has a place in the global scratch memory.
     descriptors: Vec<ops::MakeDescriptor>,
+    made_maps: Vec<(tensor_map::MadeMap, Reg)>,
     /// Those that the launcher makes.
     tensor_maps: Vec<TensorMap>,
     columns: Option<tensor_memory::Columns>,
@@ -105,6 +106,7 @@ impl<'a> Lowerer<'a> {
             layouts,
             dot_instructions: Vec::new(),
             descriptors,
+            made_maps: Vec::new(),
             tensor_maps: Vec::new(),
             columns: None,
             pair_tables: FxHashMap::default(),

@@ -3,7 +3,7 @@
 //! PTX manual, "tensormap.replace".
 
 use warploom_dialect::ops::{MakeDescriptor, Padding};
-use warploom_dialect::{Op, Type, Value};
+use warploom_dialect::{Block, Op, Type, Value};
 use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 use warploom_passes::analysis::descriptors::block_of;
 use warploom_passes::analysis::divergence::is_loop;
@@ -16,6 +16,13 @@ use crate::ptx::{Address, Bulk, Class, Expr, Inst, Reg, Space, Special, Team, Te
 
 /// The value of the field `.elemtype` with which loads round `f32` to tf32.
 const TF32_ELEMENTS: u32 = 11;
+
+/// A tensor map that the kernel has made. It also serves any equal descriptor later in its block.
+#[derive(PartialEq)]
+pub(super) struct MadeMap {
+    block: Option<Block>,
+    fields: Vec<(TensorMapField, Option<u32>, Reg)>,
+}
 
 impl Lowerer<'_> {
     /// Asks the launcher for the map.
@@ -46,6 +53,12 @@ impl Lowerer<'_> {
 
     /// The first warp fills in a map in shared memory, and copies it to the block's part of the global scratch memory.
     pub(super) fn make_descriptor(&mut self, op: MakeDescriptor) -> Result {
+        let made = MadeMap { block: op.block(self.ir), fields: self.tensor_map_fields(op)? };
+        let has_flags = op.nan_param(self.ir).is_some() || op.tf32_param(self.ir).is_some();
+        if let Some(&(_, published)) = self.made_maps.iter().find(|(earlier, _)| !has_flags && *earlier == made) {
+            self.define(op.out(self.ir), [published]);
+            return Ok(());
+        }
         let (scratch, is_first_warp) = (self.allocation(*op)?, self.is_first_warp());
         let is_remade = op.ancestors(self.ir).any(|outer| is_loop(self.ir, outer));
         if is_remade {
@@ -59,7 +72,7 @@ impl Lowerer<'_> {
         self.f.emit(Inst::Barrier(Team::Warp));
 
         let map = self.f.address(scratch);
-        for (field, dim, value) in self.tensor_map_fields(op)? {
+        for &(field, dim, value) in &made.fields {
             self.lead(None, Bulk::Replace { map, field, dim, value });
         }
         self.apply_launch_flags(op, map);
@@ -75,6 +88,7 @@ impl Lowerer<'_> {
         // The assembler does not order a later copy behind the fence unless a bulk group ends between them.
         self.drain_copies();
         self.define(op.out(self.ir), [published]);
+        self.made_maps.extend((!has_flags).then_some((made, published)));
         Ok(())
     }
 
@@ -134,7 +148,8 @@ impl Lowerer<'_> {
             (Fill, fills_with_nan.into()),
         ];
 
-        let mut fields = vec![(Address, None, self.scalar(op.base(ir)))];
+        let base = if op.from_zero(ir).0 { self.f.constant(Class::B64, 0) } else { self.scalar(op.base(ir)) };
+        let mut fields = vec![(Address, None, base)];
         fields.extend(constants.map(|(field, value)| (field, None, self.f.word(value))));
         for (position, dim) in (0u32..).zip((0..rank).rev()) {
             fields.push((BoxDim, Some(position), self.f.word(format.shape[dim])));

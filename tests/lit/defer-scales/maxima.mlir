@@ -1,6 +1,5 @@
-// DEFINE: %{defer} = -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks -warploom-defer-scales
 // A mask's branch also takes the scales that are not positive and finite.
-// RUN: warploom-opt %s %{defer} | FileCheck %s
+// RUN: warploom-opt %s -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks -warploom-defer-scales | FileCheck %s
 // CHECK: %[[DOT:.*]] = ttng.warp_group_dot
 // CHECK: %[[POSITIVE:.*]] = arith.cmpf ogt, %arg2
 // CHECK: %[[FINITE:.*]] = arith.cmpf olt, %arg2
@@ -29,19 +28,19 @@
 
 // With no mask, a scale that is not known gets a branch of its own, and a constant gets none.
 // RUN: sed 's/%%masked = .*//; s/%%masked/%%scores/' %s > %t.mlir
-// RUN: warploom-opt %t.mlir %{defer} | FileCheck %s --check-prefix=PLAIN
+// RUN: warploom-opt %t.mlir -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks -warploom-defer-scales | FileCheck %s --check-prefix=PLAIN
 // PLAIN: %[[VALID:.*]] = arith.andi
 // PLAIN-NEXT: scf.if %[[VALID]]
 // PLAIN: wl.mul_sub
-// RUN: sed 's/tt.splat %%c : f32 ->/arith.constant dense<0.5> :/' %t.mlir | warploom-opt %{defer} | FileCheck %s --check-prefix=KNOWN
+// RUN: sed 's/tt.splat %%c : f32 ->/arith.constant dense<0.5> :/' %t.mlir | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks -warploom-defer-scales | FileCheck %s --check-prefix=KNOWN
 // KNOWN-NOT: scf.if
 // KNOWN: wl.mul_sub
 
 // A negative constant, a minimum, another user of the product and a ban on fusing each leave the product as it is.
-// RUN: sed 's/tt.splat %%c : f32 ->/arith.constant dense<-0.5> :/' %s | warploom-opt %{defer} | FileCheck %s --check-prefix=NONE
-// RUN: sed 's/maxnumf/minnumf/' %s | warploom-opt %{defer} | FileCheck %s --check-prefix=NONE
-// RUN: sed 's/addf %%weights, %%acc/addf %%weights, %%scores/' %s | warploom-opt %{defer} | FileCheck %s --check-prefix=NONE
-// RUN: sed 's/no_fp_fusion = false/no_fp_fusion = true/' %s | warploom-opt %{defer} | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/tt.splat %%c : f32 ->/arith.constant dense<-0.5> :/' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks -warploom-defer-scales | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/maxnumf/minnumf/' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks -warploom-defer-scales | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/addf %%weights, %%acc/addf %%weights, %%scores/' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks -warploom-defer-scales | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/no_fp_fusion = false/no_fp_fusion = true/' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks -warploom-defer-scales | FileCheck %s --check-prefix=NONE
 // NONE: arith.subf
 // NONE-NOT: wl.mul_sub
 

@@ -1,6 +1,5 @@
-// DEFINE: %{defer} = -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-defer-sums
 // Four lanes share each row of an accumulator. The first starts with the whole of the initial total.
-// RUN: warploom-opt %s %{defer} | FileCheck %s
+// RUN: warploom-opt %s -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-defer-sums | FileCheck %s
 // CHECK: %[[FIRST:.*]] = arith.select {{.*}} tensor<64x4xf32
 // CHECK: %[[LOOP:.*]]:2 = scf.for {{.*}} %[[SHARES:arg[0-9]+]] = %[[FIRST]])
 // CHECK: tt.reshape {{.*}} -> tensor<64x8x4x2xf32
@@ -17,9 +16,9 @@
 // PTX-COUNT-4: shfl.sync.bfly
 
 // Terms that may cancel, a factor that may be infinite, and a total that the loop looks at each keep the order.
-// RUN: sed 's/math.exp2 %%scores/math.floor %%scores/' %s | warploom-opt %{defer} | FileCheck %s --check-prefix=NONE
-// RUN: sed 's/maxnumf %%top/minnumf %%top/' %s | warploom-opt %{defer} | FileCheck %s --check-prefix=NONE
-// RUN: sed 's/maxnumf %%top, %%peaks/maxnumf %%top, %%total/' %s | warploom-opt %{defer} | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/math.exp2 %%scores/math.floor %%scores/' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-defer-sums | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/maxnumf %%top/minnumf %%top/' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-defer-sums | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/maxnumf %%top, %%peaks/maxnumf %%top, %%total/' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-defer-sums | FileCheck %s --check-prefix=NONE
 // NONE: scf.for
 // NONE-NOT: tt.reshape
 

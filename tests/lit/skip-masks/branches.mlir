@@ -1,5 +1,4 @@
-// DEFINE: %{skip} = -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks
-// RUN: warploom-opt %s %{skip} | FileCheck %s
+// RUN: warploom-opt %s -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks | FileCheck %s
 // The rows are checked for wrapping once, and the columns on each trip.
 // CHECK: %[[LAST_ROW:.*]] = arith.addi %arg2, %c63
 // CHECK: %[[ROWS:.*]] = arith.cmpi sle, %arg2, %[[LAST_ROW]] : i32
@@ -24,7 +23,7 @@
 // PTX: [[END]]:
 
 // A mask that is true where it hides must be all false.
-// RUN: sed 's/%%keep, %%scores, %%fill/%%keep, %%fill, %%scores/' %s | warploom-opt %{skip} | FileCheck %s --check-prefix=HIDES
+// RUN: sed 's/%%keep, %%scores, %%fill/%%keep, %%fill, %%scores/' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks | FileCheck %s --check-prefix=HIDES
 // HIDES: %[[LAST_ROW:.*]] = arith.addi %arg2, %c63
 // HIDES: scf.for %[[N:arg[0-9]+]] =
 // HIDES: arith.cmpi slt, %[[LAST_ROW]], %[[N]] : i32
@@ -32,7 +31,7 @@
 
 // An added mask still adds its zero, which changes -0.
 // RUN: sed 's/%%keep, %%scores, %%fill/%%keep, %%zero, %%fill/; s/addf %%masked, %%acc/addf %%masked, %%scores/' %s \
-// RUN:   | warploom-opt %{skip} | FileCheck %s --check-prefix=ADDED
+// RUN:   | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks | FileCheck %s --check-prefix=ADDED
 // ADDED: scf.if
 // ADDED-NEXT: %[[ZERO:.*]] = arith.constant dense<0.0
 // ADDED-NEXT: arith.addf %{{.*}}, %[[ZERO]]
@@ -41,9 +40,9 @@
 // ADDED-NEXT: arith.addf
 
 // Nothing is left of a test that fails halfway, or that could never hold. Small tiles are not worth one.
-// RUN: sed 's/addi %%ns, %%range/muli %%ns, %%range/' %s | warploom-opt %{skip} | FileCheck %s --check-prefix=NONE
-// RUN: sed 's/expand_dims %%[mn] /expand_dims %%range /' %s | warploom-opt %{skip} | FileCheck %s --check-prefix=NONE
-// RUN: sed 's/64/32/g' %s | warploom-opt %{skip} | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/addi %%ns, %%range/muli %%ns, %%range/' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/expand_dims %%[mn] /expand_dims %%range /' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/64/32/g' %s | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks | FileCheck %s --check-prefix=NONE
 // NONE-NOT: arith.cmpi {{.*}} : i32
 // NONE-NOT: scf.if
 

@@ -1,5 +1,7 @@
 // RUN: warploom-opt %s -warploom-compile='num-warps=8' | FileCheck %s
-// CHECK: "wl.specialize"() <{copies
+// A kernel that was tuned to one stage gets the same schedule.
+// RUN: warploom-opt %s -warploom-compile='num-warps=8 num-stages=1' | FileCheck %s
+// CHECK: "wl.specialize"()
 // CHECK-NEXT: wl.pass_turn {only_second}
 // The first trip's scores are computed in front of the loop.
 // CHECK: scf.if
@@ -20,9 +22,9 @@
 // CHECK: wl.take_turn {only_first}
 // The producer copies the queries once, and keys and values through a channel each.
 // CHECK: }, {
-// CHECK: wl.copies_arrive
+// CHECK: ttng.async_tma_copy_global_to_local
 // CHECK: scf.for
-// CHECK-COUNT-2: wl.copies_arrive
+// CHECK-COUNT-2: ttng.async_tma_copy_global_to_local
 // CHECK-NOT: warp_group_dot
 
 // With small tiles a second thread block gains more, and the assembler has to leave it room.

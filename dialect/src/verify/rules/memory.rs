@@ -7,7 +7,7 @@ use crate::ops::{
     MakeDescriptor, MakeTensorPtr, OpView, RmwKind, Store,
 };
 use crate::verify::encodings::check_permutation;
-use crate::{Ir, TensorType, Type, TypeKind, Value};
+use crate::{Ir, Op, Opcode, TensorType, Type, TypeKind, Value};
 
 /// The tensor that a block pointer or a descriptor moves at a time.
 fn block(ir: &Ir, value: Value) -> Option<&TensorType> {
@@ -121,6 +121,11 @@ pub fn make_descriptor(ir: &Ir, op: MakeDescriptor) -> Rule {
     }
     ensure!(op.nan_param(ir).is_none() || block.element.as_float(ir).is_some(), "can pad only floats with NaN");
     ensure!(op.tf32_param(ir).is_none() || block.element == Type::F32, "can round only `f32` to tf32");
+    let is_a_copy = |user: Op| matches!(user.opcode(ir), Opcode::TmaLoad | Opcode::TmaStore);
+    ensure!(
+        !op.from_zero(ir).0 || op.out(ir).users(ir).all(is_a_copy),
+        "starts at address 0, and so serves only TMA copies"
+    );
     check_extent(ir, op.base(ir), op.shape(ir), op.strides(ir), block)
 }
 

@@ -26,8 +26,7 @@ pub struct Options {
 
 pub fn run(ir: &mut Ir, options: Options, remarks: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let (target, loops) = (ir.target()?, pipelinable_loops(ir, options.num_stages));
-    if !loops.is_empty() {
-        let (schedule, _) = plan::choose::best(ir, &loops, options, target, remarks)?;
+    if let Some((schedule, _)) = plan::choose::best(ir, &loops, options, target, remarks)? {
         tracing::debug!(?schedule, "scheduling");
         expand::apply(ir, &schedule, &loops, options.num_stages, target);
     }
@@ -38,9 +37,7 @@ pub fn run(ir: &mut Ir, options: Options, remarks: &mut Vec<Diagnostic>) -> Resu
 /// There are none if the module has no loop that can be pipelined.
 pub fn survey(ir: &Ir, options: Options) -> Result<Vec<Candidate>, Diagnostic> {
     let (target, loops) = (ir.target()?, pipelinable_loops(ir, options.num_stages));
-    if loops.is_empty() {
-        return Ok(Vec::new());
-    }
     // Planning interns layouts, so it takes a copy, in which each op has the same number.
-    Ok(plan::choose::best(&mut ir.clone(), &loops, options, target, &mut Vec::new())?.1)
+    let best = plan::choose::best(&mut ir.clone(), &loops, options, target, &mut Vec::new())?;
+    Ok(best.map_or_else(Vec::new, |(_, candidates)| candidates))
 }

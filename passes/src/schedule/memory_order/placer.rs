@@ -4,12 +4,12 @@
 //! once, before the loop.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use warploom_dialect::ops::{If, Specialize};
+use warploom_dialect::ops::{For, If, Specialize};
 use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Value};
 
 use super::ranges::{self, Pair};
 use super::{Access, Pending, State, Steps};
-use crate::analysis::divergence::is_loop;
+use crate::analysis::divergence;
 use crate::driver::dce::erase_if_unused;
 use crate::driver::regions::arm;
 use crate::schedule::loops::PROGRAMS;
@@ -87,6 +87,8 @@ impl Placer<'_> {
     fn op(&mut self, op: Op, state: &mut State) {
         match op.opcode(self.ir) {
             Opcode::Specialize => self.block(Specialize::wrap(op).consumers(self.ir).entry(self.ir), state),
+            // Different programs have no order, even where one thread block runs them in turn.
+            Opcode::For if !is_loop(self.ir, op) => self.block(For::wrap(op).body(self.ir), state),
             Opcode::If if self.level.can_enter(self.ir, op) => {
                 let (entry, mut exit) = (state.clone(), self.state_if_skipped(op, state));
                 for arm in op.blocks(self.ir).collect::<Vec<_>>() {
@@ -182,8 +184,7 @@ impl Placer<'_> {
             }
             let mut next = current.round_the_loop();
             next.join(&head);
-            // Different programs have no order, even where one thread block runs them in turn.
-            if next == head || op.attr(self.ir, PROGRAMS).is_some() {
+            if next == head {
                 break exit.unwrap_or_default();
             }
             head = next;
@@ -261,4 +262,9 @@ impl Placer<'_> {
         self.level.synchronise(&mut b, steps);
         state.pass(steps);
     }
+}
+
+/// Whether `op` is a loop within one program.
+fn is_loop(ir: &Ir, op: Op) -> bool {
+    divergence::is_loop(ir, op) && op.attr(ir, PROGRAMS).is_none()
 }

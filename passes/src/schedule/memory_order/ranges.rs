@@ -109,19 +109,21 @@ impl Ranges<'_> {
         let ir = &*self.intervals.math.b.ir;
         let maker = access.operand(ir, 0).producer::<MakeDescriptor>(ir)?;
         let (base, bytes, indices) = (maker.base(ir), block.element_bytes(ir), named_operands(ir, access, "indices"));
-        let mut dimensions = Vec::new();
-        for (dim, (&size, &stride)) in maker.shape(ir).iter().zip(maker.strides(ir)).enumerate() {
-            dimensions.push(match size.constant_int(ir) == Some(ENDLESS) {
-                true => (*indices.get(dim)?, i64::from(block.shape(ir)[dim]) - 1, stride),
-                false => (size, -1, stride),
-            });
-        }
-        let mut addresses = self.intervals.of(base, None)?;
-        for (end, to_last, stride) in dimensions {
-            let (end, stride) = (self.intervals.of(end, None)?, self.intervals.of(stride, None)?);
-            let (zero, to_last) = (self.intervals.constant(0), self.intervals.constant(to_last));
-            let last = self.intervals.sum(end, to_last);
-            let offsets = self.intervals.product(Interval { low: zero.low, high: last.high }, stride);
+        let (shape, strides) = (maker.shape(ir).to_vec(), maker.strides(ir).to_vec());
+        let (indices, block_shape) = (indices.to_vec(), block.shape(ir).to_vec());
+        let starts_at_zero = maker.from_zero(ir).0;
+        let mut addresses = if starts_at_zero { self.intervals.constant(0) } else { self.intervals.of(base, None)? };
+        for (dim, (size, stride)) in shape.into_iter().zip(strides).enumerate() {
+            let is_endless = size.constant_int(self.intervals.math.b.ir) == Some(ENDLESS);
+            let (first, count) = match is_endless {
+                true => {
+                    (self.intervals.of(*indices.get(dim)?, None)?, self.intervals.constant(block_shape[dim].into()))
+                }
+                false => (self.intervals.constant(0), self.intervals.of(size, None)?),
+            };
+            let (past_the_last, minus_one) = (self.intervals.sum(first, count), self.intervals.constant(-1));
+            let (last, stride) = (self.intervals.sum(past_the_last, minus_one), self.intervals.of(stride, None)?);
+            let offsets = self.intervals.product(Interval { low: first.low, high: last.high }, stride);
             addresses = self.intervals.moved(addresses, offsets, bytes);
         }
         Some(addresses)

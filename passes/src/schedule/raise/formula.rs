@@ -14,7 +14,7 @@ const MAX_NODES: u32 = 256;
 pub const TRIP: usize = 2;
 
 /// It wraps where the IR does. No product has the position in both factors.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Formula {
     /// The row (0), the column (1) or the [`TRIP`], as an `i32`.
     Position(usize),
@@ -22,12 +22,14 @@ pub enum Formula {
     Constant(Type, i64),
     /// `AddI`, `SubI`, `MulI` or `AddPtr`.
     Binary(Opcode, Box<[Formula; 2]>),
+    /// An index modulo a limit. Its [`Reader`] has noted the bound within which that is the index itself.
+    Remainder(Box<[Formula; 2]>),
     /// From `i32` to `i64`.
     Extended(Box<Formula>),
 }
 
 /// `low < high`, or `low <= high`, as signed integers.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Bound {
     pub low: Formula,
     pub high: Formula,
@@ -38,11 +40,13 @@ pub struct Reader<'a> {
     ir: &'a Ir,
     for_op: Option<For>,
     fuel: u32,
+    /// Where an index is kept in range by `%`, `where` or `minimum`, the formulas hold only within these bounds.
+    pub clamps: Vec<Bound>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(ir: &'a Ir, for_op: Option<For>) -> Self {
-        Self { ir, for_op, fuel: MAX_NODES }
+        Self { ir, for_op, fuel: MAX_NODES, clamps: Vec::new() }
     }
 
     pub fn formula(&mut self, value: Value, positions: Positions) -> Option<Formula> {
@@ -58,9 +62,7 @@ impl<'a> Reader<'a> {
             let [first, step] = [first, step].map(|scalar| self.formula(scalar, Positions::new()));
             let (mut trip, mut step) = (Formula::Position(TRIP), step?);
             if element != Type::I32 {
-                let is_narrow = step.as_scalar().is_some_and(|step| step.ty(ir) == Type::I32)
-                    || matches!(step, Formula::Constant(Type::I32, _));
-                step = if is_narrow { Formula::Extended(Box::new(step)) } else { step };
+                step = if step.is_narrow(ir) { Formula::Extended(Box::new(step)) } else { step };
                 trip = Formula::Extended(Box::new(trip));
             }
             let sum = if element.pointee(ir).is_some() { AddPtr } else { AddI };
@@ -86,22 +88,47 @@ impl<'a> Reader<'a> {
                 let amount = op.operand(ir, 1).constant_int(ir).filter(|amount| (0..31).contains(amount))?;
                 Formula::binary(MulI, operand(0)?, Formula::Constant(element, 1 << amount))
             }
+            RemSI => {
+                let (index, limit) = (operand(0)?, operand(1)?);
+                self.clamps.push(Bound { low: index.clone(), high: limit.clone(), is_strict: true });
+                Formula::Remainder(Box::new([index, limit]))
+            }
+            MinSI => {
+                let mut sides = [operand(0)?, operand(1)?];
+                sides.sort_by_key(Formula::is_uniform);
+                let [index, limit] = sides;
+                self.clamps.push(Bound { low: index.clone(), high: limit, is_strict: false });
+                index
+            }
+            Select => {
+                let index = operand(1)?;
+                let bounds = self.bounds(op.operand(ir, 0), positions)?;
+                self.clamps.extend(bounds);
+                index
+            }
             _ => return None,
         })
     }
 
-    /// The bounds that all hold where `mask` does.
+    /// The bounds that all hold exactly where `mask` does.
     pub fn bounds(&mut self, mask: Value, positions: Positions) -> Option<Vec<Bound>> {
-        let (ir, (mask, positions)) = (self.ir, self.behind_views(mask, positions)?);
-        let op = mask.op(ir)?;
-        if op.opcode(ir) == Opcode::AndI {
-            let mut both = self.bounds(op.operand(ir, 0), positions.clone())?;
-            both.extend(self.bounds(op.operand(ir, 1), positions)?);
-            return Some(both);
+        self.conjuncts(mask, positions).into_iter().collect()
+    }
+
+    /// The conditions that `mask` joins with `and`. Those that are not bounds are `None`.
+    pub fn conjuncts(&mut self, mask: Value, positions: Positions) -> Vec<Option<Bound>> {
+        let Some((mask, positions)) = self.behind_views(mask, positions) else { return vec![None] };
+        match mask.op(self.ir).filter(|op| op.opcode(self.ir) == Opcode::AndI) {
+            Some(both) => [0, 1].map(|side| self.conjuncts(both.operand(self.ir, side), positions.clone())).concat(),
+            None => vec![self.bound(mask, positions)],
         }
-        let (low, is_strict) = op.view::<CmpI>(ir)?.predicate(ir).lesser_operand()?;
-        let [low, high] = [low, 1 - low].map(|index| self.formula(op.operand(ir, index), positions.clone()));
-        Some(vec![Bound { low: low?, high: high?, is_strict }])
+    }
+
+    fn bound(&mut self, mask: Value, positions: Positions) -> Option<Bound> {
+        let (ir, comparison) = (self.ir, mask.producer::<CmpI>(self.ir)?);
+        let (low, is_strict) = comparison.predicate(ir).lesser_operand()?;
+        let [low, high] = [low, 1 - low].map(|index| self.formula(comparison.operand(ir, index), positions.clone()));
+        Some(Bound { low: low?, high: high?, is_strict })
     }
 
     /// Whether a scalar is one that the loop computes by plain arithmetic. Any other is taken as it comes.
@@ -131,7 +158,18 @@ impl Formula {
         Self::Binary(opcode, Box::new([lhs, rhs]))
     }
 
-    fn is_uniform(&self) -> bool {
+    /// Whether it is an `i32`, and so wraps in 32 bits.
+    pub fn is_narrow(&self, ir: &Ir) -> bool {
+        match self {
+            Self::Position(_) => true,
+            Self::Scalar(value) => value.ty(ir) == Type::I32,
+            Self::Constant(ty, _) => *ty == Type::I32,
+            Self::Binary(_, operands) | Self::Remainder(operands) => operands[0].is_narrow(ir),
+            Self::Extended(_) => false,
+        }
+    }
+
+    pub fn is_uniform(&self) -> bool {
         (0..=TRIP).all(|which| !self.varies_with(which))
     }
 
@@ -147,7 +185,9 @@ impl Formula {
 
     pub fn for_each_leaf(&self, visit: &mut impl FnMut(&Self)) {
         match self {
-            Self::Binary(_, operands) => operands.iter().for_each(|operand| operand.for_each_leaf(visit)),
+            Self::Binary(_, operands) | Self::Remainder(operands) => {
+                operands.iter().for_each(|operand| operand.for_each_leaf(visit))
+            }
             Self::Extended(narrow) => narrow.for_each_leaf(visit),
             leaf => visit(leaf),
         }
@@ -163,6 +203,7 @@ impl Formula {
                 let [lhs, rhs] = operands.each_ref().map(|operand| operand.at(b, position));
                 b.binary(*opcode, lhs, rhs)
             }
+            Self::Remainder(operands) => Self::Binary(Opcode::RemSI, operands.clone()).at(b, position),
             Self::Extended(narrow) => {
                 let narrow = narrow.at(b, position);
                 b.cast(Opcode::ExtSI, narrow, Type::I64)

@@ -3,6 +3,7 @@
 use warploom_dialect::ops::IntPredicate;
 use warploom_dialect::{Opcode, Type, Value};
 
+use super::MAX_START;
 use super::formula::{Bound, Formula, TRIP};
 use crate::driver::arithmetic::Arithmetic;
 
@@ -81,6 +82,7 @@ impl<'ir> Guard<'ir> {
                 self.uniform(origin)
             }
             Formula::Extended(narrow) => self.wide(narrow),
+            Formula::Remainder(operands) => self.affine(&operands[0]),
             Formula::Binary(Opcode::MulI, factors) => {
                 let [lhs, rhs] = factors.each_ref().map(|factor| self.affine(factor));
                 let steps = POSITIONS.map(|which| {
@@ -109,6 +111,14 @@ impl<'ir> Guard<'ir> {
         let difference = self.combined(Opcode::SubI, high, low);
         let slack = self.math.number(Type::I64, (!bound.is_strict).into());
         Affine { origin: self.math.add(difference.origin, slack), ..difference }
+    }
+
+    /// A clamp is only read as a mask if neither side is negative, and no index of the tile leaves 32 bits.
+    pub fn require_plain_clamp(&mut self, clamp: &Bound) {
+        for (side, limit) in [(&clamp.low, MAX_START), (&clamp.high, 1 << 31)] {
+            let origin = self.wide(side).origin;
+            self.require_below(origin, limit);
+        }
     }
 
     fn uniform(&mut self, origin: Value) -> Affine {

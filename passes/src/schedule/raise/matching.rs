@@ -3,26 +3,24 @@
 use warploom_dialect::ops::{Load, Store};
 use warploom_dialect::{Ir, Op, Opcode, Value};
 
-use super::formula::{Bound, Reader, TRIP};
-use super::polynomial::{Atom, Polynomial, Product};
-use super::{Extent, Side, Window};
+use super::formula::{Bound, Reader};
+use super::polynomial::{Atom, Polynomial};
+use super::{Floating, Map, Matrix, Side, UNIT_BYTES, Window, dead_lanes};
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::invariants::Invariants;
 
-const UNIT_BYTES: u32 = 16;
-/// A program's number times at most this is taken for its tile's column. A larger step is one between matrices.
-const MAX_COLUMN_STEP: i64 = 1024;
-
-const NOT_AFFINE: &str = "its addresses are not a base plus row times stride plus column; if a remainder keeps an \
-                          index in bounds, mask the edges instead";
-const NOT_RECTANGULAR: &str = "its mask is not one upper bound on the rows and one on the columns";
+const NOT_AFFINE: &str = "its addresses are not a base plus row times stride plus column";
+const CLAMPED: &str =
+    "an index is wrapped or clamped, and what is read past the edge may be stored; mask the edges instead";
+const NOT_RECTANGULAR: &str = "its mask is not made of upper bounds on the rows and on the columns";
 
 type Matched<T> = Result<T, &'static str>;
 
 impl Window {
     pub fn find(ir: &Ir, axis: &AxisAnalysis, invariants: &Invariants, access: Op) -> Matched<Self> {
         let (pointers, mask) = plain_access(ir, access)?;
-        let unit = UNIT_BYTES / pointers.element(ir).pointee(ir).map_or(1, |pointee| pointee.element_bytes(ir));
+        let element = pointers.element(ir).pointee(ir).ok_or("it is not through pointers")?;
+        let unit = UNIT_BYTES / element.element_bytes(ir);
         let &[first, second] = pointers.shape(ir) else { return Err("it is not of a matrix") };
         let contiguous = [1, 0].into_iter().find(|&dim| axis.access_width(ir, pointers, mask, dim) == unit);
         let unaligned = "16 bytes at a time are not known to be consecutive, aligned and under one mask value";
@@ -32,31 +30,50 @@ impl Window {
         let for_op = access.parent(ir).and_then(|parent| parent.view(ir)).filter(|_| access.opcode(ir) == Opcode::Load);
         let (mut reader, positions) = (Reader::new(ir, for_op), positions.map(Some));
         let pointer = reader.formula(pointers, positions[..].into()).ok_or(NOT_AFFINE)?;
-        let bounds = mask.map_or(Some(Vec::new()), |mask| reader.bounds(mask, positions[..].into()));
-        let mut extents = <[Extent; 2]>::default();
-        let sided = |bound: Bound| Some((side_of(ir, &bound, &mut extents)?, bound)).map(|(side, bound)| (bound, side));
-        let bounds = bounds.and_then(|bounds| bounds.into_iter().map(sided).collect()).ok_or(NOT_RECTANGULAR)?;
+        let masks = mask.map_or(Some(Vec::new()), |mask| reader.bounds(mask, positions[..].into()));
+        let (masks, clamps) = (masks.ok_or(NOT_RECTANGULAR)?, reader.clamps);
+        let is_harmless = |clamp: &Bound| match side_of(ir, clamp) {
+            Some(Side::End(which)) if clamp.high.is_uniform() && access.opcode(ir) == Opcode::Load => {
+                let dim = if is_transposed { 1 - which } else { which };
+                dead_lanes::are_dead_past(ir, access.result(ir), dim, clamp, which)
+            }
+            _ => false,
+        };
+        if !clamps.iter().all(is_harmless) {
+            return Err(CLAMPED);
+        }
+        let mut bounds: Vec<(Bound, Side)> = Vec::new();
+        for bound in masks.into_iter().chain(clamps.iter().cloned()) {
+            let side = side_of(ir, &bound).ok_or(NOT_RECTANGULAR)?;
+            if bounds.iter().all(|(known, _)| *known != bound) {
+                bounds.push((bound, side));
+            }
+        }
 
-        let address = Polynomial::of(ir, &pointer).ok_or(NOT_AFFINE)?;
-        let (base, offset, stride) = split_address(ir, invariants, address, &mut extents).ok_or(NOT_AFFINE)?;
-        let window = Self { is_transposed, for_op, shape, pointer, bounds, base, offset, stride, extents };
-        if !window.fixed_atoms().all(|atom| atom == Atom::Position(TRIP) || is_early(ir, atom)) {
-            return Err("the base, the sizes or the stride of its matrix change in a loop or a conditional");
+        let mut corner = Polynomial::of(ir, &pointer).ok_or(NOT_AFFINE)?;
+        let [stride, next_column] = [0, 1].map(|which| corner.take_coefficient(Atom::Position(which)));
+        let is_forward = stride.terms().next().is_some() && stride.terms().all(|(_, coefficient)| coefficient > 0);
+        if !is_forward || next_column != Polynomial::constant(1) {
+            return Err(NOT_AFFINE);
         }
-        if window.fixed_atoms().any(|atom| atom == Atom::Position(TRIP)) {
-            return Err("it does not move forwards through one matrix as its loop goes on");
+        if !stride.atoms().all(|atom| is_early(ir, atom)) {
+            return Err("the stride of its matrix changes in a loop or a conditional");
         }
-        let Extent { start, size } = &window.extents[1];
-        let stored_size = size.iter().filter(|_| access.opcode(ir) == Opcode::Store);
-        let is_aligned = stored_size.chain([start]).all(|columns| is_multiple(axis, columns, unit));
-        if is_aligned { Ok(window) } else { Err("its columns are not known to start and end at multiples of 16 bytes") }
+        let matrix = Matrix::find(ir, invariants, &bounds, corner, &stride);
+        let matrix = matrix.filter(|matrix| matrix.is_aligned(axis, unit, access.opcode(ir) == Opcode::Store));
+        let (map, alternative) = match (matrix, Floating::find(ir, pointers, &bounds)) {
+            (Some(matrix), floating) => (Map::Matrix(Box::new(matrix)), floating.ok()),
+            (None, floating) => (Map::Floating(floating?), None),
+        };
+        Ok(Self { is_transposed, for_op, shape, element, pointer, bounds, clamps, stride, map, alternative })
     }
 }
 
 /// Whether no two elements of a vector or a matrix of pointers are equal, because its steps are constants that nest.
 pub fn has_distinct_addresses(ir: &Ir, pointers: Value) -> bool {
     let shape = pointers.shape(ir);
-    let formula = Reader::new(ir, None).formula(pointers, (0..shape.len()).map(Some).collect());
+    let mut reader = Reader::new(ir, None);
+    let formula = reader.formula(pointers, (0..shape.len()).map(Some).collect()).filter(|_| reader.clamps.is_empty());
     let Some(mut address) = formula.filter(|_| shape.len() <= 2).and_then(|formula| Polynomial::of(ir, &formula))
     else {
         return false;
@@ -85,61 +102,20 @@ fn plain_access(ir: &Ir, access: Op) -> Matched<(Value, Option<Value>)> {
     if is_number { Ok((pointers, mask)) } else { Err("its elements are booleans or pointers") }
 }
 
-/// Of what is left of a dimension, the terms that add make its size, and those that take away are the tile's start.
-fn side_of(ir: &Ir, bound: &Bound, extents: &mut [Extent; 2]) -> Option<Side> {
-    let slack = Polynomial::constant((!bound.is_strict).into());
-    let mut margin = Polynomial::of(ir, &bound.high)?.minus(&Polynomial::of(ir, &bound.low)?)?.plus(&slack)?;
-    let steps = [0, 1].map(|which| margin.take_coefficient(Atom::Position(which)));
-    let which = steps.iter().position(|step| *step == Polynomial::default()).map(|other| 1 - other)?;
-    if steps[which] == Polynomial::constant(1) {
-        return Some(Side::Start(which));
+fn side_of(ir: &Ir, bound: &Bound) -> Option<Side> {
+    let [low, high] = Polynomial::sides(ir, bound)?;
+    let mut margin = high.minus(&low)?;
+    match [0, 1].map(|which| margin.take_coefficient(Atom::Position(which)).as_constant()) {
+        [Some(1), Some(0)] => Some(Side::Start(0)),
+        [Some(0), Some(1)] => Some(Side::Start(1)),
+        [Some(-1), Some(0)] => Some(Side::End(0)),
+        [Some(0), Some(-1)] => Some(Side::End(1)),
+        _ => None,
     }
-    (steps[which] == Polynomial::constant(-1) && extents[which].size.is_none()).then_some(())?;
-    let size = margin.take(|_, coefficient| coefficient > 0);
-    extents[which] = Extent { start: Polynomial::default().minus(&margin)?, size: Some(size) };
-    Some(Side::End(which))
-}
-
-/// The base, the offset from it and the stride. Where no bound has fixed a start, it takes the terms that vary, so that
-/// one descriptor serves as many tiles as it can.
-fn split_address(
-    ir: &Ir,
-    invariants: &Invariants,
-    mut address: Polynomial,
-    [rows, columns]: &mut [Extent; 2],
-) -> Option<(Value, Polynomial, Polynomial)> {
-    let [stride, next_column] = [0, 1].map(|which| address.take_coefficient(Atom::Position(which)));
-    let is_pointer = |value: &Value| value.ty(ir).pointee(ir).is_some();
-    let base = address.atoms().filter_map(Atom::as_scalar).find(is_pointer)?;
-    let is_forward = stride.terms().next().is_some() && stride.terms().all(|(_, coefficient)| coefficient > 0);
-    (is_forward && next_column == Polynomial::constant(1)).then_some(())?;
-    let corner = rows.start.times(&stride)?.plus(&columns.start)?.plus(&Polynomial::atom(Atom::Scalar(base)))?;
-    let mut offset = address.minus(&corner)?;
-
-    let is_invariant = |atom: &Atom| atom.as_scalar().is_some_and(|value| invariants.contains(value));
-    let varies = |product: &Product, coefficient: i64| coefficient > 0 && !product.iter().all(is_invariant);
-    if rows.size.is_none() {
-        rows.start = offset.take_multiples(&stride, varies);
-    }
-    if columns.size.is_none() {
-        columns.start = offset.take(|product, coefficient| {
-            let is_a_trip = product.iter().any(|atom| atom.as_scalar().is_none());
-            varies(product, coefficient) && (is_a_trip || product.len() == 1 && coefficient <= MAX_COLUMN_STEP)
-        });
-    }
-    Some((base, offset, stride))
 }
 
 /// Whether it is known outside all loops and conditionals.
 fn is_early(ir: &Ir, atom: Atom) -> bool {
     let owner = atom.as_scalar().and_then(|value| value.block(ir)?.parent(ir));
     owner.is_some_and(|owner| owner.opcode(ir) == Opcode::Func)
-}
-
-fn is_multiple(axis: &AxisAnalysis, number: &Polynomial, divisor: u32) -> bool {
-    number.terms().all(|(product, coefficient)| {
-        let scalars = product.iter().filter_map(|atom| atom.as_scalar());
-        let twos: u32 = scalars.map(|value| axis.of(value).element_divisibility().trailing_zeros()).sum();
-        twos + coefficient.trailing_zeros() >= divisor.ilog2()
-    })
 }

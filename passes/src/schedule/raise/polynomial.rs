@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use warploom_dialect::ops::For;
 use warploom_dialect::{Ir, Op, OpView, Opcode, Type, Value};
 
-use super::formula::Formula;
+use super::formula::{Bound, Formula};
 use super::trips::{TripCounters, progression};
 use crate::analysis::axis::has_hints;
 use crate::driver::arithmetic::Arithmetic;
@@ -54,8 +54,15 @@ impl Polynomial {
             Formula::Binary(opcode, operands) => {
                 Self::of(ir, &operands[0])?.apply(*opcode, &Self::of(ir, &operands[1])?)
             }
+            Formula::Remainder(operands) => Self::of(ir, &operands[0]),
             Formula::Extended(narrow) => Self::of(ir, narrow),
         }
+    }
+
+    /// The two sides of a bound, as those of a strict one.
+    pub fn sides(ir: &Ir, bound: &Bound) -> Option<[Self; 2]> {
+        let slack = Self::constant((!bound.is_strict).into());
+        Some([Self::of(ir, &bound.low)?, Self::of(ir, &bound.high)?.plus(&slack)?])
     }
 
     fn of_scalar(ir: &Ir, value: Value, depth: u32) -> Option<Self> {

@@ -18,7 +18,7 @@ pub enum Known {
 pub fn run(ir: &mut Ir) {
     for op in ir.root().find_all::<MakeDescriptor>(ir) {
         let is_plain = op.padding(ir) == Padding::Zero && op.nan_param(ir).is_none() && op.tf32_param(ir).is_none();
-        if is_plain && op.operands(ir).iter().all(|&operand| known(ir, operand).is_some()) {
+        if is_plain && !op.from_zero(ir).0 && op.operands(ir).iter().all(|&operand| known(ir, operand).is_some()) {
             ir.set_attr(*op, ON_HOST, true);
         }
     }

@@ -8,7 +8,7 @@ use warploom_dialect::ops::{
     BarrierExpect, CopiesArrive, FenceAsyncShared, Flag, If, IntPredicate, LoadRuns, MemDescTrans, Release, Specialize,
     TmaLoad, WaitBarrier,
 };
-use warploom_dialect::{Builder, Dims, MemDescType, Opcode, Type, Value, Values};
+use warploom_dialect::{Builder, Dims, MemDescType, Opcode, Type, Value};
 
 use super::cursor::{Cursor, each_slot};
 use crate::analysis::stages::STAGES;
@@ -28,6 +28,9 @@ pub struct Channel {
     empty: Mbarriers,
     /// Whether producers write into other thread blocks, and so wait for their consumers too.
     pub spans_cluster: bool,
+    /// Whether each consumer thread releases a slot, rather than one for its warp. Compute Sanitizer does not see that
+    /// a warp's barrier orders its other threads' reads before the next `cp.async`, and would report a race.
+    counts_threads: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +46,7 @@ pub struct Transfer<'a> {
     pub group: &'a Group,
     pub cursor: Cursor,
     /// One for each tile.
-    pub raised: Vec<Option<Raised>>,
+    pub raised: Vec<Option<&'a Raised>>,
     pub fence: Fence,
 }
 
@@ -62,13 +65,21 @@ impl Channel {
     pub fn allocate(b: &mut Builder<'_>, group: &Group, slots: u32) -> Self {
         let rings: Vec<Ring> = group.tiles.iter().map(|tile| Ring::allocate(b, tile, slots)).collect();
         let spans_cluster = rings.iter().any(|ring| ring.is_multicast);
-        let readers = b.ir.num_warps().unwrap_or(1) * if spans_cluster { b.ir.num_ctas() } else { 1 };
+        let counts_threads = group.tiles.iter().any(|tile| tile.is_by_threads() && tile.is_read_by_threads(b.ir));
+        let arrivals_per_warp = if spans_cluster {
+            b.ir.num_ctas()
+        } else if counts_threads {
+            WARP_SIZE
+        } else {
+            1
+        };
+        let readers = b.ir.num_warps().unwrap_or(1) * arrivals_per_warp;
         // One thread arrives for all TMA copies, and each thread that copies arrives for its own.
         let by_tma = if group.tiles.iter().all(Tile::is_by_threads) { 0 } else { 1 };
         let by_threads =
             if group.tiles.iter().any(Tile::is_by_threads) { Specialize::COPYING_WARPS * WARP_SIZE } else { 0 };
         let (full, empty) = (Mbarriers::start(b, slots, by_tma + by_threads), Mbarriers::start(b, slots, readers));
-        Self { rings, slots, full, empty, spans_cluster }
+        Self { rings, slots, full, empty, spans_cluster, counts_threads }
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = Value> {
@@ -85,7 +96,9 @@ impl Channel {
     pub fn release(&self, b: &mut Builder<'_>, slot: Value) {
         let (empty, zero) = (self.empty.slot(b, slot), b.int(Type::I32, 0));
         let is_held = b.compare(IntPredicate::Sge, slot, zero);
-        Release::build(b, empty, is_held).set_cluster(b.ir, Flag(self.spans_cluster));
+        let release = Release::build(b, empty, is_held);
+        release.set_cluster(b.ir, Flag(self.spans_cluster));
+        release.set_each_thread(b.ir, Flag(self.counts_threads));
     }
 
     /// The first time round, this waits for the phase before the first, which counts as ended.
@@ -187,7 +200,7 @@ impl Transfer<'_> {
         for &index in tiles {
             let tile = &self.group.tiles[index];
             let (descriptor, indices) = match (self.raised[index], &tile.transport) {
-                (Some(raised), _) => (raised.descriptor, Values::from_slice(&raised.indices)),
+                (Some(raised), _) => (raised.descriptor, raised.indices.clone()),
                 (None, Transport::Descriptor(load)) => (load.desc(b.ir), load.indices(b.ir).into()),
                 (None, _) => unreachable!("a tile that TMA fetches has a descriptor"),
             };

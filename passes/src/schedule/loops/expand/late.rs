@@ -5,8 +5,8 @@
 //!     s = q * k(i)                for i from 1:
 //!     wait for s                      s = q * k(i)
 //!     p = softmax(s)                  o += p * v(i - 1)
-//!     o += p * v(i)                   wait for s; p' = softmax(s)
-//!     wait for o                      wait for o; p = p'
+//!     o += p * v(i)                   wait for s; m = max(s)
+//!     wait for o                      wait for o; p = exp(s - m)
 //!                                 o += p * v(last); wait for o
 //! ```
 //!
@@ -62,9 +62,14 @@ pub fn delay(ir: &mut Ir, for_op: For, dot: WarpGroupDot, takes_turns: bool) {
         PassTurn::build(b);
         TakeTurn::build(&mut Builder::before(ir, first_dot));
     }
-    // The wait takes the place of the dot, after all arithmetic but that which needs its result.
-    let arithmetic = unconverted(ir, dot.a(ir));
-    let b = &mut Builder::before(ir, *dot);
+    // The wait comes as soon as the accumulator can be updated. That frees the slot early, and lets the update fill the
+    // gaps in the rest of the arithmetic. With no reduction to mark that place, it comes after all the arithmetic.
+    let (arithmetic, next) = match reduction_for_update(ir, for_op, &chain, first_dot) {
+        Some(reduce) => (reduce.results(ir)[0], reduce.next(ir).expect("a body has a terminator")),
+        None => (unconverted(ir, dot.a(ir)), *dot),
+    };
+    move_arrival(ir, dot, next);
+    let b = &mut Builder::before(ir, next);
     let ends: Vec<Op> = tail.end.iter().map(|&op| b.clone_op(op, &mut in_loop)).collect();
     let wait = ends.into_iter().find(|op| op.opcode(ir) == Opcode::WarpGroupDotWait).expect("the dot has its wait");
     if !chain.contains(&arithmetic.op(ir).unwrap_or(*dot)) {
@@ -76,6 +81,37 @@ pub fn delay(ir: &mut Ir, for_op: For, dot: WarpGroupDot, takes_turns: bool) {
     for_op.set_yielded(ir, accumulator, accumulator);
     originals.into_iter().rev().for_each(|op| ir.erase_op(op));
     waits::count_pending_dots(ir, body);
+}
+
+/// The last reduction after `first_dot` that the updates of the accumulator need, such as the maximum in a softmax.
+fn reduction_for_update(ir: &Ir, for_op: For, updates: &[Op], first_dot: Op) -> Option<Op> {
+    let mut needed: FxHashSet<Op> = updates.iter().copied().collect();
+    for op in successors(updates.last().copied(), |op| op.prev(ir)).take_while(|&op| first_dot.is_before(ir, op)) {
+        if !needed.contains(&op) {
+            continue;
+        }
+        if op.opcode(ir) == Opcode::Reduce {
+            return Some(op).filter(|&reduce| has_no_dot_after(ir, for_op, reduce));
+        }
+        needed.extend(op.operands(ir).iter().filter_map(|operand| operand.op(ir)));
+    }
+    None
+}
+
+/// Whether the loop's last dot is the only one after `op`.
+fn has_no_dot_after(ir: &Ir, for_op: For, op: Op) -> bool {
+    let dots = for_op.body(ir).ops(ir).filter(|dot| dot.opcode(ir) == Opcode::WarpGroupDot);
+    dots.filter(|&dot| op.is_before(ir, dot)).count() == 1
+}
+
+/// Moves the wait for the tile of `dot` up to `next`. The assembler would lift a wait for a dot above all the arithmetic
+/// before it, but does not lift it past a wait on an mbarrier.
+fn move_arrival(ir: &mut Ir, dot: WarpGroupDot, next: Op) {
+    let is_arrival =
+        |op: &Op| matches!(op.opcode(ir), Opcode::WaitBarrier | Opcode::FenceAsyncShared | Opcode::MemDescIndex);
+    let before_the_dot = successors(dot.prev(ir), |op| op.prev(ir)).take_while(is_arrival);
+    let arrival: Vec<Op> = before_the_dot.filter(|&op| next.is_before(ir, op)).collect();
+    arrival.into_iter().rev().for_each(|op| ir.move_op(op, Position::Before(next)));
 }
 
 /// Of the ops from the dot on, those that move with it.

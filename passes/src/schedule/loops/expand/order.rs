@@ -17,8 +17,8 @@ use crate::schedule::memory_order::{Access, Level, Pending, State, Steps, place}
 
 pub struct Roles {
     fed_loops: Vec<For>,
-    /// The tiles that are loaded before a loop, and waited for at its start.
-    preloaded: Vec<Op>,
+    /// The tiles that are loaded before a loop, each with the loop at whose start it is waited for.
+    preloaded: Vec<(Op, For)>,
     /// The values that the producer computes.
     computed: FxHashSet<Value>,
     /// The producer's loads, each with the loop within which it may run ahead of stores, if there is one.
@@ -43,8 +43,7 @@ impl Roles {
             fed_loops: loops.iter().map(|pipelined| pipelined.for_op).collect(),
             preloaded: loops
                 .iter()
-                .flat_map(|pipelined| &pipelined.preloaded)
-                .map(|group| group.tiles[0].load)
+                .flat_map(|pipelined| pipelined.preloaded.iter().map(|group| (group.tiles[0].load, pipelined.for_op)))
                 .collect(),
             computed,
             loads,
@@ -60,24 +59,36 @@ impl Roles {
 
     /// Places the barriers in `body`, the kernel's block, which is not yet split into roles.
     pub fn order(&self, ir: &mut Ir, body: Block) {
-        if !self.spans_cluster && self.may_overwrite_a_scalar(ir, body) {
-            self.fed_loops.iter().for_each(|&for_op| meet_if_empty(ir, for_op));
+        let scalars = if self.spans_cluster { Vec::new() } else { self.overwritable_scalars(ir, body) };
+        for &for_op in &self.fed_loops {
+            if !scalars.iter().all(|&read| self.precedes_a_preload(ir, read, for_op)) {
+                meet_if_empty(ir, for_op);
+            }
         }
         place(ir, body, self);
     }
 
-    /// Whether a store may change what the producer loads outside the loops that it feeds.
-    fn may_overwrite_a_scalar(&self, ir: &Ir, body: Block) -> bool {
+    /// What the producer loads outside the loops that it feeds, and a store may change.
+    fn overwritable_scalars(&self, ir: &Ir, body: Block) -> Vec<Op> {
         let ops = body.parent(ir).map_or_else(Vec::new, |kernel| kernel.descendants(ir));
         let accesses: Vec<Access> = ops.into_iter().filter_map(|op| Access::of(ir, op)).collect();
-        let mut scalars =
-            accesses.iter().filter(|read| self.loads.contains_key(&read.op) && !self.is_awaited(ir, read.op));
-        scalars.any(|read| accesses.iter().any(|write| read.conflicts_with(ir, write)))
+        let scalars = accesses.iter().filter(|read| self.loads.contains_key(&read.op) && !self.is_awaited(ir, read.op));
+        scalars.filter(|read| accesses.iter().any(|write| read.conflicts_with(ir, write))).map(|read| read.op).collect()
+    }
+
+    /// Whether the producer does `read` before a tile that the consumers have waited for when `for_op` starts.
+    fn precedes_a_preload(&self, ir: &Ir, read: Op, for_op: For) -> bool {
+        self.preloaded.iter().any(|&(load, awaited_at)| {
+            let is_awaited =
+                awaited_at == for_op || awaited_at.block(ir) == for_op.block(ir) && awaited_at.is_before(ir, *for_op);
+            let beside_the_read = read.block(ir).and_then(|block| load.ancestor_in(ir, block));
+            is_awaited && beside_the_read.is_some_and(|later| read.is_before(ir, later))
+        })
     }
 
     /// Whether the consumers surely wait for this load of the producer's, or for one that follows it, before any store.
     fn is_awaited(&self, ir: &Ir, load: Op) -> bool {
-        self.preloaded.contains(&load) || self.fed_loop_around(ir, load).is_some()
+        self.preloaded.iter().any(|&(tile, _)| tile == load) || self.fed_loop_around(ir, load).is_some()
     }
 
     fn fed_loop_around(&self, ir: &Ir, op: Op) -> Option<Op> {

@@ -1,7 +1,12 @@
-//! Having the thread blocks that the GPU runs at once do all the programs of a launch, one after another.
+//! Having each thread block do several programs of a launch, one after another.
 //!
 //! A block then makes its tensor maps once, and its producer fetches a program's first tiles during the last one's
-//! epilogue. The other blocks of the grid end at once.
+//! epilogue. The blocks that are left without a program end at once.
+//!
+//! A *wave* is as many programs as the GPU runs at once. If all programs take equally long, the first wave of blocks does
+//! them all. Otherwise it does half of the waves, the next wave of blocks half of the rest, and so on down to one program
+//! each. The GPU starts a block wherever one has ended, which evens out the load with no counter in memory. This is
+//! known as factoring (Hummel, Schonberg and Flynn, 1992).
 
 use warploom_dialect::ops::{
     For, GridAxis, If, IntPredicate, MakeDescriptor, NumPrograms, ProgramId, ResidentBlocks, While,
@@ -16,54 +21,98 @@ pub const PROGRAMS: &str = "warploom.programs";
 
 const AXES: [GridAxis; 3] = [GridAxis::X, GridAxis::Y, GridAxis::Z];
 
-/// Whether all programs take equally long, so that a fixed order is as good as the hardware's, and share their
-/// descriptors.
-pub fn suits(ir: &Ir, body: Block, mut loops: impl Iterator<Item = For>) -> bool {
+/// Whether the programs share their descriptors, and none can wait for another.
+pub fn suits(ir: &Ir, body: Block) -> bool {
     let (invariants, kernel) = (Invariants::of(ir, body), body.parent(ir).expect("a body has its kernel"));
-    let has_fixed_bounds =
-        |op: &For| op.operands(ir)[..For::FIRST_INIT].iter().all(|&bound| invariants.contains(bound));
     ir.num_ctas() == 1
-        && loops.all(|op| op.block(ir) == Some(body))
-        && kernel.find_all(ir).iter().all(has_fixed_bounds)
         && kernel.find_all::<While>(ir).is_empty()
         && kernel.find_all::<MakeDescriptor>(ir).iter().all(|op| invariants.contains(op.out(ir)))
 }
 
+/// Whether all programs take equally long, so that a fixed order is as good as the hardware's.
+fn are_equal(ir: &Ir, body: Block, invariants: &Invariants, mut fed_loops: impl Iterator<Item = For>) -> bool {
+    let kernel = body.parent(ir).expect("a body has its kernel");
+    let has_fixed_bounds =
+        |op: &For| op.operands(ir)[..For::FIRST_INIT].iter().all(|&bound| invariants.contains(bound));
+    fed_loops.all(|op| op.block(ir) == Some(body)) && kernel.find_all(ir).iter().all(has_fixed_bounds)
+}
+
 /// The loop over programs. The ops in it still take the thread block's coordinates for their program's.
 pub struct Programs {
-    /// What only the resident thread blocks run.
+    /// What only the thread blocks that have a program run.
     pub working: Block,
     ids: Vec<ProgramId>,
     number: Value,
     sizes: [Value; 3],
 }
 
-pub fn wrap(ir: &mut Ir, body: Block) -> Programs {
+pub fn wrap(ir: &mut Ir, body: Block, fed_loops: impl Iterator<Item = For>) -> Programs {
     let (invariants, end) = (Invariants::of(ir, body), body.terminator(ir));
     let (once, each): (Vec<Op>, Vec<Op>) =
         body.ops(ir).filter(|&op| op != end).partition(|&op| invariants.cover(ir, op));
-    let ids = ir.root().find_all::<ProgramId>(ir);
+    let (ids, are_equal) = (ir.root().find_all::<ProgramId>(ir), are_equal(ir, body, &invariants, fed_loops));
 
     let b = &mut Builder::before(ir, end);
     let sizes = AXES.map(|axis| NumPrograms::build(b, Type::I32, axis).out(b.ir));
-    let (mut first, mut count) = (b.int(Type::I32, 0), b.int(Type::I32, 1));
+    let (mut block, mut count) = (b.int(Type::I32, 0), b.int(Type::I32, 1));
     for (axis, size) in AXES.into_iter().zip(sizes) {
         let id = ProgramId::build(b, Type::I32, axis).out(b.ir);
         let skipped = b.binary(Opcode::MulI, id, count);
-        (first, count) = (b.binary(Opcode::AddI, first, skipped), b.binary(Opcode::MulI, count, size));
+        (block, count) = (b.binary(Opcode::AddI, block, skipped), b.binary(Opcode::MulI, count, size));
     }
     let resident = ResidentBlocks::build(b, Type::I32).out(b.ir);
-    let is_resident = b.compare(IntPredicate::Slt, first, resident);
-    let branch = If::build(b, &[], is_resident);
+    let (first, limit, has_work) = match are_equal {
+        true => (block, count, b.compare(IntPredicate::Slt, block, resident)),
+        false => {
+            let (first, limit) = factored_share(b, block, count, resident);
+            (first, limit, b.compare(IntPredicate::Slt, first, limit))
+        }
+    };
+    let branch = If::build(b, &[], has_work);
     let working = empty_body(ir, *branch, 0);
     let last = working.terminator(ir);
-    let programs = For::build(&mut Builder::before(ir, last), &[], first, count, resident, &[]);
+    let programs = For::build(&mut Builder::before(ir, last), &[], first, limit, resident, &[]);
     ir.set_attr(*programs, PROGRAMS, true);
     let program = empty_body(ir, *programs, 0);
-    let number = ir.append_arg(program, Type::I32, end.location(ir));
+    let mut number = ir.append_arg(program, Type::I32, end.location(ir));
+    if !are_equal {
+        number = rotated(&mut Builder::before(ir, program.terminator(ir)), number, first, resident);
+    }
     once.into_iter().for_each(|op| ir.move_op(op, Position::Before(*programs)));
     each.into_iter().for_each(|op| ir.move_op(op, Position::Before(program.terminator(ir))));
     Programs { working, ids, number, sizes }
+}
+
+/// The first program of thread block number `block`, and the end of the waves from each of which it takes one.
+///
+/// The last wave, which may not be full, has a round of blocks to itself. There are never more rounds than waves, so
+/// the grid has all the blocks that this needs.
+fn factored_share(b: &mut Builder<'_>, block: Value, count: Value, resident: Value) -> (Value, Value) {
+    use Opcode::*;
+    let [one, widest_shift] = [1, 31].map(|number| b.int(Type::I32, number));
+    let last_program = b.binary(SubI, count, one);
+    let last_wave = b.binary(DivUI, last_program, resident);
+    let waves = b.binary(AddI, last_wave, one);
+    let (round, place) = (b.binary(DivUI, block, resident), b.binary(RemUI, block, resident));
+    let halvings = b.binary(MinUI, round, widest_shift);
+    let left_before = b.binary(ShrUI, waves, halvings);
+    let left_after = b.binary(ShrUI, left_before, one);
+    let [start, end] = [left_before, left_after].map(|left| {
+        let done = b.binary(SubI, waves, left);
+        b.binary(MulI, done, resident)
+    });
+    (b.binary(AddI, start, place), b.binary(MinUI, end, count))
+}
+
+/// Moves a block on by one place in each of its waves. Otherwise, in a grid whose width divides a wave, some blocks would
+/// only get the long programs.
+fn rotated(b: &mut Builder<'_>, number: Value, first: Value, resident: Value) -> Value {
+    use Opcode::*;
+    let passed = b.binary(SubI, number, first);
+    let (trips, place) = (b.binary(DivUI, passed, resident), b.binary(RemUI, first, resident));
+    let (wave_start, moved) = (b.binary(SubI, number, place), b.binary(AddI, place, trips));
+    let new_place = b.binary(RemUI, moved, resident);
+    b.binary(AddI, wave_start, new_place)
 }
 
 impl Programs {

@@ -35,9 +35,8 @@ pub fn apply(ir: &mut Ir, body: Block, schedule: &Schedule, takes_turns: bool, t
     let windows = schedule.tiles().filter_map(|tile| Some((tile.load, tile.transport.window()?)));
     let raised: FxHashMap<Op, Raised> = windows.map(|(load, window)| (load, window.raise(ir, load, trips))).collect();
     let stores: Vec<_> = schedule.stores.iter().map(|(store, window)| raise_store(ir, *store, window, trips)).collect();
-    let persists =
-        !schedule.frees_rings && persist::suits(ir, body, schedule.loops.iter().map(|pipelined| pipelined.for_op));
-    let programs = persists.then(|| persist::wrap(ir, body));
+    let persists = !schedule.frees_rings && persist::suits(ir, body);
+    let programs = persists.then(|| persist::wrap(ir, body, schedule.loops.iter().map(|pipelined| pipelined.for_op)));
     let roles = enclose(ir, programs.as_ref().map_or(body, |programs| programs.working), schedule);
     let consumers = roles.consumers(ir).entry(ir);
 
@@ -66,7 +65,7 @@ pub fn apply(ir: &mut Ir, body: Block, schedule: &Schedule, takes_turns: bool, t
         free_rings(ir, schedule, channels.iter().flat_map(|(channel, _)| channel.buffers()));
     }
     for ((store, raised), (_, window)) in stores.into_iter().zip(&schedule.stores) {
-        expand_store(ir, store, raised, window, target);
+        expand_store(ir, store, &raised, window, target);
     }
     // Until here, windows have referred to the old coordinates.
     programs.into_iter().for_each(|programs| programs.renumber(ir));
@@ -108,7 +107,7 @@ fn transfer<'a>(
     pipelined: &PipelinedLoop,
     group: &'a Group,
     channels: &'a [(Channel, Cursors)],
-    raised: &FxHashMap<Op, Raised>,
+    raised: &'a FxHashMap<Op, Raised>,
 ) -> Transfer<'a> {
     let (channel, cursors) = &channels[group.channel];
     // The producer refills a slot for whichever group comes next, so if it fences for one of a channel, it does for all.
@@ -118,7 +117,7 @@ fn transfer<'a>(
         .filter(|(_, other)| other.channel == group.channel)
         .map(|(pipelined, other)| fence(ir, pipelined, other));
     let fence = fences.find(|fence| matches!(fence, Fence::Producer)).unwrap_or(fence(ir, pipelined, group));
-    let raised = group.tiles.iter().map(|tile| raised.get(&tile.load).copied()).collect();
+    let raised = group.tiles.iter().map(|tile| raised.get(&tile.load)).collect();
     Transfer { channel, group, cursor: cursors.at[&group.tiles[0].load], raised, fence }
 }
 
@@ -201,7 +200,7 @@ fn transposed(b: &mut Builder<'_>, matrix: Value) -> Value {
     Trans::build(b, ty, matrix, order).out(b.ir)
 }
 
-fn expand_store(ir: &mut Ir, store: DescriptorStore, raised: Raised, window: &Window, target: Target) {
+fn expand_store(ir: &mut Ir, store: DescriptorStore, raised: &Raised, window: &Window, target: Target) {
     tma::store::expand(ir, store, target, &|b, descriptor, indices, buffer, corner| {
         let branch = If::build(b, &[], raised.guard);
         tma::store::send(&mut arm(b.ir, branch, 0), descriptor, indices, buffer, corner);

@@ -26,6 +26,13 @@ const ESTIMATE_ERROR: u32 = 24;
 /// What a producer holds beside the addresses that it gathers from, which take two each.
 const GATHERING_REGISTERS: u32 = 24;
 
+/// The shared memory of the two schedules that are compared.
+#[derive(Clone, Copy)]
+pub struct SharedBytes {
+    pub with_producer: u64,
+    pub with_one_role: u64,
+}
+
 /// Whether the loop is one that a producer could speed up. `mma.sync` and FMA are not short of issue slots for copies.
 pub fn is_of_interest(ir: &Ir, for_op: For) -> bool {
     let has = |wanted: &dyn Fn(Op) -> bool| for_op.body(ir).ops(ir).any(wanted);
@@ -47,7 +54,8 @@ pub fn has_registers(ir: &Ir, schedule: &Schedule, target: Target) -> bool {
 
 /// Whether the schedule fits, and then whether it pays. The rules of profit were measured on an H100.
 /// A kernel that was written with descriptors gets its producer whenever that fits.
-pub fn check(ir: &Ir, schedule: &Schedule, shared_bytes: u64, target: Target) -> Result<(), Reason> {
+pub fn check(ir: &Ir, schedule: &Schedule, bytes: SharedBytes, target: Target) -> Result<(), Reason> {
+    let shared_bytes = bytes.with_producer;
     if shared_bytes > target.shared_memory.into() {
         return Err(Reason::RingsDoNotFit);
     }
@@ -59,7 +67,7 @@ pub fn check(ir: &Ir, schedule: &Schedule, shared_bytes: u64, target: Target) ->
     if schedule.has_descriptors() {
         return Ok(());
     }
-    if registers_for_another_block(ir, schedule, shared_bytes, target).is_some() {
+    if registers_for_another_block(ir, schedule, bytes, target).is_some() {
         return Err(Reason::FewerBlocks);
     }
     // While one warpgroup waits for its dot, another has to keep the tensor cores busy.
@@ -68,7 +76,9 @@ pub fn check(ir: &Ir, schedule: &Schedule, shared_bytes: u64, target: Target) ->
     // Chained dots with none late wait for each other, and a second thread block does not make up for the producer's warps.
     let is_idle = budget.blocks * warps < 2 * GROUP_WARPS
         || warps == GROUP_WARPS && schedule.has_chained_dots() && !schedule.is_all_late();
-    if waits_for_dots && is_idle {
+    // A loop that also stores its results is bound by memory, and has no idle time for copies.
+    let stores = schedule.loops.iter().any(|pipelined| pipelined.for_op.effects(ir).contains(Traits::WRITES_GLOBAL));
+    if waits_for_dots && is_idle && !(stores && schedule.has_chained_dots()) {
         return Err(Reason::IdleTensorCores);
     }
     if needs.copies
@@ -87,17 +97,20 @@ pub fn check(ir: &Ir, schedule: &Schedule, shared_bytes: u64, target: Target) ->
 
 /// The registers with which one more thread block would share a multiprocessor if there were no producer, if those are
 /// enough. That gains a kernel of pointers more than a producer does.
-fn registers_for_another_block(ir: &Ir, schedule: &Schedule, shared_bytes: u64, target: Target) -> Option<u32> {
+fn registers_for_another_block(ir: &Ir, schedule: &Schedule, bytes: SharedBytes, target: Target) -> Option<u32> {
     let (warps, needs) = (ir.num_warps().unwrap_or(1), needs(ir, schedule));
-    let more = Budget::new(target, warps, shared_bytes, needs).blocks + 1;
+    let more = Budget::new(target, warps, bytes.with_producer, needs).blocks + 1;
+    // The producer's own buffers are worth a block, except to chained dots, and to copying threads with only one block.
+    let counts_own_buffers = schedule.has_chained_dots() || needs.copies && more == 2;
+    let shared_bytes = if counts_own_buffers { bytes.with_one_role } else { bytes.with_producer };
     let has_room = more <= target.blocks_fitting(shared_bytes).min(Budget::MAX_BLOCKS);
     Some(Budget::registers(more * warps))
         .filter(|&registers| has_room && registers >= needs.total && !schedule.has_descriptors())
 }
 
 /// The limit that a kernel needs if it goes without a producer for the sake of another thread block.
-pub fn register_limit(ir: &Ir, schedule: &Schedule, shared_bytes: u64, target: Target) -> Option<u32> {
-    registers_for_another_block(ir, schedule, shared_bytes, target).filter(|&limit| needs_limit(ir, schedule, limit))
+pub fn register_limit(ir: &Ir, schedule: &Schedule, bytes: SharedBytes, target: Target) -> Option<u32> {
+    registers_for_another_block(ir, schedule, bytes, target).filter(|&limit| needs_limit(ir, schedule, limit))
 }
 
 /// Whether the assembler, left to itself, might take more than `registers`. A limit that is far off only tempts it to.

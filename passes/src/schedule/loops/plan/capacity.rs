@@ -52,7 +52,7 @@ pub fn share_channels(ir: &Ir, loops: &mut [PipelinedLoop]) -> Vec<Capacity> {
             capacities.push(Capacity { slots: most, least, most, is_held_late, slot_bytes });
             capacities.len() - 1
         };
-        pipelined.preloaded.iter_mut().for_each(|group| group.channel = add(group, [1, 1], false));
+        pipelined.preloaded.iter_mut().for_each(|group| group.channel = add(group, [1, MIN_SLOTS], false));
 
         let mut taken = Vec::new();
         for position in 0..pipelined.groups.len() {
@@ -111,6 +111,11 @@ pub fn fit(ir: &Ir, kernel: Op, schedule: &mut Schedule, may_persist: bool, targ
     let mut capacities = preferred.find(|capacities| blocks(capacities, space.can_free) > 0).unwrap_or(fewest);
     let most_blocks = blocks(&capacities, space.can_free).max(1);
     schedule.frees_rings = space.can_free && (!may_persist || blocks(&capacities, false) < most_blocks);
+    // A second slot for what is loaded before a loop only serves the next program.
+    if schedule.frees_rings {
+        let preloaded = schedule.loops.iter().flat_map(|pipelined| &pipelined.preloaded);
+        preloaded.for_each(|group| capacities[group.channel].most = 1);
+    }
     grow(&mut capacities, |capacities| blocks(capacities, schedule.frees_rings) >= most_blocks);
     schedule.capacities = capacities;
     space.bytes(&schedule.capacities, schedule.frees_rings)

@@ -7,9 +7,11 @@ use warploom_dialect::ops::For;
 use warploom_dialect::{Block, Diagnostic, Ir, Op, Target};
 
 use super::candidates::{Candidate, Kind, Reason};
-use super::{Planner, Roles, Schedule, benefit, loads_of, one_role};
+use super::{Planner, Roles, Schedule, benefit, dots, loads_of, one_role};
 use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::stages::pipelinable_loops;
 use crate::schedule::loops::Options;
+use crate::schedule::memory_order::run_ahead::Writes;
 
 /// Consumers come in warpgroups.
 const MIN_WARPS: u32 = GROUP_WARPS;
@@ -18,8 +20,33 @@ const TURN_WARPS: u32 = 2 * GROUP_WARPS;
 /// Twice as many fill a thread block.
 const MAX_WARPS: u32 = 16;
 
-/// The best schedule for `loops`, and how each candidate fared. `ir` only gains interned layouts.
+/// The fewest stages with which a load runs ahead.
+const MIN_STAGES: u32 = 2;
+
+/// The best schedule for the kernel, whose pipelinable `loops` these are, and how each candidate fared. `None` if there
+/// is nothing to schedule. `ir` only gains interned layouts.
 pub fn best(
+    ir: &mut Ir,
+    loops: &[For],
+    options: Options,
+    target: Target,
+    remarks: &mut Vec<Diagnostic>,
+) -> Result<Option<(Schedule, Vec<Candidate>)>, Diagnostic> {
+    if !loops.is_empty() {
+        return weigh(ir, loops, options, target, remarks).map(Some);
+    }
+    // Attention is often tuned to one stage, since rings cost it registers under Triton. A producer costs none, and
+    // in a loop that writes no memory, no load can tell that it runs ahead.
+    let mut chained = pipelinable_loops(ir, MIN_STAGES);
+    chained.retain(|&for_op| dots::has_chained_wgmma(ir, for_op) && Writes::of(ir, *for_op).is_empty());
+    if chained.is_empty() || !options.may_add_warps {
+        return Ok(None);
+    }
+    let weighed = weigh(ir, &chained, Options { num_stages: MIN_STAGES, ..options }, target, &mut Vec::new())?;
+    Ok(Some(weighed).filter(|(schedule, _)| schedule.roles != Roles::One))
+}
+
+fn weigh(
     ir: &mut Ir,
     loops: &[For],
     options: Options,
@@ -63,7 +90,10 @@ impl Contest<'_> {
         let mut declined = Vec::new();
         let shared_bytes = planner.complete(&mut schedule, &mut declined);
 
-        let loss = benefit::check(ir, &schedule, shared_bytes, self.target).err();
+        let (_, with_one_role) =
+            one_role::plan(ir, &self.axis, self.loops, self.options.num_stages, self.target, &mut Vec::new());
+        let bytes = benefit::SharedBytes { with_producer: shared_bytes, with_one_role };
+        let loss = benefit::check(ir, &schedule, bytes, self.target).err();
         let registers = Some(schedule.registers);
         self.candidates.push(Candidate { kind, loss: loss.clone(), registers, shared_bytes: Some(shared_bytes) });
         let Some(reason) = loss else {
@@ -73,7 +103,7 @@ impl Contest<'_> {
             return Ok(Some(schedule));
         };
         self.lose_before(Some(Kind::OneRole), &reason);
-        self.register_limit = benefit::register_limit(ir, &schedule, shared_bytes, self.target);
+        self.register_limit = benefit::register_limit(ir, &schedule, bytes, self.target);
         self.remark_no_producer(ir, schedule.loops[0].groups[0].tiles[0].load, &reason);
         Ok(None)
     }

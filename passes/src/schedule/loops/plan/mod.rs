@@ -23,7 +23,7 @@ use crate::analysis::invariants::Invariants;
 use crate::analysis::roots::Root;
 use crate::analysis::stages::{MAX_STAGES, may_stage, stages_of};
 use crate::schedule::memory_order::run_ahead::is_ordering_update;
-use crate::schedule::raise::Window;
+use crate::schedule::raise::{self, Window};
 use candidates::Obstacle;
 pub use dots::Dots;
 pub use schedule::{Group, PipelinedLoop, Roles, Schedule};
@@ -36,11 +36,20 @@ struct Planner<'a> {
     target: Target,
     axis: &'a AxisAnalysis,
     invariants: Invariants,
+    may_persist: bool,
 }
 
 impl<'a> Planner<'a> {
     fn new(ir: &'a mut Ir, axis: &'a AxisAnalysis, body: Block, num_stages: u32, target: Target) -> Self {
-        Self { invariants: Invariants::of(ir, body), ir, axis, body, num_stages, target }
+        Self {
+            invariants: Invariants::of(ir, body),
+            may_persist: persist::suits(ir, body),
+            ir,
+            axis,
+            body,
+            num_stages,
+            target,
+        }
     }
 
     fn kernel(&self) -> Op {
@@ -59,6 +68,10 @@ impl<'a> Planner<'a> {
         }
         legality::check(self.ir, kernel, &loops)?;
         self.preload(kernel, &mut loops);
+        let groups = loops.iter_mut().flat_map(|pipelined| pipelined.preloaded.iter_mut().chain(&mut pipelined.groups));
+        raise::share_maps(
+            groups.flat_map(|group| &mut group.tiles).filter_map(|tile| tile.transport.window_mut()).collect(),
+        );
         let capacities = capacity::share_channels(self.ir, &mut loops);
         Ok(Schedule::new(Roles::Producer { takes_turns: false }, loops, capacities))
     }
@@ -67,9 +80,8 @@ impl<'a> Planner<'a> {
     /// store that TMA cannot do gets a remark.
     fn complete(&self, schedule: &mut Schedule, declined: &mut Vec<Diagnostic>) -> u64 {
         let (ir, kernel, target) = (&*self.ir, self.kernel(), self.target);
-        let may_persist = persist::suits(ir, self.body, schedule.loops.iter().map(|pipelined| pipelined.for_op));
         // A tensor map for one store in each program would cost more than it saves.
-        let raises_stores = may_persist || !schedule.has_chained_dots();
+        let raises_stores = self.may_persist || !schedule.has_chained_dots();
         for store in kernel
             .find_all::<Store>(ir)
             .into_iter()
@@ -80,7 +92,7 @@ impl<'a> Planner<'a> {
                 Err(why) => declined.push(store.remark(ir, format!("this store does not use TMA: {why}"))),
             }
         }
-        capacity::fit(ir, kernel, schedule, may_persist, target)
+        capacity::fit(ir, kernel, schedule, self.may_persist, target)
     }
 
     /// Once there is an obstacle, it only looks for more of them.
@@ -111,14 +123,14 @@ impl<'a> Planner<'a> {
         Some(PipelinedLoop { for_op, stages, groups, preloaded: Vec::new(), dots })
     }
 
-    /// TMA where the tile is affine, and else the producer's threads. Those also serve chained dots, whose programs are
-    /// seldom persistent: each would have to make its own tensor maps, which a short loop never wins back.
+    /// TMA where the tile is affine, and else the producer's threads. Those also serve chained dots if the kernel cannot
+    /// be persistent: each program would have to make its own tensor maps, which a short loop never wins back.
     fn tile(&mut self, op: Op, is_chained: bool) -> Result<Tile, &'static str> {
         let (ir, axis) = (&mut *self.ir, self.axis);
         let copyable = op.view::<Load>(ir).filter(|&load| ir.num_ctas() == 1 && may_stage(ir, axis, load));
         match copyable {
             None => Tile::by_tma(ir, axis, &self.invariants, op),
-            Some(load) if is_chained => Tile::by_threads(ir, axis, load),
+            Some(load) if is_chained && !self.may_persist => Tile::by_threads(ir, axis, load),
             Some(load) => Tile::by_tma(ir, axis, &self.invariants, op).or_else(|_| Tile::by_threads(ir, axis, load)),
         }
     }
@@ -131,8 +143,8 @@ impl<'a> Planner<'a> {
             let Some((load, pipelined)) = preloadable(ir, buffer, loops) else { continue };
             let tile = match load.view::<Load>(ir) {
                 Some(load) if by_threads => Tile::by_threads(ir, self.axis, load),
-                Some(_) => continue,
-                None => Tile::by_tma(ir, self.axis, &self.invariants, load),
+                Some(_) if !self.may_persist => continue,
+                _ => Tile::by_tma(ir, self.axis, &self.invariants, load),
             };
             let is_usable =
                 |tile: &Tile| tile.direct == Some(buffer) && legality::can_preload(ir, kernel, loops, tile, by_threads);

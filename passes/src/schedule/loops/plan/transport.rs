@@ -100,6 +100,10 @@ impl Tile {
 }
 
 impl Transport {
+    pub fn window_mut(&mut self) -> Option<&mut Window> {
+        if let Self::Raised(window) = self { Some(window) } else { None }
+    }
+
     pub fn window(&self) -> Option<&Window> {
         if let Self::Raised(window) = self { Some(window) } else { None }
     }
