@@ -6,6 +6,8 @@ import triton.language as tl
 from schedule_kernels import tile
 
 STEP = tl.constexpr(128 * 64)
+# With fewer, two thread blocks fit, which gains more than a producer whose threads copy.
+STAGES = tl.constexpr(4)
 """The elements of a tile of either operand."""
 
 
@@ -17,7 +19,7 @@ def step(a: tl.tensor, b: tl.tensor, trip: tl.tensor, acc: tl.tensor) -> tl.tens
 @triton.jit
 def product(a: tl.tensor, b: tl.tensor, trips: tl.tensor) -> tl.tensor:
     acc = tl.zeros((128, 128), tl.float32)
-    for trip in range(trips):
+    for trip in tl.range(trips, num_stages=STAGES):
         acc = step(a, b, trip, acc)
     return acc
 
@@ -37,7 +39,7 @@ def offsets_from_a_branch(a: tl.tensor, b: tl.tensor, out: tl.tensor, table: tl.
 @triton.jit
 def pointers_from_a_branch(a: tl.tensor, b: tl.tensor, out: tl.tensor, table: tl.tensor, trips: tl.tensor) -> None:
     acc = tl.zeros((128, 128), tl.float32)
-    for trip in range(trips):
+    for trip in tl.range(trips, num_stages=STAGES):
         if trip % 2 == 0:
             left = a + tl.load(table + trip // 2) * STEP + tile(128, 64)
         else:

@@ -96,7 +96,7 @@ fn large_products_keep_their_producer_and_the_copy_engine() {
         let config = problem.pick(&device).unwrap();
         let kernel = cpu::compile(&problem.programs(&config, &device)[0], device.target).unwrap();
         assert!(kernel.launch.num_warps > config.tiling.warps, "{config} has no producer");
-        assert_eq!(kernel.ptx.contains("global.shared::cta.bulk_group"), problem.rows > 256, "{config}");
+        assert!(kernel.ptx.contains("global.shared::cta.bulk_group"), "{config} stores by threads");
         assert_eq!(problem.launches(&config, &device).len(), 1);
         Ok(())
     });

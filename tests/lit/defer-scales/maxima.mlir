@@ -9,7 +9,7 @@
 // CHECK: %[[X:.*]] = scf.if %[[DEFERS]]
 // CHECK-NEXT: scf.yield %[[DOT]]
 // CHECK: %[[SCALED:.*]] = arith.mulf %[[DOT]]
-// CHECK: arith.select %{{.*}}, %[[SCALED]]
+// CHECK: arith.select %{{[0-9]+}}, %[[SCALED]]
 // CHECK: arith.select %[[DEFERS]], %arg2
 // CHECK: %[[MAX:.*]] = "tt.reduce"(%[[X]])
 // CHECK: %[[PEAKS:.*]] = math.fma %[[MAX]]

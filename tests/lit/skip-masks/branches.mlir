@@ -12,7 +12,7 @@
 // CHECK: scf.if %[[WHOLE]]
 // CHECK-NEXT: scf.yield %[[SCORES]]
 // CHECK-NEXT: else
-// CHECK-NEXT: arith.select %{{.*}}, %[[SCORES]]
+// CHECK-NEXT: arith.select %{{[0-9]+}}, %[[SCORES]]
 
 // The path without a mask is one branch. All comparisons of elements are on the other.
 // RUN: warploom-opt %s -warploom-compile --emit-ptx | FileCheck %s --check-prefix=PTX
@@ -34,7 +34,7 @@
 // RUN:   | warploom-opt -convert-triton-to-tritongpu -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-skip-masks | FileCheck %s --check-prefix=ADDED
 // ADDED: scf.if
 // ADDED-NEXT: %[[ZERO:.*]] = arith.constant dense<0.0
-// ADDED-NEXT: arith.addf %{{.*}}, %[[ZERO]]
+// ADDED-NEXT: arith.addf %{{[0-9]+}}, %[[ZERO]]
 // ADDED: else
 // ADDED-NEXT: arith.select
 // ADDED-NEXT: arith.addf

@@ -90,8 +90,13 @@ impl Contest<'_> {
         let mut declined = Vec::new();
         let shared_bytes = planner.complete(&mut schedule, &mut declined);
 
-        let (_, with_one_role) =
+        let (rival, rival_bytes) =
             one_role::plan(ir, &self.axis, self.loops, self.options.num_stages, self.target, &mut Vec::new());
+        // What one role saves by leaving a tile without its ring is no gain.
+        let mut each_trip =
+            schedule.loops.iter().flat_map(|pipelined| &pipelined.groups).flat_map(|group| &group.tiles);
+        let has_all_rings = each_trip.all(|tile| rival.tiles().any(|own| own.load == tile.load));
+        let with_one_role = if has_all_rings { rival_bytes } else { shared_bytes };
         let bytes = benefit::SharedBytes { with_producer: shared_bytes, with_one_role };
         let loss = benefit::check(ir, &schedule, bytes, self.target).err();
         let registers = Some(schedule.registers);
