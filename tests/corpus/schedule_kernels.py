@@ -175,3 +175,28 @@ def scaled_weights(a, b, scales, peaks, out, totals, trips, limit, FORM: tl.cons
     tl.store(peaks + rows, top)
     tl.store(totals + rows, total)
     tl.store(out + tl.program_id(0) * 4096 + tile(64, 64), acc)
+
+
+@triton.jit
+def kept_below(index, limit, CLAMP: tl.constexpr):
+    if CLAMP == "minimum":
+        return tl.minimum(index, limit - 1)
+    elif CLAMP == "where":
+        return tl.where(index < limit, index, 0)
+    else:
+        return index % limit
+
+
+@triton.jit
+def clamped_rows(a, b, out, M, K, other_bound, CLAMP: tl.constexpr, USE: tl.constexpr):
+    """Rows of A from M on are clamped. USE says what becomes of their products, or that K is clamped instead."""
+    m, n, acc = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :], tl.zeros((128, 64), tl.float32)
+    for depth in range(0, 192, 64):
+        k = depth + tl.arange(0, 64)
+        left = tl.load(a + kept_below(m, M, CLAMP) * 192 + k[None, :])
+        right = tl.load(b + (kept_below(k, K, CLAMP) if USE == "depth" else k)[:, None] * 64 + n)
+        acc = tl.dot(left, right, acc)
+    if USE == "column_sums":
+        acc += tl.sum(acc, 0)[None, :]
+    mask = None if USE == "no_mask" else m < (other_bound if USE == "other_bound" else M)
+    tl.store(out + tile(128, 64), acc, mask)

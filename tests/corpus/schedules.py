@@ -33,6 +33,10 @@ NO_WRAP, VOTE = "setp.le.s32", "vote.sync.any"
 FLOATING = "cp.async.bulk.tensor.4d.shared"
 
 
+class Absent(str):
+    """A mark that the PTX must not have."""
+
+
 def normal(*shape, dtype=ml_dtypes.bfloat16):
     return RANDOM.standard_normal(shape).astype(dtype)
 
@@ -146,6 +150,24 @@ def scales():
         yield f"scale_{form if trips else 'no_trips'}", case, [VOTE]
 
 
+def clamps():
+    """TMA reads zeros past the edge, so it may serve a clamped index only where nothing needs those lanes."""
+    rows, depth, other_bound = 100, 144, 112
+    a, b = (RANDOM.integers(-2, 3, shape).astype(np.float16) for shape in [(rows, 192), (192, 64)])
+    forms = {"minimum": lambda i, n: np.minimum(i, n - 1), "where": lambda i, n: np.where(i < n, i, 0), "%": np.mod}
+    m, out = np.arange(128), np.full((128, 64), -1, np.float32)
+    uses = {"masked": "minimum", "no_mask": "%", "other_bound": "where", "column_sums": "minimum", "depth": "%"}
+    for use, clamp in uses.items():
+        right = b[forms[clamp](np.arange(192), depth)] if use == "depth" else b
+        sums = a[forms[clamp](m, rows)].astype(np.float32) @ right
+        if use == "column_sums":
+            sums += sums.sum(0)
+        stored = m[:, None] < {"no_mask": 128, "other_bound": other_bound}.get(use, rows)
+        args = [a, b, out, rows, depth, other_bound, clamp, use]
+        case = Case(corners.clamped_rows, args, 8, expected={2: np.where(stored, sums, out)})
+        yield f"clamp_{use}", case, [TMA_LOADS, Absent(COPIES)] if use == "masked" else []
+
+
 def descriptors_in_loops():
     sizes = ints(300, 144, 208, 0, 128, 64, 70, 272, 80, 128, 16, 16).reshape(-1, 3)
     counts = sizes[:, [0, 1, 0]] * sizes[:, [2, 2, 1]]
@@ -199,7 +221,8 @@ def check(case, marks, folder, options):
 
     if options.target == 90:
         ptx = output_of(options.tool, "compile", folder / "k.ttir", *flags)
-        assert all(mark in ptx for mark in marks), f"the PTX lacks {[mark for mark in marks if mark not in ptx]}"
+        wrong = [mark for mark in marks if (mark in ptx) == isinstance(mark, Absent)]
+        assert not wrong, f"the PTX is wrong about {wrong}"
     expected = None if case.expected else run("--device", "interp")
     for seed in range(options.seeds):
         results = run(*flags, "--device", options.device, *(["--seed", seed] if options.device == "sim" else []))
@@ -219,7 +242,8 @@ def main():
     parser.add_argument("--target", type=int, default=90)
     parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
     options = parser.parse_intermixed_args()
-    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *descriptors_in_loops(), *any_loop()]
+    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *clamps(),
+             *descriptors_in_loops(), *any_loop()]
     return any_fails(check, cases, options)
 
 
