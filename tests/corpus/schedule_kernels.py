@@ -198,5 +198,7 @@ def clamped_rows(a, b, out, M, K, other_bound, CLAMP: tl.constexpr, USE: tl.cons
         acc = tl.dot(left, right, acc)
     if USE == "column_sums":
         acc += tl.sum(acc, 0)[None, :]
+    elif USE == "assembly":
+        acc = tl.inline_asm_elementwise("shfl.sync.bfly.b32 $0, $1, 16, 31, -1;", "=r,r", [acc], tl.float32, True, 1)
     mask = None if USE == "no_mask" else m < (other_bound if USE == "other_bound" else M)
     tl.store(out + tile(128, 64), acc, mask)

@@ -156,12 +156,16 @@ def clamps():
     a, b = (RANDOM.integers(-2, 3, shape).astype(np.float16) for shape in [(rows, 192), (192, 64)])
     forms = {"minimum": lambda i, n: np.minimum(i, n - 1), "where": lambda i, n: np.where(i < n, i, 0), "%": np.mod}
     m, out = np.arange(128), np.full((128, 64), -1, np.float32)
-    uses = {"masked": "minimum", "no_mask": "%", "other_bound": "where", "column_sums": "minimum", "depth": "%"}
+    uses = {"masked": "minimum", "no_mask": "%", "other_bound": "where", "column_sums": "minimum", "depth": "%",
+            "assembly": "%"}
     for use, clamp in uses.items():
         right = b[forms[clamp](np.arange(192), depth)] if use == "depth" else b
         sums = a[forms[clamp](m, rows)].astype(np.float32) @ right
         if use == "column_sums":
             sums += sums.sum(0)
+        elif use == "assembly":
+            # In the result of a dot, the thread 16 lanes away holds the row that is 4 away.
+            sums = sums[m ^ 4]
         stored = m[:, None] < {"no_mask": 128, "other_bound": other_bound}.get(use, rows)
         args = [a, b, out, rows, depth, other_bound, clamp, use]
         case = Case(corners.clamped_rows, args, 8, expected={2: np.where(stored, sums, out)})

@@ -52,6 +52,8 @@ impl Edge<'_> {
             Opcode::Store | Opcode::AtomicRmw if index == 1 && op.is_unused(ir) && self.is_masked(op, dim) => dim,
             Opcode::For => return Some((carried_as(ir, self::For::wrap(op), index - self::For::FIRST_INIT), dim)),
             Yield => return Some((self.yielded_as(op.parent(ir)?, index)?, dim)),
+            // These may take several elements at once, and assembly may also pass them between threads.
+            InlineAsm | MapElementwise => return None,
             _ if op.has(ir, Traits::ELEMENTWISE) && op.own_effects(ir).is_empty() => dim,
             _ => return None,
         };
