@@ -202,3 +202,15 @@ def clamped_rows(a, b, out, M, K, other_bound, CLAMP: tl.constexpr, USE: tl.cons
         acc = tl.inline_asm_elementwise("shfl.sync.bfly.b32 $0, $1, 16, 31, -1;", "=r,r", [acc], tl.float32, True, 1)
     mask = None if USE == "no_mask" else m < (other_bound if USE == "other_bound" else M)
     tl.store(out + tile(128, 64), acc, mask)
+
+
+@triton.jit
+def clamped_columns(a, b, out, sizes, K):
+    """The hint is that of Triton's tutorials, and N may end within the 16 bytes that it has a thread load at once."""
+    N, k, columns = tl.load(sizes), tl.arange(0, 64), tl.arange(0, 64)
+    n = tl.max_contiguous(tl.multiple_of(tl.where(columns < N, columns, 0), 64), 64)
+    acc = tl.zeros((128, 64), tl.float32)
+    for depth in range(0, K, 64):
+        left = tl.load(a + tl.arange(0, 128)[:, None] * K + (depth + k)[None, :])
+        acc = tl.dot(left, tl.load(b + (depth + k)[:, None] * 64 + n[None, :]), acc)
+    tl.store(out + tile(128, 64), acc, columns[None, :] < N)

@@ -171,6 +171,11 @@ def clamps():
         case = Case(corners.clamped_rows, args, 8, expected={2: np.where(stored, sums, out)})
         yield f"clamp_{use}", case, [TMA_LOADS, Absent(COPIES)] if use == "masked" else []
 
+    a, columns = RANDOM.integers(-2, 3, (128, 192)).astype(np.float16), 43
+    expected = {2: np.where(np.arange(64) < columns, a.astype(np.float32) @ b, out)}
+    case = Case(corners.clamped_columns, [a, b, out, ints(columns), 192], 8, expected=expected)
+    yield "clamp_within_16_bytes", case, [FLOATING]
+
 
 def descriptors_in_loops():
     sizes = ints(300, 144, 208, 0, 128, 64, 70, 272, 80, 128, 16, 16).reshape(-1, 3)

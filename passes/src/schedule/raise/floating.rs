@@ -73,6 +73,12 @@ pub fn locate(window: &Window, guard: &mut Guard<'_>, tile: &Tile) -> Values {
         let cut = math.binary(Opcode::MinSI, past_the_end, size);
         masked[which] = math.binary(Opcode::MaxSI, masked[which], cut);
     }
+    // A box starts at a whole unit. A hint can let a bound cut one, which threads would then move whole too.
+    let unit = i64::from(UNIT_BYTES / window.element.element_bytes(math.b.ir));
+    if masked[1] != zero {
+        let whole_units = math.number(Type::I64, -unit);
+        masked[1] = math.binary(Opcode::AndI, masked[1], whole_units);
+    }
 
     let (advance, rows_back) = (math.mul(trip, tile.pointers.steps[TRIP]), math.mul(masked[0], tile.stride));
     let back = math.add(rows_back, masked[1]);
