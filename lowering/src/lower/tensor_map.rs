@@ -56,6 +56,8 @@ impl Lowerer<'_> {
         let made = MadeMap { block: op.block(self.ir), fields: self.tensor_map_fields(op)? };
         let has_flags = op.nan_param(self.ir).is_some() || op.tf32_param(self.ir).is_some();
         if let Some(&(_, published)) = self.made_maps.iter().find(|(earlier, _)| !has_flags && *earlier == made) {
+            // Barriers were placed on the rule that every op with scratch space has one of its own.
+            self.f.barrier();
             self.define(op.out(self.ir), [published]);
             return Ok(());
         }
