@@ -26,7 +26,7 @@ use program::Program;
 #[derive(Clone, Debug)]
 pub struct SimOptions {
     /// Picks the order of blocks and warps, and when asynchronous work completes: as late as is legal if
-    /// `seed % 3` is 0, as early if it is 1, and at random if it is 2.
+    /// `seed % 3` is 0, as early if it is 1, and at random if it is 2. Seed `1000 + w` also holds back warp `w`.
     pub seed: u64,
     /// The most warp instructions that one cluster may execute.
     pub max_steps: u64,

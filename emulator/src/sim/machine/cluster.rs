@@ -39,6 +39,9 @@ pub struct Device<'a> {
     pub report: SimReport,
 }
 
+/// This seed holds back the first warp, the next seed the second, and so on.
+const FIRST_STRAGGLING_SEED: u64 = 1000;
+
 /// SplitMix64. A seed must replay the same run in every release, which generator crates do not promise.
 pub struct Random(pub u64);
 
@@ -65,6 +68,11 @@ impl Device<'_> {
             2 if self.random.below(2) == 0 => Timing::Late,
             _ => Timing::Early,
         }
+    }
+
+    /// The warp of each cluster that runs only when nothing else can. Turns alone never let one fall far behind.
+    fn straggler(&self) -> Option<usize> {
+        self.options.seed.checked_sub(FIRST_STRAGGLING_SEED)?.try_into().ok()
     }
 }
 
@@ -192,12 +200,16 @@ impl Cluster {
             let (changes, polls, count) = (device.global.changes, self.polls, self.warps.len());
             let first = device.random.below(count as u64) as usize;
             let mut progress = false;
-            for warp in (first..count).chain(0..first) {
+            let straggler = device.straggler().filter(|&warp| warp < count);
+            for warp in (first..count).chain(0..first).filter(|&warp| Some(warp) != straggler) {
                 progress |= self.turn(device, warp)?;
             }
             self.waits_time_out = false;
             if !progress || self.polls > polls {
                 let completed = self.complete_one(device)?;
+                if let Some(warp) = straggler.filter(|_| !completed) {
+                    progress |= self.turn(device, warp)?;
+                }
                 if !progress && !completed {
                     if self.timeouts == MAX_TIMEOUTS {
                         return Err(self.deadlock(device, "no thread can go on"));
