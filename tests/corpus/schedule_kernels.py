@@ -214,3 +214,14 @@ def clamped_columns(a, b, out, sizes, K):
         left = tl.load(a + tl.arange(0, 128)[:, None] * K + (depth + k)[None, :])
         acc = tl.dot(left, tl.load(b + (depth + k)[:, None] * 64 + n[None, :]), acc)
     tl.store(out + tile(128, 64), acc, columns[None, :] < N)
+
+
+@triton.jit
+def gathered_values(q, k, v, out, table, trips):
+    """TMA fetches the keys and the producer's threads the values, so three of its warps have no part in the keys."""
+    query, acc = tl.load(q + tile(128, 128)), tl.zeros((128, 128), tl.float32)
+    for trip in range(trips):
+        score = tl.dot(query, tl.load(k + trip * 16384 + tile(128, 128)))
+        rows = tl.load(table + trip * 128 + tl.arange(0, 128))
+        acc = tl.dot(score.to(tl.float16), tl.load(v + rows[:, None] * 128 + tl.arange(0, 128)[None, :]), acc)
+    tl.store(out + tile(128, 128), acc)

@@ -31,6 +31,8 @@ PRODUCER = "mbarrier.arrive.shared"
 # The test that lets a trip skip its mask, and the one that keeps a huge product from being fused.
 NO_WRAP, VOTE = "setp.le.s32", "vote.sync.any"
 FLOATING = "cp.async.bulk.tensor.4d.shared"
+# With this seed plus a warp's number, the simulator runs that warp only when nothing else can run.
+STRAGGLING = 1000
 
 
 class Absent(str):
@@ -101,6 +103,9 @@ def corner_cases():
     offsets = np.tile(np.arange(1024, dtype=np.float16), 32)
     args = [halves(512, 64), halves(256, 64), offsets, sums(), 4]
     yield "offsets_from_a_loop", Case(corners.offsets_from_a_loop, args, 8, 1), []
+    table, squares = RANDOM.permutation(512).astype(np.int32), normal(128, 128, dtype=np.float32)
+    args = [halves(128, 128), halves(512, 128), halves(512, 128), squares, table, 4]
+    yield "gathered_values", Case(corners.gathered_values, args, 8, 1), [COPIES, TMA_LOADS]
 
 
 def masks():
@@ -233,7 +238,9 @@ def check(case, marks, folder, options):
         wrong = [mark for mark in marks if (mark in ptx) == isinstance(mark, Absent)]
         assert not wrong, f"the PTX is wrong about {wrong}"
     expected = None if case.expected else run("--device", "interp")
-    for seed in range(options.seeds):
+    # A producer's warps must stay in step, so the last of its four is also held back.
+    stragglers = [STRAGGLING + case.warps + 3] if COPIES in marks and options.device == "sim" else []
+    for seed in [*range(options.seeds), *stragglers]:
         results = run(*flags, "--device", options.device, *(["--seed", seed] if options.device == "sim" else []))
         for index, right in case.expected.items():
             np.testing.assert_allclose(results[index], right, rtol=1e-5, atol=1e-37)

@@ -5,8 +5,8 @@
 
 use warploom_dialect::layout::{EncodingKind, NvmmaShared, WARP_SIZE};
 use warploom_dialect::ops::{
-    BarrierExpect, CopiesArrive, FenceAsyncShared, Flag, If, IntPredicate, LoadRuns, MemDescTrans, Release, Specialize,
-    TmaLoad, WaitBarrier,
+    Barrier, BarrierExpect, CopiesArrive, FenceAsyncShared, Flag, If, IntPredicate, LoadRuns, MemDescTrans, Release,
+    Specialize, TmaLoad, WaitBarrier,
 };
 use warploom_dialect::{Builder, Dims, MemDescType, Opcode, Type, Value};
 
@@ -48,6 +48,8 @@ pub struct Transfer<'a> {
     /// One for each tile.
     pub raised: Vec<Option<&'a Raised>>,
     pub fence: Fence,
+    /// Whether the producer has warps that copy, be it only for other groups.
+    pub has_copying_warps: bool,
 }
 
 /// Who orders the threads' reads of a slot before TMA's next writes to it.
@@ -119,6 +121,11 @@ impl Transfer<'_> {
         let full = self.channel.full.slot(b, self.cursor.slot);
         let (by_threads, by_tma): (Vec<usize>, Vec<usize>) =
             (0..self.group.tiles.len()).partition(|&tile| self.group.tiles[tile].is_by_threads());
+        // A slot must not fill without all of the producer's warps. One that fell behind would miss a phase of `empty`
+        // and wait for ever, or load a scalar that the consumers have since overwritten.
+        if self.has_copying_warps && by_threads.is_empty() {
+            Barrier::build(b);
+        }
         if !by_tma.is_empty() {
             self.fetch_if_guarded(b, &by_tma, full);
         }

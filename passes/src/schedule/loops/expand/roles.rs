@@ -118,7 +118,8 @@ fn transfer<'a>(
         .map(|(pipelined, other)| fence(ir, pipelined, other));
     let fence = fences.find(|fence| matches!(fence, Fence::Producer)).unwrap_or(fence(ir, pipelined, group));
     let raised = group.tiles.iter().map(|tile| raised.get(&tile.load)).collect();
-    Transfer { channel, group, cursor: cursors.at[&group.tiles[0].load], raised, fence }
+    let cursor = cursors.at[&group.tiles[0].load];
+    Transfer { channel, group, cursor, raised, fence, has_copying_warps: schedule.copies_by_threads() }
 }
 
 /// Who orders the threads' reads of a slot before TMA's next write.
