@@ -205,6 +205,16 @@ def clamped_rows(a, b, out, M, K, other_bound, CLAMP: tl.constexpr, USE: tl.cons
 
 
 @triton.jit
+def clamped_far_rows(a, b, out, root, M, K, CLAMP: tl.constexpr):
+    """The first row is `root` squared. The load clamps it in 64 bits, and the store's mask sees only 32."""
+    m, k = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :]
+    rows, acc = kept_below(root.to(tl.int64) * root + m, M, CLAMP), tl.zeros((128, 64), tl.float32)
+    for depth in range(0, K, 64):
+        acc = tl.dot(tl.load(a + rows * K + (depth + k)), tl.load(b + depth * 64 + tile(64, 64)), acc)
+    tl.store(out + tile(128, 64), acc, root * root + m < M)
+
+
+@triton.jit
 def clamped_columns(a, b, out, sizes, K):
     """The hint is that of Triton's tutorials, and N may end within the 16 bytes that it has a thread load at once."""
     N, k, columns = tl.load(sizes), tl.arange(0, 64), tl.arange(0, 64)

@@ -175,6 +175,11 @@ def clamps():
         args = [a, b, out, rows, depth, other_bound, clamp, use]
         case = Case(corners.clamped_rows, args, 8, expected={2: np.where(stored, sums, out)})
         yield f"clamp_{use}", case, [TMA_LOADS, Absent(COPIES)] if use == "masked" else []
+    for clamp, apply in forms.items():
+        sums = a[apply(np.int64(2**32) + m, rows)].astype(np.float32) @ b
+        expected = {2: np.where(m[:, None] < rows, sums, out)}
+        case = Case(corners.clamped_far_rows, [a, b, out, 2**16, rows, 192, clamp], 8, expected=expected)
+        yield f"clamp_far_{clamp}", case, [TMA_LOADS, Absent(COPIES)]
 
     a, columns = RANDOM.integers(-2, 3, (128, 192)).astype(np.float16), 43
     expected = {2: np.where(np.arange(64) < columns, a.astype(np.float32) @ b, out)}

@@ -22,8 +22,10 @@ pub enum Formula {
     Constant(Type, i64),
     /// `AddI`, `SubI`, `MulI` or `AddPtr`.
     Binary(Opcode, Box<[Formula; 2]>),
-    /// An index modulo a limit. Its [`Reader`] has noted the bound within which that is the index itself.
-    Remainder(Box<[Formula; 2]>),
+    /// `RemSI` or `MinSI` of an index and a limit. Its [`Reader`] has noted the bound within which that is the index itself.
+    Clamped(Opcode, Box<[Formula; 2]>),
+    /// An index within the bounds, which are noted likewise, and elsewhere what replaces it.
+    Chosen(Vec<Bound>, Box<[Formula; 2]>),
     /// From `i32` to `i64`.
     Extended(Box<Formula>),
 }
@@ -40,7 +42,7 @@ pub struct Reader<'a> {
     ir: &'a Ir,
     for_op: Option<For>,
     fuel: u32,
-    /// Where an index is kept in range by `%`, `where` or `minimum`, the formulas hold only within these bounds.
+    /// Where an index is kept in range by `%`, `where` or `minimum`, the formulas are affine only within these bounds.
     pub clamps: Vec<Bound>,
 }
 
@@ -91,20 +93,20 @@ impl<'a> Reader<'a> {
             RemSI => {
                 let (index, limit) = (operand(0)?, operand(1)?);
                 self.clamps.push(Bound { low: index.clone(), high: limit.clone(), is_strict: true });
-                Formula::Remainder(Box::new([index, limit]))
+                Formula::Clamped(RemSI, Box::new([index, limit]))
             }
             MinSI => {
                 let mut sides = [operand(0)?, operand(1)?];
                 sides.sort_by_key(Formula::is_uniform);
                 let [index, limit] = sides;
-                self.clamps.push(Bound { low: index.clone(), high: limit, is_strict: false });
-                index
+                self.clamps.push(Bound { low: index.clone(), high: limit.clone(), is_strict: false });
+                Formula::Clamped(MinSI, Box::new([index, limit]))
             }
             Select => {
-                let index = operand(1)?;
+                let choices = [operand(1)?, operand(2)?];
                 let bounds = self.bounds(op.operand(ir, 0), positions)?;
-                self.clamps.extend(bounds);
-                index
+                self.clamps.extend(bounds.iter().cloned());
+                Formula::Chosen(bounds, Box::new(choices))
             }
             _ => return None,
         })
@@ -164,7 +166,9 @@ impl Formula {
             Self::Position(_) => true,
             Self::Scalar(value) => value.ty(ir) == Type::I32,
             Self::Constant(ty, _) => *ty == Type::I32,
-            Self::Binary(_, operands) | Self::Remainder(operands) => operands[0].is_narrow(ir),
+            Self::Binary(_, operands) | Self::Clamped(_, operands) | Self::Chosen(_, operands) => {
+                operands[0].is_narrow(ir)
+            }
             Self::Extended(_) => false,
         }
     }
@@ -185,8 +189,12 @@ impl Formula {
 
     pub fn for_each_leaf(&self, visit: &mut impl FnMut(&Self)) {
         match self {
-            Self::Binary(_, operands) | Self::Remainder(operands) => {
+            Self::Binary(_, operands) | Self::Clamped(_, operands) => {
                 operands.iter().for_each(|operand| operand.for_each_leaf(visit))
+            }
+            Self::Chosen(bounds, choices) => {
+                let sides = bounds.iter().flat_map(|bound| [&bound.low, &bound.high]);
+                sides.chain(&**choices).for_each(|part| part.for_each_leaf(visit))
             }
             Self::Extended(narrow) => narrow.for_each_leaf(visit),
             leaf => visit(leaf),
@@ -199,11 +207,15 @@ impl Formula {
             &Self::Position(which) => position[which],
             &Self::Scalar(value) => value,
             &Self::Constant(ty, number) => b.int(ty, number),
-            Self::Binary(opcode, operands) => {
+            Self::Binary(opcode, operands) | Self::Clamped(opcode, operands) => {
                 let [lhs, rhs] = operands.each_ref().map(|operand| operand.at(b, position));
                 b.binary(*opcode, lhs, rhs)
             }
-            Self::Remainder(operands) => Self::Binary(Opcode::RemSI, operands.clone()).at(b, position),
+            Self::Chosen(bounds, choices) => {
+                let [index, replacement] = choices.each_ref().map(|choice| choice.at(b, position));
+                let is_within = Bound::all_at(bounds, b, position);
+                b.select(is_within, index, replacement)
+            }
             Self::Extended(narrow) => {
                 let narrow = narrow.at(b, position);
                 b.cast(Opcode::ExtSI, narrow, Type::I64)
@@ -213,7 +225,15 @@ impl Formula {
 }
 
 impl Bound {
-    pub fn at(&self, b: &mut Builder<'_>, position: &[Value]) -> Value {
+    /// Computes whether all `bounds` hold for one element.
+    pub fn all_at(bounds: &[Self], b: &mut Builder<'_>, position: &[Value]) -> Value {
+        bounds.iter().fold(b.int(Type::I1, 1), |all, bound| {
+            let holds = bound.at(b, position);
+            b.binary(Opcode::AndI, all, holds)
+        })
+    }
+
+    fn at(&self, b: &mut Builder<'_>, position: &[Value]) -> Value {
         let (low, high) = (self.low.at(b, position), self.high.at(b, position));
         b.compare(if self.is_strict { IntPredicate::Slt } else { IntPredicate::Sle }, low, high)
     }

@@ -82,7 +82,7 @@ impl<'ir> Guard<'ir> {
                 self.uniform(origin)
             }
             Formula::Extended(narrow) => self.wide(narrow),
-            Formula::Remainder(operands) => self.affine(&operands[0]),
+            Formula::Clamped(_, operands) | Formula::Chosen(_, operands) => self.affine(&operands[0]),
             Formula::Binary(Opcode::MulI, factors) => {
                 let [lhs, rhs] = factors.each_ref().map(|factor| self.affine(factor));
                 let steps = POSITIONS.map(|which| {

@@ -43,7 +43,7 @@ impl Window {
             return Err(CLAMPED);
         }
         let mut bounds: Vec<(Bound, Side)> = Vec::new();
-        for bound in masks.into_iter().chain(clamps.iter().cloned()) {
+        for bound in masks.iter().chain(&clamps).cloned() {
             let side = side_of(ir, &bound).ok_or(NOT_RECTANGULAR)?;
             if bounds.iter().all(|(known, _)| *known != bound) {
                 bounds.push((bound, side));
@@ -65,7 +65,7 @@ impl Window {
             (Some(matrix), floating) => (Map::Matrix(Box::new(matrix)), floating.ok()),
             (None, floating) => (Map::Floating(floating?), None),
         };
-        Ok(Self { is_transposed, for_op, shape, element, pointer, bounds, clamps, stride, map, alternative })
+        Ok(Self { is_transposed, for_op, shape, element, pointer, bounds, masks, clamps, stride, map, alternative })
     }
 }
 

@@ -54,6 +54,7 @@ pub struct Window {
     pointer: Formula,
     /// Those of the mask, and the clamps.
     bounds: Vec<(Bound, Side)>,
+    masks: Vec<Bound>,
     /// The bounds past which the load reads other elements than these, which nothing needs.
     clamps: Vec<Bound>,
     stride: Polynomial,
@@ -153,11 +154,8 @@ impl Window {
             b.binary(Opcode::AddI, within[which], start)
         });
         let position = &[row, column, raised.trip];
-        let (pointer, mut mask) = (self.pointer.at(b, position), b.int(Type::I1, 1));
-        for (bound, _) in &self.bounds {
-            let holds = bound.at(b, position);
-            mask = b.binary(Opcode::AndI, mask, holds);
-        }
+        // Only the guard shows that a clamp may be read as a mask, so here it stays a clamp.
+        let (pointer, mask) = (self.pointer.at(b, position), Bound::all_at(&self.masks, b, position));
         RunAt::build(b, pointer, mask);
     }
 

@@ -54,7 +54,7 @@ impl Polynomial {
             Formula::Binary(opcode, operands) => {
                 Self::of(ir, &operands[0])?.apply(*opcode, &Self::of(ir, &operands[1])?)
             }
-            Formula::Remainder(operands) => Self::of(ir, &operands[0]),
+            Formula::Clamped(_, operands) | Formula::Chosen(_, operands) => Self::of(ir, &operands[0]),
             Formula::Extended(narrow) => Self::of(ir, narrow),
         }
     }
