@@ -12,10 +12,16 @@ use warploom_passes::schedule::tma::host::{self, Known};
 
 use super::{Lowerer, Result};
 use crate::launch::{Size, TensorMap};
-use crate::ptx::{Address, Bulk, Class, Expr, Inst, Reg, Space, Special, Team, TensorMapField, TernaryOp, Ty};
+use crate::ptx::{
+    Address, BinaryOp, Bulk, Class, Expr, Inst, Reg, Regs, Space, Special, Team, TensorMapField, TernaryOp, Ty,
+};
 
 /// The value of the field `.elemtype` with which loads round `f32` to tf32.
 const TF32_ELEMENTS: u32 = 11;
+/// The strides of the first two dimensions of a descriptor that starts at address 0, as powers of two. With 30 bits in
+/// each coordinate they span all 64, and so reach lower addresses by wrapping.
+const REBASED_BITS: [u32; 2] = [4 + COORDINATE_BITS, 4];
+const COORDINATE_BITS: u32 = 30;
 
 /// A tensor map that the kernel has made. It also serves any equal descriptor later in its block.
 #[derive(PartialEq)]
@@ -150,7 +156,7 @@ impl Lowerer<'_> {
             (Fill, fills_with_nan.into()),
         ];
 
-        let base = if op.from_zero(ir).0 { self.f.constant(Class::B64, 0) } else { self.scalar(op.base(ir)) };
+        let base = if op.from_zero(ir).0 { self.global_scratch(op) } else { self.scalar(op.base(ir)) };
         let mut fields = vec![(Address, None, base)];
         fields.extend(constants.map(|(field, value)| (field, None, self.f.word(value))));
         for (position, dim) in (0u32..).zip((0..rank).rev()) {
@@ -158,11 +164,11 @@ impl Lowerer<'_> {
             fields.push((GlobalDim, Some(position), self.scalar(op.shape(ir)[dim])));
             fields.push((ElementStride, Some(position), self.f.word(1)));
             if let Some(outer) = position.checked_sub(1) {
-                fields.push((
-                    GlobalStride,
-                    Some(outer),
-                    self.f.mul_const(self.scalar(op.strides(ir)[dim]), bytes.into()),
-                ));
+                let stride = match op.from_zero(ir).0 && dim < REBASED_BITS.len() {
+                    true => self.f.constant(Class::B64, 1 << REBASED_BITS[dim]),
+                    false => self.f.mul_const(self.scalar(op.strides(ir)[dim]), bytes.into()),
+                };
+                fields.push((GlobalStride, Some(outer), stride));
             }
         }
         Ok(fields)
@@ -177,11 +183,42 @@ impl Lowerer<'_> {
         let x = self.f.resize(x, Class::B64, false);
         let block = self.f.ternary(TernaryOp::MadWide, Ty::U32, [row, width, x]);
 
-        let params = op.ancestors(self.ir).find_map(|op| op.view::<warploom_dialect::ops::Func>(self.ir));
-        let first_extra = params.and_then(|kernel| kernel.entry(self.ir)).map_or(0, |body| body.args(self.ir).len());
-        let scratch = self.f.intern(Expr::Param(Class::B64, first_extra as u32));
+        let scratch = self.global_scratch(op);
         let own = self.f.offset_pointer(scratch, block, self.descriptors.len() as u32 * TENSOR_MAP_BYTES);
         let position = self.descriptors.iter().take_while(|&&other| other != op).count();
         self.f.add_const(own, position as u64 * u64::from(TENSOR_MAP_BYTES))
+    }
+
+    fn global_scratch(&mut self, op: MakeDescriptor) -> Reg {
+        let params = op.ancestors(self.ir).find_map(|op| op.view::<warploom_dialect::ops::Func>(self.ir));
+        let first_extra = params.and_then(|kernel| kernel.entry(self.ir)).map_or(0, |body| body.args(self.ir).len());
+        self.f.intern(Expr::Param(Class::B64, first_extra as u32))
+    }
+
+    /// The coordinates of a copy in the tensor map of `descriptor`.
+    ///
+    /// TMA touches a map's base when it loads a box that is wholly out of bounds, so no map can really start at address 0.
+    /// Such a one starts in the scratch memory instead, and its first two coordinates give the distance from there.
+    pub(super) fn coordinates(&mut self, descriptor: Value, indices: &[Value]) -> Regs {
+        let ir = self.ir;
+        let mut coordinates: Regs = indices.iter().map(|&index| self.scalar(index)).collect();
+        let Some(op) = descriptor.producer::<MakeDescriptor>(ir).filter(|op| op.from_zero(ir).0) else {
+            return coordinates;
+        };
+        let bytes = block_of(ir, descriptor).map_or(1, |block| block.element_bytes(ir));
+        let mut address = self.f.constant(Class::B64, 0);
+        for (&index, &stride) in coordinates.iter().zip(op.strides(ir)).take(REBASED_BITS.len()) {
+            let index = self.f.resize(index, Class::B64, false);
+            let elements = self.f.binary(BinaryOp::MulLow, Ty::S64, index, self.scalar(stride));
+            address = self.f.offset_pointer(address, elements, bytes);
+        }
+        let scratch = self.global_scratch(op);
+        let distance = self.f.binary(BinaryOp::Sub, Ty::S64, address, scratch);
+        for (coordinate, bits) in coordinates.iter_mut().zip(REBASED_BITS) {
+            let steps = self.f.shift(distance, -(bits as i32));
+            let steps = self.f.resize(steps, Class::B32, false);
+            *coordinate = self.f.logic_const(BinaryOp::And, steps, (1 << COORDINATE_BITS) - 1);
+        }
+        coordinates
     }
 }

@@ -54,7 +54,7 @@ impl Lowerer<'_> {
             return Err(self.unsupported(op, " with a buffer that is not laid out for its descriptor"));
         };
         let (space, rank) = (IndexSpace::new(block.shape(ir)), self.rank());
-        let indices: Regs = indices.iter().map(|&index| self.scalar(index)).collect();
+        let indices = self.coordinates(descriptor, indices);
         let mut moved = |start: Reg, by: &dyn Fn(u32) -> u32| {
             let share = self.f.linear_map(rank, &ranks.iter().map(|&step| by(step)).collect::<Bases>());
             self.f.add(start, share)

@@ -121,6 +121,11 @@ pub fn make_descriptor(ir: &Ir, op: MakeDescriptor) -> Rule {
     }
     ensure!(op.nan_param(ir).is_none() || block.element.as_float(ir).is_some(), "can pad only floats with NaN");
     ensure!(op.tf32_param(ir).is_none() || block.element == Type::F32, "can round only `f32` to tf32");
+    let spells_addresses = matches!(block.shape[..], [1, 1, _, _]);
+    ensure!(
+        !op.from_zero(ir).0 || spells_addresses,
+        "starts at address 0, and so needs blocks of 1 x 1 x rows x columns"
+    );
     let is_a_copy = |user: Op| matches!(user.opcode(ir), Opcode::TmaLoad | Opcode::TmaStore);
     ensure!(
         !op.from_zero(ir).0 || op.out(ir).users(ir).all(is_a_copy),
