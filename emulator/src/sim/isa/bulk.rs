@@ -144,6 +144,10 @@ fn decode_load(d: &mut Decoder, dimensions: Option<Dimensions>, target: Space, s
             let (home, start) = cx.shared_place(target, cx.addresses(address)?[lane], 0, region.shared_alignment())?;
             let named = cx.mbarrier_at(mbarrier.space, cx.addresses(mbarrier)?[lane])?;
             let Plan { pieces, map, arrival, .. } = region.plan(cx, lane, start, size)?;
+            // An H200 touches the base of the tensor when it loads a box that lies wholly outside.
+            if let Some(map) = map.as_ref().filter(|_| pieces.iter().all(|piece| piece.valid == 0)) {
+                cx.device.global.read(map.base(), 0)?;
+            }
             let rounds_to_tf32 = map.as_ref().is_some_and(TensorMap::rounds_to_tf32);
             let fill = map.map_or(Ok([0; CHUNK]), |map| map.fill())?;
             let blocks =

@@ -192,6 +192,10 @@ impl TensorMap {
         Ok(std::array::from_fn(|index| element[index % ty.bytes()]))
     }
 
+    pub fn base(&self) -> u64 {
+        self.get(ADDRESS, 0)
+    }
+
     pub fn rounds_to_tf32(&self) -> bool {
         self.get(ELEMENT, 0) == TF32_ELEMENTS
     }
