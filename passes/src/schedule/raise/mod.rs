@@ -168,6 +168,13 @@ impl Window {
         let mut guard = Guard::new(math, [last_row, last_column, last_trip]);
         guard.require_below(stride, MAX_STRIDE);
         self.clamps.iter().for_each(|clamp| guard.require_plain_clamp(clamp));
+        // Aligned rows imply an aligned stride, unless a clamp makes them all the same row.
+        if !self.clamps.is_empty() {
+            let unit = UNIT_BYTES / self.element.element_bytes(guard.math.b.ir);
+            let low_bits = guard.math.number(Type::I64, i64::from(unit) - 1);
+            let misalignment = guard.math.binary(Opcode::AndI, stride, low_bits);
+            guard.require_equal(misalignment, zero);
+        }
         let pointers = guard.affine(&self.pointer);
         guard.require_equal(pointers.steps[0], stride);
         guard.require_equal(pointers.steps[1], one);

@@ -111,7 +111,11 @@ fn move_arrival(ir: &mut Ir, dot: WarpGroupDot, next: Op) {
         |op: &Op| matches!(op.opcode(ir), Opcode::WaitBarrier | Opcode::FenceAsyncShared | Opcode::MemDescIndex);
     let before_the_dot = successors(dot.prev(ir), |op| op.prev(ir)).take_while(is_arrival);
     let arrival: Vec<Op> = before_the_dot.filter(|&op| next.is_before(ir, op)).collect();
-    arrival.into_iter().rev().for_each(|op| ir.move_op(op, Position::Before(next)));
+    let comes_too_late = |source: Op| source.block(ir) == next.block(ir) && !source.is_before(ir, next);
+    let mut sources = arrival.iter().flat_map(|op| op.operands(ir)).filter_map(|operand| operand.op(ir));
+    if sources.all(|source| arrival.contains(&source) || !comes_too_late(source)) {
+        arrival.into_iter().rev().for_each(|op| ir.move_op(op, Position::Before(next)));
+    }
 }
 
 /// Of the ops from the dot on, those that move with it.
