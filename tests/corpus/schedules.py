@@ -139,10 +139,13 @@ def scales():
         "striped": lambda n, trip, x: np.where((n ^ trip) & 1 == 0, x, -np.float32("inf")),
         "added": lambda n, trip, x: x + np.float32(np.where(n < 100, 0, -64)),
     }
-    factors = np.float32([0.3, -0.25, 0, np.inf, np.nan, 1e-42, 1.1e9, 3e37])
+    inexact = np.float32([0.3, -0.25, 0, np.inf, np.nan, 1e-42, 1.1e9, 3e37])
+    # ptxas may fuse a product with the mask that is added to it. A huge product must be exact for NumPy to agree then.
+    exact = np.float32([*inexact[:-2], 2.0**30, 2.0**124])
     a, b = (RANDOM.integers(-2, 3, shape).astype(np.float16) for shape in [(64, 16), (2, 16, 64)])
-    first_totals = RANDOM.random((len(factors), 64), np.float32)
+    first_totals = RANDOM.random((len(inexact), 64), np.float32)
     for form, trips in [*((form, len(b)) for form in forms), ("plain", 0)]:
+        factors = exact if form == "added" else inexact
         top, totals, sums = np.zeros_like(first_totals), first_totals, np.zeros((len(factors), 64, 64), np.float32)
         with np.errstate(all="ignore"):
             for trip in range(trips):
