@@ -4,7 +4,6 @@
     assemble.py target/release/warploom --ptxas PATH --target 90 [NAME...]
 """
 
-import argparse
 import re
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from cases import CASES
+from command_line import parser_for
 from in_flight import clobbers
 
 # For these, a spill or a wgmma that ptxas serialises is a failure.
@@ -56,14 +56,10 @@ def assemble(name, case, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tool")
-    parser.add_argument("names", nargs="*")
+    parser = parser_for(__doc__, clusters=True)
     parser.add_argument("--ptxas", default="ptxas")
     parser.add_argument("--nvdisasm", help="with it, the machine code is checked too")
     parser.add_argument("--num-stages", type=int)
-    parser.add_argument("--target", type=int, default=90)
-    parser.add_argument("--num-ctas", type=int, default=1)
     options = parser.parse_intermixed_args()
     passed = failed = 0
     for name in options.names or CASES:

@@ -6,7 +6,6 @@
 A case is one array of each of a few types, and each pointer argument is a view of one of them.
 """
 
-import argparse
 import re
 import sys
 import tempfile
@@ -20,6 +19,7 @@ import triton
 import ordering_kernels as kernels
 from assemble import output_of
 from check import load, save
+from command_line import parser_for
 from frontend import ELEMENT, new_context, ttir_of
 
 RANDOM = np.random.default_rng(0)
@@ -184,12 +184,7 @@ def any_fails(check, rows, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tool")
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--device", default="sim", choices=["sim", "gpu"])
-    parser.add_argument("--target", type=int, default=90)
-    parser.add_argument("--num-ctas", type=int, default=1)
+    parser = parser_for(__doc__, ["sim", "gpu"], clusters=True)
     parser.add_argument("--seeds", type=int, default=3, help="how many times each case runs")
     options = parser.parse_intermixed_args()
     # Assembly that reads the thread's number cannot tell the thread blocks of a cluster apart.

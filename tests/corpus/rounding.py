@@ -6,7 +6,6 @@
 Needs numpy and ml_dtypes.
 """
 
-import argparse
 import itertools
 import math
 import random
@@ -19,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from check import load, save
+from command_line import parser_for
 
 COUNT = 1024
 MODES = ["rn", "rz", "rd", "ru"]
@@ -172,11 +172,7 @@ def first_fault(options, symbol, source, arity, kind, answer):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tool")
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--device", default="sim", choices=["interp", "sim", "gpu"])
-    parser.add_argument("--target", type=int, default=90)
+    parser = parser_for(__doc__, ["interp", "sim", "gpu"])
     options = parser.parse_intermixed_args()
     np.seterr(all="ignore")
     chosen = [function for function in functions() if function[0] in options.names or not options.names]

@@ -6,7 +6,6 @@
 On Hopper each case must also get the schedule that it is here to test.
 """
 
-import argparse
 import sys
 from collections.abc import Iterator
 
@@ -17,6 +16,7 @@ import loop_kernels
 import schedule_kernels as corners
 from assemble import output_of
 from check import load
+from command_line import parser_for
 from ordering import Case, any_fails, ints, prepare
 from samples import everyday_kernels as kernels
 
@@ -259,11 +259,7 @@ def check(case, marks, folder, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tool")
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--device", default="sim", choices=["sim", "gpu"])
-    parser.add_argument("--target", type=int, default=90)
+    parser = parser_for(__doc__, ["sim", "gpu"])
     parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
     options = parser.parse_intermixed_args()
     cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *clamps(),
