@@ -108,6 +108,13 @@ impl Budget {
         target.blocks_fitting(shared_bytes).min(REGISTERS_PER_SM / registers).clamp(1, Self::MAX_BLOCKS)
     }
 
+    /// The registers of all threads of a block in which a producer warpgroup leaves each consumer `consumer`. A launch
+    /// gives every thread as many, in eights.
+    pub fn of_both_roles(consumer_warps: u32, consumer: u32) -> u32 {
+        let for_each_lane = consumer_warps * consumer + GROUP_WARPS * Self::PRODUCER;
+        WARP_SIZE * for_each_lane.next_multiple_of(GRAIN * (consumer_warps + GROUP_WARPS))
+    }
+
     pub fn meets(&self, needs: Needs) -> bool {
         self.consumer >= needs.total && self.assembles(needs)
     }

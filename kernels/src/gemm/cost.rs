@@ -1,7 +1,7 @@
 //! How long a tiling takes: a fixed cost, the tightest of the main loop's limits, and the epilogues.
 
 use super::machine::Machine;
-use super::{CACHE_LINE_BYTES, Precision, Schedule, Tiling, Unit, Workload};
+use super::{CACHE_LINE_BYTES, Precision, Resources, Schedule, Tiling, Unit, Workload};
 use crate::{DType, Device};
 
 /// With no more rows of tiles than this, the programs that share a part of B all wait for it to come from memory.
@@ -42,7 +42,7 @@ impl<'a> Run<'a> {
         let (machine, schedule) = (Machine::of(device), Schedule::new(workload, tiling));
         let (items, steps) = (schedule.items().max(1) as f64, f64::from(schedule.steps_per_item()));
         let resident = f64::from(tiling.resident_programs(workload, device));
-        let per_sm = f64::from(tiling.blocks_per_sm(workload, device));
+        let per_sm = f64::from(Resources::of(tiling, workload, device).blocks_per_sm());
         let (fair, waves) = ((items * per_sm / resident).ceil(), (items / resident).ceil());
         let share = fair + if per_sm > fair && device.target.has_dependent_launch() { machine.crowding } else { 0.0 };
         let unit = workload.unit(device.target);

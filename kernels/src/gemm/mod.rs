@@ -8,7 +8,8 @@
 //! ```
 //!
 //! A piece that needs parameters has `declare`, which adds them, and `bind`, which finds them again in the kernel.
-//! `tiling.rs` has the choices that all share, `candidates.rs` lists them, and `cost.rs` ranks them.
+//! `tiling.rs` has the choices that all share, `candidates.rs` lists them, `resources.rs` says what each takes, and
+//! `cost.rs` ranks them.
 
 mod access;
 mod activation;
@@ -19,6 +20,7 @@ mod epilogue;
 mod machine;
 mod main_loop;
 mod repack;
+mod resources;
 mod schedule;
 mod split_k;
 mod tiling;
@@ -32,6 +34,7 @@ pub use divisor::Divisor;
 pub use epilogue::{BoundEpilogue, Epilogue, saturate};
 pub use main_loop::{Accumulation, MainLoop, PROMOTION_TERMS, Precision, Reader, Scaled};
 pub use repack::Repack;
+pub use resources::Resources;
 pub use schedule::{Item, Schedule, banded};
 pub use split_k::Partials;
 pub use tiling::{Tiling, bucket};

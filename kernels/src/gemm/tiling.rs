@@ -1,23 +1,12 @@
-//! How a product is cut up, and the resources that this takes.
+//! How a product is cut up.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use warploom_dialect::budget::{Budget, FRAGMENT_REGISTERS, Needs, REGISTERS_PER_SM};
-use warploom_dialect::layout::WARP_SIZE;
 
-use super::{Schedule, Unit, Workload};
+use super::{Resources, Schedule, Workload};
 use crate::{DType, Device};
 
-/// Barriers, and padding to the alignment of swizzled buffers.
-const SHARED_OVERHEAD: u32 = 1024;
-/// For each warp, the least piece of the output that passes through shared memory beside rings that stay in use.
-const OUTPUT_PIECE_BYTES: u32 = 2048;
-/// The most that a conversion between layouts takes.
-const EXCHANGE_BYTES: u32 = 32 * 1024;
-/// For addresses and counters.
-const OTHER_REGISTERS: u32 = 56;
-const MAX_REGISTERS: u32 = 232;
 const MAX_SPLITS: u32 = 32;
 
 /// The greatest M that shares a tuning result with `m`: a power of two up to 128, then four to each doubling.
@@ -98,61 +87,6 @@ impl Tiling {
         [0, 1].map(|side| lines[side] * self.tile_k * bits[side] / 8)
     }
 
-    /// An estimate of a thread block's shared memory, from above.
-    pub fn shared_bytes(&self, workload: &Workload, device: &Device) -> u32 {
-        let (unit, [rows, columns]) = (workload.unit(device.target), self.block_shape());
-        let step: u32 = self.step_bytes(workload).iter().sum();
-        let has_producer = workload.has_producer(device.target);
-        let slots = if unit.is_asynchronous() || has_producer { self.stages } else { (self.stages - 1).max(1) };
-        let widened = |bytes: u32| (rows + columns) * self.tile_k * bytes;
-        let staged = match workload.widened_bytes(device.target) {
-            _ if workload.is_split_precision() => widened(8),
-            bytes if bytes > workload.dtype.bytes() => widened(bytes),
-            _ if workload.through_registers != [false; 2] => step,
-            _ => 0,
-        };
-        let output_bytes = if self.splits > 1 { workload.sum_bytes() } else { workload.output_bytes };
-        let (rings, output) = (slots * step + staged, rows * columns * output_bytes);
-        let read = if workload.reads_tile { (rows * columns * 4).min(EXCHANGE_BYTES) } else { 0 };
-        // Threads store the parts that they count. To lie along rows, those of a wide dot are exchanged half at a time.
-        let passing = match self.counts_parts() {
-            true if self.swapped => EXCHANGE_BYTES / 2,
-            true => output.max(EXCHANGE_BYTES) / 2,
-            false => self.part_count() * self.warps * OUTPUT_PIECE_BYTES,
-        };
-        let piece = output.min(passing) + read;
-        let both = if self.persistent || has_producer { rings + piece } else { rings.max(output) };
-        both + SHARED_OVERHEAD
-    }
-
-    /// An estimate of a thread's registers.
-    fn registers(&self, workload: &Workload, device: &Device) -> u32 {
-        let ([rows, columns], thread_words) = (self.block_shape(), self.warps * WARP_SIZE * 4);
-        let unit = workload.unit(device.target);
-        let is_doubled = workload.promotes || workload.is_split_precision() && unit != Unit::Fma;
-        let sums = rows * columns * workload.sum_bytes() * (1 + u32::from(is_doubled)) / thread_words;
-        let held = self.oriented(workload.through_registers).map(|held| held || workload.is_split_precision());
-        let operands = self.step_bytes(workload).into_iter().zip(held).filter(|&(_, held)| held);
-        // A warp's part of the tile is about square, and half a step of its operands is at hand.
-        let lines = 2 * (rows * columns / self.warps).isqrt();
-        let loaded = (lines * self.tile_k * workload.dtype.bytes() / (2 * WARP_SIZE * 4)).min(FRAGMENT_REGISTERS);
-        let widening = workload.widened_bytes(device.target) / workload.dtype.bytes();
-        let fragments = if unit == Unit::MmaSync { loaded * widening } else { 0 };
-        sums + fragments + operands.map(|(bytes, _)| 2 * bytes / thread_words).sum::<u32>() + OTHER_REGISTERS
-    }
-
-    /// The thread blocks that one SM holds at a time.
-    pub fn blocks_per_sm(&self, workload: &Workload, device: &Device) -> u32 {
-        let (target, shared) = (device.target, self.shared_bytes(workload, device).into());
-        let total = self.registers(workload, device);
-        if workload.has_producer(target) && self.warps >= 4 {
-            let widest = self.parts().next().filter(|_| workload.unit(target) == Unit::Wgmma);
-            let instruction = widest.map_or(0, |(part, _)| part.dot_shape()[1].min(256) / 2);
-            return Budget::new(target, self.warps, shared, Needs { total, instruction, copies: false }).blocks;
-        }
-        Budget::blocks_with(target, shared, WARP_SIZE * self.warps * total)
-    }
-
     /// A cluster lies within one group of SMs, and groups are uneven: of Hopper's 132, clusters of four get 120.
     pub fn usable_sms(&self, device: &Device) -> u32 {
         if self.ctas > 2 { device.sms - device.sms / 11 } else { device.sms }
@@ -160,7 +94,7 @@ impl Tiling {
 
     /// The programs that run at a time.
     pub fn resident_programs(&self, workload: &Workload, device: &Device) -> u32 {
-        (self.usable_sms(device) * self.blocks_per_sm(workload, device) / self.ctas).max(1)
+        (self.usable_sms(device) * Resources::of(self, workload, device).blocks_per_sm() / self.ctas).max(1)
     }
 
     /// Why it cannot be used, if so.
@@ -170,20 +104,7 @@ impl Tiling {
         } else {
             self.check_ranges(workload.dtype, device)?;
         }
-        let (needed, available) = (self.shared_bytes(workload, device), device.target.shared_memory);
-        if needed > available {
-            let target = device.target;
-            return Err(format!(
-                "it needs {needed} bytes of shared memory, and {target} has {available}; use fewer stages or a smaller tile"
-            ));
-        }
-        let (needed, available) =
-            (self.registers(workload, device), MAX_REGISTERS.min(REGISTERS_PER_SM / (self.warps * WARP_SIZE)));
-        if needed > available {
-            return Err(format!(
-                "it needs about {needed} registers, and a thread has {available}; use more warps or a smaller tile"
-            ));
-        }
+        Resources::of(self, workload, device).check()?;
         if Schedule::new(workload, self).items() > Schedule::MAX_ITEMS {
             return Err(format!("it makes more than {} tiles; use larger ones", Schedule::MAX_ITEMS));
         }

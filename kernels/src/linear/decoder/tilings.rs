@@ -2,12 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use warploom_dialect::budget::Budget;
 use warploom_dialect::ops::Lookup;
 
 use super::scales::run_length;
 use super::{Decoder, ScalesAt};
-use crate::gemm::{self, Schedule, Tiling, Unit, Workload};
+use crate::gemm::{self, Resources, Schedule, Tiling, Unit, Workload};
 use crate::weights::{Code, Propagation, UNIT, Zeros};
 use crate::{DType, Device};
 
@@ -16,8 +15,6 @@ const SIDE: u32 = UNIT as u32;
 const MAX_DECODED_WORDS: u32 = 64;
 /// Likewise with its sums.
 const MAX_HELD_WORDS: u32 = 160;
-/// For addresses and counters.
-const OTHER_REGISTERS: u32 = 48;
 /// The least that the copy engine moves.
 const MIN_COPY_BYTES: u32 = 128;
 
@@ -43,17 +40,13 @@ impl Decoder<'_> {
         if tiling.ctas > 1 || tiling.tile_k > 512 || tiling.tile_n > 256 {
             return Err("decoded weights take no cluster, a tile_k of at most 512 and a tile_n of at most 256".into());
         }
-        let (needed, available) = (self.shared_bytes(workload, tiling, device), device.target.shared_memory);
-        if needed > available {
-            return Err(format!(
-                "it needs {needed} bytes of shared memory, and there are {available}; use fewer stages"
-            ));
-        }
+        let resources = self.resources(workload, tiling, device);
+        resources.check_shared_memory()?;
         // FMA holds operands of every column of the step beside that.
         let most =
             if workload.unit(device.target) == Unit::Fma && tiling.tile_k < SIDE { 8 } else { MAX_DECODED_WORDS };
-        let [decoded, sums] = self.words(workload, tiling);
-        if decoded > most || decoded + sums > MAX_HELD_WORDS {
+        let decoded = self.decoded_words(tiling);
+        if decoded > most || decoded + resources.sums > MAX_HELD_WORDS {
             return Err(
                 "its decoded weights and its sums do not fit in registers; use more warps or a smaller tile".into()
             );
@@ -62,17 +55,17 @@ impl Decoder<'_> {
     }
 
     /// With the rings of scales and zeros, any table, and a decoded tile where that must go through shared memory.
-    fn shared_bytes(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
+    fn resources(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> Resources {
         let from_registers = match workload.unit(device.target) {
             Unit::Wgmma => tiling.swapped,
             unit => unit == Unit::MmaSync,
         };
-        let decoded = if from_registers { 0 } else { tiling.tile_n * tiling.tile_k * self.operand.bytes() };
+        let decoded = if from_registers { 0 } else { self.decoded_bytes(tiling) };
         let table = if self.shares_table { Lookup::SHARED_BYTES } else { 0 };
         let [scales, zeros] = self.group_bytes(tiling);
         // With no rings, each only passes through on its way to the threads that need it.
         let groups = if tiling.stages == 1 { scales.max(zeros) } else { tiling.stages * (scales + zeros) };
-        tiling.shared_bytes(workload, device) + groups + decoded + table
+        Resources::of(tiling, workload, device).decoding(workload, self.decoded_words(tiling), groups + decoded + table)
     }
 
     /// Of a tile's scales, and of its zeros.
@@ -84,21 +77,18 @@ impl Decoder<'_> {
         [scale_bytes, scaling.zero_bytes()].map(|bytes| count * bytes as u32)
     }
 
-    /// The words of a thread's decoded weights, and of its sums.
-    fn words(&self, workload: &Workload, tiling: &Tiling) -> [u32; 2] {
-        let decoded = tiling.tile_n * tiling.tile_k * self.operand.bytes() / 4;
-        [decoded, tiling.tile_m * tiling.tile_n * (1 + u32::from(workload.promotes))]
-            .map(|words| words / (32 * tiling.warps))
+    /// The words of a thread's decoded weights in one step.
+    fn decoded_words(&self, tiling: &Tiling) -> u32 {
+        Resources::registers_for(tiling, self.decoded_bytes(tiling))
+    }
+
+    fn decoded_bytes(&self, tiling: &Tiling) -> u32 {
+        tiling.tile_n * tiling.tile_k * self.operand.bytes()
     }
 
     /// The thread blocks that one SM holds at a time.
     pub fn blocks_per_sm(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> u32 {
-        let [decoded, sums] = self.words(workload, tiling);
-        let (consumers, producers) = (32 * tiling.warps, if workload.has_producer(device.target) { 128 } else { 0 });
-        let needed = consumers * (2 * decoded + sums + OTHER_REGISTERS) + producers * Budget::PRODUCER;
-        // A launch gives every thread as many, in eights.
-        let registers = needed.next_multiple_of(8 * (consumers + producers));
-        Budget::blocks_with(device.target, self.shared_bytes(workload, tiling, device).into(), registers)
+        self.resources(workload, tiling, device).blocks_per_sm()
     }
 
     /// Tilings for tensor cores, with the weights as the left operand of the dot: only that comes from registers.
