@@ -1,5 +1,8 @@
 // RUN: warploom-opt %s -warploom-hoist-accumulators -warploom-await-mmas | FileCheck %s
 // RUN: warploom-opt %s -warploom-hoist-accumulators -warploom-await-mmas=num-stages=1 | FileCheck %s --check-prefix=ONE
+// The scheduler decides, whatever stages the later pass is given.
+// RUN: warploom-opt %s -warploom-hoist-accumulators -warploom-schedule-loops=num-stages=1 -warploom-await-mmas | FileCheck %s --check-prefix=ONE
+// RUN: warploom-opt %s -warploom-hoist-accumulators -warploom-schedule-loops -warploom-await-mmas=num-stages=1 | FileCheck %s
 // ONE-NOT: memdesc<2x
 
 #rows = #ttg.blocked<{sizePerThread = [1, 128], threadsPerWarp = [32, 1], warpsPerCTA = [4, 1], order = [0, 1]}>

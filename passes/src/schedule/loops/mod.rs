@@ -11,7 +11,7 @@ use warploom_dialect::{Diagnostic, Ir};
 
 use crate::analysis::stages::pipelinable_loops;
 pub(crate) use expand::persist::PROGRAMS;
-pub(crate) use expand::tensor_overlap::apply as overlap_tensor_memory_dots;
+pub(crate) use expand::tensor_overlap;
 pub use plan::candidates::{Candidate, Check, Kind, Obstacle, Reason};
 pub use plan::obstacles::why_not;
 pub(crate) use plan::thread_copy::swizzled_encoding;
@@ -26,6 +26,9 @@ pub struct Options {
 
 pub fn run(ir: &mut Ir, options: Options, remarks: &mut Vec<Diagnostic>) -> Result<(), Diagnostic> {
     let (target, loops) = (ir.target()?, pipelinable_loops(ir, options.num_stages));
+    if target.has_tcgen05() {
+        tensor_overlap::record(ir, options.num_stages);
+    }
     if let Some((schedule, _)) = plan::choose::best(ir, &loops, options, target, remarks)? {
         tracing::debug!(?schedule, "scheduling");
         expand::apply(ir, &schedule, &loops, options.num_stages, target);

@@ -1,23 +1,24 @@
 //! Gives each dot an mbarrier on which it reports that it is done, and has every thread wait there.
 //!
-//! A dot is waited for at once, unless it can [overlap](overlap_tensor_memory_dots) the next iteration of its loop. A loop sets up
-//! its barriers once, and carries their phase.
+//! A dot is waited for at once, unless the scheduler has it [overlap](tensor_overlap) the next iteration of its loop. A
+//! loop sets up its barriers once, and carries their phase.
 
 use warploom_dialect::ops::{For, WaitBarrier};
 use warploom_dialect::{Builder, Diagnostic, Ir, Opcode, Type};
 
 use super::Mma;
-use crate::schedule::loops::overlap_tensor_memory_dots;
+use crate::schedule::loops::tensor_overlap;
 use crate::schedule::tma::Mbarriers;
 
-/// With fewer than two stages, nothing overlaps.
+/// `num_stages` only counts for loops that the scheduler has not seen, as when this pass runs alone.
 pub fn run(ir: &mut Ir, num_stages: u32) -> Result<(), Diagnostic> {
+    tensor_overlap::record(ir, num_stages);
     for dot in Mma::all_in(ir, ir.root()) {
-        let in_loop = dot.parent(ir).and_then(|parent| parent.view::<For>(ir)).filter(|_| dot.always_runs(ir));
-        if let Some(for_op) = in_loop.filter(|_| !dot.is_async(ir)) {
-            overlap_tensor_memory_dots(ir, for_op, num_stages)?;
+        let in_loop = dot.parent(ir).and_then(|parent| parent.view::<For>(ir));
+        if let Some(for_op) = in_loop {
+            tensor_overlap::apply(ir, for_op)?;
         }
-        match in_loop {
+        match in_loop.filter(|_| dot.always_runs(ir)) {
             _ if dot.is_async(ir) => {}
             Some(for_op) => await_in_loop(ir, dot, for_op),
             None => await_once(ir, dot),

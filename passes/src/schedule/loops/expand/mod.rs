@@ -9,7 +9,7 @@ pub(super) mod order;
 pub(super) mod persist;
 mod prefetch;
 mod roles;
-pub(super) mod tensor_overlap;
+pub(crate) mod tensor_overlap;
 mod waits;
 
 use warploom_dialect::ops::For;

@@ -11,6 +11,9 @@
 //!
 //! A new mbarrier counts the phase before its first as complete, so the first iteration and an empty loop need no
 //! special case.
+//!
+//! The scheduler decides which loops overlap, and [`record`]s that on them. The expansion comes later, from
+//! `await-mmas`, since the second slots may only take the room that the buffers of all other passes leave.
 
 use warploom_dialect::ops::{For, LocalAlloc, LocalStore, TmemAlloc, TmemStore, WaitBarrier};
 use warploom_dialect::{
@@ -21,7 +24,6 @@ use super::cursor::Cursor;
 use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
 use crate::analysis::resources::live_ranges::{live_intervals, pack};
 use crate::analysis::resources::tensor_columns;
-use crate::analysis::stages::stages_of;
 use crate::schedule::loops::plan::dots;
 use crate::schedule::rings;
 use crate::schedule::tensor_memory::{Mma, is_in_tensor_memory};
@@ -30,9 +32,25 @@ use crate::schedule::tma::Mbarriers;
 /// Shared memory that is kept for barriers, and for aligning what follows them.
 const SPARE_BYTES: u64 = 2048;
 
-pub fn apply(ir: &mut Ir, for_op: For, num_stages: u32) -> Result<(), Diagnostic> {
-    let dots = dots::overlapped_in_tensor_memory(ir, for_op);
-    let Some(&last) = dots.last().filter(|_| stages_of(ir, for_op, num_stages) >= 2) else { return Ok(()) };
+/// On a loop with `tcgen05` dots that have no waits yet: whether the scheduler has them run on into the next trip.
+const OVERLAPS: &str = "warploom.overlaps_mmas";
+
+/// Notes the plan for each loop with `tcgen05` dots that has none yet.
+pub fn record(ir: &mut Ir, num_stages: u32) {
+    for dot in Mma::all_in(ir, ir.root()) {
+        let for_op = dot.parent(ir).and_then(|parent| parent.view::<For>(ir));
+        if let Some(for_op) = for_op.filter(|for_op| !dot.is_async(ir) && for_op.attr(ir, OVERLAPS).is_none()) {
+            ir.set_attr(*for_op, OVERLAPS, dots::overlaps_in_tensor_memory(ir, for_op, num_stages));
+        }
+    }
+}
+
+/// Carries out the plan that is noted on the loop, if its buffers allow that, and removes the note.
+pub fn apply(ir: &mut Ir, for_op: For) -> Result<(), Diagnostic> {
+    let is_planned = for_op.get(ir, OVERLAPS) == Some(true);
+    ir.remove_attr(*for_op, OVERLAPS);
+    let dots = if is_planned { dots::overlapped_in_tensor_memory(ir, for_op) } else { Vec::new() };
+    let Some(&last) = dots.last() else { return Ok(()) };
     let mut owners: Vec<Op> = dots.iter().flat_map(|dot| dot.inputs(ir)).filter_map(|it| owner_of(ir, it)).collect();
     owners.sort_unstable();
     owners.dedup();

@@ -6,7 +6,7 @@ use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 use super::transport::Tile;
 use crate::analysis::buffers::{Footprint, allocation_of, owner_of};
 use crate::analysis::origin::{Origin, chained_dots};
-use crate::analysis::stages::STAGES;
+use crate::analysis::stages::{STAGES, stages_of};
 use crate::schedule::tensor_memory::Mma;
 
 #[derive(Debug)]
@@ -150,6 +150,11 @@ pub fn accumulator_chain(ir: &Ir, carried: Value, dot: WarpGroupDot) -> Option<V
         is_elementwise.then(|| chain.push(user))?;
         value = user.result(ir);
     }
+}
+
+/// Whether the `tcgen05` dots of a loop are to run on into the next trip. That needs no ring, so any loop may qualify.
+pub fn overlaps_in_tensor_memory(ir: &Ir, for_op: For, num_stages: u32) -> bool {
+    stages_of(ir, for_op, num_stages) >= 2 && !overlapped_in_tensor_memory(ir, for_op).is_empty()
 }
 
 /// The `tcgen05` dots that may still be running when the next trip starts: nothing else in the loop uses their
