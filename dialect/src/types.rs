@@ -1,5 +1,6 @@
 //! Interned types.
 
+use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
 use crate::Ir;
@@ -259,7 +260,11 @@ impl Type {
 
 impl Ir {
     pub fn intern_type(&mut self, kind: TypeKind) -> Type {
-        self.types.intern(kind)
+        let ty = self.types.intern(kind);
+        if self.layouts.len() <= ty.index() {
+            self.layouts.resize_with(ty.index() + 1, Default::default);
+        }
+        ty
     }
 
     pub fn int_type(&mut self, bits: u32) -> Type {

@@ -2,22 +2,25 @@
 
 use smallvec::SmallVec;
 
-use super::{Block, BlockData, Ir, NewOp, Op, OpData, Region, RegionData, Use, Value, ValueData, ValueDef, Values};
+use super::{
+    Block, BlockData, Ir, NewOp, Op, OpData, RareParts, Region, RegionData, Use, Value, ValueData, ValueDef, Values,
+};
 use crate::ops::AttrValue;
 use crate::{Location, Type};
 
 impl Ir {
     /// Makes an op that is in no block yet.
     pub fn create_op(&mut self, new: NewOp, location: Location) -> Op {
+        self.has_made[new.opcode as usize] = true;
+        let is_plain = new.segments.is_empty() && new.regions.is_empty() && new.successors.is_empty();
+        let rare = RareParts { segments: new.segments, regions: new.regions.clone(), successors: new.successors };
         let op = self.ops.push(OpData {
             opcode: new.opcode,
             operands: Values::new(),
             use_slots: SmallVec::new(),
-            segments: new.segments,
             results: Values::new(),
             attrs: new.attrs,
-            regions: new.regions.clone(),
-            successors: new.successors,
+            rare: (!is_plain).then(|| Box::new(rare)),
             location,
             block: None.into(),
             prev: None.into(),
@@ -33,6 +36,10 @@ impl Ir {
             self.regions[region].parent = op.into();
         }
         op
+    }
+
+    fn segments_mut(&mut self, op: Op) -> &mut [u16] {
+        self.ops[op].rare.as_mut().map_or(&mut [], |rare| &mut rare.segments)
     }
 
     /// Makes a region for an op that is about to be created.
@@ -88,7 +95,7 @@ impl Ir {
 
     /// Adds an operand to the op's last group.
     pub fn push_operand(&mut self, op: Op, value: Value) {
-        if let Some(last) = self.ops[op].segments.last_mut() {
+        if let Some(last) = self.segments_mut(op).last_mut() {
             *last += 1;
         }
         self.append_operand(op, value);
@@ -113,14 +120,14 @@ impl Ir {
         let range = op.operand_range(self, group);
         let old = op.operands(self);
         let operands: Values = old[..range.start].iter().chain(values).chain(&old[range.end..]).copied().collect();
-        if let Some(size) = self.ops[op].segments.get_mut(group) {
+        if let Some(size) = self.segments_mut(op).get_mut(group) {
             *size = values.len() as u16;
         }
         self.set_operands(op, &operands);
     }
 
     pub fn set_successor(&mut self, op: Op, index: usize, block: Block) {
-        self.ops[op].successors[index] = block;
+        self.ops[op].rare.as_mut().expect("the op has successors").successors[index] = block;
     }
 
     pub fn set_type(&mut self, value: Value, ty: Type) {

@@ -10,6 +10,8 @@ mod module;
 mod order;
 mod walk;
 
+use std::sync::OnceLock;
+
 use cranelift_entity::PrimaryMap;
 use cranelift_entity::packed_option::PackedOption;
 use smallvec::SmallVec;
@@ -19,7 +21,7 @@ pub use clone::ValueMap;
 pub use order::Position;
 
 use crate::intern::{Interner, entity};
-use crate::layout::{Encoding, EncodingKind};
+use crate::layout::{Encoding, EncodingKind, Layout};
 use crate::ops::{self, OpView, Opcode, Traits};
 use crate::{Attr, AttrKind, Loc, LocKind, Location, NamedAttrs, Symbol, Type, TypeKind};
 
@@ -47,6 +49,9 @@ entity!(
 /// A short list of values, owned so that the IR can be edited while it is read.
 pub type Values = SmallVec<[Value; 4]>;
 
+/// Few kernels make more ops on their way. Room that is never written costs nothing, but growing copies the whole table.
+const USUAL_OPS: usize = 2048;
+
 /// One module, with everything that is interned for it.
 #[derive(Clone, Debug)]
 pub struct Ir {
@@ -54,7 +59,11 @@ pub struct Ir {
     values: PrimaryMap<Value, ValueData>,
     blocks: PrimaryMap<Block, BlockData>,
     regions: PrimaryMap<Region, RegionData>,
+    /// By opcode, whether such an op has ever been made. Most searches are for ops that a kernel does not have.
+    has_made: [bool; Opcode::ALL.len()],
     pub(crate) types: Interner<Type, TypeKind>,
+    /// By type, its layout, from the first time that it is asked for. The predefined types have none, and may be missing.
+    pub(crate) layouts: Vec<OnceLock<Box<Layout>>>,
     pub(crate) attrs: Interner<Attr, AttrKind>,
     pub(crate) encodings: Interner<Encoding, EncodingKind>,
     pub(crate) locs: Interner<Loc, LocKind>,
@@ -67,12 +76,9 @@ struct OpData {
     operands: Values,
     /// Where each operand stands in its value's use list, so that unlinking takes constant time.
     use_slots: SmallVec<[u32; 4]>,
-    /// The size of each declared operand group. Empty when at most one group can vary.
-    segments: SmallVec<[u16; 8]>,
     results: Values,
     attrs: NamedAttrs,
-    regions: SmallVec<[Region; 2]>,
-    successors: SmallVec<[Block; 2]>,
+    rare: Option<Box<RareParts>>,
     location: Location,
     block: PackedOption<Block>,
     prev: PackedOption<Op>,
@@ -80,6 +86,15 @@ struct OpData {
     /// Grows along the block, with gaps.
     sequence: u64,
     erased: bool,
+}
+
+/// What most ops lack. Keeping it apart makes the table of ops a third smaller.
+#[derive(Clone, Debug)]
+struct RareParts {
+    /// The size of each declared operand group. Empty when at most one group can vary.
+    segments: SmallVec<[u16; 8]>,
+    regions: SmallVec<[Region; 2]>,
+    successors: SmallVec<[Block; 2]>,
 }
 
 #[derive(Clone, Debug)]
@@ -128,11 +143,13 @@ impl Ir {
     /// An empty module.
     pub fn new() -> Self {
         let mut ir = Self {
-            ops: PrimaryMap::new(),
-            values: PrimaryMap::new(),
+            ops: PrimaryMap::with_capacity(USUAL_OPS),
+            values: PrimaryMap::with_capacity(USUAL_OPS),
             blocks: PrimaryMap::new(),
             regions: PrimaryMap::new(),
+            has_made: [false; Opcode::ALL.len()],
             types: Type::table(),
+            layouts: Vec::new(),
             attrs: Interner::starting_with([]),
             encodings: Interner::starting_with([]),
             locs: Interner::starting_with([LocKind::Unknown]),
@@ -149,6 +166,11 @@ impl Ir {
     /// The `builtin.module` op that holds everything.
     pub fn root(&self) -> Op {
         Op(0)
+    }
+
+    /// False if the module certainly has no op of this kind. It takes no search.
+    pub fn may_have(&self, opcode: Opcode) -> bool {
+        self.has_made[opcode as usize]
     }
 
     /// An upper bound on value indices, for sizing side tables.
@@ -192,7 +214,7 @@ impl Op {
 
     /// The stored sizes of the operand groups: empty unless several groups can vary.
     pub fn segments(self, ir: &Ir) -> &[u16] {
-        &ir.ops[self].segments
+        ir.ops[self].rare.as_ref().map_or(&[], |rare| &rare.segments)
     }
 
     pub fn results(self, ir: &Ir) -> &[Value] {
@@ -218,11 +240,11 @@ impl Op {
     }
 
     pub fn regions(self, ir: &Ir) -> &[Region] {
-        &ir.ops[self].regions
+        ir.ops[self].rare.as_ref().map_or(&[], |rare| &rare.regions)
     }
 
     pub fn successors(self, ir: &Ir) -> &[Block] {
-        &ir.ops[self].successors
+        ir.ops[self].rare.as_ref().map_or(&[], |rare| &rare.successors)
     }
 
     pub fn location(self, ir: &Ir) -> Location {

@@ -11,15 +11,25 @@ impl Op {
 
     /// Visits every op nested in this one, in the order of the text.
     pub fn walk(self, ir: &Ir, visit: &mut impl FnMut(Op)) {
-        for op in self.blocks(ir).flat_map(|block| block.ops(ir)) {
-            visit(op);
-            op.walk(ir, visit);
+        // Each compile walks its module about a hundred times, and plain loops take half as long as nested iterators.
+        for region in self.regions(ir) {
+            for block in region.blocks(ir) {
+                let mut next = block.first(ir);
+                while let Some(op) = next {
+                    visit(op);
+                    let data = &ir.ops[op];
+                    if data.rare.is_some() {
+                        op.walk(ir, visit);
+                    }
+                    next = data.next.expand();
+                }
+            }
         }
     }
 
     /// Every op nested in this one, in the order of the text.
     pub fn descendants(self, ir: &Ir) -> Vec<Op> {
-        let mut found = Vec::new();
+        let mut found = Vec::with_capacity(if self == ir.root() { ir.op_capacity() } else { 0 });
         self.walk(ir, &mut |op| found.push(op));
         found
     }
@@ -27,7 +37,13 @@ impl Op {
     /// Every `T` nested in this op, in the order of the text.
     pub fn find_all<T: OpView>(self, ir: &Ir) -> Vec<T> {
         let mut found = Vec::new();
-        self.walk(ir, &mut |op| found.extend(op.view::<T>(ir)));
+        if ir.may_have(T::OPCODE) {
+            self.walk(ir, &mut |op| {
+                if let Some(view) = op.view::<T>(ir) {
+                    found.push(view);
+                }
+            });
+        }
         found
     }
 

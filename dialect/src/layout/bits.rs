@@ -9,7 +9,12 @@ pub type Bases = SmallVec<[u32; 8]>;
 
 /// The image of `input`: the XOR of the bases at its set bits.
 pub fn apply(bases: &[u32], input: u32) -> u32 {
-    bases.iter().enumerate().filter(|(bit, _)| input >> bit & 1 == 1).fold(0, |image, (_, basis)| image ^ basis)
+    let (mut image, mut bits) = (0, input);
+    while let Some(basis) = bases.get(bits.trailing_zeros() as usize).filter(|_| bits != 0) {
+        image ^= basis;
+        bits &= bits - 1;
+    }
+    image
 }
 
 /// The span of some vectors, which can also say which of them add up to a given one.

@@ -1,5 +1,7 @@
 //! The linear map of each named register encoding.
 
+use cranelift_entity::EntityRef;
+
 use super::encoding::row_major;
 use super::{Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, Layout, Level, NvidiaMma};
 use crate::{Dims, Ir, Type};
@@ -42,7 +44,9 @@ impl Type {
     /// The layout of a tensor that has an encoding.
     pub fn layout(self, ir: &Ir) -> Option<Layout> {
         let tensor = self.as_tensor(ir)?;
-        Some(tensor.encoding?.layout(ir, &tensor.shape))
+        let encoding = tensor.encoding?;
+        let known = ir.layouts[self.index()].get_or_init(|| Box::new(encoding.layout(ir, &tensor.shape)));
+        Some(Layout::clone(known))
     }
 }
 

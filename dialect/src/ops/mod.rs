@@ -176,6 +176,9 @@ impl Opcode {
 
 /// The range of one group among `total` items, when at most one group can vary.
 fn implied_range(groups: &[Group], index: usize, total: usize) -> Range<usize> {
+    if total == groups.len() {
+        return index..index + 1;
+    }
     let size = |group: &Group| if group.arity == Arity::One { 1 } else { total + 1 - groups.len() };
     let start = groups[..index].iter().map(size).sum();
     start..start + size(&groups[index])

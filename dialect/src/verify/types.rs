@@ -166,7 +166,7 @@ fn check_use(ir: &Ir, ty: Type, launch: Option<Launch>) -> Rule {
                 (None, None) => {}
                 (None, Some(_)) => return Err("in a module with `ttg.num-warps` every tensor needs an encoding".into()),
                 (Some(_), None) => return Err(NO_WARPS.into()),
-                (Some(encoding), Some(launch)) => check_launch(ir, encoding, &tensor.shape, launch)?,
+                (Some(encoding), Some(launch)) => check_launch(ir, ty, encoding, launch)?,
             }
         }
         TypeKind::Index | TypeKind::Float(_) | TypeKind::AsyncToken => {}
@@ -174,9 +174,9 @@ fn check_use(ir: &Ir, ty: Type, launch: Option<Launch>) -> Rule {
     Ok(())
 }
 
-fn check_launch(ir: &Ir, encoding: Encoding, shape: &[u32], launch: Launch) -> Rule {
+fn check_launch(ir: &Ir, tensor: Type, encoding: Encoding, launch: Launch) -> Rule {
     ensure!(encoding.is_distributed(ir), "a tensor needs an encoding of registers; one of memory belongs in a memdesc");
-    let layout = encoding.layout(ir, shape);
+    let layout = tensor.layout(ir).expect("the tensor has an encoding");
     let (warps, ctas) = (1 << layout.warp.len(), 1 << layout.block.len());
     ensure!(
         warps == launch.warps,

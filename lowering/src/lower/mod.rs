@@ -36,6 +36,7 @@ use std::rc::Rc;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use warploom_dialect::budget::Budget;
 use warploom_dialect::layout::{Layout, WARP_SIZE};
 use warploom_dialect::ops::{self, Func, GridAxis};
@@ -318,7 +319,8 @@ impl<'a> Lowerer<'a> {
 
     /// Defines the result of an elementwise op by its value at each position. A scalar operand is at all of them.
     fn map(&mut self, op: Op, mut element: impl FnMut(&mut Function, &[Reg]) -> Reg) {
-        let operands: Vec<Rc<[Reg]>> = op.operands(self.ir).iter().map(|&operand| self.regs(operand)).collect();
+        let operands: SmallVec<[Rc<[Reg]>; 3]> =
+            op.operands(self.ir).iter().map(|&operand| self.regs(operand)).collect();
         let count = operands.iter().map(|regs| regs.len()).max().unwrap_or(1);
         let mut previous: Option<(Regs, Reg)> = None;
         let results = (0..count).map(|index| {

@@ -31,14 +31,20 @@ pub struct PassManager<'a> {
 impl PassManager<'_> {
     /// Runs `passes` on a verified module. After an error the module may be half rewritten.
     pub fn run(&mut self, passes: &[Pass]) -> Result<(), Diagnostic> {
-        passes.iter().try_for_each(|pass| self.run_one(pass))
+        // The check looks at every value. No pass takes layouts away, so it is made once.
+        let mut is_checked = false;
+        for pass in passes {
+            if pass.info().needs == Needs::Ttgir && !is_checked {
+                require_ttgir(self.ir, pass.info().name)?;
+                is_checked = true;
+            }
+            self.run_one(pass)?;
+        }
+        Ok(())
     }
 
     fn run_one(&mut self, pass: &Pass) -> Result<(), Diagnostic> {
         let info = pass.info();
-        if info.needs == Needs::Ttgir {
-            require_ttgir(self.ir, info.name)?;
-        }
         self.observer.before(pass, self.ir);
         pass.span().in_scope(|| pass.run(self.ir, self.diagnostics))?;
         self.observer.after(pass, self.ir);

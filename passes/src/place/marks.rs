@@ -16,9 +16,9 @@ pub fn marking<T>(ir: &mut Ir, place: impl FnOnce(&mut Ir) -> T) -> T {
     let first_new = ir.op_capacity();
     let outcome = place(ir);
     let is_new = |op: Op| op.index() >= first_new;
-    for op in ir.root().descendants(ir) {
+    for op in (first_new..ir.op_capacity()).map(Op::new) {
         // New ops with results are the arithmetic of range checks, which goes when its conditional does.
-        if is_new(op) && op.results(ir).is_empty() && !op.parent(ir).is_some_and(is_new) {
+        if !op.is_erased(ir) && op.results(ir).is_empty() && !op.parent(ir).is_some_and(is_new) {
             ir.set_attr(op, PLACED, true);
         }
     }

@@ -41,7 +41,8 @@ pub struct AxisAnalysis {
 impl AxisAnalysis {
     pub fn new(ir: &Ir) -> Self {
         let analysis = Self { values: vec![None; ir.value_capacity()], unknown: AxisInfo::unknown(ir, Type::I32) };
-        Solver { ir, analysis, visited: SecondaryMap::new(), stale: BinaryHeap::new() }.solve()
+        Solver { ir, analysis, visited: SecondaryMap::with_capacity(ir.op_capacity()), stale: BinaryHeap::new() }
+            .solve()
     }
 
     /// Nothing is known of a value that was made after the analysis.
@@ -81,16 +82,20 @@ impl Solver<'_> {
     fn solve(mut self) -> AxisAnalysis {
         let (ir, mut place) = (self.ir, 0);
         ir.root().walk(ir, &mut |op| {
-            self.stale.push(Reverse((place, op)));
+            self.visit_if_reached(op, place);
             place += 1;
             while let Some(Reverse((place, op))) = self.stale.pop() {
-                self.visited[op] = Some(place);
-                if op.operands(ir).iter().all(|&operand| self.analysis.reached(operand).is_some()) {
-                    self.visit(op);
-                }
+                self.visit_if_reached(op, place);
             }
         });
         self.analysis
+    }
+
+    fn visit_if_reached(&mut self, op: Op, place: u32) {
+        self.visited[op] = Some(place);
+        if op.operands(self.ir).iter().all(|&operand| self.analysis.reached(operand).is_some()) {
+            self.visit(op);
+        }
     }
 
     fn visit(&mut self, op: Op) {
@@ -168,8 +173,12 @@ impl Solver<'_> {
         if let Some(op) = value.op(ir).filter(|&op| op.results(ir).len() == 1 && has_hints(ir, op)) {
             info = info.hinted(ir, value.shape(ir), |name| op.attr(ir, name));
         }
-        let divisor = info.element_divisibility();
-        let info = Some(info.divisible_by(divisor));
+        // What divides every element along one dimension does so along the others.
+        if info.dims().len() > 1 {
+            let divisor = info.element_divisibility();
+            info = info.divisible_by(divisor);
+        }
+        let info = Some(info);
         if self.analysis.values[value.index()] != info {
             self.analysis.values[value.index()] = info;
             for user in value.users(ir) {

@@ -3,7 +3,7 @@
 mod fewer_stages;
 
 use warploom_dialect::layout::WARP_SIZE;
-use warploom_dialect::{Diagnostic, Ir, Severity, Target};
+use warploom_dialect::{Diagnostic, DiagnosticKind, Ir, Resource, Severity, Target};
 
 use crate::analysis::stages::MAX_STAGES;
 use crate::driver::manager::{PassManager, is_ttgir};
@@ -122,12 +122,12 @@ pub fn run(ir: &mut Ir, options: &Options, diagnostics: &mut Vec<Diagnostic>) ->
 /// Like [`run`], under the caller's manager.
 pub fn run_in(manager: &mut PassManager<'_>, options: &Options) -> Result<(), Diagnostic> {
     let written = manager.ir.clone();
-    manager.run(&passes(manager.ir, options)?)?;
-    PLACEMENT.iter().try_for_each(|&pass| {
-        manager.run(&[pass]).map_err(|fault| match pass {
-            Pass::AllocateShared => fewer_stages::refusal(&written, manager.ir, options).unwrap_or(fault),
-            _ => fault,
-        })
+    let all = [&passes(manager.ir, options)?, PLACEMENT].concat();
+    manager.run(&all).map_err(|fault| match fault.kind {
+        DiagnosticKind::OutOfResources { resource: Resource::SharedMemory, .. } => {
+            fewer_stages::refusal(&written, manager.ir, options).unwrap_or(fault)
+        }
+        _ => fault,
     })
 }
 

@@ -25,7 +25,9 @@ impl Mma {
     /// Every one nested in `op`, in the order of the text.
     pub fn all_in(ir: &Ir, op: Op) -> Vec<Self> {
         let mut found = Vec::new();
-        op.walk(ir, &mut |inner| found.extend(Self::of(ir, inner)));
+        if ir.may_have(Opcode::TcGen5Mma) || ir.may_have(Opcode::TcGen5MmaScaled) {
+            op.walk(ir, &mut |inner| found.extend(Self::of(ir, inner)));
+        }
         found
     }
 

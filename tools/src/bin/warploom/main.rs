@@ -1,7 +1,7 @@
 //! The `warploom` command.
 //!
 //! A whole compile takes a few milliseconds, so start-up does nothing that a command has not asked for: no driver, no
-//! threads, no log subscriber.
+//! threads, no log subscriber, and no flags of other commands.
 
 mod compile;
 mod demo;
@@ -24,7 +24,7 @@ use warploom_harness::failure::run_main;
 
 /// A tensor-core compiler: Triton IR in, PTX out
 #[derive(Parser)]
-#[command(name = "warploom", version)]
+#[command(name = "warploom", version, defer = true)]
 enum Command {
     /// Compile a kernel to PTX and a launch description
     Compile(compile::Command),
