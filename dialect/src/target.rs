@@ -41,6 +41,11 @@ impl Target {
         ((u64::from(self.shared_memory) + 1024) / (shared_bytes.next_multiple_of(128) + 1024)) as u32
     }
 
+    /// `redux.sync` on 32-bit integers.
+    pub fn has_redux(self) -> bool {
+        self.capability >= 80
+    }
+
     pub fn has_cp_async(self) -> bool {
         self.capability >= 80
     }

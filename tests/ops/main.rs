@@ -14,6 +14,7 @@ mod lookups;
 mod loops;
 mod numbers;
 mod overflow;
+mod reductions;
 mod running_dots;
 mod schedules;
 mod tensor_maps;

@@ -26,6 +26,22 @@ impl Exchange {
     /// Tries each run of elements that one side could move at once as the buffer's innermost, and keeps the cheapest
     /// of those without bank conflicts.
     pub fn plan(src: &Layout, dst: &Layout, element_bytes: u32, has_stmatrix: bool) -> Self {
+        let rank = |store: &Transfer, load: &Transfer| (store.conflicts * load.conflicts, store.cost() + load.cost());
+        Self::least_by(src, dst, element_bytes, has_stmatrix, rank)
+    }
+
+    /// Like [`Self::plan`], where each thread stores little and loads much. Wide loads are then worth a conflict in the stores.
+    pub fn plan_gathering(src: &Layout, dst: &Layout, element_bytes: u32, has_stmatrix: bool) -> Self {
+        Self::least_by(src, dst, element_bytes, has_stmatrix, |store, load| store.cost() + load.cost())
+    }
+
+    fn least_by<Rank: Ord>(
+        src: &Layout,
+        dst: &Layout,
+        element_bytes: u32,
+        has_stmatrix: bool,
+        rank: impl Fn(&Transfer, &Transfer) -> Rank,
+    ) -> Self {
         let dst = &within_one_block(src, dst);
         let rounds = rounds(src, dst, element_bytes);
         let one_round = |layout: &Layout| {
@@ -36,7 +52,7 @@ impl Exchange {
         let pair = Pair { src: one_round(src), dst: one_round(dst), element_bytes, has_stmatrix };
         let candidates = pair.innermost_runs().into_iter().map(|run| pair.swizzled(&run));
         let (shared, store, load) = candidates
-            .min_by_key(|(_, store, load)| (store.conflicts * load.conflicts, store.cost() + load.cost()))
+            .min_by_key(|(_, store, load)| rank(store, load))
             .expect("the run that both sides share is always a candidate");
         Self { rounds, shared, store, load }
     }

@@ -6,6 +6,7 @@
 
 use warploom_dialect::layout::Layout;
 use warploom_dialect::{Ir, Op, Opcode, Traits};
+use warploom_passes::analysis::monoid::Monoid;
 
 use super::{Lowerer, Result};
 use crate::ptx::{Reg, Regs};
@@ -15,6 +16,7 @@ pub(super) struct Combiner {
     pub op: Op,
     /// Whether running it on a combination that is dropped could be noticed.
     pub has_effects: bool,
+    pub monoid: Option<Monoid>,
 }
 
 impl Combiner {
@@ -25,7 +27,7 @@ impl Combiner {
             let is_loop = matches!(inner.opcode(ir), Opcode::For | Opcode::While);
             has_effects |= is_loop || inner.own_effects(ir).intersects(Traits::EFFECTS);
         });
-        Self { op, has_effects }
+        Self { op, has_effects, monoid: Monoid::of(ir, op) }
     }
 }
 

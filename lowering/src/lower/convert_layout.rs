@@ -5,11 +5,32 @@ use std::rc::Rc;
 use warploom_dialect::Op;
 use warploom_dialect::layout::{Conversion, Exchange, Layout, apply};
 use warploom_dialect::ops::ConvertLayout;
+use warploom_passes::analysis::buffers::PART_ALIGNMENT;
 
 use super::shape::rearranged;
 use super::shared::{Buffer, Movement};
 use super::{Lowerer, Result};
 use crate::ptx::Reg;
+
+/// One of the tensors that go through an op's scratch space together.
+struct Part<'a> {
+    regs: &'a [Reg],
+    bits: u32,
+    plan: Exchange,
+    buffer: Buffer,
+    loaded: Vec<Reg>,
+}
+
+impl Part<'_> {
+    fn rounds(&self) -> u32 {
+        1 << self.plan.rounds.len()
+    }
+
+    /// The index bits that tell rounds apart, and their values in this one.
+    fn round(&self, number: u32) -> (u32, u32) {
+        (apply(&self.plan.rounds, u32::MAX), apply(&self.plan.rounds, number))
+    }
+}
 
 impl Lowerer<'_> {
     pub(super) fn convert_layout(&mut self, op: ConvertLayout) -> Result {
@@ -51,23 +72,45 @@ impl Lowerer<'_> {
         from: &Layout,
         to: &Layout,
     ) -> Result<Rc<[Reg]>> {
+        Ok(self.exchange_all(op, &[(regs, bits)], (from, to), Exchange::plan)?.remove(0))
+    }
+
+    /// Like [`Self::exchange`], for several tensors with the bits of their elements. They share their barriers.
+    pub(super) fn exchange_all(
+        &mut self,
+        op: Op,
+        tensors: &[(&[Reg], u32)],
+        (from, to): (&Layout, &Layout),
+        plan: fn(&Layout, &Layout, u32, bool) -> Exchange,
+    ) -> Result<Vec<Rc<[Reg]>>> {
         if from.block != to.block {
-            return self.exchange_in_cluster(op, regs, bits, (from, to));
+            return tensors.iter().map(|&(regs, bits)| self.exchange_in_cluster(op, regs, bits, (from, to))).collect();
         }
-        let element_bytes = bits.div_ceil(8);
-        let Exchange { rounds, shared, store, load } =
-            Exchange::plan(from, to, element_bytes, self.f.target.has_stmatrix());
-        let buffer = Buffer { base: self.allocation(op)?, layout: shared, element_bytes };
-        let mut loaded = vec![self.thread; to.registers()];
-        for number in 0..1 << rounds.len() {
-            let round = (apply(&rounds, u32::MAX), apply(&rounds, number));
+        let (mut base, mut parts) = (self.allocation(op)?, Vec::new());
+        for &(regs, bits) in tensors {
+            let element_bytes = bits.div_ceil(8);
+            let plan = plan(from, to, element_bytes, self.f.target.has_stmatrix());
+            let buffer = Buffer { base, layout: plan.shared.clone(), element_bytes };
+            let bytes = Exchange::scratch_bytes(from, to, element_bytes).next_multiple_of(PART_ALIGNMENT);
+            base = self.f.add_const(base, bytes.into());
+            parts.push(Part { regs, bits, plan, buffer, loaded: vec![self.thread; to.registers()] });
+        }
+        for number in 0..parts.iter().map(Part::rounds).max().unwrap_or(0) {
             if number > 0 {
                 self.f.barrier();
             }
-            self.store_shared(&buffer, &Movement { layout: from, transfer: &store, bits, round }, regs);
+            for part in parts.iter().filter(|part| number < part.rounds()) {
+                let round = part.round(number);
+                let movement = Movement { layout: from, transfer: &part.plan.store, bits: part.bits, round };
+                self.store_shared(&part.buffer, &movement, part.regs);
+            }
             self.f.barrier();
-            self.load_shared(&buffer, &Movement { layout: to, transfer: &load, bits, round }, &mut loaded);
+            for part in parts.iter_mut().filter(|part| number < part.rounds()) {
+                let round = part.round(number);
+                let movement = Movement { layout: to, transfer: &part.plan.load, bits: part.bits, round };
+                self.load_shared(&part.buffer, &movement, &mut part.loaded);
+            }
         }
-        Ok(loaded.into())
+        Ok(parts.into_iter().map(|part| part.loaded.into()).collect())
     }
 }

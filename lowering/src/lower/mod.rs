@@ -29,6 +29,7 @@ mod shuffles;
 mod tensor_map;
 mod tensor_memory;
 mod tma;
+mod warp_reduce;
 
 pub use dot::left_to_dots;
 

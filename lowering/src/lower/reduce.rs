@@ -1,6 +1,8 @@
-//! Reductions, one index bit at a time: within each thread, then by shuffles, then through shared memory.
+//! Reductions: within each thread, then among the lanes of each warp, then through one exchange between warps.
 
-use warploom_dialect::layout::{Layout, Level};
+use std::rc::Rc;
+
+use warploom_dialect::layout::{Exchange, Layout, Level};
 use warploom_dialect::ops::Reduce;
 use warploom_dialect::{Op, Value};
 use warploom_passes::analysis::buffers::reduction_across_warps;
@@ -10,16 +12,34 @@ use super::shape::rearranged;
 use super::{Lowerer, Result};
 use crate::ptx::{Reg, Regs, ShuffleMode};
 
+/// After the exchange a thread combines this many warps' tuples for each result by itself, and lanes share the rest.
+const WARPS_FOR_A_THREAD: usize = 4;
+/// With no more tuples than this in all, a round of shuffles would take longer than combining them in each thread.
+const FEW_TUPLES: usize = 8;
+
 /// The operands of a reduction or a scan side by side: for each register of `layout`, one value of each.
+#[derive(Clone)]
 pub(super) struct Tuples {
     pub layout: Layout,
     pub items: Vec<Regs>,
 }
 
 impl Tuples {
+    fn of_columns(columns: &[Rc<[Reg]>], layout: Layout) -> Self {
+        let items = (0..layout.registers()).map(|register| columns.iter().map(|regs| regs[register]).collect());
+        Self { items: items.collect(), layout }
+    }
+
     /// The tuple that a thread holds for `index`.
     pub fn at(&self, index: u32) -> &Regs {
         &self.items[self.layout.register_of(index)]
+    }
+
+    /// The tuples in which the index bits of `bits`, which tell registers apart, are as in `value`.
+    pub fn part(&self, bits: u32, value: u32) -> Self {
+        let layout = self.layout.collapsed(bits);
+        let items = (0..layout.registers()).map(|register| self.at(layout.element(register) | value).clone());
+        Self { items: items.collect(), layout }
     }
 
     /// One operand's registers.
@@ -44,18 +64,26 @@ impl Lowerer<'_> {
         let ir = self.ir;
         let mut partial = self.tuples(op.srcs(ir));
         let axis = partial.layout.space.mask(op.axis(ir) as usize);
-        let (_, across_warps) = reduction_across_warps(&partial.layout, axis);
+        let (within_warps, across_warps) = reduction_across_warps(&partial.layout, axis);
 
         let combiner = Combiner::of(ir, *op);
         partial = self.fold_registers(combiner, partial, axis)?;
         // Left to their first use, these could come after a wait, and would hold all their terms in registers until then.
         partial.items.iter().flatten().for_each(|&reg| self.f.place(reg));
-        for bit in bits_of(axis & partial.layout.mask(Level::Lane)) {
-            partial = self.fold_lanes(combiner, partial, bit)?;
-        }
+        let gathered = partial.layout.collapsed(within_warps).gathered(across_warps);
+        let results = gathered.collapsed(axis);
+        partial = self.fold_warp(combiner, partial, axis, across_warps != 0)?;
+        let mut lanes_may_differ = false;
         if across_warps != 0 {
-            let gathered = self.gather_from_warps(*op, &partial, across_warps)?;
-            partial = self.fold_registers(combiner, gathered, axis)?;
+            let layout = if combiner.has_effects { gathered } else { shared_among_lanes(gathered, across_warps) };
+            // Each lane puts its own tuple first, and any other region may round differently in the two orders.
+            lanes_may_differ = combiner.monoid.is_none() && layout.mask(Level::Lane) & axis != 0;
+            let exchanged = self.exchange_tuples(*op, &partial, layout)?;
+            partial = self.fold_registers(combiner, exchanged, axis)?;
+            partial = self.fold_warp(combiner, partial, axis, false)?;
+        }
+        if lanes_may_differ || partial.layout.lane != results.lane {
+            partial = self.collect_from_lanes(&partial, results);
         }
 
         let expanded = partial.layout.space.clone();
@@ -74,8 +102,7 @@ impl Lowerer<'_> {
     pub(super) fn tuples(&mut self, operands: &[Value]) -> Tuples {
         let layout = Layout::clone(&self.layout(operands[0]));
         let columns: Vec<_> = operands.iter().map(|&operand| self.regs(operand)).collect();
-        let items = (0..layout.registers()).map(|register| columns.iter().map(|regs| regs[register]).collect());
-        Tuples { items: items.collect(), layout }
+        Tuples::of_columns(&columns, layout)
     }
 
     /// Combines what each thread holds along the index bits of `mask`, as a tree.
@@ -92,17 +119,6 @@ impl Lowerer<'_> {
         Ok(tuples)
     }
 
-    /// Combines the tuples of each two lanes that differ in the index bit `bit`. Both get the result.
-    fn fold_lanes(&mut self, combiner: Combiner, tuples: Tuples, bit: u32) -> Result<Tuples> {
-        let (layout, always) = (tuples.layout.collapsed(bit), self.f.boolean(true));
-        let theirs = self.swap_between_lanes(&tuples, bit);
-        // Each lane may put its own tuple first, unless an effect could tell the two orders apart.
-        let is_second = if combiner.has_effects { self.holds_bit(&tuples.layout, bit) } else { self.f.boolean(false) };
-        let [first, second] = self.in_order(is_second, &tuples.items, &theirs);
-        let items = first.iter().zip(&second).map(|pair| self.combine(combiner, pair.into(), &layout, always));
-        Ok(Tuples { items: items.collect::<Result<_>>()?, layout })
-    }
-
     /// Whether the index bit `bit`, which tells threads apart in `layout`, is set in this thread's elements.
     pub(super) fn holds_bit(&mut self, layout: &Layout, bit: u32) -> Reg {
         let thread = self.cluster_thread();
@@ -115,9 +131,11 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn select_all(&mut self, condition: Reg, if_true: &[Regs], if_false: &[Regs]) -> Vec<Regs> {
-        let mut select =
-            |(a, b): (&Regs, &Regs)| a.iter().zip(b).map(|(&a, &b)| self.f.select(condition, a, b)).collect();
-        if_true.iter().zip(if_false).map(&mut select).collect()
+        if_true.iter().zip(if_false).map(|(a, b)| self.select_tuple(condition, a, b)).collect()
+    }
+
+    pub(super) fn select_tuple(&mut self, condition: Reg, if_true: &Regs, if_false: &Regs) -> Regs {
+        if_true.iter().zip(if_false).map(|(&a, &b)| self.f.select(condition, a, b)).collect()
     }
 
     /// The tuples of the lane that differs from this one in the index bit `bit`.
@@ -128,17 +146,26 @@ impl Lowerer<'_> {
         tuples.items.iter().map(&mut swap).collect()
     }
 
-    /// Gives each thread the tuples of the warps that differ from its own in the index bits of `mask`.
-    pub(super) fn gather_from_warps(&mut self, op: Op, tuples: &Tuples, mask: u32) -> Result<Tuples> {
-        let layout = tuples.layout.gathered(mask);
-        let mut items = vec![Regs::new(); layout.registers()];
-        for (index, &operand) in op.operands(self.ir).iter().enumerate() {
-            if index > 0 {
-                self.f.barrier();
-            }
-            let column = self.exchange(op, &tuples.column(index), self.bits(operand), &tuples.layout, &layout)?;
-            items.iter_mut().zip(column.iter()).for_each(|(item, &reg)| item.push(reg));
-        }
-        Ok(Tuples { layout, items })
+    /// `tuples` in `layout`, by way of the scratch space of `op`.
+    pub(super) fn exchange_tuples(&mut self, op: Op, tuples: &Tuples, layout: Layout) -> Result<Tuples> {
+        let operands = op.operands(self.ir);
+        let columns: Vec<Vec<Reg>> = (0..operands.len()).map(|operand| tuples.column(operand)).collect();
+        let tensors: Vec<_> =
+            columns.iter().zip(operands).map(|(regs, &value)| (&regs[..], self.bits(value))).collect();
+        let columns = self.exchange_all(op, &tensors, (&tuples.layout, &layout), Exchange::plan_gathering)?;
+        Ok(Tuples::of_columns(&columns, layout))
     }
+}
+
+/// `gathered` has the index bits of `across_warps` in its first registers. Moves some to lanes that would hold copies.
+fn shared_among_lanes(mut gathered: Layout, across_warps: u32) -> Layout {
+    if gathered.registers() <= FEW_TUPLES {
+        return gathered;
+    }
+    let kept = WARPS_FOR_A_THREAD.ilog2() as usize;
+    let surplus = (across_warps.count_ones() as usize).saturating_sub(kept);
+    for lane in gathered.lane.iter_mut().filter(|basis| **basis == 0).take(surplus) {
+        *lane = gathered.register.remove(kept);
+    }
+    gathered
 }

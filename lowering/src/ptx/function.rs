@@ -337,7 +337,10 @@ impl Function {
         use Inst::*;
         let code = self.scopes.last().map_or(&[][..], |scope| &scope.code);
         code.iter().any(|it| {
-            matches!(it.inst, Barrier(_) | ClusterArrive | Shuffle { .. } | VoteAny { .. } | Mma(_) | Wgmma(_))
+            matches!(
+                it.inst,
+                Barrier(_) | ClusterArrive | Shuffle { .. } | VoteAny { .. } | WarpReduce { .. } | Mma(_) | Wgmma(_)
+            )
         })
     }
 

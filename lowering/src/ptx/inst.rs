@@ -3,7 +3,7 @@
 use warploom_dialect::ops::{CacheModifier, EvictionPolicy};
 
 use super::expr::spelled;
-use super::{Atomic, Bulk, Label, Reg, Regs, Ty};
+use super::{Atomic, BinaryOp, Bulk, Label, Reg, Regs, Ty};
 
 #[derive(Clone, Debug)]
 pub enum Inst {
@@ -50,6 +50,13 @@ pub enum Inst {
     },
     /// Whether the predicate `src` is true in any lane of the warp.
     VoteAny {
+        dst: Reg,
+        src: Reg,
+    },
+    /// `src` of all lanes of the warp, combined by `op`.
+    WarpReduce {
+        op: BinaryOp,
+        ty: Ty,
         dst: Reg,
         src: Reg,
     },
@@ -210,6 +217,7 @@ impl Inst {
             Self::Compute(dst) | Self::Move { dst, .. } | Self::Shuffle { dst, .. } | Self::VoteAny { dst, .. } => {
                 std::slice::from_ref(dst)
             }
+            Self::WarpReduce { dst, .. } => std::slice::from_ref(dst),
             Self::Load { chunk: Chunk { regs, .. }, .. } | Self::LoadMatrix(Matrix { regs, .. }) => regs,
             Self::Atomic(atomic) => &atomic.old,
             Self::Foreign(foreign) => foreign.outputs(),
@@ -238,7 +246,7 @@ impl Inst {
                 registers(&[dst.base, src.base]);
                 registers(valid.as_slice());
             }
-            Self::VoteAny { src, .. } => visit(*src, false),
+            Self::VoteAny { src, .. } | Self::WarpReduce { src, .. } => visit(*src, false),
             Self::Shuffle { src, lane, .. } => {
                 visit(*src, false);
                 visit(*lane, true);

@@ -60,6 +60,9 @@ impl Printer<'_> {
                 put!(self, "shfl.sync.", mode.name(), ".b32 ", dst, ", ", src, ", ", (lane, Some(Ty::U32)), ", 31, -1");
             }
             Inst::VoteAny { dst, src } => put!(self, "vote.sync.any.pred ", dst, ", ", src, ", -1"),
+            Inst::WarpReduce { op, ty, dst, src } => {
+                put!(self, "redux.sync.", op.name(), ty, " ", dst, ", ", src, ", -1")
+            }
             Inst::Atomic(ref atomic) => put!(self, &**atomic),
             Inst::Bulk(ref bulk) => put!(self, bulk),
             Inst::ShrinkRegisters(count) => put!(self, "setmaxnreg.dec.sync.aligned.u32 ", count),

@@ -67,7 +67,7 @@ impl Function {
             }
             Inst::Label(_) | Inst::RolledLoop(_) | Inst::Branch(_) | Inst::Return | Inst::Trap => ANY,
             Inst::LoadMatrix(_) => (6, 5),
-            Inst::CpAsync { .. } | Inst::CpAsyncCommit | Inst::CpAsyncWait { .. } => (7, 0),
+            Inst::CpAsync { .. } | Inst::CpAsyncCommit | Inst::CpAsyncWait { .. } | Inst::WarpReduce { .. } => (7, 0),
             Inst::StoreMatrix(_) | Inst::ClusterArrive | Inst::ClusterWait => HOPPER,
             Inst::LaunchDependents | Inst::WaitForPrerequisites => HOPPER,
             Inst::ShrinkRegisters(_) | Inst::GrowRegisters(_) | Inst::FenceProxyAsync | Inst::FenceProxyAsyncGlobal => {

@@ -10,6 +10,9 @@ use super::divergence::BROADCAST;
 /// One word from each bank. Swizzles assume that a buffer starts in bank 0.
 const BANK_ALIGNMENT: u32 = 128;
 
+/// Where several tensors share the scratch space of one op, each starts at a multiple of the widest access.
+pub const PART_ALIGNMENT: u32 = 16;
+
 /// The size and the alignment of the copy engine's description of a tensor.
 pub const TENSOR_MAP_BYTES: u32 = 128;
 
@@ -33,7 +36,7 @@ impl Footprint {
             Opcode::LocalAlloc => Self::of_buffer(ir, LocalAlloc::wrap(op)),
             Opcode::ConvertLayout => conversion_scratch(ir, ConvertLayout::wrap(op)).map(Self::scratch),
             Opcode::Reduce => combining_scratch(ir, op, Reduce::wrap(op).axis(ir), reduction_across_warps),
-            Opcode::Scan => combining_scratch(ir, op, Scan::wrap(op).axis(ir), first_scan_across_warps),
+            Opcode::Scan => combining_scratch(ir, op, Scan::wrap(op).axis(ir), scan_across_warps),
             Opcode::AtomicRmw | Opcode::AtomicCas | Opcode::AtomicLoad => {
                 broadcast_scratch(ir, op.result(ir)).map(Self::scratch)
             }
@@ -91,19 +94,21 @@ pub fn reduction_across_warps(layout: &Layout, axis: u32) -> (u32, u32) {
     (axis & !warps, warps)
 }
 
-/// A scan goes through the bits in order, so its first exchange between warps is its largest.
-fn first_scan_across_warps(layout: &Layout, axis: u32) -> (u32, u32) {
+/// A scan goes through the bits in order, and warps exchange their totals at the first bit that tells them apart.
+fn scan_across_warps(layout: &Layout, axis: u32) -> (u32, u32) {
     let warps = axis & (layout.mask(Level::Warp) | layout.mask(Level::Block));
     let lowest = warps & warps.wrapping_neg();
-    (axis & lowest.wrapping_sub(1), lowest)
+    (axis & lowest.wrapping_sub(1), warps)
 }
 
 fn combining_scratch(ir: &Ir, op: Op, axis: u32, step: fn(&Layout, u32) -> (u32, u32)) -> Option<Footprint> {
     let layout = op.operand(ir, 0).ty(ir).layout(ir)?;
     let (folded, exchanged) = step(&layout, layout.space.mask(axis as usize));
     let elements = 1 << layout.collapsed(folded).held_bits().count_ones();
-    let widest = op.operands(ir).iter().map(|operand| operand.ty(ir).element_bytes(ir)).max()?;
-    (exchanged != 0).then(|| Footprint::scratch(widest * elements))
+    // Each operand has its own part, so that one barrier serves all.
+    let parts = op.operands(ir).iter().map(|operand| operand.ty(ir).element_bytes(ir) * elements);
+    let bytes = parts.fold(0, |end: u32, part| end.next_multiple_of(PART_ALIGNMENT) + part);
+    (exchanged != 0).then(|| Footprint::scratch(bytes))
 }
 
 /// Of threads that hold the same element only one does an atomic or a broadcast load, and the others learn its result from that one.

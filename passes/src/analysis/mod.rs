@@ -7,6 +7,7 @@ pub mod descriptors;
 pub mod divergence;
 pub(crate) mod integer;
 pub mod invariants;
+pub mod monoid;
 pub mod origin;
 pub mod resources;
 pub mod roots;

@@ -1,6 +1,5 @@
 //! Finding the values that ops define.
 
-use warploom_dialect::ops::Reduce;
 use warploom_dialect::{Ir, Op, Opcode, Type, Value};
 
 /// The results of `op`, and the arguments of its blocks.
@@ -19,9 +18,9 @@ pub(crate) fn find_value(ir: &Ir, wanted: impl Fn(&Ir, Type) -> bool) -> Option<
     found
 }
 
-/// The opcode of the one op that a reduction's region applies to its two arguments, if it does nothing else.
-pub(crate) fn combiner(ir: &Ir, reduce: Reduce) -> Option<Opcode> {
-    let body = reduce.combiner(ir).entry(ir);
+/// The opcode of the one op that the region of a reduction or a scan applies to its two arguments, if it does nothing else.
+pub(crate) fn combiner(ir: &Ir, combining: Op) -> Option<Opcode> {
+    let body = combining.regions(ir)[0].entry(ir);
     let (op, end) = (body.first(ir)?, body.terminator(ir));
     let takes_both = body.args(ir).len() == 2 && body.args(ir).iter().all(|arg| op.operands(ir).contains(arg));
     (takes_both && op.next(ir) == Some(end) && end.operands(ir) == op.results(ir)).then(|| op.opcode(ir))

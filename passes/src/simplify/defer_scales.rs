@@ -99,7 +99,7 @@ struct Deferred {
 impl ScaledMaximum {
     fn find(ir: &Ir, reduce: Reduce) -> Option<Self> {
         let (&[scores], block) = (reduce.srcs(ir), reduce.block(ir)?) else { return None };
-        let is_maximum = matches!(combiner(ir, reduce), Some(Opcode::MaxNumF | Opcode::MaximumF));
+        let is_maximum = matches!(combiner(ir, *reduce), Some(Opcode::MaxNumF | Opcode::MaximumF));
         if scores.element(ir) != Type::F32 || scores.shape(ir).len() < 2 || !is_maximum {
             return None;
         }

@@ -1,4 +1,4 @@
-//! Lets each lane keep its own share of a row's running sum, and adds up the lanes once, after the loop.
+//! Finishes after its loop a reduction that the loop only accumulates. Until then each thread keeps its own share.
 //!
 //! ```text
 //! for iter_args(%total) {                     for iter_args(%shares) {
@@ -7,97 +7,102 @@
 //!                                             %total = sum(%shares)
 //! ```
 //!
-//! That takes the shuffles out of the loop, and changes the order of the additions across trips. So it is done only where
-//! the order cannot matter beyond rounding: the terms are exponentials, which never cancel, and the factor is at most 1, so
-//! that a lane whose share is zero never multiplies it by infinity.
+//! That takes the shuffles and barriers out of the loop. It is exact for integers, minima and maxima, and changes the order
+//! of a float sum.
 
-use warploom_dialect::layout::{Encoding, EncodingKind, Level};
-use warploom_dialect::ops::{AddF, For, IntPredicate, MakeRange, MulF, Reduce, SubF};
-use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Type, Value, ValueMap};
+use warploom_dialect::layout::{Encoding, EncodingKind, Layout, Level};
+use warploom_dialect::ops::{For, IntPredicate, MakeRange, MulF, Reduce, SubF};
+use warploom_dialect::{Builder, Dims, Ir, Op, OpView, Opcode, Type, Value, ValueMap};
 
-use crate::analysis::origin::Origin;
-use crate::analysis::values::combiner;
+use crate::analysis::axis::HINTS;
+use crate::analysis::monoid::Monoid;
 use crate::driver::dce::erase_if_unused;
 
 pub fn run(ir: &mut Ir) {
-    for reduce in ir.root().find_all::<Reduce>(ir) {
-        if let Some(sum) = RunningSum::find(ir, reduce) {
-            sum.rewrite(ir);
+    for mut reduce in ir.root().find_all::<Reduce>(ir) {
+        // What is left after one loop may be accumulated by the loop around it.
+        while let Some(accumulation) = Accumulation::find(ir, reduce) {
+            reduce = accumulation.defer(ir);
         }
     }
 }
 
-/// Sums of the rows of a matrix, which a loop does nothing with but add to a carried vector.
-struct RunningSum {
+/// A reduction that a loop does nothing with but combine with a carried value, by the reduction's own op.
+struct Accumulation {
     for_op: For,
-    /// Of the vector among the carried values.
+    /// Of the total among the carried values.
     index: usize,
     reduce: Reduce,
-    update: AddF,
+    monoid: Monoid,
+    update: Op,
+    /// What the total is multiplied by in each trip.
     decay: Option<Value>,
-    /// The matrix as `[rows, runs, lanes, run length]`. A thread holds whole runs, all those of one lane.
-    shape: [u32; 4],
 }
 
-impl RunningSum {
+impl Accumulation {
     fn find(ir: &Ir, reduce: Reduce) -> Option<Self> {
-        let (&[terms], for_op) = (reduce.srcs(ir), reduce.parent(ir)?.view::<For>(ir)?) else { return None };
-        if terms.element(ir) != Type::F32 || combiner(ir, reduce) != Some(Opcode::AddF) {
+        let (for_op, monoid) = (reduce.parent(ir)?.view::<For>(ir)?, Monoid::of(ir, *reduce)?);
+        let terms = reduce.srcs(ir)[0];
+        let parts = parts_of_axis(&terms.ty(ir).layout(ir)?, reduce.axis(ir) as usize);
+        if !may_reorder(monoid) || parts.iter().all(|part| part.is_in_registers) {
             return None;
         }
-        exponent(ir, terms)?;
-        let slot = reduce.result(ir).only_use(ir)?;
-        let update = slot.op.view::<AddF>(ir)?;
-        let index = update.out(ir).only_use(ir).filter(|it| it.op == for_op.body(ir).terminator(ir))?.index as usize;
+        let slot = reduce.result(ir).only_use(ir).filter(|slot| slot.op.opcode(ir) == monoid.opcode)?;
+        let (update, end) = (slot.op, for_op.body(ir).terminator(ir));
+        let index = update.result(ir).only_use(ir).filter(|it| it.op == end)?.index as usize;
         let (total, before) = (for_op.carried(ir)[index], update.operand(ir, 1 - slot.index as usize));
         let total_slot = total.only_use(ir)?;
-        let decay = if before == total {
-            None
-        } else {
-            let product = before.producer::<MulF>(ir).filter(|product| **product == total_slot.op)?;
-            let factor = product.operand(ir, 1 - total_slot.index as usize);
-            (before.only_use(ir).is_some() && is_at_most_one(ir, factor)).then_some(())?;
-            Some(factor)
-        };
-        let shape = in_runs(ir, terms).filter(|_| reduce.axis(ir) == 1)?;
-        let follows_a_dot = Origin::of(ir, *reduce, terms) == Origin::Product;
-        follows_a_dot.then_some(Self { for_op, index, reduce, update, decay, shape })
+        if before == total {
+            return Some(Self { for_op, index, reduce, monoid, update, decay: None });
+        }
+
+        // Scaling the shares one by one is safe if they cannot cancel, and if a share of zero never meets an infinite factor.
+        let product = before.producer::<MulF>(ir).filter(|product| **product == total_slot.op)?;
+        let factor = product.operand(ir, 1 - total_slot.index as usize);
+        let is_sum_of_exponentials = monoid.opcode == Opcode::AddF && exponent(ir, terms).is_some();
+        let may_scale = is_sum_of_exponentials && before.only_use(ir).is_some() && is_at_most_one(ir, factor);
+        may_scale.then_some(Self { for_op, index, reduce, monoid, update, decay: Some(factor) })
     }
 
-    fn rewrite(self, ir: &mut Ir) {
-        let Self { for_op, index, reduce, update, decay, shape: shape @ [rows, runs, lanes, _] } = self;
-        let (terms, total, out) = (reduce.srcs(ir)[0], for_op.carried(ir)[index], for_op.outs(ir)[index]);
-        let total_type = total.ty(ir);
-
-        let b = &mut Builder::before(ir, *reduce);
-        let (encoding, matrix) = (terms.encoding(b.ir).expect("it has a layout"), Dims::from(terms.shape(b.ir)));
-        let encoding = encoding.reshaped(b.ir, &matrix, &shape);
-        let run_sums_encoding = slice(b.ir, encoding, 3);
-        let shares_encoding = slice(b.ir, run_sums_encoding, 1);
-        let runs_type = floats(b.ir, &shape, encoding);
-        let run_sums_type = floats(b.ir, &[rows, runs, lanes], run_sums_encoding);
-        let shares_type = floats(b.ir, &[rows, lanes], shares_encoding);
-        let in_runs = b.simple(Opcode::Reshape, runs_type, &[terms]);
-        let run_sums = sum_like(b, reduce, in_runs, 3, run_sums_type);
-        let new_shares = sum_like(b, reduce, run_sums, 1, shares_type);
-
-        let b = &mut Builder::before(ir, *update);
-        let kept = decay.map_or(total, |decay| {
-            let decays = b.repeat(decay, 1, shares_type);
-            b.simple(Opcode::MulF, shares_type, &[total, decays])
-        });
-        let next = b.binary(Opcode::AddF, new_shares, kept);
-        for_op.set_yielded(ir, total, next);
-        erase_if_unused(ir, update.out(ir));
-
-        let init = for_op.inits(ir)[index];
-        let first_shares = in_first_lane(&mut Builder::before(ir, *for_op), init, shares_type);
-        ir.set_operand(*for_op, For::FIRST_INIT + index, first_shares);
+    /// Returns the reduction after the loop.
+    fn defer(self, ir: &mut Ir) -> Reduce {
+        let Self { for_op, index, reduce, monoid, update, decay } = self;
+        let (init, total, out) = (for_op.inits(ir)[index], for_op.carried(ir)[index], for_op.outs(ir)[index]);
+        let (axis, total_type, users) = (reduce.axis(ir), total.ty(ir), out.uses(ir).to_vec());
+        let new_shares = within_threads(&mut Builder::before(ir, *reduce), reduce);
+        let shares_type = new_shares.ty(ir);
         ir.set_type(total, shares_type);
         ir.set_type(out, shares_type);
-        let template = new_shares.producer::<Reduce>(ir).expect("it is a sum");
-        let whole = sum_like(&mut Builder::after(ir, *for_op), template, out, 1, total_type);
-        ir.replace_uses_if(out, whole, |ir, slot| Some(slot.op) != whole.op(ir));
+        // They were about the total.
+        HINTS.iter().for_each(|name| ir.remove_attr(*for_op, name));
+
+        let b = &mut Builder::before(ir, update);
+        let kept = decay.map_or(total, |decay| {
+            let decays = repeated(b, decay, axis, shares_type);
+            b.binary(Opcode::MulF, total, decays)
+        });
+        let next = b.binary(monoid.opcode, new_shares, kept);
+        for_op.set_yielded(ir, total, next);
+
+        // An initial total that decays must go through the loop. Any other is taken in after it.
+        let b = &mut Builder::before(ir, *for_op);
+        let nothing = b.constant(shares_type, monoid.identity);
+        let first_shares = if decay.is_some() { in_first_share(b, init, axis, nothing) } else { nothing };
+        ir.set_operand(*for_op, For::FIRST_INIT + index, first_shares);
+        let b = &mut Builder::after(ir, *for_op);
+        let last = reduce_like(b, reduce, out, axis, total_type);
+        let whole = if decay.is_some() { last.result(b.ir) } else { b.binary(monoid.opcode, init, last.result(b.ir)) };
+        users.into_iter().for_each(|slot| ir.set_operand(slot.op, slot.index as usize, whole));
+        erase_if_unused(ir, update.result(ir));
+        last
+    }
+}
+
+/// A product, or a sum of narrow floats, could overflow or lose all its digits in another order.
+fn may_reorder(monoid: Monoid) -> bool {
+    match monoid.opcode {
+        Opcode::AddF => matches!(monoid.element, Type::F32 | Type::F64),
+        opcode => opcode != Opcode::MulF,
     }
 }
 
@@ -115,45 +120,91 @@ fn is_at_most_one(ir: &Ir, factor: Value) -> bool {
     difference.rhs(ir).op(ir).is_some_and(is_no_less)
 }
 
-/// The shape that gives the lanes along a matrix's rows a dimension of their own, if each row is within one warp.
-fn in_runs(ir: &Ir, matrix: Value) -> Option<[u32; 4]> {
-    let (&[rows, columns], layout) = (matrix.shape(ir), matrix.ty(ir).layout(ir)?) else { return None };
-    let along_row = |level: Level| layout.mask(level) & (columns - 1);
-    let lane_bits = along_row(Level::Lane);
-    if lane_bits == 0 || along_row(Level::Warp) | along_row(Level::Block) != 0 {
-        return None;
+/// Consecutive bits of the index along an axis, which all tell registers apart or all tell threads apart.
+struct Part {
+    size: u32,
+    is_in_registers: bool,
+}
+
+/// From the slowest.
+fn parts_of_axis(layout: &Layout, axis: usize) -> Vec<Part> {
+    let in_registers = layout.mask(Level::Register);
+    let kinds: Vec<bool> = layout.space.steps(axis).map(|step| step & in_registers != 0).collect();
+    kinds.chunk_by(PartialEq::eq).rev().map(|run| Part { size: 1 << run.len(), is_in_registers: run[0] }).collect()
+}
+
+/// Builds the part of `reduce` that each thread can do alone. The axis is left with one element for each thread along it.
+fn within_threads(b: &mut Builder<'_>, reduce: Reduce) -> Value {
+    let (terms, axis) = (reduce.srcs(b.ir)[0], reduce.axis(b.ir) as usize);
+    let parts = parts_of_axis(&terms.ty(b.ir).layout(b.ir).expect("it has a layout"), axis);
+    let mut shape = Dims::from(terms.shape(b.ir));
+    shape.remove(axis);
+    let (mut split_shape, mut shares_shape) = (shape.clone(), shape);
+    split_shape.insert_many(axis, parts.iter().map(|part| part.size));
+    shares_shape.insert(axis, parts.iter().filter(|part| !part.is_in_registers).map(|part| part.size).product());
+
+    let mut partial = reshaped(b, terms, &split_shape);
+    for (position, _) in parts.iter().enumerate().rev().filter(|(_, part)| part.is_in_registers) {
+        let dim = (axis + position) as u32;
+        split_shape.remove(axis + position);
+        let encoding = slice(b.ir, partial.encoding(b.ir).expect("it has a layout"), dim);
+        let ty = b.ir.tensor_type(split_shape.clone(), terms.element(b.ir), Some(encoding));
+        partial = reduce_like(b, reduce, partial, dim, ty).result(b.ir);
     }
-    let (lanes, run_length) = (1 << lane_bits.count_ones(), 1 << lane_bits.trailing_zeros());
-    let are_adjacent = lane_bits == (lanes - 1) * run_length;
-    are_adjacent.then_some([rows, columns / (lanes * run_length), lanes, run_length])
+    reshaped(b, partial, &shares_shape)
+}
+
+/// `value` in another shape, with each element in the thread that has it.
+fn reshaped(b: &mut Builder<'_>, value: Value, shape: &[u32]) -> Value {
+    let from = Dims::from(value.shape(b.ir));
+    if from[..] == *shape {
+        return value;
+    }
+    let encoding = value.encoding(b.ir).expect("it has a layout").reshaped(b.ir, &from, shape);
+    let ty = b.ir.tensor_type(shape.into(), value.element(b.ir), Some(encoding));
+    b.simple(Opcode::Reshape, ty, &[value])
 }
 
 /// A copy of the reduction `like`, for another tensor.
-fn sum_like(b: &mut Builder<'_>, like: Reduce, src: Value, axis: u32, ty: Type) -> Value {
+fn reduce_like(b: &mut Builder<'_>, like: Reduce, src: Value, axis: u32, ty: Type) -> Reduce {
     let copy = b.clone_op(*like, &mut ValueMap::default());
     b.ir.set_operand(copy, 0, src);
     b.ir.set_attr(copy, "axis", axis);
     b.ir.set_type(copy.result(b.ir), ty);
-    copy.result(b.ir)
+    HINTS.iter().for_each(|name| b.ir.remove_attr(copy, name));
+    Reduce::wrap(copy)
+}
+
+/// One value for each total, which may be a scalar, at each of that total's shares.
+fn repeated(b: &mut Builder<'_>, value: Value, axis: u32, shares_type: Type) -> Value {
+    if value.ty(b.ir).is_tensor(b.ir) { b.repeat(value, axis, shares_type) } else { b.splat_like(value, shares_type) }
 }
 
 /// Shares that add up to `totals`, bit for bit.
-fn in_first_lane(b: &mut Builder<'_>, totals: Value, shares_type: Type) -> Value {
-    let (lanes, encoding) = (shares_type.shape(b.ir)[1], shares_type.encoding(b.ir).expect("it has a layout"));
-    let range_encoding = slice(b.ir, encoding, 0);
-    let range_type = b.ir.tensor_type([lanes][..].into(), Type::I32, Some(range_encoding));
-    let range = MakeRange::build(b, range_type, 0, lanes as i32).result(b.ir);
-    let lane = b.repeat(range, 0, shares_type);
-    let first = b.int(lane.ty(b.ir), 0);
-    let is_first = b.compare(IntPredicate::Eq, lane, first);
-    let (whole, nothing) = (b.repeat(totals, 1, shares_type), b.constant(shares_type, (-0f32).to_bits().into()));
+fn in_first_share(b: &mut Builder<'_>, totals: Value, axis: u32, nothing: Value) -> Value {
+    let shares_type = nothing.ty(b.ir);
+    let position = coordinates(b, shares_type, axis);
+    let first = b.int(position.ty(b.ir), 0);
+    let is_first = b.compare(IntPredicate::Eq, position, first);
+    let whole = repeated(b, totals, axis, shares_type);
     b.select(is_first, whole, nothing)
+}
+
+/// Each element's coordinate along `axis`, in the shape and encoding of `like`.
+fn coordinates(b: &mut Builder<'_>, like: Type, axis: u32) -> Value {
+    let mut shape = Dims::from(like.shape(b.ir));
+    if let [size] = shape[..] {
+        let ty = like.with_element(b.ir, Type::I32);
+        return MakeRange::build(b, ty, 0, size as i32).result(b.ir);
+    }
+    let (other, axis_without_it) = if axis == 0 { (1, 0) } else { (0, axis - 1) };
+    shape.remove(other as usize);
+    let encoding = slice(b.ir, like.encoding(b.ir).expect("it has a layout"), other);
+    let ty = b.ir.tensor_type(shape, Type::I32, Some(encoding));
+    let without_it = coordinates(b, ty, axis_without_it);
+    b.repeat(without_it, other, like)
 }
 
 fn slice(ir: &mut Ir, parent: Encoding, dim: u32) -> Encoding {
     ir.intern_encoding(EncodingKind::Slice { dim, parent })
-}
-
-fn floats(ir: &mut Ir, shape: &[u32], encoding: Encoding) -> Type {
-    ir.tensor_type(shape.into(), Type::F32, Some(encoding))
 }

@@ -185,7 +185,7 @@ passes! {
     /// Scales the maxima of a dot's rows instead of its elements, whose scale then fuses with a subtraction
     DeferScales = "warploom-defer-scales", Ttgir, |ir, _| defer_scales::run(ir);
 
-    /// Adds up the lanes of a running sum of exponentials after its loop, instead of on each trip
+    /// Finishes after its loop a reduction that the loop only accumulates
     DeferSums = "warploom-defer-sums", Ttgir, |ir, _| defer_sums::run(ir);
 
     /// Has all warps agree on the volatile loads that decide their path past a barrier
