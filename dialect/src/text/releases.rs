@@ -83,8 +83,8 @@ pub fn name_of(ir: &Ir, op: Op) -> &'static str {
 pub fn address_space(word: &str) -> Option<u32> {
     match word {
         "descriptor" => Some(0),
-        "global" => Some(1),
-        "constant" => Some(4),
+        // A `tl.const` pointer is to global memory too, and earlier releases print it as any other.
+        "global" | "constant" => Some(1),
         _ => None,
     }
 }

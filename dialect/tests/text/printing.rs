@@ -63,8 +63,8 @@ fn later_spellings_become_those_of_3_5() {
             : !tt.ptr<f16, "constant">
         tt.return }"#;
     let printed = reprint(later, PrintOptions::default()).unwrap();
-    assert!(printed.contains("(%arg0: !tt.ptr<f16, 4>, %arg1: !tt.tensordesc<tensor<8x16xsi32>>)"), "{printed}");
-    assert!(printed.contains("tt.load %arg0 cacheModifier = cg : !tt.ptr<f16, 4>"), "{printed}");
+    assert!(printed.contains("(%arg0: !tt.ptr<f16>, %arg1: !tt.tensordesc<tensor<8x16xsi32>>)"), "{printed}");
+    assert!(printed.contains("tt.load %arg0 cacheModifier = cg : !tt.ptr<f16>"), "{printed}");
 }
 
 #[test]
