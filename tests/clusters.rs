@@ -80,7 +80,7 @@ impl Kernel {
     fn unplanned(&self, num_ctas: u32) -> String {
         use Pass::*;
         let to_gpu = ToGpu { target: Capability(90), num_warps: 4, threads_per_warp: 32, num_ctas, spread_rows: false };
-        let passes = [to_gpu, Coalesce, AssignLayouts, AllocateShared, OrderCtas, PlaceBarriers];
+        let passes = [to_gpu, Coalesce, AssignLayouts { num_stages: 3 }, AllocateShared, OrderCtas, PlaceBarriers];
         let diagnostics = &mut Vec::new();
         self.check(|ir| PassManager { ir, diagnostics, observer: &mut (), verify_each: true }.run(&passes).unwrap())
     }

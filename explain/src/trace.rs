@@ -66,7 +66,7 @@ struct Watcher {
 impl Observer for Watcher {
     fn before(&mut self, pass: &Pass, ir: &Ir) {
         match pass {
-            Pass::AssignLayouts => self.coalesced = Some(ir.clone()),
+            Pass::AssignLayouts { .. } => self.coalesced = Some(ir.clone()),
             Pass::SwapOperands { .. } => self.dots_before_swap = find(ir, is_dot).into_iter().collect(),
             &(Pass::ScheduleLoops { num_stages } | Pass::PipelineLoops { num_stages }) => {
                 let may_add_warps = matches!(pass, Pass::ScheduleLoops { .. });
@@ -78,7 +78,7 @@ impl Observer for Watcher {
 
     fn after(&mut self, pass: &Pass, ir: &Ir) {
         match pass {
-            Pass::AssignLayouts => self.laid_out = Some(ir.clone()),
+            Pass::AssignLayouts { .. } => self.laid_out = Some(ir.clone()),
             Pass::SwapOperands { .. } => {
                 let new = find(ir, is_dot).into_iter().filter(|dot| !self.dots_before_swap.contains(dot));
                 self.swapped = new.map(|dot| Site::of(ir, dot)).collect();

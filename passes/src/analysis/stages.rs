@@ -1,6 +1,6 @@
 //! The stage count of each loop, and which loops and loads may be pipelined. Layouts are chosen with that in mind.
 
-use warploom_dialect::ops::{For, Load};
+use warploom_dialect::ops::{For, Load, WarpGroupDot};
 use warploom_dialect::{Ir, Op, Opcode};
 
 use super::access;
@@ -26,9 +26,11 @@ pub(crate) fn pipelinable_loops(ir: &Ir, num_stages: u32) -> Vec<For> {
     loops
 }
 
-/// Whether `op` is a loop that is pipelined if there are stages for it.
-pub(crate) fn may_pipeline(ir: &Ir, op: Op) -> bool {
-    op.view(ir).is_some_and(|for_op| of_loop(ir, for_op, MAX_STAGES).is_none())
+/// Whether `op` is a loop that the scheduler may pipeline. One with chained `wgmma`s may get a producer with a single stage.
+pub(crate) fn may_pipeline(ir: &Ir, op: Op, num_stages: u32) -> bool {
+    let may_be_chained = || op.find_all::<WarpGroupDot>(ir).len() > 1;
+    let fits = |stages: u32| op.view(ir).is_some_and(|for_op| of_loop(ir, for_op, stages).is_none());
+    fits(num_stages) || fits(MAX_STAGES) && may_be_chained()
 }
 
 /// Whether `load` is one that pipelining its loop may turn into a copy.

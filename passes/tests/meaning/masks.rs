@@ -137,7 +137,7 @@ fn random_masks_hide_the_same_elements() {
     for seed in seeds(40) {
         let mut writer = Writer { rng: Rng::with_seed(seed), lines: Vec::new() };
         let before = parse(&kernel(&mut writer));
-        let after = transformed(&before, &[to_gpu, Pass::AssignLayouts, Pass::SkipMasks]);
+        let after = transformed(&before, &[to_gpu, Pass::AssignLayouts { num_stages: 3 }, Pass::SkipMasks]);
         let Some(&branch) = after.root().find_all::<If>(&after).first() else { continue };
 
         // This copy shows nothing on the trips that skip the mask, which tells that there are some.

@@ -78,7 +78,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         },
         Pass::TileFma,
         Pass::JoinCells,
-        Pass::AssignLayouts,
+        Pass::AssignLayouts { num_stages },
         Pass::OrientOperands,
         Pass::HoistAccumulators,
         Pass::PromoteOperands,

@@ -135,7 +135,8 @@ passes! {
     JoinCells = "warploom-join-cells", Ttgir, |ir, _| whole_cells::run(ir);
 
     /// Chooses every tensor's layout by cost, and converts only where that is cheapest
-    AssignLayouts = "warploom-assign-layouts", Ttgir, |ir, _| assign_layouts::run(ir);
+    AssignLayouts { num_stages: u32 = "3" } = "warploom-assign-layouts", Ttgir,
+        |ir, _| assign_layouts::run(ir, num_stages);
 
     /// Turns transposes of wgmma operands into views of shared memory
     OrientOperands = "warploom-orient-operands", Ttgir, |ir, diagnostics| orient_operands::run(ir, diagnostics);

@@ -1,7 +1,7 @@
 //! What it costs to have a value in a layout, in cycles for each warp.
 
-use warploom_dialect::layout::{Conversion, EXCHANGE_LATENCY, Encoding, Exchange};
-use warploom_dialect::ops::{Load, Store};
+use warploom_dialect::layout::{Conversion, EXCHANGE_LATENCY, Encoding, Exchange, Level};
+use warploom_dialect::ops::{Load, Reduce, Scan, Store};
 use warploom_dialect::{Op, OpView, Opcode, Traits, Value};
 
 use super::{Role, Solver};
@@ -13,6 +13,8 @@ pub const CLUSTER_LATENCY: f32 = 1000.0;
 const EXPOSED_LOAD: f32 = 400.0;
 /// The factor for a store that writes sectors in pieces. Each goes to L2 on its own, while a load finds the rest in L1.
 const PIECEMEAL_STORE: f32 = 1.5;
+/// A shuffle, or a word through shared memory, and the op that takes in what comes.
+const STEP_BETWEEN_THREADS: f32 = 3.0;
 /// An exchange that shared memory has no room for.
 const OVERFLOW: f32 = 1e15;
 /// Every GPU has this many bytes of it.
@@ -52,7 +54,7 @@ impl Solver<'_> {
         best
     }
 
-    fn conversion(&mut self, value: Value, from: Encoding, to: Encoding) -> f32 {
+    pub(super) fn conversion(&mut self, value: Value, from: Encoding, to: Encoding) -> f32 {
         let (from, to) = (self.layout(value, from), self.layout(value, to));
         match Conversion::choose(&from, &to, value.ty(self.ir).element_bytes(self.ir)) {
             Conversion::Renaming => return 0.0,
@@ -81,7 +83,9 @@ impl Solver<'_> {
         let operand_encoding =
             self.backward(op, wanted).filter(|_| self.cut_like_buffer(op, value, wanted) == wanted)?;
         let mut work = self.work(op, wanted);
-        if op.results(self.ir).len() == 1 && self.sharers(value, wanted) == value.uses(self.ir).len() as f32 {
+        let all_users_move =
+            !self.is_anchored[value] && self.sharers(value, wanted) == value.uses(self.ir).len() as f32;
+        if op.results(self.ir).len() == 1 && all_users_move {
             work = (work - self.work(op, natural)).max(0.0);
         }
         let penalty = if self.stageable[value] { EXPOSED_LOAD } else { 0.0 };
@@ -96,24 +100,24 @@ impl Solver<'_> {
     fn sharers(&self, value: Value, wanted: Encoding) -> f32 {
         let ir = &*self.ir;
         let uses = value.uses(ir);
-        // A reduction takes its operand as it comes, and so keeps the op that makes it in its natural layout.
-        let stays_behind = |&result: &Value| {
-            self.natural[result].is_some_and(|natural| natural != wanted)
-                && result.users(ir).any(|user| user.opcode(ir) == Opcode::Reduce)
-        };
+        let stays_behind =
+            |&result: &Value| self.is_anchored[result] && self.natural[result].is_some_and(|natural| natural != wanted);
         let moves = |op: Op| Role::of(ir, op) == Role::Movable && !op.results(ir).iter().any(stays_behind);
         let are_together = uses.iter().all(|slot| slot.op.block(ir) == uses[0].op.block(ir));
         let all_move = uses.len() <= 4 && are_together && uses.iter().all(|slot| moves(slot.op));
         if all_move { uses.len() as f32 } else { 1.0 }
     }
 
-    /// The cost of running a movable op or a store once, in `encoding`.
+    /// The cost of running an op once, in `encoding`. That of a reduction is its operand's.
     pub(super) fn work(&mut self, op: Op, encoding: Encoding) -> f32 {
         let ir = &*self.ir;
         let (ptr, mask) = match op.opcode(ir) {
             Opcode::Load => (Load::wrap(op).ptr(ir), Load::wrap(op).mask(ir)),
             Opcode::Store => (Store::wrap(op).ptr(ir), Store::wrap(op).mask(ir)),
             Opcode::Fp4ToFp | Opcode::LocalLoad => return self.layout(op.result(ir), encoding).registers() as f32,
+            Opcode::Reduce => return self.folding(op, Reduce::wrap(op).axis(ir), encoding),
+            Opcode::Scan => return self.folding(op, Scan::wrap(op).axis(ir), encoding),
+            _ if op.results(ir).is_empty() => return 0.0,
             _ if op.has(ir, Traits::ELEMENTWISE) => return self.distinct_registers(op.result(ir), encoding),
             _ => return 0.0,
         };
@@ -121,6 +125,24 @@ impl Solver<'_> {
         let (ir, axis) = (&*self.ir, &self.axis);
         let is_piecemeal = op.opcode(ir) == Opcode::Store && access::splits_sectors(ir, axis, ptr, mask, &layout);
         access::cost(ir, axis, ptr, mask, &layout) as f32 * if is_piecemeal { PIECEMEAL_STORE } else { 1.0 }
+    }
+
+    /// The cost of a reduction or a scan. Each thread folds its own elements, and then takes a step between threads for each
+    /// partial result that it has, and each lane or warp bit on the axis.
+    fn folding(&mut self, op: Op, axis: u32, encoding: Encoding) -> f32 {
+        let layout = self.layout(op.operand(self.ir, 0), encoding);
+        let axis = layout.space.mask(axis as usize);
+        let [lane_bits, warp_bits] = [Level::Lane, Level::Warp].map(|level| layout.mask(level) & axis);
+        let folded_at_once = match op.opcode(self.ir) {
+            // A scan keeps to the order of the elements, so it only folds the registers below the first bit between threads.
+            Opcode::Scan => bits_below_lowest(lane_bits | warp_bits) & axis,
+            _ => axis,
+        };
+        let partials = layout.collapsed(folded_at_once).registers() as f32;
+        let steps = (lane_bits | warp_bits).count_ones() as f32;
+        let exchange = if warp_bits == 0 { 0.0 } else { EXCHANGE_LATENCY };
+        let for_each_operand = layout.registers() as f32 + partials * steps * STEP_BETWEEN_THREADS;
+        for_each_operand * op.operands(self.ir).len() as f32 + exchange
     }
 
     /// How many different elements of `value` a thread has. Lowering computes equal ones once.
@@ -143,4 +165,9 @@ impl Solver<'_> {
         let is_loop = |op: &Op| matches!(op.opcode(self.ir), Opcode::For | Opcode::While);
         TRIPS.powi(op.ancestors(self.ir).filter(is_loop).count().min(8) as i32)
     }
+}
+
+/// All bits if `mask` has none.
+fn bits_below_lowest(mask: u32) -> u32 {
+    !mask & mask.wrapping_sub(1)
 }

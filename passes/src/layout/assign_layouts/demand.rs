@@ -64,7 +64,9 @@ impl Solver<'_> {
             for wanted in self.demands[result].clone() {
                 let results =
                     if self.choose(result, wanted).recompute { wanted } else { self.natural_or_plain(result) };
-                self.instantiate_for(op, results);
+                if !self.is_loaded_already(op, results) {
+                    self.instantiate_for(op, results);
+                }
             }
         }
         if let (Some(&unused), true) = (results.first(), self.instances[op].is_empty()) {
@@ -73,10 +75,19 @@ impl Solver<'_> {
         }
     }
 
+    /// Whether `op` is a load that runs in another name for `encoding`. Lowering shares equal arithmetic, but never a load.
+    fn is_loaded_already(&mut self, op: Op, encoding: Encoding) -> bool {
+        if op.opcode(self.ir) != Opcode::Load {
+            return false;
+        }
+        let (loaded, instances) = (op.result(self.ir), self.instances[op].clone());
+        instances.iter().any(|known| self.is_renaming(loaded, known.results, encoding))
+    }
+
     fn instantiate_for(&mut self, op: Op, results: Encoding) {
         // An operand's own encoding is often another name for what is derived, and then saves a conversion op.
         let own =
-            self.agreed(op).filter(|&own| op.opcode(self.ir) != Opcode::Split && self.forward(op, own) == results);
+            self.agreed[op].filter(|&own| op.opcode(self.ir) != Opcode::Split && self.forward(op, own) == results);
         let operands = own.or_else(|| self.backward(op, results));
         let operands = operands.unwrap_or_else(|| self.plain(op.operand(self.ir, 0)));
         self.instantiate(op, Instance { operands, results });
@@ -84,7 +95,7 @@ impl Solver<'_> {
 
     fn instantiate_follower(&mut self, op: Op) {
         let Some(&first) = self.tensors(op.operands(self.ir)).first() else { return };
-        let operands = self.agreed(op).unwrap_or_else(|| self.plain(first));
+        let operands = self.agreed[op].unwrap_or_else(|| self.plain(first));
         let operands = self.cut_like_buffer(op, first, operands);
         let results = if self.tensors(op.results(self.ir)).is_empty() { operands } else { self.forward(op, operands) };
         self.instantiate(op, Instance { operands, results });

@@ -85,10 +85,27 @@ impl Solver<'_> {
 
     /// Converts right at the definition, which keeps the conversion out of the loops that only use it.
     fn convert_on_demand(&mut self, original: Value, source: Value) {
-        for wanted in std::mem::take(&mut self.demands[original]) {
-            let convert = || Builder::after_value(self.ir, source).in_encoding(source, wanted);
-            self.versions.entry((original, wanted)).or_insert_with(convert);
+        let demands = std::mem::take(&mut self.demands[original]);
+        for &wanted in &demands {
+            if !self.versions.contains_key(&(original, wanted)) {
+                let source = self.nearest_version(original, source, wanted, &demands);
+                let converted = Builder::after_value(self.ir, source).in_encoding(source, wanted);
+                self.versions.insert((original, wanted), converted);
+            }
         }
+    }
+
+    /// `source`, unless its elements would have to move while a version in one of `others` has them in place.
+    fn nearest_version(&mut self, original: Value, source: Value, wanted: Encoding, others: &[Encoding]) -> Value {
+        let made = others.iter().filter_map(|&other| self.versions.get(&(original, other)).copied());
+        let versions: Values = [source].into_iter().chain(made).collect();
+        if versions.len() == 1 {
+            return source;
+        }
+        let is_in_place = |&version: &Value| {
+            version.encoding(self.ir).is_some_and(|encoding| self.is_renaming(version, encoding, wanted))
+        };
+        versions.into_iter().find(is_in_place).unwrap_or(source)
     }
 }
 

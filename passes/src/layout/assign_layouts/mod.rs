@@ -4,15 +4,17 @@
 //! prefer. Then:
 //!
 //! 1. Forwards, each tensor of data gets a *natural* layout: the one that it comes in if nothing is converted. Index
-//!    arithmetic has none, since it can be computed in any.
+//!    arithmetic has none, since it can be computed in any. Where there is a choice, the ops ahead are priced.
 //! 2. Backwards, each use demands a layout. A value is then either converted, or computed again in that layout from
 //!    operands that are in turn demanded, whichever is cheaper.
 //! 3. The IR is edited to match.
 
+mod anchors;
 mod cost;
 mod demand;
 mod edit;
 mod natural;
+mod outlook;
 mod relation;
 
 use std::rc::Rc;
@@ -21,7 +23,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use warploom_dialect::layout::{Blocked, CtaLayout, Encoding, EncodingKind, Layout};
-use warploom_dialect::ops::{ConvertLayout, Load};
+use warploom_dialect::ops::{ConvertLayout, Load, WarpGroupDot};
 use warploom_dialect::{Ir, Op, Opcode, Type, Use, Value};
 
 use crate::analysis::axis::AxisAnalysis;
@@ -32,14 +34,14 @@ pub use cost::CLUSTER_LATENCY;
 pub(crate) use demand::destination;
 use relation::Role;
 
-pub fn run(ir: &mut Ir) {
+pub fn run(ir: &mut Ir, num_stages: u32) {
     let Some(num_warps) = ir.num_warps() else { return };
     dce::run(ir);
     let mut solver = Solver::new(ir, num_warps);
     for function in solver.ir.functions().collect::<Vec<_>>() {
         // Both sweeps rely on definitions coming before uses in the text.
         if let &[body] = function.body_region(solver.ir).blocks(solver.ir) {
-            solver.drop_conversions(*function);
+            solver.drop_conversions(*function, num_stages);
             solver.find_natural_layouts(body);
             solver.collect_demands(body);
             solver.edit(body);
@@ -58,11 +60,15 @@ struct Solver<'a> {
     pinned: FxHashMap<Use, Encoding>,
     /// `None` for scalars and for index arithmetic.
     natural: SecondaryMap<Value, Option<Encoding>>,
+    /// The layout that the operands of each op have when it runs in its natural one.
+    agreed: SecondaryMap<Op, Option<Encoding>>,
     /// What is computed from broadcast vectors alone. No data comes in its natural layout, which yields to any other.
     is_makeshift: SecondaryMap<Value, bool>,
+    /// The tensors that some use is sure to take in their natural layout.
+    is_anchored: SecondaryMap<Value, bool>,
     /// The loads that the pipeliner can turn into asynchronous copies, as long as they stay coalesced.
     stageable: SecondaryMap<Value, bool>,
-    /// The loaded indices of a pipelined loop, and what it computes from them on the way to an address.
+    /// The loaded indices of a loop that may get a producer, and what it computes from them on the way to an address.
     is_index: SecondaryMap<Value, bool>,
     costs: FxHashMap<(Value, Encoding), cost::Choice>,
     /// The layouts in which each value is used.
@@ -82,7 +88,9 @@ impl<'a> Solver<'a> {
             num_warps,
             pinned: FxHashMap::default(),
             natural: SecondaryMap::new(),
+            agreed: SecondaryMap::new(),
             is_makeshift: SecondaryMap::new(),
+            is_anchored: SecondaryMap::new(),
             stageable: SecondaryMap::new(),
             is_index: SecondaryMap::new(),
             costs: FxHashMap::default(),
@@ -94,7 +102,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Leaves the IR ill-typed until it is edited.
-    fn drop_conversions(&mut self, function: Op) {
+    fn drop_conversions(&mut self, function: Op, num_stages: u32) {
         let ir = &mut *self.ir;
         let ops = function.descendants(ir);
         for &op in &ops {
@@ -103,12 +111,14 @@ impl<'a> Solver<'a> {
                     self.pinned.extend(operand.encoding(ir).map(|encoding| (Use { op, index }, encoding)));
                 }
             }
-            if may_pipeline(ir, op) {
+            if may_pipeline(ir, op, num_stages) {
                 for load in op.find_all::<Load>(ir) {
                     self.stageable[load.out(ir)] = may_stage(ir, &self.axis, load);
                 }
+                // The pipeliner fetches an index into registers, whatever its layout.
+                let may_have_producer = !op.find_all::<WarpGroupDot>(ir).is_empty();
                 for index in indices_in(ir, op) {
-                    (self.is_index[index], self.stageable[index]) = (true, false);
+                    (self.is_index[index], self.stageable[index]) = (may_have_producer, false);
                 }
             } else if op.opcode(ir) == Opcode::DescriptorLoad {
                 self.stageable[op.result(ir)] = true;
@@ -136,6 +146,11 @@ impl<'a> Solver<'a> {
         self.layouts.entry((value.ty(ir), encoding)).or_insert_with(make).clone()
     }
 
+    /// Whether each thread has the same elements of `value` in both encodings.
+    fn is_renaming(&mut self, value: Value, from: Encoding, to: Encoding) -> bool {
+        self.layout(value, from).same_threads(&self.layout(value, to))
+    }
+
     /// The layout for a value that nothing constrains. Each thread block of a cluster has all of it.
     fn plain(&mut self, value: Value) -> Encoding {
         self.plain_with(value, CtaLayout::along(value.shape(self.ir).len(), None, self.ir.num_ctas()))
@@ -151,13 +166,10 @@ impl<'a> Solver<'a> {
     }
 }
 
-/// The tensors of a loop with `wgmma`s that lie between a load and the address of another, through ops that can run in any
-/// layout. Each thread is best left to load the indices that it needs.
+/// The tensors of a pipelined loop that lie between a load and the address of another, through ops that can run in any
+/// layout.
 fn indices_in(ir: &Ir, for_op: Op) -> Vec<Value> {
     let ops = for_op.descendants(ir);
-    if !ops.iter().any(|op| op.opcode(ir) == Opcode::WarpGroupDot) {
-        return Vec::new();
-    }
     let mut is_movable = FxHashSet::default();
     let is_free = |op: Op, known: &FxHashSet<Value>| {
         let from_outside = |operand: &Value| !for_op.defines_inside(ir, *operand) || !operand.ty(ir).is_tensor(ir);

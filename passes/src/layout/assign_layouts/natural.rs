@@ -20,7 +20,10 @@ impl Solver<'_> {
         let mut next = block.first(self.ir);
         while let Some(op) = next {
             next = op.next(self.ir);
+            // The body of a loop is seen twice, and its layouts may differ the second time.
+            op.results(self.ir).iter().for_each(|&result| self.is_anchored[result] = false);
             self.visit(op);
+            self.anchor_operands(op);
         }
     }
 
@@ -32,12 +35,17 @@ impl Solver<'_> {
             (_, Opcode::If) => return self.visit_if(If::wrap(op)),
             (_, Opcode::DescriptorLoad) => Some(self.in_wide_rows(op.result(self.ir))),
             (Role::Pinned, _) | (_, Opcode::Load | Opcode::LocalLoad) => return self.keep(&results),
+            (Role::Follower, _) if results.is_empty() => self.agree(op),
             _ if results.is_empty() => return,
+            (_, Opcode::Split) => self.agree(op).map(|operand| {
+                let paired = self.with_pairs_in_threads(op.operand(self.ir, 0), operand);
+                self.forward(op, paired)
+            }),
             (Role::Follower, _) | (_, Opcode::Join | Opcode::Fp4ToFp) => {
-                let operands = self.agreed(op).unwrap_or_else(|| self.plain(op.operand(self.ir, 0)));
+                let operands = self.agree(op).unwrap_or_else(|| self.plain(op.operand(self.ir, 0)));
                 Some(self.forward(op, operands))
             }
-            _ => self.agreed(op).map(|operands| self.forward(op, operands)),
+            _ => self.agree(op).map(|operands| self.forward(op, operands)),
         };
         let follows_no_data = op.has(self.ir, Traits::ELEMENTWISE) && !self.has_a_firm_layout(op.operands(self.ir));
         for result in results {
@@ -70,23 +78,31 @@ impl Solver<'_> {
         values.iter().for_each(|&value| self.natural[value] = value.encoding(self.ir));
     }
 
-    /// The natural layout of one operand of `op` to which the others come most cheaply.
-    pub(super) fn agreed(&mut self, op: Op) -> Option<Encoding> {
+    /// The layout for the operands of `op` that costs least, there and further on. It is one that an operand comes in, or
+    /// that of a store ahead.
+    fn agree(&mut self, op: Op) -> Option<Encoding> {
         let operands = self.tensors(op.operands(self.ir));
         let has_firm = self.has_a_firm_layout(&operands);
         let proposers = operands.iter().filter(|&&operand| !(has_firm && self.is_makeshift[operand]));
         let mut candidates: Encodings = proposers.filter_map(|&operand| self.natural[operand]).collect();
         candidates.dedup();
-        if candidates.len() < 2 {
-            return candidates.pop();
+        let is_loaded = |value: &Value| value.op(self.ir).is_some_and(|op| op.opcode(self.ir) == Opcode::Load);
+        let may_change = operands.iter().any(is_loaded) || op.opcode(self.ir) == Opcode::Scan;
+        if candidates.len() > 1 || may_change && !candidates.is_empty() {
+            let outlook = self.outlook(op);
+            let stores = if may_change { self.layouts_of_stores(&outlook) } else { Encodings::new() };
+            for layout in stores {
+                if !candidates.contains(&layout) {
+                    candidates.push(layout);
+                }
+            }
+            if candidates.len() > 1 {
+                let costs = candidates.iter().map(|&candidate| (self.cost_ahead(&outlook, candidate), candidate));
+                candidates = costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, best)| best).into_iter().collect();
+            }
         }
-        let frequency = self.frequency_within(op);
-        let mut total = |candidate: Encoding| {
-            let work = self.layout(operands[0], candidate).registers() as f32 * frequency;
-            operands.iter().fold(work, |sum, &operand| sum + self.choose(operand, candidate).cost)
-        };
-        let costs = candidates.into_iter().map(|candidate| (total(candidate), candidate));
-        costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+        self.agreed[op] = candidates.pop();
+        self.agreed[op]
     }
 
     fn has_a_firm_layout(&self, values: &[Value]) -> bool {
@@ -171,8 +187,7 @@ impl Solver<'_> {
         let (found, added) = (0..HINT_BUDGET).find_map(|next| {
             let (value, added) = reached.get(next)?.clone();
             for &slot in value.uses(ir).iter().take(HINT_BUDGET) {
-                let loaded = (slot.op.opcode(ir) == Opcode::Load).then(|| slot.op.result(ir).encoding(ir)).flatten();
-                if let Some(found) = self.pinned.get(&slot).copied().or(loaded) {
+                if let Some(found) = self.layout_of_access_or_dot(slot) {
                     return Some((found, added));
                 }
                 let mut added = added.clone();

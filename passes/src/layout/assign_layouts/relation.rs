@@ -104,6 +104,23 @@ impl Solver<'_> {
         })
     }
 
+    /// `encoding`, changed as little as it takes for each thread to hold both halves of what a split takes apart.
+    ///
+    /// Where two threads hold the halves, they trade them for the elements that lie furthest apart in their registers. If
+    /// each got a copy of the other's half instead, the work would double at each step of a chain of splits.
+    pub(super) fn with_pairs_in_threads(&mut self, value: Value, encoding: Encoding) -> Encoding {
+        const PAIR: u32 = 1;
+        let layout = self.layout(value, encoding);
+        let is_within_block = layout.thread().contains(&PAIR);
+        let Some(&traded) = layout.register.iter().max().filter(|_| is_within_block) else { return encoding };
+        let swap = |basis| match basis {
+            PAIR => traded,
+            _ if basis == traded => PAIR,
+            _ => basis,
+        };
+        self.derive(value, encoding, |layout| layout.mapped(layout.space.shape(), swap))
+    }
+
     fn holds_pairs(&mut self, value: Value, encoding: Encoding, axis: usize) -> Option<()> {
         (self.layout(value, encoding).contiguity(axis) >= 2).then_some(())
     }

@@ -1,0 +1,34 @@
+//! Which tensors are *anchored*: made in their natural layout, whatever else is wanted of them.
+//!
+//! Running an op in another layout is nearly free if it then need not run in its natural one. For an anchored tensor it
+//! is a second run, and a second copy in registers.
+
+use warploom_dialect::{Op, Use, Values};
+
+use super::{Role, Solver};
+
+impl Solver<'_> {
+    /// Anchors the operands that `op` is sure to take as they come, and what those are made of.
+    pub(super) fn anchor_operands(&mut self, op: Op) {
+        let ir = &*self.ir;
+        let role = Role::of(ir, op);
+        let mut pending = Values::new();
+        for (index, &operand) in (0..).zip(op.operands(ir)).filter(|&(_, &operand)| self.natural[operand].is_some()) {
+            let wanted = match role {
+                Role::Movable => return,
+                Role::Follower => self.agreed[op],
+                Role::Store | Role::Control | Role::Pinned => self.fixed_encoding(Use { op, index }),
+            };
+            if wanted == self.natural[operand] {
+                pending.push(operand);
+            }
+        }
+        while let Some(value) = pending.pop() {
+            let was_anchored = std::mem::replace(&mut self.is_anchored[value], true);
+            let Some(source) = value.op(ir).filter(|_| !was_anchored) else { continue };
+            if let Some(agreed) = self.agreed[source] {
+                pending.extend(source.operands(ir).iter().copied().filter(|&it| self.natural[it] == Some(agreed)));
+            }
+        }
+    }
+}
