@@ -21,7 +21,6 @@ SCALE_BLOCK = 128
 class Inputs(library_cases.Inputs):
     def __init__(self, device: str) -> None:
         super().__init__(device)
-        self.is_full_size = device == "cuda"
         self.batch, self.length, self.heads, self.head = self.size((4, 4096, 32, 128), (2, 96, 4, 128))
         self.tokens = self.batch * self.length
 

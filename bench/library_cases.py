@@ -13,8 +13,8 @@ class Inputs:
 
     def __init__(self, device: str) -> None:
         self.device, self.leaves = device, list[torch.Tensor]()
-        self.generator = torch.Generator(device).manual_seed(0)
-        full = device == "cuda"
+        self.generator = torch.Generator("cpu" if device == "meta" else device).manual_seed(0)
+        self.is_full_size = full = device != "cpu"
         self.rows, self.width, self.vocabulary = (8192, 4096, 32000) if full else (6, 200, 1000)
         self.batch, self.length, self.heads, self.head = (4, 2048, 16, 128) if full else (1, 80, 1, 64)
 
@@ -102,10 +102,15 @@ CASES: dict[str, Callable[[Inputs], list[Any]]] = {
 
 
 def run(name: str, device: str) -> list[torch.Tensor]:
-    """The results of a forward and a backward pass."""
     inputs = Inputs(device)
-    outputs = function_of(name)(*CASES[name](inputs))
+    return forward_and_backward(name, CASES[name](inputs), inputs)
+
+
+def forward_and_backward(name: str, arguments: list[Any], inputs: Inputs) -> list[torch.Tensor]:
+    """The results of both passes."""
+    outputs = function_of(name)(*arguments)
     outputs = [out for out in (outputs if isinstance(outputs, tuple) else [outputs]) if torch.is_tensor(out)]
     results = [out.detach().clone() for out in outputs]
+    outputs = [out for out in outputs if out.requires_grad]
     torch.autograd.backward(outputs, [inputs.draw(*out.shape, dtype=out.dtype, gradient=False) for out in outputs])
     return results + [leaf.grad for leaf in inputs.leaves if leaf.grad is not None]

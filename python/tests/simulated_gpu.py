@@ -22,7 +22,7 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia import driver as nvidia
 
 TOOL = os.environ.get("WARPLOOM") or shutil.which("warploom")
-SHARED_MEMORY = {80: 166912, 90: 232448}
+SHARED_MEMORY = {80: 166912, 90: 232448, 100: 232448, 120: 101376}
 DTYPES = dict(bool="BOOL", uint8="U8", int8="I8", int16="I16", int32="I32", int64="I64", float16="F16", bfloat16="BF16",
               float32="F32", float64="F64", float8_e4m3fn="F8_E4M3", float8_e5m2="F8_E5M2")
 
@@ -112,19 +112,20 @@ def encode(value, bits, memory):
 
 
 class SimulatedGpu(nvidia.CudaDriver):
-    def __init__(self, capability=90):
+    def __init__(self, capability=90, multiprocessors=4):
         self.capability = capability
         self.stream = 0
         self.interprets = False
         self.launches = []
         self.kernels = []
         self.allocations = {}
-        self.properties = SimpleNamespace(name="Simulator", multi_processor_count=4, major=capability // 10, minor=0,
-                                          shared_memory_per_block=48 * 1024,
+        self.properties = SimpleNamespace(name="Simulator", multi_processor_count=multiprocessors,
+                                          major=capability // 10, minor=0, shared_memory_per_block=48 * 1024,
                                           shared_memory_per_block_optin=SHARED_MEMORY[capability])
         self.launcher_cls = nvidia.CudaLauncher
         self.utils = SimpleNamespace(
-            get_device_properties=lambda _: dict(max_shared_mem=SHARED_MEMORY[capability], multiprocessor_count=4),
+            get_device_properties=lambda _: dict(max_shared_mem=SHARED_MEMORY[capability],
+                                                 multiprocessor_count=multiprocessors),
             load_binary=self.load_binary,
             build_signature_metadata=lambda types: types,
             launch=self.launch_annotated,
