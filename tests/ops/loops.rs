@@ -35,3 +35,35 @@ fn a_counter_does_not_wrap_past_its_bound() {
         counted(lower, upper, step).check(80, 4);
     }
 }
+
+/// Adds up the counter of a loop whose bounds are loaded. With `from_zero`, the lower one is known not to be negative.
+fn with_loaded_bounds(lower: i32, upper: i32, step: i32, from_zero: bool) -> Kernel {
+    let floor = if from_zero { 0 } else { i32::MIN };
+    let kernel =
+        Kernel::default().buffer("lower", "1", "i32", [lower as u64]).buffer("upper", "1", "i32", [upper as u64]);
+    kernel.then(&format!(
+        "%loaded = tt.load %lower_base : !tt.ptr<i32>
+         %floor = arith.constant {floor} : i32
+         %lower = arith.maxsi %loaded, %floor : i32
+         %upper = tt.load %upper_base : !tt.ptr<i32>
+         %step = arith.constant {step} : i32
+         %sum = scf.for %i = %lower to %upper step %step iter_args(%before = %step) -> (i32) : i32 {{
+           %trip = arith.divsi %i, %step : i32
+           %mixed = arith.xori %before, %trip : i32
+           %after = arith.addi %mixed, %i : i32
+           scf.yield %after : i32
+         }}
+         tt.store %lower_base, %sum : !tt.ptr<i32>"
+    ))
+}
+
+#[test]
+fn a_loop_with_unknown_bounds_ends_at_the_ends_of_the_integers() {
+    let (min, max) = (i32::MIN, i32::MAX);
+    let ends = [(max - 9, max, 4), (max - 8, max, 4), (max - 3, max, 1), (0, max, 1 << 30), (1, max, max), (9, 2, 3)];
+    let negative = [(min, max, 1 << 30), (min, max, max), (min, min + 7, 3), (-7, 8, 5), (min + 1, min, 2)];
+    for (lower, upper, step) in ends.into_iter().chain(negative) {
+        with_loaded_bounds(lower, upper, step, false).check(80, 1);
+        with_loaded_bounds(lower, upper, step, true).check(80, 1);
+    }
+}

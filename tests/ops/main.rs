@@ -8,6 +8,7 @@ mod decoding;
 mod exactness;
 mod fma_dots;
 mod host_descriptors;
+mod indices;
 mod inline_asm;
 mod libdevice;
 mod lookups;

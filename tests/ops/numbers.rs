@@ -54,6 +54,25 @@ fn narrow_arithmetic_goes_through_wider_types() {
     }
 }
 
+#[test]
+fn an_f32_operation_between_16_bit_floats_runs_in_16_bits() {
+    for (element, kind) in [("f16", F16), ("bf16", BF16)] {
+        let finite = |seed| random(seed).map(|bits| bits & 0xffff).filter(move |&bits| decode(kind, bits).is_finite());
+        for (op, instruction) in [("addf", "add"), ("subf", "sub"), ("mulf", "mul")] {
+            let kernel = Kernel::default().load("a", "2048", element, finite(1)).load("b", "2048", element, finite(2));
+            let kernel = kernel.then(&format!(
+                "%wide_a = arith.extf %a : tensor<2048x{element}> to tensor<2048xf32>
+                 %wide_b = arith.extf %b : tensor<2048x{element}> to tensor<2048xf32>
+                 %wide = arith.{op} %wide_a, %wide_b : tensor<2048xf32>
+                 %y = arith.truncf %wide : tensor<2048xf32> to tensor<2048x{element}>"
+            ));
+            let kernel = kernel.store("y", "2048", element);
+            assert!(kernel.check(90, 4).ptx.contains(&format!("{instruction}.rn.{element}x2")));
+            kernel.check(80, 4);
+        }
+    }
+}
+
 /// The data is small integers, so every order of summation gives the same bits.
 #[test]
 fn dots_of_every_type_run_without_their_instruction() {
@@ -122,5 +141,5 @@ fn a_program_id_is_known_not_to_be_negative() {
          %x = tt.splat %group : i64 -> tensor<128xi64>",
     );
     let ptx = kernel.store("x", "128", "i64").check(80, 4).ptx;
-    assert!(ptx.contains("shr.u64") && !ptx.contains("shr.s64"), "{ptx}");
+    assert!(ptx.contains("shr.u32") && !ptx.contains("shr.s"), "{ptx}");
 }

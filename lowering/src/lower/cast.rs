@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
+use warploom_dialect::libdevice::Operation;
 use warploom_dialect::number::{decode_e2m1, encode};
-use warploom_dialect::ops::{Fp4ToFp, FpToFp, Rounding};
+use warploom_dialect::ops::{ExtF, Fp4ToFp, FpToFp, Rounding};
 use warploom_dialect::{Op, Opcode, Type, Value};
 
 use super::integer::widen;
@@ -89,6 +90,12 @@ impl Lowerer<'_> {
         let (mut from, to) = (self.convertible_type(op, src)?, self.convertible_type(op, out)?);
         let rounding = op.view::<FpToFp>(self.ir).and_then(|cast| cast.rounding(self.ir));
         let round = if rounding == Some(Rounding::TowardZero) { Round::Zero } else { Round::Nearest };
+        if round == Round::Nearest
+            && let Some(regs) = self.narrow_arithmetic(src, out.element(self.ir), to)
+        {
+            self.define(out, regs);
+            return Ok(());
+        }
         let fp8_pair = |ty: Ty| ty.paired().filter(|pair| pair.class() == Class::B16);
 
         let mut regs = self.regs(src);
@@ -112,6 +119,29 @@ impl Lowerer<'_> {
         };
         self.define(out, converted);
         Ok(())
+    }
+
+    /// `wide` rounded to the 16-bit `element`, of type `ty`, if it is an f32 sum or product of two such numbers.
+    ///
+    /// f32 has more than twice their precision, so computing in 16 bits gives the same, two elements at a time. The
+    /// rounding is named, which keeps `ptxas` from fusing it away.
+    fn narrow_arithmetic(&mut self, wide: Value, element: Type, ty: Ty) -> Option<Rc<[Reg]>> {
+        let ir = self.ir;
+        let is_native = ty == Ty::F16 || ty == Ty::BF16 && self.f.target.has_bf16_arithmetic();
+        let op = wide.op(ir).filter(|_| is_native && wide.element(ir) == Type::F32 && wide.only_use(ir).is_some())?;
+        let operation = match op.opcode(ir) {
+            Opcode::AddF => Operation::Add,
+            Opcode::SubF => Operation::Sub,
+            Opcode::MulF => Operation::Mul,
+            _ => return None,
+        };
+        let narrow = |index: usize| {
+            let src = op.operand(ir, index).producer::<ExtF>(ir)?.src(ir);
+            (src.element(ir) == element).then(|| self.regs(src))
+        };
+        let (lhs, rhs) = (narrow(0)?, narrow(1)?);
+        let compute = |(&a, &b): (&Reg, &Reg)| self.f.intern(Expr::Rounded(operation, Round::Nearest, ty, [a, b, b]));
+        Some(lhs.iter().zip(rhs.iter()).map(compute).collect())
     }
 
     /// Converts neighbouring registers together. A lone one is paired with itself.

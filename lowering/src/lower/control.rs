@@ -6,7 +6,7 @@ use warploom_passes::schedule::memory_order::RANGE_CHECK;
 
 use super::integer::widen;
 use super::{Lowerer, Result};
-use crate::ptx::{BinaryOp, Comparison, Inst, Reg, Regs, ScopeKind};
+use crate::ptx::{BinaryOp, Comparison, Inst, Reg, Regs, ScopeKind, zeros_above};
 
 /// An arm that only passes on tensors, and the other arm, if that only does elementwise arithmetic on the same tensors.
 fn idle_and_working_arms(ir: &Ir, op: If) -> Option<(Block, Block)> {
@@ -26,6 +26,12 @@ fn idle_and_working_arms(ir: &Ir, op: If) -> Option<(Block, Block)> {
             && passed.iter().all(is_worked_on)
             && working.ops(ir).all(is_arithmetic)
     })
+}
+
+/// Whether the loop scheduler has decided when `op` runs.
+fn is_scheduled(ir: &Ir, op: Op) -> bool {
+    use Opcode::*;
+    matches!(op.opcode(ir), Dot | WarpGroupDot | TcGen5Mma | TcGen5MmaScaled | AsyncWait | WaitBarrier)
 }
 
 impl Lowerer<'_> {
@@ -51,20 +57,18 @@ impl Lowerer<'_> {
         self.f.emit(Inst::Label(head));
         let index = self.f.current(counter);
         self.f.assume_zeros(index, (1 << self.axis.of(induction).element_divisibility().trailing_zeros()) - 1);
+        if self.f.is_non_negative(lower) {
+            let limit = self.f.possible_bits(upper) & ty.class().ones() >> 1;
+            self.f.assume_zeros(index, zeros_above(limit.saturating_sub(1)) & ty.class().ones());
+        }
         let narrowed = if bits == 1 { self.f.any_set(index, 1) } else { index };
         self.define(induction, [narrowed]);
         self.bind(op.carried(ir), &variables);
 
         let yielded = self.block(op.body(ir))?;
         let next = self.f.add(index, step);
-        // A longer step than 1 can carry `next` past the largest integer, so compare it with what is left instead.
-        let again = if self.f.as_const(step) == Some(1) {
-            self.f.compare(Comparison::Lt, ty, next, upper)
-        } else {
-            let left = self.f.binary(BinaryOp::Sub, ty, upper, index);
-            self.f.compare(Comparison::Gt, ty.class().int(false), left, step)
-        };
-        self.f.place(again);
+        let unrollable = self.unrollable_test(op, [lower, upper, step], next);
+        let again = unrollable.unwrap_or_else(|| self.rolled_test([index, upper, step], next));
         self.assign(&variables, yielded);
         self.f.assign(&[counter], &[next]);
         self.f.emit_if(again, Inst::Branch(head));
@@ -76,6 +80,48 @@ impl Lowerer<'_> {
         self.f.close_scope();
         self.bind(op.outs(ir), &variables);
         Ok(())
+    }
+
+    /// Whether the loop goes on to `next`, in a form that lets `ptxas` unroll it and so overlap the loads of its trips. It does
+    /// that where the counter, after a constant step, is compared with a bound.
+    ///
+    /// A loop with dots or asynchronous copies has its overlap from its schedule, and no registers to spare.
+    fn unrollable_test(&mut self, op: For, [lower, upper, step]: [Reg; 3], next: Reg) -> Option<Reg> {
+        let (ir, class) = (self.ir, self.f.class(next));
+        let stride = self.f.as_const(step).filter(|&stride| class.sign_extend(stride) > 0)?;
+        if op.descendants(ir).into_iter().any(|inner| is_scheduled(ir, inner)) {
+            return None;
+        }
+        let (signed, unsigned, greatest) = (class.int(true), class.int(false), class.ones() >> 1);
+        let may_overflow = (self.f.possible_bits(upper) & greatest) + (stride - 1) > greatest;
+        Some(if !may_overflow {
+            self.f.compare(Comparison::Lt, signed, next, upper)
+        } else if self.f.is_non_negative(lower) {
+            // Past the greatest signed integer, `next` still has room without a sign.
+            self.f.compare(Comparison::Lt, unsigned, next, upper)
+        } else {
+            // The value that follows the last trip may have wrapped, but no earlier trip is followed by the same.
+            let length = self.f.binary(BinaryOp::Sub, signed, upper, lower);
+            let last_distance = self.f.add_const(length, u64::MAX);
+            let later_trips = self.f.binary(BinaryOp::Div, unsigned, last_distance, step);
+            let (span, second) = (self.f.mul_const(later_trips, stride), self.f.add(lower, step));
+            let end = self.f.add(second, span);
+            self.f.compare(Comparison::Ne, signed, next, end)
+        })
+    }
+
+    /// Whether a loop goes on from `index` to `next`, for any step. It is computed here, before the counter changes.
+    fn rolled_test(&mut self, [index, upper, step]: [Reg; 3], next: Reg) -> Reg {
+        let class = self.f.class(next);
+        // A longer step than 1 can carry `next` past the largest integer, so compare it with what is left instead.
+        let again = if self.f.as_const(step) == Some(1) {
+            self.f.compare(Comparison::Lt, class.int(true), next, upper)
+        } else {
+            let left = self.f.binary(BinaryOp::Sub, class.int(true), upper, index);
+            self.f.compare(Comparison::Gt, class.int(false), left, step)
+        };
+        self.f.place(again);
+        again
     }
 
     pub(super) fn while_loop(&mut self, op: While) -> Result {
@@ -111,11 +157,12 @@ impl Lowerer<'_> {
         let end = self.f.label();
         let otherwise = op.else_region(ir).blocks(ir).first().map(|&block| (self.f.label(), block));
         self.f.emit_unless(self.scalar(op.condition(ir)), Inst::Branch(otherwise.map_or(end, |(label, _)| label)));
-        let arm = |this: &mut Self, block| -> Result {
+        let mut long_chains = Vec::new();
+        let mut arm = |this: &mut Self, block| -> Result {
             this.f.open_scope(ScopeKind::Other);
             let yielded = this.block(block)?;
             this.assign(&variables, yielded);
-            this.f.close_scope();
+            long_chains.extend(this.f.close_arm());
             Ok(())
         };
         arm(self, op.then_region(ir).entry(ir))?;
@@ -125,6 +172,7 @@ impl Lowerer<'_> {
             arm(self, block)?;
         }
         self.f.emit(Inst::Label(end));
+        long_chains.into_iter().for_each(|reg| self.f.place(reg));
         self.bind(op.outs(ir), &variables);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Loads and stores of global memory, each as wide as the pointers, the mask and the layout allow.
 
+use rustc_hash::FxHashMap;
 use warploom_dialect::layout::Bases;
 use warploom_dialect::ops::{AsyncCopy, CacheModifier, Load, Store};
 use warploom_dialect::{Op, Value};
@@ -7,7 +8,19 @@ use warploom_passes::analysis::access::{self, MIN_COPY_BYTES};
 use warploom_passes::analysis::divergence::BROADCAST;
 
 use super::{Lowerer, Result};
-use crate::ptx::{CopyWidth, GlobalHints, Inst, Reg, Regs, Space};
+use crate::ptx::{CopyWidth, Function, GlobalHints, Inst, Reg, Regs, Space};
+
+/// The elements of `bits` at `pointer` where `enabled` is true, and `fill` elsewhere.
+fn load_run(f: &mut Function, space: Space, pointer: Reg, enabled: Reg, fill: &[Reg], bits: u32) -> Regs {
+    let chunk = f.empty_chunk(bits, fill.len());
+    if f.as_const(enabled) != Some(1) {
+        let packed = f.pack_chunk(fill, bits);
+        f.assign(&chunk.regs, &packed.regs);
+    }
+    let address = f.address(pointer);
+    f.emit_if(enabled, Inst::Load { space, chunk: chunk.clone(), address });
+    f.unpack_chunk(&chunk, bits, fill.len())
+}
 
 impl Lowerer<'_> {
     pub(super) fn load(&mut self, op: Load) -> Result {
@@ -23,19 +36,19 @@ impl Lowerer<'_> {
         let takes_part = if is_broadcast { self.is_first_in_cluster(&layout) } else { self.f.boolean(true) };
 
         let mut loaded = vec![zero; pointers.len()];
+        // Elements with the same address, mask and fill, as after a broadcast or a division, share one access.
+        let mut accesses: FxHashMap<(Reg, Reg, Regs), Regs> = FxHashMap::default();
         for group in layout.groups(&self.vector(*op, ptr, mask)?) {
             let enabled = self.enabled(mask, group[0]);
-            let enabled = self.f.and(enabled, takes_part);
-            let chunk = self.f.empty_chunk(bits, group.len());
-            if self.f.as_const(enabled) != Some(1) {
-                let fill: Regs = group.iter().map(|&index| other.as_ref().map_or(zero, |regs| regs[index])).collect();
-                let fill = self.f.pack_chunk(&fill, bits);
-                self.f.assign(&chunk.regs, &fill.regs);
+            let (pointer, enabled) = (pointers[group[0]], self.f.and(enabled, takes_part));
+            let fill: Regs = group.iter().map(|&index| other.as_ref().map_or(zero, |regs| regs[index])).collect();
+            if op.is_volatile(ir) {
+                accesses.clear();
             }
-            let address = self.f.address(pointers[group[0]]);
-            self.f.emit_if(enabled, Inst::Load { space, chunk: chunk.clone(), address });
-            let elements = self.f.unpack_chunk(&chunk, bits, group.len());
-            group.iter().zip(elements).for_each(|(&index, element)| loaded[index] = element);
+            let elements = accesses
+                .entry((pointer, enabled, fill))
+                .or_insert_with_key(|(_, _, fill)| load_run(&mut self.f, space, pointer, enabled, fill, bits));
+            group.iter().zip(elements).for_each(|(&index, element)| loaded[index] = *element);
         }
         if is_broadcast {
             loaded = self.broadcast_from_first_copy(*op, loaded, bits, &layout)?;

@@ -151,7 +151,7 @@ impl Function {
     }
 
     fn window(&mut self, reg: Reg, depth: u32) -> Window {
-        let high = (u64::BITS - (!self.nodes[reg].zeros & self.class(reg).ones()).leading_zeros()).max(1);
+        let high = (u64::BITS - self.possible_bits(reg).leading_zeros()).max(1);
         let inner = depth.checked_sub(1).and_then(|depth| self.window_into_operand(reg, depth));
         inner.unwrap_or(Window { word: reg, offset: 0, low: 0, high, top: high })
     }

@@ -3,7 +3,7 @@
 //! The elements that one thread holds differ by constants. Sums are kept as `value + constant`, so that those elements
 //! share one `value` and the constant ends up in an instruction's address field.
 
-use super::{Address, BinaryOp, Class, Comparison, Expr, Function, Reg, Round, Special, TernaryOp, Ty, UnaryOp};
+use super::{Address, BinaryOp, Class, Comparison, Expr, Function, Reg, Round, TernaryOp, Ty, UnaryOp};
 
 impl Function {
     pub fn constant(&mut self, class: Class, bits: u64) -> Reg {
@@ -39,6 +39,9 @@ impl Function {
         let ((a, a_constant), (b, b_constant)) = (self.split_constant(a), self.split_constant(b));
         let constant = a_constant.wrapping_add(b_constant) & class.ones();
         let sum = match (a, b) {
+            (Some(a), Some(b)) if let Some(whole) = self.minuend(a, b).or_else(|| self.minuend(b, a)) => {
+                return self.add_const(whole, constant);
+            }
             (Some(a), Some(b)) => self.intern(Expr::Binary(BinaryOp::Add, class.int(true), a, b)),
             (Some(value), None) | (None, Some(value)) => value,
             (None, None) => return self.constant(class, constant),
@@ -48,6 +51,12 @@ impl Function {
         }
         let constant = self.constant(class, constant);
         self.intern(Expr::Binary(BinaryOp::Add, class.int(true), sum, constant))
+    }
+
+    /// `x`, if `difference` is `x - subtrahend`. Adding the two gives it again, as in `x / n * n + x % n`.
+    fn minuend(&self, difference: Reg, subtrahend: Reg) -> Option<Reg> {
+        let Expr::Binary(BinaryOp::Sub, ty, minuend, taken) = self.expr(difference)? else { return None };
+        (ty.is_integral() && taken == subtrahend).then_some(minuend)
     }
 
     pub fn add_const(&mut self, a: Reg, constant: u64) -> Reg {
@@ -91,21 +100,6 @@ impl Function {
             true => self.binary(BinaryOp::Shl, class.untyped(), a, distance),
             false => self.binary(BinaryOp::Shr, class.int(false), a, distance),
         }
-    }
-
-    pub fn compare(&mut self, comparison: Comparison, ty: Ty, a: Reg, b: Reg) -> Reg {
-        let Some((a, b)) = self.as_const(a).zip(self.as_const(b)).filter(|_| ty.is_integral()) else {
-            return self.intern(Expr::Compare(comparison, ty, a, b));
-        };
-        let order = if ty.is_signed() { ty.class().sign_extend(a).cmp(&ty.class().sign_extend(b)) } else { a.cmp(&b) };
-        self.boolean(match comparison {
-            Comparison::Eq => order.is_eq(),
-            Comparison::Lt => order.is_lt(),
-            Comparison::Le => order.is_le(),
-            Comparison::Gt => order.is_gt(),
-            Comparison::Ge => order.is_ge(),
-            _ => order.is_ne(),
-        })
     }
 
     /// Whether any of `bits` is set in `a`.
@@ -156,7 +150,7 @@ impl Function {
         }
         let (value, constant) = self.split_without_carry(src);
         // With no sign to extend, the assembler knows the upper word too.
-        let signed = signed && !(to == Class::B64 && from == Class::B32 && self.nodes[value].zeros >> 31 & 1 == 1);
+        let signed = signed && !(to == Class::B64 && from == Class::B32 && self.is_non_negative(value));
         let resized = self.convert(to.int(signed), from.int(signed), Round::Exact, value);
         self.add_const(resized, constant)
     }
@@ -250,8 +244,10 @@ impl Function {
     fn fold_integers(&mut self, op: BinaryOp, ty: Ty, a: Reg, b: Reg) -> Option<Reg> {
         use BinaryOp::*;
         let class = ty.class();
-        if op == Add {
-            return Some(self.add(a, b));
+        match op {
+            Add => return Some(self.add(a, b)),
+            Div | Rem => return Some(self.divide(op, ty, a, b)),
+            _ => {}
         }
         if (op, ty) == (And, Ty::Pred)
             && let Some(regrouped) = self.regroup_masks(a, b)
@@ -269,81 +265,31 @@ impl Function {
                 Or => Some(value | constant),
                 Xor => Some(value ^ constant),
                 Shl if in_range => Some(value << constant),
-                Shr if in_range && !ty.is_signed() => Some(value >> constant),
+                Shr if in_range && ty.is_signed() => Some((class.sign_extend(value) >> constant) as u64),
+                Shr if in_range => Some(value >> constant),
                 _ => None,
             };
             if let Some(bits) = result {
                 return Some(self.constant(class, bits));
             }
         }
-        let possible = !self.nodes[a].zeros & class.ones();
+        let possible = self.possible_bits(a);
         Some(match (op, constant) {
-            (Or | Xor | Shl | Shr, 0) | (MulLow | Div, 1) => a,
+            (Or | Xor | Shl | Shr, 0) | (MulLow, 1) => a,
             (MulLow, 0) => b,
             (Sub, _) => self.add_const(a, constant.wrapping_neg()),
             (And, _) if possible & constant == 0 => self.constant(class, 0),
             (And, _) if possible & !constant == 0 => a,
             (Or, _) if constant == class.ones() => b,
             (Xor, _) if constant == class.ones() => self.not(a),
-            (Div | Rem, 2..) if constant.is_power_of_two() && constant <= class.ones() >> 1 => {
-                let rounded = if ty.is_signed() { self.towards_zero(a, constant) } else { a };
-                let distance = self.word(constant.ilog2());
-                match op {
-                    Div => self.binary(Shr, ty, rounded, distance),
-                    _ if rounded == a => self.logic_const(And, a, constant - 1),
-                    _ => {
-                        let whole = self.logic_const(And, rounded, constant.wrapping_neg());
-                        self.binary(Sub, ty, a, whole)
-                    }
-                }
-            }
-            (Shr, _) if ty.is_signed() && possible <= class.ones() >> 1 => self.binary(Shr, class.int(false), a, b),
-            (MulLow, _) => {
-                let (Some(value), addend @ 1..) = self.split_constant(a) else { return None };
+            (Shr, _) if ty.is_signed() && self.is_non_negative(a) => self.binary(Shr, class.int(false), a, b),
+            (MulLow, _) if let (Some(value), addend @ 1..) = self.split_constant(a) => {
                 let product = self.binary(MulLow, ty, value, b);
                 self.add_const(product, addend.wrapping_mul(constant))
             }
+            // `ptxas` makes three instructions of a wide product, even by a power of two.
+            (MulLow, _) if class == Class::B64 && constant.is_power_of_two() => self.shift(a, constant.ilog2() as i32),
             _ => return None,
         })
-    }
-
-    /// What a shift right divides by `divisor`, a power of two, to round `a` towards zero.
-    fn towards_zero(&mut self, a: Reg, divisor: u64) -> Reg {
-        let (class, zeros) = (self.class(a), self.nodes[a].zeros);
-        if zeros >> (class.bits() - 1) & 1 == 1 || !zeros & (divisor - 1) == 0 {
-            return a;
-        }
-        let top = self.word(class.bits() - 1);
-        let sign = self.binary(BinaryOp::Shr, class.int(true), a, top);
-        let bias = self.logic_const(BinaryOp::And, sign, divisor - 1);
-        self.add(a, bias)
-    }
-
-    pub(super) fn known_zeros(&self, expr: Expr) -> u64 {
-        let ones = expr.class().ones();
-        let zeros = |reg: Reg| self.nodes[reg].zeros;
-        let low = |count: u32| 1u64.checked_shl(count).unwrap_or(0).wrapping_sub(1);
-        let shifted_left = |a: Reg, amount: u32| zeros(a) << amount | low(amount);
-        ones & match expr {
-            Expr::Const(_, bits) => !bits,
-            Expr::Uniform(src) => zeros(src),
-            Expr::Special(Special::BlockX) => !low(31),
-            Expr::Special(Special::BlockY | Special::BlockZ) => !low(16),
-            Expr::Convert { to, from, src, .. } if to.is_integral() && from == Ty::U32 => zeros(src) | !low(32),
-            Expr::Select { if_true, if_false, .. } => zeros(if_true) & zeros(if_false),
-            Expr::Ternary(TernaryOp::AndXor, _, [a, mask, flips]) => (zeros(a) | zeros(mask)) & zeros(flips),
-            Expr::Binary(op, ty, a, b) if ty.is_integral() => match (op, self.as_const(b)) {
-                (BinaryOp::And, _) => zeros(a) | zeros(b),
-                (BinaryOp::Or | BinaryOp::Xor, _) => zeros(a) & zeros(b),
-                (BinaryOp::Add, _) if zeros(a) | zeros(b) == ones => zeros(a) & zeros(b),
-                (BinaryOp::Add | BinaryOp::Sub, _) => low((zeros(a) & zeros(b)).trailing_ones()),
-                (BinaryOp::MulLow, Some(factor)) if factor.is_power_of_two() => shifted_left(a, factor.ilog2()),
-                (BinaryOp::MulLow, _) => low(zeros(a).trailing_ones() + zeros(b).trailing_ones()),
-                (BinaryOp::Shl, Some(amount @ ..64)) => shifted_left(a, amount as u32),
-                (BinaryOp::Shr, Some(amount @ ..64)) if !ty.is_signed() => zeros(a) >> amount | !(ones >> amount),
-                _ => 0,
-            },
-            _ => 0,
-        }
     }
 }

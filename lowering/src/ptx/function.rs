@@ -20,6 +20,9 @@ pub type Regs = SmallVec<[Reg; 4]>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label(pub(super) u32);
 
+/// An expression of this height is the end of a chain that is too long to compute again in each arm that needs it.
+const LONG_CHAIN: u8 = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Def {
     Pure(Expr),
@@ -39,6 +42,16 @@ pub(super) struct Node {
     pub varies: u32,
     /// How many scopes were open where it is computed. 0 while it floats.
     depth: u32,
+    /// The length of the longest chain of expressions that ends in it, up to the limit of the type.
+    height: u8,
+    /// Whether an arm of a conditional has computed it and has ended.
+    was_in_an_arm: bool,
+}
+
+impl Node {
+    fn new(def: Def, class: Class, depth: u32) -> Self {
+        Self { def, class, zeros: 0, varies: depth, depth, height: 0, was_in_an_arm: false }
+    }
 }
 
 /// An instruction that runs in the threads where its guard has the given value.
@@ -149,8 +162,12 @@ impl Function {
             Entry::Vacant(slot) => slot.insert(reg),
         };
         let zeros = self.known_zeros(expr);
-        let varies = expr.operands().iter().map(|&(operand, _)| self.nodes[operand].varies).max().unwrap_or(0);
-        self.nodes.push(Node { def: Def::Pure(expr), class: expr.class(), zeros, varies, depth: 0 })
+        let (mut varies, mut height) = (0, 0);
+        for (operand, _) in expr.operands() {
+            varies = self.nodes[operand].varies.max(varies);
+            height = self.nodes[operand].height.saturating_add(1).max(height);
+        }
+        self.nodes.push(Node { zeros, varies, height, ..Node::new(Def::Pure(expr), expr.class(), 0) })
     }
 
     /// Records that `bits` of `reg` are always zero. Values already made from it do not learn of it.
@@ -188,7 +205,7 @@ impl Function {
 
     fn variable_at(&mut self, home: Reg, class: Class) -> Reg {
         let depth = self.scopes.len() as u32;
-        self.nodes.push(Node { def: Def::Variable { home }, class, zeros: 0, varies: depth, depth })
+        self.nodes.push(Node::new(Def::Variable { home }, class, depth))
     }
 
     pub fn label(&mut self) -> Label {
@@ -348,6 +365,24 @@ impl Function {
         let mut scope = self.scopes.pop().expect("a scope is open");
         scope.placed.iter().for_each(|&reg| self.nodes[reg].depth = 0);
         self.innermost().code.append(&mut scope.code);
+    }
+
+    /// Closes the scope of an arm of a conditional, and returns the long chains that are to be placed after that.
+    ///
+    /// An arm computes what it needs of the expressions that float. Where each of many arms needs one more link of a chain,
+    /// the code would grow with the square of its length. So a link that two arms have computed stays available after them.
+    pub fn close_arm(&mut self) -> Vec<Reg> {
+        let outside = self.scopes.len() - 1;
+        let mut repeated = Vec::new();
+        for &reg in &self.scopes[outside].placed {
+            let node = &mut self.nodes[reg];
+            if node.was_in_an_arm && node.height >= LONG_CHAIN && node.varies as usize <= outside {
+                repeated.push(reg);
+            }
+            node.was_in_an_arm = true;
+        }
+        self.close_scope();
+        repeated
     }
 
     pub(super) fn code(&self) -> &[Guarded] {

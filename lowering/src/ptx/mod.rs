@@ -6,7 +6,9 @@
 
 mod atomic;
 mod bulk;
+mod compare;
 mod decode;
+mod division;
 mod expr;
 mod field;
 mod fold;
@@ -14,6 +16,7 @@ mod foreign;
 mod function;
 mod in_flight;
 mod inst;
+mod known_bits;
 mod negation;
 mod pack;
 mod print;
@@ -31,6 +34,7 @@ pub use function::{Function, Label, Reg, Regs, ScopeKind};
 pub use inst::{
     Address, Chunk, CopyWidth, GlobalHints, Inst, Matrix, Mma, MmaTypes, ShuffleMode, Space, Team, Wgmma, WgmmaA,
 };
+pub use known_bits::zeros_above;
 pub use print::Header;
 pub use table::PAIR_PITCH;
 pub use tcgen05::{CtaGroup, MmaKind, Tcgen05, TensorMma, TensorMmaA, TensorMove};

@@ -93,6 +93,20 @@ impl Function {
             (Expr::Ternary(op, ty, a), Expr::Ternary(op2, ty2, a2)) if (op, ty) == (op2, ty2) => {
                 Expr::Ternary(op, ty.paired()?, std::array::from_fn(|i| self.pack_within(a[i], a2[i], depth)))
             }
+            (Expr::Rounded(op, round, ty, a), Expr::Rounded(op2, round2, ty2, a2))
+                if (op, round, ty) == (op2, round2, ty2) =>
+            {
+                Expr::Rounded(op, round, ty.paired()?, std::array::from_fn(|i| self.pack_within(a[i], a2[i], depth)))
+            }
+            (
+                Expr::Select { condition, if_true, if_false, .. },
+                Expr::Select { condition: high_condition, if_true: high_if_true, if_false: high_if_false, .. },
+            ) if condition == high_condition => Expr::Select {
+                condition,
+                if_true: self.pack_within(if_true, high_if_true, depth),
+                if_false: self.pack_within(if_false, high_if_false, depth),
+                class: Class::B32,
+            },
             (Expr::Convert { to, from: Ty::F32, round, src }, Expr::Convert { src: high_src, .. })
                 if self.target.has_bf16() && high == (Expr::Convert { to, from: Ty::F32, round, src: high_src }) =>
             {

@@ -214,6 +214,27 @@ impl Printer<'_> {
             Expr::Uniform(src) => return put!(self, "shfl.sync.idx.b32 ", dst, ", ", src, ", 0, 31, -1"),
             Expr::TableWord(address) => return put!(self, "ld.shared.b32 ", dst, ", [", address, "]"),
             Expr::Elect => return put!(self, "elect.sync _|", dst, ", -1"),
+            // Of `mad.wide` on a shifted index, `ptxas` makes a shift, a high product and two additions.
+            Expr::Ternary(TernaryOp::MadWide, ty, [a, b, addend]) => {
+                let [a, b, addend] = [a, b, addend].map(|operand| (operand, Some(ty)));
+                return put!(
+                    self,
+                    "mul.wide",
+                    ty,
+                    " ",
+                    dst,
+                    ", ",
+                    a,
+                    ", ",
+                    b,
+                    ";\n\tadd.s64 ",
+                    dst,
+                    ", ",
+                    dst,
+                    ", ",
+                    addend
+                );
+            }
             Expr::InBlock { .. } => put!(self, "mapa.shared::cluster.u32"),
             Expr::Unary(op, ty, _) => put!(self, op.name(), ty),
             Expr::Binary(op, ty, ..) => put!(self, op.name(), ty),
