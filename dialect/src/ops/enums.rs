@@ -99,4 +99,21 @@ impl IntPredicate {
             _ => None,
         }
     }
+
+    /// The predicate that holds where this one does not.
+    pub fn opposite(self) -> Self {
+        use IntPredicate::*;
+        match self {
+            Eq => Ne,
+            Ne => Eq,
+            Slt => Sge,
+            Sle => Sgt,
+            Sgt => Sle,
+            Sge => Slt,
+            Ult => Uge,
+            Ule => Ugt,
+            Ugt => Ule,
+            Uge => Ult,
+        }
+    }
 }

@@ -3,12 +3,14 @@
 pub mod access;
 pub mod axis;
 pub mod buffers;
+pub(crate) mod conditions;
 pub mod descriptors;
 pub mod divergence;
 pub(crate) mod integer;
 pub mod invariants;
 pub mod monoid;
 pub mod origin;
+pub mod ranges;
 pub mod resources;
 pub mod roots;
 pub(crate) mod scaled_operands;

@@ -1,8 +1,9 @@
-//! What axis analysis says, against the values that programs compute, and against what common idioms need.
+//! What axis and range analysis say, against the values that programs compute, and against what common idioms need.
 
 use warploom_dialect::ops::Load;
 use warploom_dialect::{Ir, Value};
 use warploom_passes::analysis::axis::{AxisAnalysis, AxisInfo};
+use warploom_passes::analysis::ranges::{Range, Ranges};
 use warploom_passes::driver::registry::Pass;
 
 use super::{execute, parse, random, seeds, text, transformed};
@@ -46,7 +47,7 @@ fn every_claim_holds_in_random_programs() {
         let overflows = seed % 2 == 0;
         let random::Program { ir, printed, numbers } = random::program(seed, overflows, 1);
         let (analysis, outcome) = (AxisAnalysis::new(&ir), execute(&ir, &[vec![0; 2]], &numbers));
-        let mut elements = Vec::new();
+        let (ranges, mut elements) = (Ranges::new(&ir), Vec::new());
         for line in outcome.printed.lines() {
             let (index, element) = line.split_once(" #").unwrap().1.split_once(" 0x").unwrap();
             let value = printed[index.parse::<usize>().unwrap()];
@@ -55,6 +56,12 @@ fn every_claim_holds_in_random_programs() {
                 let info = analysis.of(value);
                 if let Some(claim) = contradiction(&ir, value, info, &elements, overflows) {
                     panic!("seed {seed}: {claim} of #{index} is wrong: {info:?}\n{elements:x?}\n{}", text(&ir));
+                }
+                if let Some(range) = ranges.of(&ir, value) {
+                    let unused = 64 - value.ty(&ir).element_bits(&ir);
+                    let is_inside =
+                        |&bits: &u64| range.contains(Range::point(((bits << unused) as i64 >> unused).into()));
+                    assert!(elements.iter().all(is_inside), "seed {seed}: #{index} leaves {range:?}\n{}", text(&ir));
                 }
                 runs_seen += usize::from(info.aligned_contiguity(0) > 1);
                 elements.clear();

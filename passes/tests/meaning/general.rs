@@ -10,7 +10,18 @@ use super::{assert_same, parse, random, seeds, text, transformed};
 #[test]
 fn index_arithmetic_survives_each_pass_and_all_together() {
     use Pass::*;
-    let all = [ScalarizePointers, Canonicalize, Cse, Licm, Dce, ExpandDivisions, ExpandShapes, Canonicalize];
+    let all = [
+        ScalarizePointers,
+        FoldRanges,
+        Canonicalize,
+        Cse,
+        SimplifyConditions,
+        Licm,
+        Dce,
+        ExpandDivisions,
+        ExpandShapes,
+        Canonicalize,
+    ];
     for seed in seeds(160) {
         let random::Program { ir, numbers, .. } = random::program(seed, seed % 3 == 0, 3);
         for passes in [&all[seed as usize % all.len()..][..1], &all] {

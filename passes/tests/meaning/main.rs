@@ -1,6 +1,7 @@
 //! Passes keep what a kernel means, and analyses say only what is true. The interpreter is the judge.
 
 mod axis;
+mod conditions;
 mod f32_dot;
 mod general;
 mod legalize;

@@ -49,6 +49,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
 fn ttir_passes(options: &Options) -> Vec<Pass> {
     let Options { target, num_warps, num_stages, num_ctas, .. } = *options;
     let mut passes = vec![Pass::Canonicalize, Pass::Cse, Pass::Licm, Pass::ScalarizePointers];
+    passes.extend([Pass::FoldRanges, Pass::MergeLoads, Pass::SimplifyConditions]);
     passes.extend([Pass::Canonicalize, Pass::Licm, Pass::Cse]);
     passes.extend((target.has_wgmma() && num_ctas == 1).then_some(Pass::SwapOperands { num_warps, num_stages }));
     passes.push(Pass::ToGpu {

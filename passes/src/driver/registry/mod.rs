@@ -75,6 +75,15 @@ passes! {
     /// Carries a scalar offset through loops in place of a tensor of pointers
     ScalarizePointers = "warploom-scalarize-pointers", Any, |ir, _| scalarize_pointers::run(ir);
 
+    /// Removes the comparisons, remainders, minima and maxima that the ranges of their operands decide
+    FoldRanges = "warploom-fold-ranges", Any, |ir, _| fold_ranges::run(ir);
+
+    /// Drops loads that repeat an earlier one, and joins loads under masks that exclude each other
+    MergeLoads = "warploom-merge-loads", Any, |ir, _| merge_loads::run(ir);
+
+    /// Simplifies what a conditional, a select or a mask guards by what its condition says
+    SimplifyConditions = "warploom-simplify-conditions", Any, |ir, _| conditions::run(ir);
+
     /// Splits tf32x3, bf16x3 and bf16x6 dots into dots that tensor cores run
     F32Dot = "tritongpu-F32DotTC", Any, |ir, _| f32_dot::run(ir);
 

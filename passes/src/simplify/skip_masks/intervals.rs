@@ -84,7 +84,7 @@ impl Prover<'_> {
             (Opcode::CmpI, _, &[lhs, rhs]) => {
                 let predicate = CmpI::wrap(op).predicate(ir);
                 let (lhs, rhs) = (self.interval(conditions, lhs)?, self.interval(conditions, rhs)?);
-                self.comparison(conditions, lhs, if wanted { predicate } else { opposite(predicate) }, rhs)
+                self.comparison(conditions, lhs, if wanted { predicate } else { predicate.opposite() }, rhs)
             }
             _ => None,
         }
@@ -265,22 +265,5 @@ impl Prover<'_> {
             // Dividing would cost too much. Such a remainder is there to keep the last tile's indices in range.
             None => self.scalars.require(conditions, dividend.high, Slt, divisor).map(|()| dividend),
         }
-    }
-}
-
-/// The predicate that holds where `predicate` does not.
-fn opposite(predicate: IntPredicate) -> IntPredicate {
-    use IntPredicate::*;
-    match predicate {
-        Eq => Ne,
-        Ne => Eq,
-        Slt => Sge,
-        Sle => Sgt,
-        Sgt => Sle,
-        Sge => Slt,
-        Ult => Uge,
-        Ule => Ugt,
-        Ugt => Ule,
-        Uge => Ult,
     }
 }

@@ -1,0 +1,44 @@
+// RUN: warploom-opt %s -warploom-fold-ranges -canonicalize | FileCheck %s
+
+// The last trip starts at 3072, so every column is below 4096. Not all are below 4095.
+// CHECK-LABEL: @whole_blocks
+// CHECK: %[[COLUMN:.*]] = arith.addi
+// CHECK-NEXT: %[[MASK:.*]] = arith.cmpi slt, %[[COLUMN]]
+// CHECK-NEXT: tt.store %{{[a-z0-9_]+}}, %[[COLUMN]] :
+// CHECK-NEXT: tt.store %{{[a-z0-9_]+}}, %[[COLUMN]], %[[MASK]] :
+tt.func @whole_blocks(%p: tensor<1024x!tt.ptr<i32>>) {
+  %c0 = arith.constant 0 : i32
+  %step = arith.constant 1024 : i32
+  %end = arith.constant 4096 : i32
+  %size = arith.constant dense<4096> : tensor<1024xi32>
+  %short = arith.constant dense<4095> : tensor<1024xi32>
+  %range = tt.make_range {start = 0 : i32, end = 1024 : i32} : tensor<1024xi32>
+  scf.for %start = %c0 to %end step %step : i32 {
+    %starts = tt.splat %start : i32 -> tensor<1024xi32>
+    %column = arith.addi %starts, %range : tensor<1024xi32>
+    %wrapped = arith.remsi %column, %size : tensor<1024xi32>
+    %clamped = arith.minsi %wrapped, %short : tensor<1024xi32>
+    %all = arith.cmpi slt, %column, %size : tensor<1024xi32>
+    %most = arith.cmpi slt, %column, %short : tensor<1024xi32>
+    tt.store %p, %clamped, %all : tensor<1024x!tt.ptr<i32>>
+    tt.store %p, %column, %most : tensor<1024x!tt.ptr<i32>>
+  }
+  tt.return
+}
+
+// The product can overflow, so its remainder is below 64 but may be negative.
+// CHECK-LABEL: @may_wrap
+// CHECK: %[[TRUE:.*]] = arith.constant true
+// CHECK: %[[SIGN:.*]] = arith.cmpi sge
+// CHECK-NEXT: tt.return %[[TRUE]], %[[SIGN]]
+tt.func @may_wrap() -> (i1, i1) {
+  %c0 = arith.constant 0 : i32
+  %c64 = arith.constant 64 : i32
+  %c1000 = arith.constant 1000 : i32
+  %pid = tt.get_program_id x : i32
+  %first = arith.muli %pid, %c1000 : i32
+  %rest = arith.remsi %first, %c64 : i32
+  %below = arith.cmpi slt, %rest, %c64 : i32
+  %above = arith.cmpi sge, %rest, %c0 : i32
+  tt.return %below, %above : i1, i1
+}
