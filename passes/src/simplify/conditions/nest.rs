@@ -15,7 +15,7 @@ use warploom_dialect::ops::If;
 use warploom_dialect::{Ir, Op, Position, Traits};
 
 use crate::analysis::conditions::Fact;
-use crate::analysis::stages::may_pipeline;
+use crate::analysis::stages::{MAX_STAGES, may_pipeline};
 
 /// Leaves room for the regions that are inside a moved op already, and for those that later passes add.
 const MAX_DEPTH: usize = MAX_REGION_DEPTH as usize / 2;
@@ -32,7 +32,7 @@ pub(super) fn absorb_implied(ir: &mut Ir, first: If) {
     let is_too_deep =
         first.ancestors(ir).count() > MAX_DEPTH || followers.iter().any(|&op| depth_of(ir, op) > MAX_MOVED_DEPTH);
     // The scheduler recognises a loop by the conditionals that stand directly in it.
-    let is_scheduled = first.ancestors(ir).any(|outer| may_pipeline(ir, outer));
+    let is_scheduled = first.ancestors(ir).any(|outer| may_pipeline(ir, outer, MAX_STAGES));
     if is_used_later(&first) || followers.iter().any(is_used_later) || is_too_deep || is_scheduled {
         return;
     }
