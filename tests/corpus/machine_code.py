@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Check that several releases of ptxas assemble our PTX and keep each of its tensor-core instructions. Needs no GPU.
+"""Check that several releases of ptxas assemble our PTX, and keep its tensor-core instructions and their operands.
 
     machine_code.py target/release/warploom --ptxas OLD NEW --nvdisasm PATH [--seed 0] [--count 20]
 
-The simulator runs PTX, so it cannot see what ptxas makes of it. The kernels are the everyday ones, and generated ones.
+It needs no GPU. The simulator runs PTX, so it cannot see what ptxas makes of it. The kernels are the everyday ones,
+and generated ones.
 A ptxas is spared those that declare a later PTX version than its own.
 """
 
@@ -18,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from pathlib import Path
 
+import loop_operands
 import samples
 from assemble import output_of
 
@@ -54,7 +56,7 @@ def check(sample, options):
         ptx, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
         output_of(options.tool, "compile", sample.ttir, *sample.flags, "-o", ptx)
         wanted, architecture = in_ptx(ptx.read_text()), re.search(r"\.target\s+(\w+)", ptx.read_text())[1]
-        problems, losses = {}, {}
+        problems, losses, kept = {}, {}, loop_operands.kept_in_ptx(ptx.read_text())
         for ptxas in options.ptxas:
             try:
                 output_of(ptxas, "--gpu-name", architecture, ptx, "-o", cubin)
@@ -65,10 +67,12 @@ def check(sample, options):
             code = output_of(options.nvdisasm, "--print-code", "--no-dataflow", cubin) if wanted else ""
             # Unrolling makes more of them.
             losses[ptxas] = wanted - in_machine_code(code)
+            if sample.keeps_operands and not 0 < kept <= loop_operands.kept_in_machine_code(code):
+                problems[ptxas] = f"a loop overwrites one of the {kept} operands that its next trip reads"
     # A fault comes and goes with releases. What all of them remove from a generated kernel is taken to be dead code.
     dead = reduce(operator.and_, losses.values(), wanted) if sample.may_have_dead_dots else Counter()
     for ptxas, lost in losses.items():
-        problems[ptxas] = ", ".join(f"lost {lost[name]} of {wanted[name]} {name}" for name in lost - dead)
+        problems.setdefault(ptxas, ", ".join(f"lost {lost[name]} of {wanted[name]} {name}" for name in lost - dead))
     return problems, bool(wanted)
 
 
@@ -84,7 +88,8 @@ def main():
     checked, failed, half = Counter(), 0, options.count // 2
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         generated = partial(samples.generated, options.tool, Path(folder))
-        kernels = [*samples.everyday(Path(folder)), *generated(options.seed, half, target=90),
+        kernels = [*samples.everyday(Path(folder)), *samples.with_kept_operands(Path(folder)),
+                   *generated(options.seed, half, target=90),
                    *generated(options.seed + half, half)]
         for sample, (problems, has_dots) in zip(kernels, pool.map(partial(check, options=options), kernels)):
             for ptxas, problem in problems.items():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import triton
 
+import loop_operands
 from assemble import output_of
 from frontend import new_context, ttir_of
 
@@ -45,6 +46,8 @@ class Sample:
     flags: list
     # A generated kernel may have a dot in a loop of no trips, a result that is not used, or one product twice.
     may_have_dead_dots: bool = False
+    # Whether a loop's dots read registers that were filled before it.
+    keeps_operands: bool = False
 
 
 def source_of(kernel, types, constants):
@@ -70,6 +73,14 @@ def everyday(folder):
         for target in targets:
             flags = ["--target", f"sm_{target}", "--num-warps", warps]
             yield Sample(f"{name}{list(constants)} on sm_{target}", path, flags)
+
+
+def with_kept_operands(folder):
+    for has_two_sums in (False, True):
+        source = source_of(loop_operands.scaled_queries, "*bf16 " * 4, [has_two_sums])
+        path = folder / f"kept{has_two_sums}.ttir"
+        path.write_text(ttir_of(source, 90, new_context(), num_warps=4).str_nodebug())
+        yield Sample(f"scaled_queries[{has_two_sums}]", path, ["--no-specialize"], keeps_operands=True)
 
 
 def generated(tool, folder, seed, count, target=None):

@@ -136,6 +136,7 @@ impl<'a> Lowerer<'a> {
         self.release_tensor_memory();
         self.f.emit(Inst::Return);
         self.f.await_disturbed_wgmmas();
+        self.f.keep_wgmma_operands_alive();
         let global_scratch_bytes = self.descriptors.len() as u32 * TENSOR_MAP_BYTES;
         let Self { f: function, dot_instructions, tensor_maps, .. } = self;
         Ok(Output { function, dot_instructions, global_scratch_bytes, tensor_maps })

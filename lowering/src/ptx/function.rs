@@ -389,9 +389,9 @@ impl Function {
         &self.scopes[0].code
     }
 
-    /// Puts `inst`, which has no operands, into the finished code.
-    pub(super) fn insert(&mut self, position: usize, inst: Inst) {
-        self.scopes[0].code.insert(position, Guarded { guard: None, inst });
+    /// Puts instructions into the finished code. Their operands must be computed by then.
+    pub(super) fn insert_all(&mut self, position: usize, code: impl IntoIterator<Item = Guarded>) {
+        self.scopes[0].code.splice(position..position, code);
     }
 
     fn innermost(&mut self) -> &mut Scope {

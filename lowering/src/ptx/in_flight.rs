@@ -35,7 +35,7 @@ impl Function {
                 Inst::WgmmaCommit => {
                     let group = std::mem::take(&mut loans);
                     if self.is_disturbed(&group, at) {
-                        self.insert(at, Inst::WgmmaWait { pending: 0 });
+                        self.insert_all(at, [Guarded { guard: None, inst: Inst::WgmmaWait { pending: 0 } }]);
                     }
                 }
                 _ => {}

@@ -17,6 +17,7 @@ mod function;
 mod in_flight;
 mod inst;
 mod known_bits;
+mod live_operands;
 mod negation;
 mod pack;
 mod print;
