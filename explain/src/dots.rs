@@ -13,9 +13,11 @@ pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> Vec<Dot> {
     let ir = &trace.last;
     let instructions: HashMap<Op, &String> =
         find(ir, is_dot).into_iter().zip(&trace.lowered.dot_instructions).collect();
-    let describe = |(site, products): (_, Vec<Op>)| {
+    // The scheduler copies a dot for the trips that it peels, so products are counted before that.
+    let products = by_site(&trace.laid_out, is_dot);
+    let describe = |(site, dots): (_, Vec<Op>)| {
         // Only TTGIR with odd locations could have a dot that stands for something else.
-        let (op, written) = (products[0], trace.op(site));
+        let (op, written) = (dots[0], trace.op(site));
         let (source, written) =
             if is_dot(written.opcode(&trace.written)) { (&trace.written, written) } else { (ir, op) };
         let ([batch, m, n, k], types) = problem(source, written);
@@ -29,7 +31,7 @@ pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> Vec<Dot> {
             k,
             types,
             instruction: instructions[&op].clone(),
-            products: products.len(),
+            products: products.get(&site).unwrap_or(&dots).len(),
             transposed: trace.swapped.contains(&site),
             a,
             b,

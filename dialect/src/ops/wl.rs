@@ -24,12 +24,21 @@ ops! {
         syntax: "{src}, {scale}, {offset}, {rounds} {attrs} : {out.ty}",
         traits: [ELEMENTWISE],
     }
+    /// `src * first * second`. The scales may be multiplied by each other first, unless that overflows or underflows.
+    ScaleTwice = "wl.scale_twice" {
+        operands: [src: One, first: One, second: One],
+        results: [out: One],
+        types: [out: Floats, src: Same(out), first: Same(out), second: Same(out)],
+        syntax: "{src}, {first}, {second} {attrs} : {out.ty}",
+        traits: [ELEMENTWISE],
+    }
     /// Ends the kernel in two roles at once. The module's warps run `consumers`, and one more warp runs `producer`.
     /// With `copies` four do, and only then may the producer have tensors. Each of its threads holds the elements that all
     /// threads of its lane and its place in a warpgroup would hold. A barrier in a role is among the warps of that role.
+    /// With `only_vectors`, the producer's copies are so small that it needs few registers.
     Specialize = "wl.specialize" {
         attrs: [registers: u32 = "registers"],
-        options: [copies / set_copies: Flag = "copies"],
+        options: [copies / set_copies: Flag = "copies", only_vectors / set_only_vectors: Flag = "only_vectors"],
         regions: [consumers, producer],
         verify: roles::specialize,
         traits: [OBSERVABLE],

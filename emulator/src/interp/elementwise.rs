@@ -121,6 +121,10 @@ impl Machine<'_> {
                 let product = float.encode(float.decode(src) * float.decode(scale));
                 float.encode(float.decode(product) - float.decode(offset))
             }),
+            ScaleTwice => self.map(op, |[src, first, second]| {
+                let scaled = float.encode(float.decode(src) * float.decode(first));
+                float.encode(float.decode(scaled) * float.decode(second))
+            }),
             RemF => binary(libm::fmod),
             MinNumF => binary(float::min_num),
             MaxNumF => binary(float::max_num),

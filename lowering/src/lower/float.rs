@@ -3,9 +3,7 @@
 //! What a target lacks for a 16-bit type is computed in f32 and rounded once more. For the basic operations that is
 //! still correctly rounded, since f32 has more than twice the precision.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use warploom_dialect::ops::{ClampF, CmpF, FloatPredicate, MulSub, PropagateNan};
+use warploom_dialect::ops::{ClampF, CmpF, FloatPredicate, PropagateNan};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Target, Type, Value};
 
 use super::cast::{narrow_f32, to_f32};
@@ -47,45 +45,6 @@ impl Lowerer<'_> {
             _ => matches!(opcode, Opcode::MinimumF | Opcode::MaximumF),
         };
         self.map(op, |f, x| arithmetic(f, opcode, ty, keeps_nan, x));
-        Ok(())
-    }
-
-    /// A warp in which any product must be rounded takes a branch that multiplies in place, and sets the scales to 1.
-    /// What follows is the same for all warps, and `ptxas` fuses it.
-    pub(super) fn multiply_and_subtract(&mut self, op: MulSub) -> Result {
-        let ir = self.ir;
-        if op.out(ir).element(ir) != Type::F32 {
-            return Err(self.unsupported_type(*op, op.out(ir)));
-        }
-        let [sources, scales, offsets, flags] =
-            [op.src(ir), op.scale(ir), op.offset(ir), op.rounds(ir)].map(|operand| self.regs(operand));
-        let distinct = |regs: &[Reg]| regs.iter().copied().collect::<BTreeSet<Reg>>();
-        let never = self.f.boolean(false);
-        let in_thread = distinct(&flags).into_iter().fold(never, |any, flag| self.f.logic(BinaryOp::Or, any, flag));
-        let in_warp = self.f.any_in_warp(in_thread);
-
-        let is_used_once = op.operands(ir).iter().filter(|&&operand| operand == op.src(ir)).count() == 1;
-        let elements: Vec<Reg> = match is_used_once && self.may_overwrite(*op, op.src(ir)) {
-            true => sources.to_vec(),
-            false => sources.iter().map(|&source| self.f.copy(source)).collect(),
-        };
-        let factors: BTreeMap<Reg, Reg> =
-            distinct(&scales).into_iter().map(|scale| (scale, self.f.copy(scale))).collect();
-        self.only_where(in_warp, |Self { f, .. }| {
-            let multiply = |(&element, scale): (&Reg, &Reg)| f.binary(BinaryOp::Mul, Ty::F32, element, factors[scale]);
-            let products: Vec<Reg> = elements.iter().zip(scales.iter()).map(multiply).collect();
-            f.assign(&elements, &products);
-            let one = f.word(1f32.to_bits());
-            factors.values().for_each(|&factor| f.assign(&[factor], &[one]));
-        });
-
-        let mut results = Vec::with_capacity(elements.len());
-        for ((&element, scale), &offset) in elements.iter().zip(scales.iter()).zip(offsets.iter()) {
-            let (element, factor) = (self.f.current(element), self.f.current(factors[scale]));
-            let product = self.f.binary(BinaryOp::Mul, Ty::F32, element, factor);
-            results.push(self.f.binary(BinaryOp::Sub, Ty::F32, product, offset));
-        }
-        self.define(op.out(ir), results);
         Ok(())
     }
 

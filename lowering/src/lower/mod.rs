@@ -13,6 +13,7 @@ mod convert_layout;
 mod debug;
 mod dot;
 mod float;
+mod fused_scales;
 mod global;
 mod inline_asm;
 mod integer;
@@ -187,6 +188,7 @@ impl<'a> Lowerer<'a> {
             | AbsF | Fma | ClampF | Floor | Ceil | Sqrt | PreciseSqrt | Rsqrt | Exp | Exp2 | Log2 => {
                 self.float_arithmetic(op)?
             }
+            ScaleTwice => self.scale_twice(OpView::wrap(op))?,
             MulSub => self.multiply_and_subtract(OpView::wrap(op))?,
             CmpF => self.float_compare(OpView::wrap(op))?,
             Bitcast | ArithBitcast | IntToPtr | PtrToInt => self.map(op, |_, x| x[0]),

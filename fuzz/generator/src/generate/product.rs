@@ -27,7 +27,7 @@ pub struct Product {
     wider_result: Option<[Value; 2]>,
     /// The plane of B for each group, unless that has the group's own number.
     experts: Option<Value>,
-    /// For each step, a scale for each row of A, and one for each tile of B. With how many a step has.
+    /// For each step, a scale for each row of A, and one for each column of B. With how many a step has.
     scales: Option<[(Value, u32); 2]>,
     /// Whether tiles are added to C by atomics.
     accumulates: bool,
@@ -226,7 +226,14 @@ impl Generator {
             let skipped = self.binary_with("muli", &step, *count);
             let first = self.binary("addi", &skipped, &corner[axis]);
             let is_one_for_all = axis == 1 && self.rng.bool();
-            let indices = if is_one_for_all { first } else { self.run_from(&first, sum.shape[axis]) };
+            let indices = if is_one_for_all {
+                first
+            } else if self.rng.bool() {
+                let blocks = self.blocks_of(&corner[axis], sum.shape[axis]);
+                self.with_scalar("addi", &blocks, &skipped)
+            } else {
+                self.run_from(&first, sum.shape[axis])
+            };
             let loaded = self.entry(base, &indices).within(Some(MAX_SCALE.into()));
             let factors = self.cast(&loaded, sum.element);
             let factors = if is_one_for_all {
@@ -237,6 +244,17 @@ impl Generator {
             scaled = self.arithmetic("mul", &scaled, &factors);
         }
         self.arithmetic("add", sum, &scaled)
+    }
+
+    /// For each of `count` rows or columns from `first` on, the number of the block that shares its scale.
+    fn blocks_of(&mut self, first: &Value, count: u32) -> Value {
+        let (mut indices, block_size) =
+            (self.run_from(first, count), self.pick(&[count / 2, count, count, 3 * count / 2]));
+        if self.one_in(3) {
+            indices = self.binary_with("remsi", &indices, 2 * count - 1);
+        }
+        let block_size = self.size(block_size);
+        self.with_scalar("divsi", &indices, &block_size)
     }
 
     pub(super) fn epilogue(&mut self, product: &Product, operands: &Operands, corner: &[Value], sum: &Value) {

@@ -16,6 +16,10 @@ pub fn has_hints(ir: &Ir, op: Op) -> bool {
     op.attrs(ir).iter().any(|(name, _)| HINTS.contains(&name.as_str(ir)))
 }
 
+pub fn remove_hints(ir: &mut Ir, op: Op) {
+    HINTS.into_iter().for_each(|name| _ = ir.remove_attr(op, name));
+}
+
 /// Repeats the hints of `from` for `value`, which replaces its only result.
 pub fn copy_hints(ir: &mut Ir, from: Op, value: Value) {
     let Some(to) = value.op(ir).filter(|&to| to.results(ir).len() == 1) else { return };

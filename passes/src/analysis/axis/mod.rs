@@ -24,7 +24,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use warploom_dialect::ops::{CondBranch, For, Func, While};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Type, Value};
 
-pub use hints::{CONSTANCY, CONTIGUITY, DIVISIBILITY, HINTS, copy_hints, has_hints};
+pub use hints::{CONSTANCY, CONTIGUITY, DIVISIBILITY, HINTS, copy_hints, has_hints, remove_hints};
 pub use info::{AxisInfo, MAX_DIVISIBILITY};
 
 /// The widest load or store.

@@ -49,7 +49,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
 fn ttir_passes(options: &Options) -> Vec<Pass> {
     let Options { target, num_warps, num_stages, num_ctas, .. } = *options;
     let mut passes = vec![Pass::Canonicalize, Pass::Cse, Pass::Licm, Pass::ScalarizePointers];
-    passes.extend([Pass::FoldRanges, Pass::MergeLoads, Pass::SimplifyConditions]);
+    passes.extend([Pass::UnswitchScales, Pass::FoldRanges, Pass::MergeLoads, Pass::SimplifyConditions]);
     passes.extend([Pass::Canonicalize, Pass::Licm, Pass::Cse]);
     passes.extend((target.has_wgmma() && num_ctas == 1).then_some(Pass::SwapOperands { num_warps, num_stages }));
     passes.push(Pass::ToGpu {
@@ -95,7 +95,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
     passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
     passes.extend([Pass::StageOperands, Pass::RelieveRegisters]);
     passes.extend([Pass::ExpandConversions { target }, Pass::AwaitMmas { num_stages }]);
-    passes.extend([Pass::SkipMasks, Pass::DeferScales, Pass::DeferSums, Pass::BroadcastPolls]);
+    passes.extend([Pass::SkipMasks, Pass::DeferScales, Pass::FuseScales, Pass::DeferSums, Pass::BroadcastPolls]);
     passes
 }
 

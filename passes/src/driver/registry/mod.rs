@@ -84,6 +84,9 @@ passes! {
     /// Simplifies what a conditional, a select or a mask guards by what its condition says
     SimplifyConditions = "warploom-simplify-conditions", Any, |ir, _| conditions::run(ir);
 
+    /// Gives a loop of dots a second version, for tiles in which all columns have one block scale
+    UnswitchScales = "warploom-unswitch-scales", Any, |ir, _| unswitch_scales::run(ir);
+
     /// Splits tf32x3, bf16x3 and bf16x6 dots into dots that tensor cores run
     F32Dot = "tritongpu-F32DotTC", Any, |ir, _| f32_dot::run(ir);
 
@@ -194,6 +197,9 @@ passes! {
 
     /// Scales the maxima of a dot's rows instead of its elements, whose scale then fuses with a subtraction
     DeferScales = "warploom-defer-scales", Ttgir, |ir, _| defer_scales::run(ir);
+
+    /// Multiplies the two scales of a dot's result by each other, instead of each element by both
+    FuseScales = "warploom-fuse-scales", Ttgir, |ir, _| fuse_scales::run(ir);
 
     /// Finishes after its loop a reduction that the loop only accumulates
     DeferSums = "warploom-defer-sums", Ttgir, |ir, _| defer_sums::run(ir);

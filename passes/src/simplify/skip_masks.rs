@@ -10,14 +10,12 @@
 //!
 //! This runs after the loops are scheduled, so the branch changes no layout, wait or role.
 
-mod intervals;
-mod scalars;
-
 use std::iter::{once, successors};
 
 use warploom_dialect::ops::{AddF, Flag, Select};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Value};
 
+use super::intervals;
 use crate::analysis::origin::Origin;
 use crate::driver::regions::conditional;
 

@@ -81,9 +81,9 @@ impl<'ir> Scalars<'ir> {
     }
 
     /// Erases what was built in vain.
-    pub fn keep_only(self, test: Option<Value>) {
+    pub fn keep_only(self, results: &[Value]) {
         let ir = self.arithmetic.b.ir;
-        for value in self.made.into_iter().rev().filter(|&value| Some(value) != test) {
+        for value in self.made.into_iter().rev().filter(|value| !results.contains(value)) {
             if let Some(op) = value.op(ir).filter(|op| !op.is_erased(ir) && op.is_unused(ir)) {
                 ir.erase_op(op);
             }

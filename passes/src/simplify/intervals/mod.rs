@@ -1,14 +1,16 @@
-//! A scalar test that implies that all elements of a mask are equal, by interval arithmetic at run time.
+//! A scalar test that implies that all elements of a tensor are equal, by interval arithmetic at run time.
 //!
 //! Integers wrap, so an interval is an arc on the circle of all values: the numbers that are met when counting up from
 //! `low` to `high`. Sums, differences and multiples of arcs are arcs whether or not they wrap, as long as they are shorter
 //! than the circle. Only an op that reads its operand as a number, such as a comparison or a division, needs `low <= high`,
 //! and that becomes part of the test.
 
+mod scalars;
+
 use warploom_dialect::ops::{CmpI, IntPredicate, MakeRange};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Type, Value};
 
-use super::scalars::{Conditions, Scalars};
+use scalars::{Conditions, Scalars};
 
 /// How many ops are looked at for one mask. This bounds the time, the stack and the cost of the test.
 const MAX_STEPS: u32 = 128;
@@ -18,8 +20,21 @@ pub(super) fn all_are(ir: &mut Ir, mask: Value, wanted: bool, loop_op: Op, user:
     let mut prover = Prover { scalars: Scalars::new(ir, loop_op, user), steps_left: MAX_STEPS };
     let mut conditions = Conditions::new();
     let test = prover.mask(&mut conditions, mask, wanted).map(|()| prover.scalars.all(conditions));
-    prover.scalars.keep_only(test);
+    prover.scalars.keep_only(test.as_slice());
     test
+}
+
+/// Builds a boolean and a scalar before `loop_op`. The first is true only if every element of `integers` equals the
+/// second. What `integers` is computed from must be known before the loop.
+pub(super) fn only_value(ir: &mut Ir, integers: Value, loop_op: Op) -> Option<(Value, Value)> {
+    let mut prover = Prover { scalars: Scalars::new(ir, loop_op, loop_op), steps_left: MAX_STEPS };
+    let mut conditions = Conditions::new();
+    let found = prover.interval(&mut conditions, integers).and_then(|Interval { low, high, .. }| {
+        prover.scalars.require(&mut conditions, low, IntPredicate::Eq, high)?;
+        Some([prover.scalars.all(conditions), low])
+    });
+    prover.scalars.keep_only(found.as_slice().as_flattened());
+    found.map(|[test, value]| (test, value))
 }
 
 /// Holds every element of a tensor of integers.
