@@ -23,8 +23,17 @@ pub struct Needs {
     pub total: u32,
     /// Those of the widest `wgmma`'s accumulator.
     pub instruction: u32,
-    /// Whether the producer is a warpgroup whose threads copy, and so need registers for addresses.
-    pub copies: bool,
+    pub copies: Copies,
+}
+
+/// What the producer's threads copy by themselves. For that it is a whole warpgroup, and needs registers for addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Copies {
+    /// TMA moves every tile.
+    Nothing,
+    /// Tiles so small that each thread has one address in each.
+    Vectors,
+    Matrices,
 }
 
 /// Registers are counted for each thread.
@@ -42,23 +51,34 @@ pub struct Budget {
 
 impl Needs {
     pub fn of_roles(ir: &Ir, roles: Specialize) -> Self {
-        Self::of(ir, *roles, roles.registers(ir), roles.copies(ir).0)
+        let copies = match (roles.copies(ir).0, roles.only_vectors(ir).0) {
+            (false, _) => Copies::Nothing,
+            (true, true) => Copies::Vectors,
+            (true, false) => Copies::Matrices,
+        };
+        Self::of(ir, *roles, roles.registers(ir), copies)
     }
 
     /// For the code in `scope`.
-    pub fn of(ir: &Ir, scope: Op, total: u32, copies: bool) -> Self {
+    pub fn of(ir: &Ir, scope: Op, total: u32, copies: Copies) -> Self {
         let accumulator = |dot: WarpGroupDot| {
             let columns = *dot.out(ir).encoding(ir)?.as_mma(ir)?.instr_shape.get(1)?;
             Some(columns * dot.out(ir).ty(ir).element_bits(ir) / 64)
         };
         Self { total, copies, instruction: scope.find_all(ir).into_iter().filter_map(accumulator).max().unwrap_or(0) }
     }
+
+    pub fn has_copying_threads(&self) -> bool {
+        self.copies != Copies::Nothing
+    }
 }
 
 impl Budget {
-    /// What a producer needs that only starts TMA copies, and the least that one needs whose threads copy.
+    /// What a producer needs that only starts TMA copies or copies vectors, and the least that one needs for matrices.
     pub const PRODUCER: u32 = 40;
     const COPYING_PRODUCER: u32 = 56;
+    /// The fewest that `setmaxnreg` leaves a warp.
+    const LEANEST_PRODUCER: u32 = 24;
     /// What consumers get beyond their estimate before a copying producer gets more than its least.
     const MARGIN: u32 = 24;
     /// More leave the consumers too few registers for any tile.
@@ -73,10 +93,21 @@ impl Budget {
         let trading = |blocks| {
             let (warps, launch) =
                 (consumer_warps + GROUP_WARPS, Self::registers(blocks * (consumer_warps + GROUP_WARPS)));
-            let least = if needs.copies { Self::COPYING_PRODUCER } else { Self::PRODUCER };
-            let spare = launch.saturating_sub(least) * GROUP_WARPS / consumer_warps / GRAIN * GRAIN;
-            let most = (launch + spare).min(MAX_REGISTERS);
-            if !needs.copies {
+            let beside = |producer: u32| {
+                let spare = launch.saturating_sub(producer) * GROUP_WARPS / consumer_warps / GRAIN * GRAIN;
+                (launch + spare).min(MAX_REGISTERS)
+            };
+            // A spill in a producer that only waits and counts costs less than one in the consumers' loop.
+            let is_last_resort = blocks == 1
+                && beside(Self::PRODUCER) < needs.total
+                && beside(Self::PRODUCER) < beside(Self::LEANEST_PRODUCER);
+            let least = match needs.copies {
+                Copies::Matrices => Self::COPYING_PRODUCER,
+                _ if is_last_resort => Self::LEANEST_PRODUCER,
+                _ => Self::PRODUCER,
+            };
+            let most = beside(least);
+            if !needs.has_copying_threads() {
                 return Self { warps, blocks, launch, consumer: most, producer: least };
             }
             let consumer = (needs.total + Self::MARGIN).next_multiple_of(GRAIN).clamp(launch, most);
@@ -86,16 +117,16 @@ impl Budget {
         let best = |blocks| {
             let usable = [trading(blocks)]
                 .into_iter()
-                .chain((!needs.copies).then(|| alone(blocks)))
+                .chain((!needs.has_copying_threads()).then(|| alone(blocks)))
                 .filter(|budget| budget.assembles(needs));
             usable.max_by_key(|budget| budget.consumer)
         };
         let several = (2..=target.blocks_fitting(shared_bytes).min(Self::MAX_BLOCKS)).rev();
-        several.filter_map(best).find(|budget| budget.meets(needs)).or(best(1)).unwrap_or(if needs.copies {
-            trading(1)
-        } else {
-            alone(1)
-        })
+        several
+            .filter_map(best)
+            .find(|budget| budget.meets(needs))
+            .or(best(1))
+            .unwrap_or(if needs.has_copying_threads() { trading(1) } else { alone(1) })
     }
 
     /// What each thread can have with this many warps in a multiprocessor.
@@ -121,7 +152,7 @@ impl Budget {
 
     fn assembles(&self, needs: Needs) -> bool {
         self.launch >= needs.instruction + BESIDE_AN_ACCUMULATOR
-            && (!needs.copies || self.producer >= Self::COPYING_PRODUCER)
+            && (needs.copies != Copies::Matrices || self.producer >= Self::COPYING_PRODUCER)
     }
 }
 
@@ -130,7 +161,12 @@ mod tests {
     use super::*;
 
     fn on_hopper(warps: u32, kib: u64, total: u32, instruction: u32) -> Budget {
-        Budget::new(Target::from_capability(90).unwrap(), warps, kib << 10, Needs { total, instruction, copies: false })
+        Budget::new(
+            Target::from_capability(90).unwrap(),
+            warps,
+            kib << 10,
+            Needs { total, instruction, copies: Copies::Nothing },
+        )
     }
 
     #[test]
@@ -151,6 +187,20 @@ mod tests {
             on_hopper(8, 200, 176, 128),
             Budget { warps: 12, blocks: 1, launch: 168, consumer: 232, producer: 40 }
         );
+    }
+
+    /// FlashAttention-3 splits them so.
+    #[test]
+    fn a_light_producer_gives_up_all_that_it_can_for_consumers_that_would_spill() {
+        let split = |total, copies| {
+            let needs = Needs { total, instruction: 64, copies };
+            let budget = Budget::new(Target::from_capability(90).unwrap(), 8, 200 << 10, needs);
+            (budget.consumer, budget.producer)
+        };
+        assert_eq!(split(240, Copies::Nothing), (240, 24));
+        assert_eq!(split(240, Copies::Vectors), (240, 24));
+        assert_eq!(split(232, Copies::Vectors), (232, 40));
+        assert_eq!(split(240, Copies::Matrices), (224, 56));
     }
 
     /// `ptxas` wants 90 registers at the launch for an accumulator of 64, and 154 for one of 128.

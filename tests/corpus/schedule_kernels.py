@@ -235,3 +235,29 @@ def gathered_values(q, k, v, out, table, trips):
         rows = tl.load(table + trip * 128 + tl.arange(0, 128))
         acc = tl.dot(score.to(tl.float16), tl.load(v + rows[:, None] * 128 + tl.arange(0, 128)[None, :]), acc)
     tl.store(out + tile(128, 128), acc)
+
+
+@triton.jit
+def block_scales(a, b, row_scales, column_scales, out, columns, block_size, trips):
+    """Each program has 128 columns, which wrap round at the edge. `block_size` columns share a scale."""
+    n = tl.program_id(0) * 128 + tl.arange(0, 128)
+    blocks, acc = n % columns // block_size, tl.zeros((128, 128), tl.float32)
+    for trip in range(trips):
+        part = tl.dot(tl.load(a + trip * 8192 + tile(128, 64)), tl.load(b + trip * 8192 + tile(64, 128)))
+        row_scale = tl.load(row_scales + trip * 128 + tl.arange(0, 128))
+        acc += part * row_scale[:, None] * tl.load(column_scales + blocks * trips + trip)[None, :]
+    tl.store(out + tl.program_id(0) * 16384 + tile(128, 128), acc)
+
+
+@triton.jit
+def dependent_launch(a, b, out, trips, TRIGGERS_LAST: tl.constexpr):
+    """It waits for the launch before it, and lets the next one start."""
+    tl.extra.cuda.gdc_wait()
+    if not TRIGGERS_LAST:
+        tl.extra.cuda.gdc_launch_dependents()
+    acc = tl.zeros((128, 128), tl.float32)
+    for trip in range(trips):
+        acc = tl.dot(tl.load(a + trip * 8192 + tile(128, 64)), tl.load(b + trip * 8192 + tile(64, 128)), acc)
+    if TRIGGERS_LAST:
+        tl.extra.cuda.gdc_launch_dependents()
+    tl.store(out + tl.program_id(0) * 16384 + tile(128, 128), acc)

@@ -30,6 +30,8 @@ TMA_LOADS, TMA_STORES = "cp.async.bulk.tensor.2d.shared", "cp.async.bulk.tensor.
 PRODUCER = "mbarrier.arrive.shared"
 # The test that lets a trip skip its mask, and the one that keeps a huge product from being fused.
 NO_WRAP, VOTE = "setp.le.s32", "vote.sync.any"
+# A wait that leaves an early and a late dot running.
+TWO_RUNNING = "wgmma.wait_group.sync.aligned 2"
 FLOATING = "cp.async.bulk.tensor.4d.shared"
 # With this seed plus a warp's number, the simulator runs that warp only when nothing else can run.
 STRAGGLING = 1000
@@ -75,9 +77,9 @@ def attention():
 
     tensors = [normal(256, 64) for _ in range(4)] + [normal(256, dtype=np.float32) + 6 for _ in range(2)]
     yield "query_gradients", Case(kernels.attention_query_gradients,
-                                  [*tensors, normal(256, 64), 0.125, 256, 64, 128, 64], 8, 2), [FLOATING, TURNS]
+                                  [*tensors, normal(256, 64), 0.125, 256, 64, 128, 64], 8, 2), [FLOATING, TWO_RUNNING]
     yield "key_gradients", Case(kernels.attention_key_gradients,
-                                [*tensors, normal(256, 64), normal(256, 64), 0.125, 256, 64, 64, 128], 8, 2), [COPIES]
+                                [*tensors, normal(256, 64), normal(256, 64), 0.125, 256, 64, 64, 128], 8, 2), [COPIES, TWO_RUNNING]
 
     cache, table = [normal(32, 16, 1, 64) for _ in range(2)], RANDOM.permutation(32).astype(np.int32)
     queries, out = normal(2, 48, 4, 64), normal(2, 48, 4, 64)
@@ -156,6 +158,31 @@ def scales():
         args = [a, b, factors, np.zeros_like(top), np.zeros_like(sums), first_totals, trips, 100, form]
         case = Case(corners.scaled_weights, args, 4, len(factors), expected={3: top, 4: sums, 5: totals})
         yield f"scale_{form if trips else 'no_trips'}", case, [VOTE]
+
+
+def block_scales():
+    """Tiles with one scale and with several, and scales whose product alone would overflow or underflow."""
+    trips, programs, columns = 3, 5, 528
+    a, b = (RANDOM.integers(-2, 3, (trips, *shape)).astype(np.float16) for shape in [(128, 64), (64, 128)])
+    usual = [np.float32(2.0)**RANDOM.integers(-2, 3, shape) for shape in [(trips, 128), (columns, trips)]]
+    usual[0][:, 100:] = 0
+    # With these powers of two for a, the rows and the columns, each step of the product as written is exact.
+    cases = {"whole": (128, 0, 0, 0), "uneven": (192, 0, 0, 0), "narrow": (32, 0, 0, 0),
+             "huge": (128, -20, 66, 66), "tiny": (128, 14, -76, -76)}
+    for name, (block_size, *powers) in cases.items():
+        left, right = (np.ldexp(operand, powers[0]) for operand in (a, b))
+        row_scales, column_scales = (np.float32(np.ldexp(scales, power)) for scales, power in zip(usual, powers[1:]))
+        blocks = (np.arange(programs * 128) % columns // block_size).reshape(programs, 128)
+        parts = left.astype(float) @ right.astype(float)
+        sums = np.einsum("tmn,tm,pnt->pmn", parts, row_scales.astype(float), column_scales[blocks].astype(float))
+        args = [left, right, row_scales, column_scales, np.zeros(sums.shape, np.float32), columns, block_size, trips]
+        yield f"block_scales_{name}", Case(corners.block_scales, args, 8, programs, expected={4: sums}), [VOTE, PRODUCER]
+
+    sums = np.tile((a.astype(np.float32) @ b.astype(np.float32)).sum(0), (programs, 1))
+    for triggers_last in (False, True):
+        case = Case(corners.dependent_launch, [a, b, np.zeros_like(sums), trips, triggers_last], 8, programs,
+                    expected={2: sums})
+        yield f"trigger_{'last' if triggers_last else 'first'}", case, [PRODUCER]
 
 
 def clamps():
@@ -262,7 +289,7 @@ def main():
     parser = parser_for(__doc__, ["sim", "gpu"])
     parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
     options = parser.parse_intermixed_args()
-    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *clamps(),
+    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *block_scales(), *clamps(),
              *descriptors_in_loops(), *any_loop()]
     return any_fails(check, cases, options)
 

@@ -35,7 +35,8 @@ fn assert_reaches(family: Family, target: Target, kinds: &[Kind]) {
 
 #[test]
 fn matmuls_reach_each_transport_and_persistence() {
-    let kinds: [Kind; 5] = [
+    let kinds: [Kind; 6] = [
+        ("a version for one block scale", |_, ir| has(ir, Opcode::ScaleTwice) && has_shared_rings(ir)),
         ("one role", |_, ir| !has(ir, Opcode::Specialize) && has(ir, Opcode::AsyncCopy)),
         ("a producer for descriptors", |case, ir| has_tma_producer(ir) && case.source.contains("descriptor_load")),
         ("pointers raised to TMA", |case, ir| has_tma_producer(ir) && !case.source.contains("descriptor")),
@@ -48,8 +49,9 @@ fn matmuls_reach_each_transport_and_persistence() {
 }
 
 #[test]
-fn attention_reaches_late_dots_turns_and_shared_rings() {
-    let kinds: [Kind; 3] = [
+fn attention_reaches_early_and_late_dots_turns_and_shared_rings() {
+    let kinds: [Kind; 4] = [
+        ("an early dot", |_, ir| has(ir, Opcode::Specialize) && any_loop(ir, has_early_dot)),
         ("a late dot", |_, ir| has(ir, Opcode::Specialize) && any_loop(ir, has_late_dot)),
         ("turns", |_, ir| has(ir, Opcode::TakeTurn)),
         ("rings that loops share", |_, ir| has_shared_rings(ir)),
@@ -85,6 +87,13 @@ fn has_tma_producer(ir: &Ir) -> bool {
 fn has_late_dot(ir: &Ir, body: &[Op]) -> bool {
     let pending: Vec<u32> = body.iter().filter_map(|op| Some(op.view::<WarpGroupDotWait>(ir)?.pending(ir))).collect();
     pending.first().is_some_and(|&count| count > 0) && pending.last() == Some(&0)
+}
+
+/// Two dots from shared memory start before the first wait.
+fn has_early_dot(ir: &Ir, body: &[Op]) -> bool {
+    let before_a_wait = body.iter().take_while(|op| op.opcode(ir) != Opcode::WarpGroupDotWait);
+    let dots = before_a_wait.filter_map(|op| op.view::<WarpGroupDot>(ir));
+    dots.filter(|dot| !dot.a(ir).ty(ir).is_tensor(ir)).count() > 1
 }
 
 /// Two loops with dots wait at the same array of mbarriers.

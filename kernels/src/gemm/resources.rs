@@ -2,7 +2,7 @@
 //! before there is any IR. [`Budget`] turns them into thread blocks, as it does for the compiler's own counts.
 
 use warploom_dialect::Target;
-use warploom_dialect::budget::{Budget, FRAGMENT_REGISTERS, Needs, REGISTERS_PER_SM};
+use warploom_dialect::budget::{Budget, Copies, FRAGMENT_REGISTERS, Needs, REGISTERS_PER_SM};
 use warploom_dialect::layout::{GROUP_WARPS, WARP_SIZE};
 
 use super::{Tiling, Unit, Workload};
@@ -86,7 +86,8 @@ impl Resources {
         match self.producer {
             Producer::None => Budget::blocks_with(self.target, shared, self.warps * WARP_SIZE * total),
             Producer::Either { instruction } => {
-                Budget::new(self.target, self.warps, shared, Needs { total, instruction, copies: false }).blocks
+                Budget::new(self.target, self.warps, shared, Needs { total, instruction, copies: Copies::Nothing })
+                    .blocks
             }
             Producer::Warpgroup => Budget::blocks_with(self.target, shared, Budget::of_both_roles(self.warps, total)),
         }

@@ -32,8 +32,14 @@ pub fn is_dependency_wait(ir: &Ir, op: Op) -> bool {
     op.opcode(ir) == Opcode::GridDependencyWait || is_assembly_of(ir, op, "griddepcontrol.wait")
 }
 
-fn is_trigger(ir: &Ir, op: Op) -> bool {
+pub fn is_trigger(ir: &Ir, op: Op) -> bool {
     op.opcode(ir) == Opcode::LaunchDependents || is_assembly_of(ir, op, "griddepcontrol.launch_dependents")
+}
+
+/// Whether `op` is a wait or a trigger and nothing else: any assembly has one statement, and takes no operands.
+pub fn only_orders_launches(ir: &Ir, op: Op) -> bool {
+    let is_bare = |asm: InlineAsm| asm.operands(ir).is_empty() && asm.text(ir).as_str(ir).matches(';').count() == 1;
+    (is_dependency_wait(ir, op) || is_trigger(ir, op)) && op.view(ir).is_none_or(is_bare)
 }
 
 fn is_assembly_of(ir: &Ir, op: Op, instruction: &str) -> bool {

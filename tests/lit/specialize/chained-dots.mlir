@@ -27,6 +27,24 @@
 // CHECK-COUNT-2: ttng.async_tma_copy_global_to_local
 // CHECK-NOT: warp_group_dot
 
+// The copies of a dot for the first and the last trip are not parts of one product.
+// RUN: warploom explain %s --num-warps 8 | FileCheck %s --check-prefix=EXPLAIN
+// EXPLAIN: 128x128x128, f16 by f16 into f32
+// EXPLAIN-NOT: split into
+
+// Both roles run the kernel's own wait for the launch before it. A trigger after an access rules out persistence.
+// RUN: sed 's|// wait: ||' %s | warploom-opt -warploom-compile='num-warps=8' | FileCheck %s --check-prefixes=PERSISTS,WAITS
+// RUN: sed 's|// wait: ||; s|// trigger: ||' %s | warploom-opt -warploom-compile='num-warps=8' | FileCheck %s --check-prefixes=ONCE,WAITS
+// PERSISTS: wl.resident_blocks
+// ONCE-NOT: wl.resident_blocks
+// WAITS: "wl.specialize"()
+// WAITS: tt.grid_dependency_wait
+// WAITS: ttng.warp_group_dot
+// WAITS: }, {
+// WAITS-NOT: async_
+// WAITS: tt.grid_dependency_wait
+// WAITS: async_
+
 // With small tiles a second thread block gains more, and the assembler has to leave it room.
 // RUN: warploom compile %S/../../corpus/ttir/causal_attention.ttir --num-warps 8 | FileCheck %s --check-prefix=SMALL
 // SMALL: .reqntid 256
@@ -51,6 +69,7 @@ tt.func public @chained(%q: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %k: !tt.p
   %tile = arith.addi %rows, %columns : !offsets
   %qs = tt.splat %q : !tt.ptr<f16> -> !pointers
   %q_at = tt.addptr %qs, %tile : !pointers, !offsets
+  // wait: tt.grid_dependency_wait
   %queries = tt.load %q_at : !pointers
   %sum = scf.for %first = %c0 to %n step %step iter_args(%acc = %zero) -> !sums : i32 {
     %k_first = tt.addptr %k, %first : !tt.ptr<f16>, i32
@@ -67,6 +86,7 @@ tt.func public @chained(%q: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %k: !tt.p
     %next = tt.dot %narrow, %values, %acc : !halves * !halves -> !sums
     scf.yield %next : !sums
   }
+  // trigger: tt.grid_dependency_launch_dependents
   %result = arith.truncf %sum : !sums to !halves
   %outs = tt.splat %out : !tt.ptr<f16> -> !pointers
   %to = tt.addptr %outs, %tile : !pointers, !offsets

@@ -5,6 +5,7 @@
 
 mod address_slice;
 mod expand;
+mod order;
 mod plan;
 
 use warploom_dialect::{Diagnostic, Ir};

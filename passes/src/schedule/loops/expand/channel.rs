@@ -21,7 +21,7 @@ use crate::schedule::tma::Mbarriers;
 use crate::schedule::tma::boxes::can_multicast;
 
 pub struct Channel {
-    /// One for each tile of a group.
+    /// One for each tile of the first group that uses it. Later groups may use only some.
     rings: Vec<Ring>,
     slots: u32,
     full: Mbarriers,
@@ -31,6 +31,9 @@ pub struct Channel {
     /// Whether each consumer thread releases a slot, rather than one for its warp. Compute Sanitizer does not see that
     /// a warp's barrier orders its other threads' reads before the next `cp.async`, and would report a race.
     counts_threads: bool,
+    /// Who must arrive for a slot to be full, even in a group that has nothing for them to copy.
+    awaits_tma: bool,
+    awaits_threads: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +48,8 @@ pub struct Transfer<'a> {
     pub channel: &'a Channel,
     pub group: &'a Group,
     pub cursor: Cursor,
+    /// For each tile, the number of its ring in the channel.
+    pub rings: Vec<usize>,
     /// One for each tile.
     pub raised: Vec<Option<&'a Raised>>,
     pub fence: Fence,
@@ -77,11 +82,12 @@ impl Channel {
         };
         let readers = b.ir.num_warps().unwrap_or(1) * arrivals_per_warp;
         // One thread arrives for all TMA copies, and each thread that copies arrives for its own.
-        let by_tma = if group.tiles.iter().all(Tile::is_by_threads) { 0 } else { 1 };
-        let by_threads =
-            if group.tiles.iter().any(Tile::is_by_threads) { Specialize::COPYING_WARPS * WARP_SIZE } else { 0 };
+        let awaits_tma = !group.tiles.iter().all(Tile::is_by_threads);
+        let awaits_threads = group.tiles.iter().any(Tile::is_by_threads);
+        let by_tma = if awaits_tma { 1 } else { 0 };
+        let by_threads = if awaits_threads { Specialize::COPYING_WARPS * WARP_SIZE } else { 0 };
         let (full, empty) = (Mbarriers::start(b, slots, by_tma + by_threads), Mbarriers::start(b, slots, readers));
-        Self { rings, slots, full, empty, spans_cluster, counts_threads }
+        Self { rings, slots, full, empty, spans_cluster, counts_threads, awaits_tma, awaits_threads }
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = Value> {
@@ -123,10 +129,10 @@ impl Transfer<'_> {
             (0..self.group.tiles.len()).partition(|&tile| self.group.tiles[tile].is_by_threads());
         // A slot must not fill without all of the producer's warps. One that fell behind would miss a phase of `empty`
         // and wait for ever, or load a scalar that the consumers have since overwritten.
-        if self.has_copying_warps && by_threads.is_empty() {
+        if self.has_copying_warps && !self.channel.awaits_threads {
             Barrier::build(b);
         }
-        if !by_tma.is_empty() {
+        if self.channel.awaits_tma {
             self.fetch_if_guarded(b, &by_tma, full);
         }
         for &index in &by_threads {
@@ -134,7 +140,7 @@ impl Transfer<'_> {
             let (slot, pointers, mask) = (self.slot(b, index), load.ptr(b.ir), load.mask(b.ir));
             rings::start_copy(b, load, width, (pointers, mask), slot);
         }
-        if !by_threads.is_empty() {
+        if self.channel.awaits_threads {
             CopiesArrive::build(b, full);
         }
     }
@@ -172,7 +178,11 @@ impl Transfer<'_> {
     }
 
     fn slot(&self, b: &mut Builder<'_>, tile: usize) -> Value {
-        rings::slot(b, self.channel.rings[tile].buffer, self.cursor.slot)
+        rings::slot(b, self.ring(tile).buffer, self.cursor.slot)
+    }
+
+    fn ring(&self, tile: usize) -> Ring {
+        self.channel.rings[self.rings[tile]]
     }
 
     /// Where the guard of a raised tile fails, the producer's threads copy all raised tiles instead of TMA.
@@ -213,7 +223,7 @@ impl Transfer<'_> {
             };
             let slot = self.slot(b, index);
             let copy = TmaLoad::build(b, descriptor, &indices, full, slot, always);
-            copy.set_multicast(b.ir, Flag(self.channel.rings[index].is_multicast));
+            copy.set_multicast(b.ir, Flag(self.ring(index).is_multicast));
             b.ir.set_location(*copy, tile.load.location(b.ir));
         }
     }

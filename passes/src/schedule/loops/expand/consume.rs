@@ -1,7 +1,7 @@
 //! Where the consumers wait for each group of tiles, and where they release it.
 
-use warploom_dialect::ops::{For, WarpGroupDot};
-use warploom_dialect::{Builder, Ir, Op, Position, Traits, Type, Value, Values};
+use warploom_dialect::ops::{For, MemDescTrans, PassTurn, TakeTurn, WarpGroupDot};
+use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Traits, Type, Value, Values};
 
 use super::channel::Transfer;
 use super::{late, prefetch, waits};
@@ -12,6 +12,7 @@ use crate::schedule::rings;
 /// Waits for the tiles of each trip, and has their users read the slots.
 pub fn acquire(ir: &mut Ir, pipelined: &PipelinedLoop, transfers: &[Transfer<'_>]) {
     let for_op = pipelined.for_op;
+    start_early(ir, for_op, pipelined.early());
     let top = for_op.body(ir).first(ir).expect("a body has a terminator");
     // A store must not overtake a copy of its own trip, so a loop with stores waits for all tiles first.
     let waits_late =
@@ -36,6 +37,20 @@ pub fn hold_through_loops(ir: &mut Ir, for_op: For, transfer: &Transfer<'_>) {
     transfer.release(&mut Builder::after(ir, last));
     let views = transfer.views(&mut Builder::before(ir, *for_op));
     read_slots(ir, transfer, views);
+}
+
+/// Moves `dots` up to the loop's first one. Their operands are slots, whose views are then made at the top of the body.
+fn start_early(ir: &mut Ir, for_op: For, dots: &[WarpGroupDot]) {
+    let Some(mut previous) = for_op.body(ir).ops(ir).find(|op| op.opcode(ir) == Opcode::WarpGroupDot) else { return };
+    for dot in dots {
+        let views = dot.operands(ir).iter().filter_map(|operand| operand.producer::<MemDescTrans>(ir));
+        let later =
+            views.map(|view| *view).filter(|view| view.block(ir) == dot.block(ir) && previous.is_before(ir, *view));
+        for op in later.chain([**dot]).collect::<Vec<_>>() {
+            ir.move_op(op, Position::After(previous));
+            previous = op;
+        }
+    }
 }
 
 /// Has the users of a group's tiles read these views of its slots.
@@ -67,13 +82,35 @@ fn reads_buffer(ir: &Ir, op: Op, is_wanted: impl Fn(Value) -> bool) -> bool {
 /// Starts the loop's dots without waiting for them, and releases each slot when its readers have ended.
 pub fn release(ir: &mut Ir, pipelined: &PipelinedLoop, transfers: &[Transfer<'_>], takes_turns: bool) {
     let for_op = pipelined.for_op;
-    let Dots::Chained { late } = pipelined.dots else {
+    let Dots::Chained { early, late } = &pipelined.dots else {
         return release_together(ir, for_op, pipelined.overlapped(), &transfers[0]);
     };
-    waits::defer(ir, for_op);
+    if early.is_empty() {
+        waits::defer(ir, for_op);
+    } else {
+        waits::defer_past_each_other(ir, for_op);
+    }
+    late.iter().for_each(|&dot| waits::end_others_before(ir, for_op, dot));
     transfers.iter().for_each(|transfer| release_after_last_reader(ir, for_op, transfer));
-    late.into_iter().for_each(|dot| late::delay(ir, for_op, dot, takes_turns));
+    if let Some(dot) = *late {
+        let first_dots = 1 + early.len();
+        late::delay(ir, for_op, dot, first_dots);
+        if takes_turns {
+            start_in_turn(ir, for_op, first_dots + 1);
+        }
+    }
     prefetch::apply(ir, for_op);
+}
+
+/// Has each warpgroup wait for its turn to start the first `count` dots of a trip, so that the arithmetic of one falls
+/// under the dots of the other.
+fn start_in_turn(ir: &mut Ir, for_op: For, count: usize) {
+    let dots: Vec<Op> =
+        for_op.body(ir).ops(ir).filter(|op| op.opcode(ir) == Opcode::WarpGroupDot).take(count).collect();
+    if let Some((&first, &last)) = dots.first().zip(dots.last()) {
+        TakeTurn::build(&mut Builder::before(ir, first));
+        PassTurn::build(&mut Builder::after(ir, last));
+    }
 }
 
 fn release_after_last_reader(ir: &mut Ir, for_op: For, transfer: &Transfer<'_>) {

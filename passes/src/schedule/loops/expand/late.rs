@@ -9,14 +9,11 @@
 //!     wait for o                      wait for o; p = exp(s - m)
 //!                                 o += p * v(last); wait for o
 //! ```
-//!
-//! With two warpgroups, each also waits for its turn to start the two dots, so that one's arithmetic falls under the
-//! other's dots.
 
 use std::iter::successors;
 
 use rustc_hash::FxHashSet;
-use warploom_dialect::ops::{For, If, IntPredicate, PassTurn, TakeTurn, WarpGroupDot, Yield};
+use warploom_dialect::ops::{For, If, IntPredicate, WarpGroupDot, Yield};
 use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Position, Traits, Type, Value, ValueMap, Values};
 
 use super::waits;
@@ -35,8 +32,9 @@ struct Tail {
     index: usize,
 }
 
-/// `dot` is the late one of a loop whose dots have their waits, and whose slots their releases.
-pub fn delay(ir: &mut Ir, for_op: For, dot: WarpGroupDot, takes_turns: bool) {
+/// `dot` is the late one of a loop whose dots have their waits, and whose slots their releases. It will start after
+/// the `first_dots` of the next trip, which start together.
+pub fn delay(ir: &mut Ir, for_op: For, dot: WarpGroupDot, first_dots: usize) {
     let tail = Tail::of(ir, for_op, dot);
     let (body, accumulator) = (for_op.body(ir), for_op.carried(ir)[tail.index]);
     let chain = accumulator_chain(ir, accumulator, dot).expect("the dot is a candidate");
@@ -55,13 +53,13 @@ pub fn delay(ir: &mut Ir, for_op: For, dot: WarpGroupDot, takes_turns: bool) {
     tail.start.iter().chain(&tail.end).for_each(|&op| _ = b.clone_op(op, &mut after_loop));
     ir.set_operand(guarded.terminator(ir), tail.index, after_loop.get(tail.result));
 
-    let first_dot = body.ops(ir).find(|op| op.opcode(ir) == Opcode::WarpGroupDot).expect("the dot has one before it");
+    let first_dot = body
+        .ops(ir)
+        .filter(|op| op.opcode(ir) == Opcode::WarpGroupDot)
+        .nth(first_dots - 1)
+        .expect("the dot has one before it");
     let b = &mut Builder::after(ir, first_dot);
     tail.start.iter().for_each(|&op| _ = b.clone_op(op, &mut in_loop));
-    if takes_turns {
-        PassTurn::build(b);
-        TakeTurn::build(&mut Builder::before(ir, first_dot));
-    }
     // The wait comes as soon as the accumulator can be updated. That frees the slot early, and lets the update fill the
     // gaps in the rest of the arithmetic. With no reduction to mark that place, it comes after all the arithmetic.
     let (arithmetic, next) = match reduction_for_update(ir, for_op, &chain, first_dot) {

@@ -3,9 +3,9 @@
 mod channel;
 mod consume;
 mod cursor;
+mod gather;
 mod late;
 mod one_role;
-pub(super) mod order;
 pub(super) mod persist;
 mod prefetch;
 mod roles;

@@ -8,33 +8,28 @@
 //! each. The GPU starts a block wherever one has ended, which evens out the load with no counter in memory. This is
 //! known as factoring (Hummel, Schonberg and Flynn, 1992).
 
-use warploom_dialect::ops::{
-    For, GridAxis, If, IntPredicate, MakeDescriptor, NumPrograms, ProgramId, ResidentBlocks, While,
-};
+use warploom_dialect::ops::{For, GridAxis, If, IntPredicate, NumPrograms, ProgramId, ResidentBlocks};
 use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Position, Type, Value};
 
 use crate::analysis::invariants::Invariants;
 use crate::driver::regions::empty_body;
+use crate::simplify::unswitch_scales::VERSIONS;
 
 /// On a loop: each trip is another program.
 pub const PROGRAMS: &str = "warploom.programs";
 
 const AXES: [GridAxis; 3] = [GridAxis::X, GridAxis::Y, GridAxis::Z];
 
-/// Whether the programs share their descriptors, and none can wait for another.
-pub fn suits(ir: &Ir, body: Block) -> bool {
-    let (invariants, kernel) = (Invariants::of(ir, body), body.parent(ir).expect("a body has its kernel"));
-    ir.num_ctas() == 1
-        && kernel.find_all::<While>(ir).is_empty()
-        && kernel.find_all::<MakeDescriptor>(ir).iter().all(|op| invariants.contains(op.out(ir)))
-}
-
 /// Whether all programs take equally long, so that a fixed order is as good as the hardware's.
 fn are_equal(ir: &Ir, body: Block, invariants: &Invariants, mut fed_loops: impl Iterator<Item = For>) -> bool {
     let kernel = body.parent(ir).expect("a body has its kernel");
     let has_fixed_bounds =
         |op: &For| op.operands(ir)[..For::FIRST_INIT].iter().all(|&bound| invariants.contains(bound));
-    fed_loops.all(|op| op.block(ir) == Some(body)) && kernel.find_all(ir).iter().all(has_fixed_bounds)
+    let always_runs = |op: For| {
+        let versions = op.parent(ir).filter(|parent| parent.attr(ir, VERSIONS).is_some());
+        versions.unwrap_or(*op).block(ir) == Some(body)
+    };
+    fed_loops.all(always_runs) && kernel.find_all(ir).iter().all(has_fixed_bounds)
 }
 
 /// The loop over programs. The ops in it still take the thread block's coordinates for their program's.

@@ -14,6 +14,7 @@
 //! effects of its role need. So the producer follows any control flow, and is a tile ahead during the epilogue.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use warploom_dialect::budget::Copies;
 use warploom_dialect::ops::{
     ClusterBarrier, DescriptorStore, EndRole, FenceAsyncShared, Flag, If, LocalDealloc, PassTurn, Specialize, Store,
     TakeTurn, Trans,
@@ -22,10 +23,12 @@ use warploom_dialect::{Block, Builder, Dims, Ir, Op, Opcode, Position, Target, V
 
 use super::channel::{Channel, Fence, Transfer};
 use super::cursor::{Cursor, Cursors};
-use super::{consume, order, persist};
+use super::{consume, gather, persist};
 use crate::driver::dce;
 use crate::driver::regions::arm;
+use crate::schedule::loops::order;
 use crate::schedule::loops::plan::{self, Group, PipelinedLoop, Schedule, capacity};
+use crate::schedule::overlap_launches::only_orders_launches;
 use crate::schedule::raise::{Raised, TripCounters, Window};
 use crate::schedule::tma;
 
@@ -35,8 +38,8 @@ pub fn apply(ir: &mut Ir, body: Block, schedule: &Schedule, takes_turns: bool, t
     let windows = schedule.tiles().filter_map(|tile| Some((tile.load, tile.transport.window()?)));
     let raised: FxHashMap<Op, Raised> = windows.map(|(load, window)| (load, window.raise(ir, load, trips))).collect();
     let stores: Vec<_> = schedule.stores.iter().map(|(store, window)| raise_store(ir, *store, window, trips)).collect();
-    let persists = !schedule.frees_rings && persist::suits(ir, body);
-    let programs = persists.then(|| persist::wrap(ir, body, schedule.loops.iter().map(|pipelined| pipelined.for_op)));
+    let programs =
+        schedule.persists.then(|| persist::wrap(ir, body, schedule.loops.iter().map(|pipelined| pipelined.for_op)));
     let roles = enclose(ir, programs.as_ref().map_or(body, |programs| programs.working), schedule);
     let consumers = roles.consumers(ir).entry(ir);
 
@@ -73,6 +76,10 @@ pub fn apply(ir: &mut Ir, body: Block, schedule: &Schedule, takes_turns: bool, t
 
     for (pipelined, transfers) in schedule.loops.iter().zip(&transfers) {
         consume::release(ir, pipelined, transfers, takes_turns);
+    }
+    if schedule.copies_by_threads() {
+        let ops = roles.producer(ir).entry(ir).ops(ir).flat_map(|op| op.descendants(ir).into_iter().chain([op]));
+        gather::streamline(ir, &ops.collect::<Vec<_>>());
     }
     if takes_turns {
         start_turns(ir, consumers);
@@ -113,13 +120,13 @@ fn transfer<'a>(
     // The producer refills a slot for whichever group comes next, so if it fences for one of a channel, it does for all.
     let groups =
         schedule.loops.iter().flat_map(|pipelined| pipelined.all_groups().map(move |group| (pipelined, group)));
-    let mut fences = groups
-        .filter(|(_, other)| other.channel == group.channel)
-        .map(|(pipelined, other)| fence(ir, pipelined, other));
+    let sharing: Vec<_> = groups.filter(|(_, other)| other.channel == group.channel).collect();
+    let mut fences = sharing.iter().map(|(pipelined, other)| fence(ir, pipelined, other));
     let fence = fences.find(|fence| matches!(fence, Fence::Producer)).unwrap_or(fence(ir, pipelined, group));
+    let rings = group.rings_in(ir, sharing[0].1).expect("a channel has rings for all its groups");
     let raised = group.tiles.iter().map(|tile| raised.get(&tile.load)).collect();
     let cursor = cursors.at[&group.tiles[0].load];
-    Transfer { channel, group, cursor, raised, fence, has_copying_warps: schedule.copies_by_threads() }
+    Transfer { channel, group, cursor, rings, raised, fence, has_copying_warps: schedule.copies_by_threads() }
 }
 
 /// Who orders the threads' reads of a slot before TMA's next write.
@@ -159,6 +166,7 @@ fn enclose(ir: &mut Ir, body: Block, schedule: &Schedule) -> Specialize {
     let ops: Vec<Op> = body.ops(ir).filter(|&op| op != end).collect();
     let roles = Specialize::build(&mut Builder::before(ir, end), schedule.registers);
     roles.set_copies(ir, Flag(schedule.copies_by_threads()));
+    roles.set_only_vectors(ir, Flag(schedule.copies(ir) == Copies::Vectors));
     let [consumers, _] = [roles.consumers(ir), roles.producer(ir)].map(|region| {
         let block = ir.append_block(region);
         EndRole::build(&mut Builder::at_end(ir, block, end.location(ir)))
@@ -167,14 +175,16 @@ fn enclose(ir: &mut Ir, body: Block, schedule: &Schedule) -> Specialize {
     roles
 }
 
-/// Copies the consumers' code for the producer, and leaves each the effects that are its own. Both keep their meetings.
+/// Copies the consumers' code for the producer, and leaves each the effects that are its own. Both keep their meetings,
+/// and the waits and triggers of dependent launch.
 fn separate(ir: &mut Ir, roles: Specialize, producing: &FxHashSet<Op>) {
     let (consumers, producer) = (roles.consumers(ir).entry(ir), roles.producer(ir).entry(ir));
     let (mut map, mut unwanted) = (ValueMap::default(), FxHashSet::default());
     for op in consumers.ops(ir).filter(|&op| op != consumers.terminator(ir)).collect::<Vec<_>>() {
         let copy = Builder::before(ir, producer.terminator(ir)).clone_op(op, &mut map);
         let pairs = op.descendants(ir).into_iter().zip(copy.descendants(ir)).chain([(op, copy)]);
-        let pairs = pairs.filter(|(original, _)| original.opcode(ir) != Opcode::RoleBarrier);
+        let is_for_both = |op: Op| op.opcode(ir) == Opcode::RoleBarrier || only_orders_launches(ir, op);
+        let pairs = pairs.filter(|&(original, _)| !is_for_both(original));
         unwanted.extend(pairs.map(|(original, copy)| if producing.contains(&original) { original } else { copy }));
     }
     dce::keep_only(ir, |op| !unwanted.contains(&op));

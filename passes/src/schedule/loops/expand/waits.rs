@@ -60,6 +60,19 @@ pub fn end_last_trip(b: &mut Builder<'_>, for_op: For, dots: &[WarpGroupDot], ri
 
 /// Lets each synchronous dot of the body run on until its result is needed, within its iteration.
 pub fn defer(ir: &mut Ir, for_op: For) {
+    defer_up_to(ir, for_op, can_run_beside);
+}
+
+/// Like [`defer`], but a dot also runs on past the wait for an earlier one. The body must have no waits yet.
+pub fn defer_past_each_other(ir: &mut Ir, for_op: For) {
+    defer_up_to(ir, for_op, |ir, op, result| {
+        op.opcode(ir) == Opcode::WarpGroupDotWait || can_run_beside(ir, op, result)
+    });
+    count_pending_dots(ir, for_op.body(ir));
+}
+
+/// Waits for each dot before the first op that it cannot pass. `can_pass` takes such an op, and the dot's result.
+fn defer_up_to(ir: &mut Ir, for_op: For, can_pass: fn(&Ir, Op, Value) -> bool) {
     let dots: Vec<WarpGroupDot> = for_op.body(ir).ops(ir).filter_map(|op| op.view(ir)).collect();
     for mut dot in dots {
         if dot.is_async(ir) {
@@ -69,7 +82,7 @@ pub fn defer(ir: &mut Ir, for_op: For) {
         loop {
             dot.set_async(ir, true);
             buffers.extend(memdesc_operands(ir, *dot));
-            while let Some(next) = last_allowed.next(ir).filter(|&next| can_run_beside(ir, next, dot.out(ir))) {
+            while let Some(next) = last_allowed.next(ir).filter(|&next| can_pass(ir, next, dot.out(ir))) {
                 last_allowed = next;
             }
             // Tensor cores keep the order of dots into one accumulator by themselves.
@@ -82,6 +95,20 @@ pub fn defer(ir: &mut Ir, for_op: For) {
         let result = dot.out(ir);
         wait_for(&mut Builder::after(ir, last_allowed), &[result], &buffers, 0);
     }
+}
+
+fn body_waits(ir: &Ir, body: Block) -> Vec<WarpGroupDotWait> {
+    body.ops(ir).filter_map(|op| op.view(ir)).collect()
+}
+
+/// Moves the waits for other dots that follow `dot` up to it. Only the loop's terminator uses their results.
+pub fn end_others_before(ir: &mut Ir, for_op: For, dot: WarpGroupDot) {
+    for wait in body_waits(ir, for_op.body(ir)) {
+        if dot.is_before(ir, *wait) && wait.inputs(ir)[0] != dot.out(ir) {
+            ir.move_op(*wait, Position::Before(*dot));
+        }
+    }
+    count_pending_dots(ir, for_op.body(ir));
 }
 
 /// Whether `op` may start while the dot that gives `result` is running. The scheduler's own copies fill other slots.
@@ -97,7 +124,7 @@ fn can_run_beside(ir: &Ir, op: Op, result: Value) -> bool {
 
 /// Counts anew for each wait of a body in which dots have moved.
 pub fn count_pending_dots(ir: &mut Ir, body: Block) {
-    for wait in body.ops(ir).filter_map(|op| op.view::<WarpGroupDotWait>(ir)).collect::<Vec<_>>() {
+    for wait in body_waits(ir, body) {
         let dot = wait.inputs(ir)[0].op(ir);
         let since = successors(wait.prev(ir), |op| op.prev(ir)).take_while(|&op| Some(op) != dot);
         let pending = since.filter(|op| op.opcode(ir) == Opcode::WarpGroupDot).count() as u32;

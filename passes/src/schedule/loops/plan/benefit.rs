@@ -2,7 +2,7 @@
 
 use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::GROUP_WARPS;
-use warploom_dialect::ops::{For, Load};
+use warploom_dialect::ops::{For, Load, Reduce};
 use warploom_dialect::{Ir, Op, Opcode, Target, Traits};
 
 use super::candidates::Reason;
@@ -19,8 +19,8 @@ const THIN_COLUMNS: u32 = 32;
 const MANY_BLOCKS: u32 = 8;
 /// Setting up the roles takes about as long as this many trips gain.
 const FEW_TRIPS: u64 = 4;
-/// Row statistics, cursors and masks beside chained dots.
-const CHAIN_REGISTERS: u32 = 40;
+/// More, if chained dots have reductions between them, for their partial results.
+const REDUCING_REGISTERS: u32 = 8;
 /// The assembler may take this many more than the estimate.
 const ESTIMATE_ERROR: u32 = 24;
 /// What a producer holds beside the addresses that it gathers from, which take two each.
@@ -41,7 +41,7 @@ pub fn is_of_interest(ir: &Ir, for_op: For) -> bool {
 }
 
 pub fn needs(ir: &Ir, schedule: &Schedule) -> Needs {
-    Needs::of(ir, ir.root(), schedule.registers, schedule.copies_by_threads())
+    Needs::of(ir, ir.root(), schedule.registers, schedule.copies(ir))
 }
 
 /// Whether neither role would spill, with a multiprocessor to themselves.
@@ -61,7 +61,7 @@ pub fn check(ir: &Ir, schedule: &Schedule, bytes: SharedBytes, target: Target) -
     }
     let (warps, needs) = (ir.num_warps().unwrap_or(1), needs(ir, schedule));
     let budget = Budget::new(target, warps, shared_bytes, needs);
-    if (warps > 8 || needs.copies) && !budget.meets(needs) {
+    if (warps > 8 || needs.has_copying_threads()) && !budget.meets(needs) {
         return Err(Reason::TooFewRegisters);
     }
     if schedule.has_descriptors() {
@@ -81,13 +81,13 @@ pub fn check(ir: &Ir, schedule: &Schedule, bytes: SharedBytes, target: Target) -
     if waits_for_dots && is_idle && !(stores && schedule.has_chained_dots()) {
         return Err(Reason::IdleTensorCores);
     }
-    if needs.copies
+    if needs.has_copying_threads()
         && schedule.loops.iter().all(|pipelined| pipelined.for_op.trip_count(ir).is_some_and(|trips| trips < FEW_TRIPS))
     {
         return Err(Reason::ShortLoops);
     }
     let is_thin = |dot: Op| dot.result(ir).shape(ir)[1] <= THIN_COLUMNS && !dot.operand(ir, 0).ty(ir).is_tensor(ir);
-    if (needs.copies || target.blocks_fitting(shared_bytes) >= MANY_BLOCKS)
+    if (needs.has_copying_threads() || target.blocks_fitting(shared_bytes) >= MANY_BLOCKS)
         && schedule.loops.iter().all(|pipelined| dots(ir, pipelined.for_op).all(is_thin))
     {
         return Err(Reason::ThinTiles);
@@ -101,7 +101,7 @@ fn registers_for_another_block(ir: &Ir, schedule: &Schedule, bytes: SharedBytes,
     let (warps, needs) = (ir.num_warps().unwrap_or(1), needs(ir, schedule));
     let more = Budget::new(target, warps, bytes.with_producer, needs).blocks + 1;
     // The producer's own buffers are worth a block, except to chained dots, and to copying threads with only one block.
-    let counts_own_buffers = schedule.has_chained_dots() || needs.copies && more == 2;
+    let counts_own_buffers = schedule.has_chained_dots() || needs.has_copying_threads() && more == 2;
     let shared_bytes = if counts_own_buffers { bytes.with_one_role } else { bytes.with_producer };
     let has_room = more <= target.blocks_fitting(shared_bytes).min(Budget::MAX_BLOCKS);
     Some(Budget::registers(more * warps))
@@ -134,13 +134,20 @@ pub fn registers(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> u32 {
     let mut most = matrices.map(|op| registers.at(op).total).max().unwrap_or(0) + BASE_REGISTERS;
     for pipelined in loops {
         let for_op = pipelined.for_op;
-        let overhead = if let Dots::Chained { .. } = pipelined.dots { CHAIN_REGISTERS } else { overhead };
+        let overhead = match pipelined.dots {
+            Dots::Chained { .. } if for_op.find_all::<Reduce>(ir).is_empty() => BASE_REGISTERS,
+            Dots::Chained { .. } => BASE_REGISTERS + REDUCING_REGISTERS,
+            _ => overhead,
+        };
         // A late dot holds its operand throughout the next trip.
         let late_operand = pipelined.late().map_or(0, |dot| registers.of(dot.a(ir)));
         let carried: u32 = for_op.carried(ir).iter().map(|&value| registers.of(value)).sum();
         let at_dots = dots(ir, for_op).map(|dot| {
             let is_late = pipelined.late().is_some_and(|late| *late == dot);
-            if is_late { registers.at(dot).total } else { registers.around_dot(for_op, dot) }
+            // The result of an early dot is live from the start of its trip.
+            let started = pipelined.early().iter().filter(|early| dot.is_before(ir, ***early));
+            let results: u32 = started.map(|early| registers.of(early.out(ir))).sum();
+            results + if is_late { registers.at(dot).total } else { registers.around_dot(for_op, dot) }
         });
         most = most.max(at_dots.fold(carried, u32::max) + late_operand + overhead);
     }

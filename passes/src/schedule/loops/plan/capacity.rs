@@ -41,7 +41,8 @@ fn slot_bytes(ir: &Ir, group: &Group) -> u64 {
     group.tiles.iter().map(|tile| tile.bytes(ir)).sum::<u64>() + BARRIER_BYTES
 }
 
-/// Gives each group its channel. A group takes over that of an earlier loop's group if their tiles are alike.
+/// Gives each group its channel. A group takes over that of an earlier loop's group if that has a like tile for each
+/// of its own.
 pub fn share_channels(ir: &Ir, loops: &mut [PipelinedLoop]) -> Vec<Capacity> {
     let mut capacities = Vec::new();
     for index in 0..loops.len() {
@@ -57,15 +58,12 @@ pub fn share_channels(ir: &Ir, loops: &mut [PipelinedLoop]) -> Vec<Capacity> {
         let mut taken = Vec::new();
         for position in 0..pipelined.groups.len() {
             let group = &pipelined.groups[position];
-            let is_alike = |other: &&Group| {
-                let are_alike = group.tiles.iter().zip(&other.tiles).all(|(own, other)| own.is_like(ir, other));
-                group.tiles.len() == other.tiles.len() && are_alike && !taken.contains(&other.channel)
-            };
+            let has_rings = |other: &&Group| !taken.contains(&other.channel) && group.rings_in(ir, other).is_some();
             let shared = earlier
                 .iter()
                 .filter(|other| other.stages == pipelined.stages)
                 .flat_map(|other| &other.groups)
-                .find(is_alike);
+                .find(has_rings);
             let channel = shared.map(|other| other.channel).unwrap_or_else(|| match pipelined.dots {
                 Dots::Independent { .. } | Dots::InTensorMemory => {
                     add(group, [pipelined.stages.min(MIN_OVERLAPPED_SLOTS), pipelined.stages], false)

@@ -37,9 +37,12 @@ pub fn best(
     }
     // Attention is often tuned to one stage, since rings cost it registers under Triton. A producer costs none, and
     // in a loop that writes no memory, no load can tell that it runs ahead.
+    if !options.may_add_warps || !target.has_wgmma() {
+        return Ok(None);
+    }
     let mut chained = pipelinable_loops(ir, MIN_STAGES);
     chained.retain(|&for_op| dots::has_chained_wgmma(ir, for_op) && Writes::of(ir, *for_op).is_empty());
-    if chained.is_empty() || !options.may_add_warps {
+    if chained.is_empty() {
         return Ok(None);
     }
     let weighed = weigh(ir, &chained, Options { num_stages: MIN_STAGES, ..options }, target, &mut Vec::new())?;
@@ -54,10 +57,12 @@ fn weigh(
     remarks: &mut Vec<Diagnostic>,
 ) -> Result<(Schedule, Vec<Candidate>), Diagnostic> {
     let axis = AxisAnalysis::new(ir);
+    let copying_loops = if target.has_cp_async() { loops } else { &[] };
+    let rival = one_role::plan(ir, &axis, copying_loops, options.num_stages, target);
     let mut contest = Contest { loops, options, target, axis, remarks, candidates: Vec::new(), register_limit: None };
-    let schedule = match contest.with_producer(ir)? {
+    let schedule = match contest.with_producer(ir, &rival)? {
         Some(schedule) => schedule,
-        None => contest.with_one_role(ir),
+        None => contest.with_one_role(rival),
     };
     Ok((schedule, contest.candidates))
 }
@@ -76,7 +81,7 @@ struct Contest<'a> {
 
 impl Contest<'_> {
     /// The three candidates with a producer share their tiles. Only the best one that has its registers is planned further.
-    fn with_producer(&mut self, ir: &mut Ir) -> Result<Option<Schedule>, Diagnostic> {
+    fn with_producer(&mut self, ir: &mut Ir, rival: &one_role::Plan) -> Result<Option<Schedule>, Diagnostic> {
         let body = match self.shared_block(ir)? {
             Ok(body) => body,
             Err(reason) => return Ok(self.rule_out_producers(ir, reason)),
@@ -90,13 +95,11 @@ impl Contest<'_> {
         let mut declined = Vec::new();
         let shared_bytes = planner.complete(&mut schedule, &mut declined);
 
-        let (rival, rival_bytes) =
-            one_role::plan(ir, &self.axis, self.loops, self.options.num_stages, self.target, &mut Vec::new());
         // What one role saves by leaving a tile without its ring is no gain.
         let mut each_trip =
             schedule.loops.iter().flat_map(|pipelined| &pipelined.groups).flat_map(|group| &group.tiles);
-        let has_all_rings = each_trip.all(|tile| rival.tiles().any(|own| own.load == tile.load));
-        let with_one_role = if has_all_rings { rival_bytes } else { shared_bytes };
+        let has_all_rings = each_trip.all(|tile| rival.schedule.tiles().any(|own| own.load == tile.load));
+        let with_one_role = if has_all_rings { rival.shared_bytes } else { shared_bytes };
         let bytes = benefit::SharedBytes { with_producer: shared_bytes, with_one_role };
         let loss = benefit::check(ir, &schedule, bytes, self.target).err();
         let registers = Some(schedule.registers);
@@ -104,7 +107,7 @@ impl Contest<'_> {
         let Some(reason) = loss else {
             self.lose_before(None, &Reason::Outdone(kind));
             self.remarks.extend(declined);
-            self.explain_unfed_loops(ir, &schedule);
+            self.explain_unfed_loops(&schedule, rival);
             return Ok(Some(schedule));
         };
         self.lose_before(Some(Kind::OneRole), &reason);
@@ -149,20 +152,23 @@ impl Contest<'_> {
         self.remarks.push(op.remark(ir, format!("no producer warp feeds this: {why}")));
     }
 
-    /// A loop that the producer leaves alone has no load that can be copied. Planning it with one role says why.
-    fn explain_unfed_loops(&mut self, ir: &mut Ir, schedule: &Schedule) {
-        let is_unfed = |for_op: &For| schedule.loops.iter().all(|pipelined| *pipelined.for_op != **for_op);
-        let unfed: Vec<For> = self.loops.iter().copied().filter(is_unfed).collect();
-        one_role::plan(ir, &self.axis, &unfed, self.options.num_stages, self.target, self.remarks);
+    /// A loop that the producer leaves alone has no load that can be copied. The plan with one role says why.
+    fn explain_unfed_loops(&mut self, schedule: &Schedule, rival: &one_role::Plan) {
+        let is_unfed = |for_op: For| schedule.loops.iter().all(|pipelined| *pipelined.for_op != *for_op);
+        let unfed = rival.remarks.iter().filter(|(for_op, _)| is_unfed(*for_op));
+        self.remarks.extend(unfed.map(|(_, remark)| remark.clone()));
     }
 
     /// Rings always pay. One that does not fit is left to the allocator, whose error says how many stages would.
-    fn with_one_role(&mut self, ir: &mut Ir) -> Schedule {
-        let loops = if self.target.has_cp_async() { self.loops } else { &[] };
-        let (schedule, shared_bytes) =
-            one_role::plan(ir, &self.axis, loops, self.options.num_stages, self.target, self.remarks);
+    fn with_one_role(&mut self, plan: one_role::Plan) -> Schedule {
+        let one_role::Plan { schedule, shared_bytes, remarks } = plan;
+        self.remarks.extend(remarks.into_iter().map(|(_, remark)| remark));
         if schedule.loops.is_empty() {
-            let why = if loops.is_empty() { "this GPU has no asynchronous copies" } else { "no load can be copied" };
+            let why = if self.target.has_cp_async() {
+                "no load can be copied"
+            } else {
+                "this GPU has no asynchronous copies"
+            };
             self.candidates.push(Candidate::lost(Kind::OneRole, Reason::DoesNotApply(why)));
             self.candidates.push(Candidate { kind: Kind::AsWritten, loss: None, registers: None, shared_bytes: None });
         } else {
@@ -180,28 +186,36 @@ impl Contest<'_> {
     }
 }
 
-/// Keeps the late dots of a draft if they fit in registers, and has the warpgroups take turns if there are two.
-/// Returns what the draft has become, and adds the more ambitious candidates to `losers`.
+/// Keeps the early and the late dots of a draft if they fit in registers, and has the warpgroups take turns if there are
+/// two. Returns what the draft has become, and adds the more ambitious candidates to `losers`.
 fn choose_overlap(planner: &Planner<'_>, schedule: &mut Schedule, losers: &mut Vec<Candidate>) -> Kind {
     let (ir, kernel) = (&*planner.ir, planner.kernel());
-    schedule.registers = benefit::registers(ir, kernel, &schedule.loops);
+    let fits = |schedule: &mut Schedule| {
+        schedule.registers = benefit::registers(ir, kernel, &schedule.loops);
+        benefit::has_registers(ir, schedule, planner.target)
+    };
+    let mut has_registers = fits(schedule);
     if schedule.loops.iter().all(|pipelined| pipelined.late().is_none()) {
         let reason = Reason::DoesNotApply("no loop ends in a chained dot that may run late");
         losers.extend([Kind::Turns, Kind::LateDot].map(|kind| Candidate::lost(kind, reason.clone())));
-        return Kind::Producer;
+    } else {
+        let takes_turns = ir.num_warps() == Some(TURN_WARPS);
+        if !takes_turns {
+            losers.push(Candidate::lost(Kind::Turns, Reason::DoesNotApply("it takes exactly two warpgroups")));
+        }
+        if has_registers {
+            schedule.roles = Roles::Producer { takes_turns };
+            return if takes_turns { Kind::Turns } else { Kind::LateDot };
+        }
+        let registers = Some(schedule.registers);
+        let spilling = takes_turns.then_some(Kind::Turns).into_iter().chain([Kind::LateDot]);
+        losers.extend(spilling.map(|kind| Candidate { registers, ..Candidate::lost(kind, Reason::LateDotSpills) }));
+        schedule.loops.iter_mut().for_each(|pipelined| pipelined.dots.run_none_late());
+        has_registers = fits(schedule);
     }
-    let takes_turns = ir.num_warps() == Some(TURN_WARPS);
-    if !takes_turns {
-        losers.push(Candidate::lost(Kind::Turns, Reason::DoesNotApply("it takes exactly two warpgroups")));
+    if !has_registers && schedule.loops.iter().any(|pipelined| !pipelined.early().is_empty()) {
+        schedule.loops.iter_mut().for_each(|pipelined| pipelined.dots.start_none_early());
+        fits(schedule);
     }
-    if benefit::has_registers(ir, schedule, planner.target) {
-        schedule.roles = Roles::Producer { takes_turns };
-        return if takes_turns { Kind::Turns } else { Kind::LateDot };
-    }
-    let registers = Some(schedule.registers);
-    let spilling = takes_turns.then_some(Kind::Turns).into_iter().chain([Kind::LateDot]);
-    losers.extend(spilling.map(|kind| Candidate { registers, ..Candidate::lost(kind, Reason::LateDotSpills) }));
-    schedule.loops.iter_mut().for_each(|pipelined| pipelined.dots.run_none_late());
-    schedule.registers = benefit::registers(ir, kernel, &schedule.loops);
     Kind::Producer
 }

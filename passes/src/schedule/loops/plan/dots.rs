@@ -1,6 +1,6 @@
 //! When the dots of a loop are waited for.
 
-use warploom_dialect::ops::{For, TmemAlloc, WarpGroupDot};
+use warploom_dialect::ops::{For, LocalAlloc, MemDescTrans, TmemAlloc, WarpGroupDot};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
 use super::transport::Tile;
@@ -15,25 +15,32 @@ pub enum Dots {
     Independent { overlapped: Vec<WarpGroupDot> },
     /// One dot multiplies what is computed from another, as in attention. A producer makes each operand a group, which
     /// is released as soon as its dots have ended. The `late` dot runs in the next trip, under the arithmetic of that one.
-    Chained { late: Option<WarpGroupDot> },
+    /// The `early` dots need nothing that the trip computes, and start right after its first.
+    Chained { early: Vec<WarpGroupDot>, late: Option<WarpGroupDot> },
     /// Some `tcgen05` dots can run on into the next trip, so the copies start after them. They get their waits once all
     /// other buffers are known, since they need room for a second copy of some operands.
     InTensorMemory,
 }
 
 impl Dots {
-    /// For a loop whose `tiles` get rings. No dot is late yet.
+    /// For a loop whose `tiles` get rings. No dot is early or late yet.
     pub fn of(ir: &Ir, for_op: For, tiles: &[Tile], stages: u32) -> Self {
         let overlapped = overlapped(ir, for_op, tiles, stages);
         match overlapped.is_empty() {
-            true if has_chained_wgmma(ir, for_op) => Self::Chained { late: None },
+            true if has_chained_wgmma(ir, for_op) => Self::Chained { early: Vec::new(), late: None },
             true if !overlapped_in_tensor_memory(ir, for_op).is_empty() => Self::InTensorMemory,
             _ => Self::Independent { overlapped },
         }
     }
 
+    pub fn start_none_early(&mut self) {
+        if let Self::Chained { early, .. } = self {
+            early.clear();
+        }
+    }
+
     pub fn run_none_late(&mut self) {
-        if let Self::Chained { late } = self {
+        if let Self::Chained { late, .. } = self {
             *late = None;
         }
     }
@@ -99,12 +106,36 @@ fn chain_of(ir: &Ir, for_op: For, index: usize) -> Option<Vec<WarpGroupDot>> {
     (unconditional.count() == 1).then_some(chain)
 }
 
+/// The dots after the loop's first that can start with it:
+///
+/// 1. Both operands are in buffers that only tensor cores read, and the sum starts from a constant.
+/// 2. The loop writes no memory, and so nothing in between can change those buffers.
+/// 3. It has no waits of its own, which count the dots in the order as written.
+pub fn early_dots(ir: &Ir, for_op: For, tiles: &[Tile]) -> Vec<WarpGroupDot> {
+    let has_waits = for_op.body(ir).ops(ir).any(|op| op.opcode(ir) == Opcode::WarpGroupDotWait);
+    if for_op.effects(ir).intersects(Traits::KEEPS_ALIVE) || has_waits {
+        return Vec::new();
+    }
+    let is_read_by_threads = |operand: Value| {
+        tiles.iter().any(|tile| tile.direct == allocation_of(ir, operand) && tile.is_read_by_threads(ir))
+    };
+    let is_ready = |operand: Value| {
+        let viewed = operand.producer::<MemDescTrans>(ir).map_or(operand, |view| view.operand(ir, 0));
+        let is_a_buffer = viewed.producer::<LocalAlloc>(ir).is_some();
+        is_a_buffer && is_in_place(ir, for_op, tiles, operand) && !is_read_by_threads(operand)
+    };
+    let starts_afresh = |dot: &WarpGroupDot| {
+        dot.acc(ir).constant_bits(ir).is_some() && !for_op.defines_inside(ir, dot.acc(ir)) && dot.use_acc(ir).is_none()
+    };
+    let later = for_op.body(ir).ops(ir).filter_map(|op| op.view::<WarpGroupDot>(ir)).skip(1);
+    later.filter(|dot| is_ready(dot.a(ir)) && is_ready(dot.b(ir)) && starts_afresh(dot)).collect()
+}
+
 /// The loop's last dot, if it may run late:
 ///
 /// 1. It multiplies something that is computed from an earlier `wgmma` by one of the `tiles`.
 /// 2. Its result only goes round the loop, and comes back to it through elementwise ops alone.
-/// 3. The results of all other dots are used before it.
-/// 4. The loop has no stores, no control flow and no barriers, any of which would have to wait for it.
+/// 3. The loop has no stores, no control flow and no barriers, any of which would have to wait for it.
 pub fn late_dot(ir: &Ir, for_op: For, tiles: &[Tile]) -> Option<WarpGroupDot> {
     let body = for_op.body(ir);
     let dot = body.ops(ir).filter_map(|op| op.view::<WarpGroupDot>(ir)).last()?;
@@ -128,13 +159,8 @@ pub fn late_dot(ir: &Ir, for_op: For, tiles: &[Tile]) -> Option<WarpGroupDot> {
         let has_effects = op.effects(ir).intersects(Traits::KEEPS_ALIVE);
         !has_barrier && !reads_after_it && !has_effects && op.opcode(ir) != Opcode::If
     };
-    let ends_before_it = |other: WarpGroupDot| {
-        other == dot
-            || other.out(ir).users(ir).any(|user| user.ancestor_in(ir, body).is_some_and(|op| op.is_before(ir, *dot)))
-    };
-    let is_the_only_one_left = body.ops(ir).filter_map(|op| op.view(ir)).all(ends_before_it);
     let has_two_trips = for_op.trip_count(ir).is_none_or(|trips| trips > 1);
-    (is_chained && reads_a_slot && is_the_only_one_left && has_two_trips && body.ops(ir).all(is_plain)).then_some(dot)
+    (is_chained && reads_a_slot && has_two_trips && body.ops(ir).all(is_plain)).then_some(dot)
 }
 
 /// The ops that take `carried` to the accumulator of `dot`, if they are elementwise and nothing else uses their results.

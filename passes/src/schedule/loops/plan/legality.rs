@@ -1,16 +1,18 @@
 //! Whether a warp can do a kernel's loads on its own, any distance ahead of the rest.
 
-use warploom_dialect::ops::{For, InlineAsm};
-use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
+use warploom_dialect::ops::{For, InlineAsm, MakeDescriptor, While};
+use warploom_dialect::{Block, Ir, Op, Opcode, Traits, Value};
 
 use super::transport::Tile;
 use super::{Obstacle, PipelinedLoop};
 use crate::analysis::buffers::Footprint;
-use crate::schedule::loops::expand::order::Roles;
+use crate::analysis::invariants::Invariants;
+use crate::schedule::loops::order::Roles;
 use crate::schedule::memory_order::run_ahead::{Conflict, Writes, is_accumulation, is_ordering_update};
+use crate::schedule::overlap_launches::{is_trigger, only_orders_launches};
 
 pub fn check(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> Result<(), Vec<Obstacle>> {
-    let (ops, first) = (kernel.descendants(ir), loops[0].groups[0].tiles[0].load);
+    let (ops, first) = (ops_to_order(ir, kernel, loops), loops[0].groups[0].tiles[0].load);
     // Without a loop to spin in, an update that all loads are done before waits for no one, and holds nothing back.
     let can_spin = ops.iter().any(|op| op.opcode(ir) == Opcode::While);
     let is_last = |op: Op| !can_spin && loops.iter().all(|pipelined| follows(ir, kernel, op, *pipelined.for_op));
@@ -42,8 +44,35 @@ pub fn check(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> Result<(), Vec<Obs
 
 /// Whether the producer of a kernel that has passed the [check] can also do a load outside the loops that it feeds.
 pub fn can_preload(ir: &Ir, kernel: Op, loops: &[PipelinedLoop], tile: &Tile, has_tensors: bool) -> bool {
+    let writes = Writes::of_ops(ir, ops_to_order(ir, kernel, loops).into_iter(), |_| false);
     !needs_a_fed_tile(ir, loops, tile)
-        && obstacle_in_kernel(ir, &Writes::of(ir, kernel), tile, &tile.sources(ir), has_tensors).is_none()
+        && obstacle_in_kernel(ir, &writes, tile, &tile.sources(ir), has_tensors).is_none()
+}
+
+/// Whether a thread block may do several programs:
+///
+/// 1. They share their descriptors, and none can wait for another.
+/// 2. No trigger tells the next launch that some accesses are done. The first program would speak for the later ones.
+pub fn may_persist(ir: &Ir, body: Block) -> bool {
+    let (invariants, kernel) = (Invariants::of(ir, body), body.parent(ir).expect("a body has its kernel"));
+    let is_access = |op: &Op| op.has(ir, Traits::READS_GLOBAL | Traits::WRITES_GLOBAL);
+    let mut after_an_access = kernel.descendants(ir).into_iter().skip_while(|op| !is_access(op));
+    ir.num_ctas() == 1
+        && kernel.find_all::<While>(ir).is_empty()
+        && kernel.find_all::<MakeDescriptor>(ir).iter().all(|op| invariants.contains(op.out(ir)))
+        && !after_an_access.any(|op| is_trigger(ir, op))
+}
+
+/// The kernel's ops, less the waits and triggers of dependent launch that both roles can run, each in its own program
+/// order. Those are in the blocks around a fed loop, whose conditions the producer computes anyway.
+fn ops_to_order(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> Vec<Op> {
+    let is_around_a_loop = |op: Op| {
+        op.block(ir)
+            .is_some_and(|block| loops.iter().any(|pipelined| pipelined.for_op.ancestor_in(ir, block).is_some()))
+    };
+    let mut ops = kernel.descendants(ir);
+    ops.retain(|&op| !(only_orders_launches(ir, op) && op.is_unused(ir) && is_around_a_loop(op)));
+    ops
 }
 
 /// Only the consumers wait for a ring, so the producer cannot read what it has put in one.

@@ -14,10 +14,10 @@ pub mod thread_copy;
 pub mod transport;
 
 use rustc_hash::FxHashSet;
+use warploom_dialect::budget::Copies;
 use warploom_dialect::ops::{For, Load, LocalAlloc, Store};
 use warploom_dialect::{Block, Diagnostic, Ir, Op, Opcode, Target, Traits, Value};
 
-use super::expand::persist;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::invariants::Invariants;
 use crate::analysis::roots::Root;
@@ -43,7 +43,7 @@ impl<'a> Planner<'a> {
     fn new(ir: &'a mut Ir, axis: &'a AxisAnalysis, body: Block, num_stages: u32, target: Target) -> Self {
         Self {
             invariants: Invariants::of(ir, body),
-            may_persist: persist::suits(ir, body),
+            may_persist: legality::may_persist(ir, body),
             ir,
             axis,
             body,
@@ -56,7 +56,7 @@ impl<'a> Planner<'a> {
         self.body.parent(self.ir).expect("a body has its kernel")
     }
 
-    /// The legal schedule in which a producer fetches all tiles, and each dot that may run late does.
+    /// The legal schedule in which a producer fetches all tiles, and each dot that may start early or run late does.
     fn draft(&mut self, candidates: &[For]) -> Result<Schedule, Vec<Obstacle>> {
         let (kernel, mut obstacles) = (self.kernel(), Vec::new());
         let mut loops: Vec<_> = candidates.iter().filter_map(|&op| self.pipelined(op, &mut obstacles)).collect();
@@ -92,7 +92,9 @@ impl<'a> Planner<'a> {
                 Err(why) => declined.push(store.remark(ir, format!("this store does not use TMA: {why}"))),
             }
         }
-        capacity::fit(ir, kernel, schedule, self.may_persist, target)
+        let shared_bytes = capacity::fit(ir, kernel, schedule, self.may_persist, target);
+        schedule.persists = self.may_persist && !schedule.frees_rings;
+        shared_bytes
     }
 
     /// Once there is an obstacle, it only looks for more of them.
@@ -116,7 +118,10 @@ impl<'a> Planner<'a> {
 
         let stages = stages_of(ir, for_op, self.num_stages).min(MAX_STAGES);
         let (dots, groups) = match Dots::of(ir, for_op, &tiles, stages) {
-            Dots::Chained { .. } => (Dots::Chained { late: dots::late_dot(ir, for_op, &tiles) }, by_operand(tiles)),
+            Dots::Chained { .. } => {
+                let (early, late) = (dots::early_dots(ir, for_op, &tiles), dots::late_dot(ir, for_op, &tiles));
+                (Dots::Chained { early, late }, by_operand(tiles))
+            }
             dots => (dots, vec![tiles]),
         };
         let groups = groups.into_iter().map(|tiles| Group { tiles, channel: 0 }).collect();
@@ -137,17 +142,24 @@ impl<'a> Planner<'a> {
 
     /// Gives the producer the operands that chained dots keep in shared memory throughout their loops.
     fn preload(&mut self, kernel: Op, loops: &mut [PipelinedLoop]) {
-        let by_threads = loops.iter().flat_map(PipelinedLoop::tiles).any(Tile::is_by_threads);
+        let copies = schedule::copies_of(self.ir, loops);
+        let has_threads = copies != Copies::Nothing;
         for buffer in kernel.find_all::<LocalAlloc>(self.ir) {
-            let ir = &mut *self.ir;
+            let (ir, axis) = (&mut *self.ir, self.axis);
             let Some((load, pipelined)) = preloadable(ir, buffer, loops) else { continue };
+            // A producer whose threads copy no other matrix would need more registers for this one.
+            let prefers_tma = self.may_persist && copies != Copies::Matrices;
             let tile = match load.view::<Load>(ir) {
-                Some(load) if by_threads => Tile::by_threads(ir, self.axis, load),
+                Some(load) if has_threads && prefers_tma => {
+                    Tile::by_tma(ir, axis, &self.invariants, *load).or_else(|_| Tile::by_threads(ir, axis, load))
+                }
+                Some(load) if has_threads => Tile::by_threads(ir, axis, load),
                 Some(_) if !self.may_persist => continue,
-                _ => Tile::by_tma(ir, self.axis, &self.invariants, load),
+                _ => Tile::by_tma(ir, axis, &self.invariants, load),
             };
-            let is_usable =
-                |tile: &Tile| tile.direct == Some(buffer) && legality::can_preload(ir, kernel, loops, tile, by_threads);
+            let is_usable = |tile: &Tile| {
+                tile.direct == Some(buffer) && legality::can_preload(ir, kernel, loops, tile, has_threads)
+            };
             if let Some(tile) = tile.ok().filter(is_usable) {
                 loops[pipelined].preloaded.push(Group { tiles: vec![tile], channel: 0 });
             }

@@ -13,19 +13,21 @@ use crate::analysis::stages::{MAX_STAGES, stages_of};
 use crate::schedule::loops::address_slice::AddressSlice;
 use crate::schedule::memory_order::run_ahead::Writes;
 
-/// The schedule, and the shared memory of its most demanding loop. Each load that gets no ring gets a remark.
-pub fn plan(
-    ir: &mut Ir,
-    axis: &AxisAnalysis,
-    loops: &[For],
-    num_stages: u32,
-    target: Target,
-    remarks: &mut Vec<Diagnostic>,
-) -> (Schedule, u64) {
+pub struct Plan {
+    pub schedule: Schedule,
+    /// Of its most demanding loop.
+    pub shared_bytes: u64,
+    /// One for each load that gets no ring, with its loop.
+    pub remarks: Vec<(For, Diagnostic)>,
+}
+
+pub fn plan(ir: &mut Ir, axis: &AxisAnalysis, loops: &[For], num_stages: u32, target: Target) -> Plan {
     let (mut schedule, mut shared_bytes) = (Schedule::new(Roles::One, Vec::new(), Vec::new()), 0);
+    let mut all_remarks = Vec::new();
     for &for_op in loops {
         let stages = stages_of(ir, for_op, num_stages).clamp(2, MAX_STAGES);
-        let mut tiles = tiles_of(ir, axis, for_op, target, remarks);
+        let mut remarks = Vec::new();
+        let mut tiles = tiles_of(ir, axis, for_op, target, &mut remarks);
         let slots = slots_for(ir, for_op, &tiles, stages);
         let bytes = loop {
             let bytes = bytes_needed(ir, for_op, &tiles, slots);
@@ -36,6 +38,7 @@ pub fn plan(
             let why = "its buffers would not fit in shared memory";
             remarks.push(obstacles::remark(ir, tiles.remove(optional).load, why));
         };
+        all_remarks.extend(remarks.into_iter().map(|remark| (for_op, remark)));
         if tiles.is_empty() {
             continue;
         }
@@ -45,7 +48,7 @@ pub fn plan(
         schedule.capacities.push(Capacity::exactly(ir, &group, slots));
         schedule.loops.push(PipelinedLoop { for_op, stages, groups: vec![group], preloaded: Vec::new(), dots });
     }
-    (schedule, shared_bytes)
+    Plan { schedule, shared_bytes, remarks: all_remarks }
 }
 
 /// The loads that can be copied trips early.

@@ -1,5 +1,7 @@
 //! What planning decides, for all targets.
 
+use warploom_dialect::Ir;
+use warploom_dialect::budget::Copies;
 use warploom_dialect::ops::{For, Store, WarpGroupDot};
 
 use super::capacity::Capacity;
@@ -22,6 +24,8 @@ pub struct Schedule {
     pub register_limit: Option<u32>,
     /// Whether the epilogue takes over the bytes of the rings. The producer then cannot go on to another program.
     pub frees_rings: bool,
+    /// Whether each thread block does several programs.
+    pub persists: bool,
 }
 
 /// How the work is divided among the warps. Another division, such as with a warp that only issues `tcgen05` dots, is
@@ -54,6 +58,15 @@ pub struct Group {
     pub channel: usize,
 }
 
+impl Group {
+    /// Which ring each tile would go through in a channel that was made for `owner`, if there is one for each.
+    pub fn rings_in(&self, ir: &Ir, owner: &Self) -> Option<Vec<usize>> {
+        let mut left = owner.tiles.iter().enumerate();
+        let ring_for = |tile: &Tile| Some(left.find(|(_, other)| tile.is_like(ir, other))?.0);
+        self.tiles.iter().map(ring_for).collect()
+    }
+}
+
 impl PipelinedLoop {
     pub fn all_groups(&self) -> impl Iterator<Item = &Group> {
         self.preloaded.iter().chain(&self.groups)
@@ -68,13 +81,31 @@ impl PipelinedLoop {
     }
 
     pub fn late(&self) -> Option<WarpGroupDot> {
-        if let Dots::Chained { late } = self.dots { late } else { None }
+        if let Dots::Chained { late, .. } = self.dots { late } else { None }
     }
+
+    pub fn early(&self) -> &[WarpGroupDot] {
+        if let Dots::Chained { early, .. } = &self.dots { early } else { &[] }
+    }
+}
+
+/// What the threads of a producer copy for these loops.
+pub fn copies_of(ir: &Ir, loops: &[PipelinedLoop]) -> Copies {
+    loops.iter().flat_map(PipelinedLoop::tiles).map(|tile| tile.copies(ir)).max().unwrap_or(Copies::Nothing)
 }
 
 impl Schedule {
     pub fn new(roles: Roles, loops: Vec<PipelinedLoop>, capacities: Vec<Capacity>) -> Self {
-        Self { roles, loops, capacities, stores: Vec::new(), registers: 0, register_limit: None, frees_rings: false }
+        Self {
+            roles,
+            loops,
+            capacities,
+            stores: Vec::new(),
+            registers: 0,
+            register_limit: None,
+            frees_rings: false,
+            persists: false,
+        }
     }
 
     pub fn tiles(&self) -> impl Iterator<Item = &Tile> {
@@ -84,6 +115,10 @@ impl Schedule {
     /// Whether the producer is a whole warpgroup, whose threads copy some tiles.
     pub fn copies_by_threads(&self) -> bool {
         self.tiles().any(Tile::is_by_threads)
+    }
+
+    pub fn copies(&self, ir: &Ir) -> Copies {
+        copies_of(ir, &self.loops)
     }
 
     pub fn has_descriptors(&self) -> bool {

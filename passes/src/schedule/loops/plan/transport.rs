@@ -1,5 +1,6 @@
 //! How each tile is moved into shared memory.
 
+use warploom_dialect::budget::Copies;
 use warploom_dialect::layout::{Encoding, EncodingKind, NvmmaShared, WARP_SIZE};
 use warploom_dialect::ops::{DescriptorLoad, Load, LocalAlloc, Specialize};
 use warploom_dialect::{Ir, Op, Opcode, Value};
@@ -11,6 +12,8 @@ use crate::analysis::slice;
 use crate::schedule::raise::Window;
 use crate::schedule::tma;
 
+/// A cache line. A warp copies at the full rate if each row that it touches gives one.
+pub const LINE_BYTES: u32 = 128;
 const COPYING_THREADS: u32 = Specialize::COPYING_WARPS * WARP_SIZE;
 
 #[derive(Debug)]
@@ -74,13 +77,26 @@ impl Tile {
         slice::sources(ir, self.load.parent(ir).into_iter(), inputs.into_iter())
     }
 
-    /// How many addresses each of the producer's threads computes from loaded indices, and so holds all at once.
+    pub fn copies(&self, ir: &Ir) -> Copies {
+        match self.transport {
+            Transport::Threads { load, width } if copies_per_thread(ir, load, width) > 1 => Copies::Matrices,
+            Transport::Threads { load, .. } if is_gathered(ir, load.ptr(ir)) => Copies::Matrices,
+            Transport::Threads { .. } => Copies::Vectors,
+            _ => Copies::Nothing,
+        }
+    }
+
+    /// How many addresses each of the producer's threads computes from loaded indices, and so holds all at once. The
+    /// further cache lines of a row are at constant offsets from its first.
     pub fn gathered_addresses(&self, ir: &Ir) -> u32 {
         let Transport::Threads { load, width } = self.transport else { return 0 };
-        let is_index =
-            |value: &Value| value.ty(ir).is_tensor(ir) && value.op(ir).is_some_and(|op| op.view::<Load>(ir).is_some());
-        let elements: u32 = load.out(ir).shape(ir).iter().product();
-        if self.sources(ir).iter().any(is_index) { elements / (width * COPYING_THREADS) } else { 0 }
+        if !is_gathered(ir, load.ptr(ir)) {
+            return 0;
+        }
+        let loaded = load.out(ir);
+        let columns = loaded.encoding(ir).and_then(|encoding| encoding.as_blocked(ir)).map(|blocked| blocked.order[0]);
+        let row_bytes = columns.map_or(0, |dim| loaded.shape(ir)[dim as usize] * loaded.ty(ir).element_bytes(ir));
+        copies_per_thread(ir, load, width) / (row_bytes / LINE_BYTES).max(1)
     }
 
     /// Whether one ring can hold both tiles in turn.
@@ -107,6 +123,16 @@ impl Transport {
     pub fn window(&self) -> Option<&Window> {
         if let Self::Raised(window) = self { Some(window) } else { None }
     }
+}
+
+fn copies_per_thread(ir: &Ir, load: Load, width: u32) -> u32 {
+    load.out(ir).shape(ir).iter().product::<u32>() / (width * COPYING_THREADS)
+}
+
+/// Whether some of these `pointers` come from a tensor of loaded indices.
+pub fn is_gathered(ir: &Ir, pointers: Value) -> bool {
+    let is_index = |value: &Value| value.ty(ir).is_tensor(ir) && value.producer::<Load>(ir).is_some();
+    slice::sources(ir, [].into_iter(), [pointers].into_iter()).iter().any(is_index)
 }
 
 /// The layout of the buffer through which TMA moves `tile`. A descriptor's tile has no window.
