@@ -1,5 +1,6 @@
 //! Passes that choose which warps do each load and dot, and when.
 
+pub mod hoist_loads;
 pub mod longest_first;
 pub mod loops;
 pub mod memory_order;

@@ -17,7 +17,7 @@ pub fn has_hints(ir: &Ir, op: Op) -> bool {
 }
 
 pub fn remove_hints(ir: &mut Ir, op: Op) {
-    HINTS.into_iter().for_each(|name| _ = ir.remove_attr(op, name));
+    HINTS.into_iter().for_each(|name| ir.remove_attr(op, name));
 }
 
 /// Repeats the hints of `from` for `value`, which replaces its only result.

@@ -185,6 +185,9 @@ passes! {
     /// Keeps the operands of FMA dots in shared memory until the dot reads them
     StageOperands = "warploom-stage-operands", Ttgir, |ir, _| stage_operands::run(ir);
 
+    /// Starts small loads before the layout conversions that come right before them
+    HoistLoads = "warploom-hoist-loads", Ttgir, |ir, _| hoist_loads::run(ir);
+
     /// Leaves tensors in shared memory until they are used, in loops that would spill registers
     RelieveRegisters = "warploom-relieve-registers", Ttgir, |ir, _| relieve_registers::run(ir);
 
