@@ -1,8 +1,8 @@
 //! Whether a producer makes a kernel faster, and what it costs in registers.
 
 use warploom_dialect::budget::{Budget, Needs};
-use warploom_dialect::layout::GROUP_WARPS;
-use warploom_dialect::ops::{For, Load, Reduce};
+use warploom_dialect::layout::{GROUP_WARPS, WARP_SIZE};
+use warploom_dialect::ops::{For, Load, NumPrograms, ProgramId, Reduce, Store};
 use warploom_dialect::{Ir, Op, Opcode, Target, Traits};
 
 use super::candidates::Reason;
@@ -17,6 +17,8 @@ const LOADING_REGISTERS: u32 = 16;
 /// A dot this narrow waits for memory alone. With this many thread blocks beside it, making tensor maps is a loss.
 const THIN_COLUMNS: u32 = 32;
 const MANY_BLOCKS: u32 = 8;
+/// For each thread. A tile this small takes it two of the widest stores.
+const SMALL_STORE_BYTES: u64 = 32;
 /// Setting up the roles takes about as long as this many trips gain.
 const FEW_TRIPS: u64 = 4;
 /// More, if chained dots have reductions between them, for their partial results.
@@ -38,6 +40,25 @@ pub fn is_of_interest(ir: &Ir, for_op: For) -> bool {
     let has = |wanted: &dyn Fn(Op) -> bool| for_op.body(ir).ops(ir).any(wanted);
     has(&|op| op.opcode(ir) == Opcode::DescriptorLoad)
         || has(&|op| op.opcode(ir) == Opcode::WarpGroupDot) && has(&|op| op.has(ir, Traits::READS_GLOBAL))
+}
+
+/// Whether the kernel has a loop of its own that takes each program through many tiles. Its grid is then about one wave,
+/// and a loop over programs would only add its divisions to the start.
+pub fn is_persistent_already(ir: &Ir, schedule: &Schedule) -> bool {
+    let strides_over_the_grid = |outer: For| {
+        let (lower, step) = (outer.lower(ir), outer.step(ir));
+        // The size of the grid may also be a constant or an argument.
+        step.producer::<NumPrograms>(ir).is_some()
+            || lower.producer::<ProgramId>(ir).is_some() && step.constant_int(ir) != Some(1)
+    };
+    let is_in_such_a_loop =
+        |for_op: For| for_op.ancestors(ir).skip(1).filter_map(|op| op.view(ir)).any(strides_over_the_grid);
+    schedule.loops.iter().all(|pipelined| is_in_such_a_loop(pipelined.for_op))
+}
+
+pub fn is_small_store(ir: &Ir, store: Store) -> bool {
+    let threads = ir.num_warps().unwrap_or(1) * WARP_SIZE * ir.num_ctas();
+    store.value(ir).ty(ir).bytes(ir) <= SMALL_STORE_BYTES * u64::from(threads)
 }
 
 pub fn needs(ir: &Ir, schedule: &Schedule) -> Needs {

@@ -93,7 +93,7 @@ impl<'a> Planner<'a> {
             }
         }
         let shared_bytes = capacity::fit(ir, kernel, schedule, self.may_persist, target);
-        schedule.persists = self.may_persist && !schedule.frees_rings;
+        schedule.persists = self.may_persist && !schedule.frees_rings && !benefit::is_persistent_already(ir, schedule);
         shared_bytes
     }
 
@@ -176,6 +176,9 @@ impl<'a> Planner<'a> {
         }
         if kernel.descendants(ir).iter().any(|&op| is_ordering_update(ir, op)) {
             return Err("an atomic hands the kernel's stores on, and would have to wait for it");
+        }
+        if benefit::is_small_store(ir, store) {
+            return Err("its tile is so small that threads store it in less time than a tensor map takes to make");
         }
         buffer_for(ir, stored(ir, store), Some(&window))?;
         Ok(window)
