@@ -7,7 +7,8 @@ use crate::{Options, Target};
 /// A compiled kernel: its PTX, and what a launcher must know.
 ///
 /// The ABI is Triton's. Pass the kernel's own arguments in order, then a pointer to global scratch memory, then a null
-/// pointer. Launch `32 * num_warps` threads in each block, and multiply the grid's x by `num_ctas`.
+/// pointer. Launch `32 * num_warps` threads in each block, and multiply the grid's x by `num_ctas`. A kernel that was
+/// compiled with [`Options::launch_plan`] may need more, which only [`launch_json`](Self::launch_json) tells.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     ptx: String,
@@ -29,7 +30,7 @@ impl Kernel {
         Self { ptx, target: options.target, launch, dot_instructions, warnings, remarks }
     }
 
-    /// The text of a PTX module with one entry.
+    /// The text of a PTX module. It has one entry, and a second only if a launch plan packs programs.
     pub fn ptx(&self) -> &str {
         &self.ptx
     }

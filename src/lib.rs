@@ -48,8 +48,8 @@ pub use pass::Pass;
 pub use target::{ParseTargetError, Target};
 
 use tracing::info_span;
-use warploom_dialect::{Diagnostic, parse, verify};
-use warploom_lowering::{Lowered, lower};
+use warploom_dialect::{Diagnostic, Ir, parse, verify};
+use warploom_lowering::{Lowered, lower, lower_with_packed};
 use warploom_passes::driver::pipeline;
 
 /// Compiles the one public function of a module, given as the text that Triton writes.
@@ -78,9 +78,21 @@ pub fn compile(source: &str, options: &Options) -> Result<Kernel, Error> {
 
 fn run_stages(source: &str, options: &Options, remarks: &mut Vec<Diagnostic>) -> Result<Lowered, Diagnostic> {
     let _whole = info_span!("compile").entered();
-    let mut ir = info_span!("parse").in_scope(|| parse(source, &options.file_name))?;
+    let ir = info_span!("parse").in_scope(|| parse(source, &options.file_name))?;
     info_span!("verify").in_scope(|| verify(&ir))?;
-    pipeline::run(&mut ir, &options.for_pipeline(), remarks)?;
+    compile_ir(ir, options, remarks)
+}
+
+/// Takes a verified module to PTX.
+fn compile_ir(mut ir: Ir, options: &Options, remarks: &mut Vec<Diagnostic>) -> Result<Lowered, Diagnostic> {
+    let options = options.for_pipeline();
+    let packed = options.launch_plan.then(|| pipeline::packed::run(&ir, &options, remarks)).flatten();
+    pipeline::run(&mut ir, &options, remarks)?;
     let verified = info_span!("verify").in_scope(|| verify(&ir))?;
+    match packed.map(|packed| lower_with_packed(verified, verify(&packed)?)) {
+        Some(Ok(lowered)) => return Ok(lowered),
+        Some(Err(fault)) => remarks.extend(pipeline::packed::failure(&ir, &fault)),
+        None => {}
+    }
     lower(verified)
 }

@@ -127,10 +127,10 @@ impl Module {
 
     /// The kernel that [`compile`](crate::compile) makes of this module's text. Messages keep the module's file name.
     pub fn compile(&self, options: &Options) -> Result<Kernel, Error> {
-        let mut module = self.clone();
-        let outcome = pipeline::run(&mut module.ir, &options.for_pipeline(), &mut module.diagnostics);
-        outcome.map_err(|fault| self.source.error(fault))?;
-        module.write_ptx()
+        let mut diagnostics = self.diagnostics.clone();
+        let lowered = crate::compile_ir(self.ir.clone(), options, &mut diagnostics);
+        let options = options.clone().file_name(&*self.source.name);
+        Ok(Kernel::new(lowered.map_err(|fault| self.source.error(fault))?, &options, &diagnostics, &self.source.text))
     }
 
     /// Ends a pipeline of your own: allocates shared and tensor memory, places barriers and writes PTX.

@@ -14,15 +14,25 @@ pub struct Options {
     num_ctas: u32,
     specialize: bool,
     dependent_launch: bool,
+    launch_plan: bool,
     pub(crate) file_name: String,
 }
 
 impl Options {
     /// Four warps, three stages and no clusters.
     pub fn new(target: Target) -> Self {
-        let pipeline::Options { num_warps, num_stages, num_ctas, specialize, dependent_launch, .. } =
+        let pipeline::Options { num_warps, num_stages, num_ctas, specialize, dependent_launch, launch_plan, .. } =
             pipeline::Options::new(target.description());
-        Self { target, num_warps, num_stages, num_ctas, specialize, dependent_launch, file_name: "<source>".into() }
+        Self {
+            target,
+            num_warps,
+            num_stages,
+            num_ctas,
+            specialize,
+            dependent_launch,
+            launch_plan,
+            file_name: "<source>".into(),
+        }
     }
 
     /// The warps in one thread block: a power of two, up to 32.
@@ -51,14 +61,21 @@ impl Options {
         Self { dependent_launch, ..self }
     }
 
+    /// Whether the kernel may leave work to its launcher: the host then encodes its tensor maps, and a thread block runs
+    /// several small programs. Off by default, since only a launcher that follows the plan in
+    /// [`Kernel::launch_json`](crate::Kernel::launch_json) can launch it, such as `cuda::LoadedKernel`.
+    pub fn launch_plan(self, launch_plan: bool) -> Self {
+        Self { launch_plan, ..self }
+    }
+
     /// What messages call the source text. No file is read.
     pub fn file_name(self, file_name: impl Into<String>) -> Self {
         Self { file_name: file_name.into(), ..self }
     }
 
     pub(crate) fn for_pipeline(&self) -> pipeline::Options {
-        let Self { num_warps, num_stages, num_ctas, specialize, dependent_launch, .. } = *self;
+        let Self { num_warps, num_stages, num_ctas, specialize, dependent_launch, launch_plan, .. } = *self;
         let defaults = pipeline::Options::new(self.target.description());
-        pipeline::Options { num_warps, num_stages, num_ctas, specialize, dependent_launch, ..defaults }
+        pipeline::Options { num_warps, num_stages, num_ctas, specialize, dependent_launch, launch_plan, ..defaults }
     }
 }

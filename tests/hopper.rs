@@ -296,6 +296,22 @@ fn one_tensor_map_serves_tiles_at_any_address() {
     assert_eq!(kernel.check(Call { strides: [-224, 208, -96], top: 7, ..ORDINARY }), [true, true]);
 }
 
+#[test]
+fn a_launch_plan_makes_every_map_and_leaves_the_same_tiles_to_threads() {
+    for edit in [|text| text, in_batches] {
+        let [plain, planned] =
+            [false, true].map(|launch_plan| Kernel::edited([64, 64], PLAIN, Options { launch_plan, ..hopper() }, edit));
+        let Lowered { ptx, launch, .. } = &planned.lowered;
+        assert!(launch.global_scratch_size == 0 && !ptx.contains("tensormap.") && !launch.guards.is_empty());
+        let call = Call { grid: [2, 2, 1], top: 7, ..ORDINARY };
+        assert_eq!(planned.check(call), ALL_BY_THE_ENGINE);
+        assert_eq!(planned.check(Call { strides: [-224, 208, -96], ..call }), [true, true]);
+        for sizes in [[150, 80, 0], [0, 80, 64]] {
+            assert_eq!(planned.check(Call { sizes, ..call }), plain.check(Call { sizes, ..call }));
+        }
+    }
+}
+
 /// The simulator has two multiprocessors, so these grids end in every kind of round.
 #[test]
 fn programs_of_unequal_length_each_run_once() {

@@ -19,8 +19,8 @@ pub use cudarc;
 
 pub use cublas::{Cublas, Gemm};
 pub use driver::{
-    Buffer, CurrentContext, DeviceArgument, EntryParam, Function, Gpu, Header, InContext, Kernel, Launch, Method,
-    Stream, Timer, open_context,
+    Buffer, CurrentContext, DeviceArgument, Entry, EntryParam, Function, Gpu, Header, InContext, Kernel, Launch,
+    Method, Stream, Timer, open_context,
 };
 pub use error::Error;
 pub use library::{

@@ -18,7 +18,8 @@ use crate::Kernel;
 /// use warploom::cuda::{self, Argument, LoadedKernel};
 /// use warploom::{Options, Target};
 ///
-/// let kernel = warploom::compile(&std::fs::read_to_string("scale.ttir")?, &Options::new(Target::Sm90))?;
+/// let options = Options::new(Target::Sm90).launch_plan(true);
+/// let kernel = warploom::compile(&std::fs::read_to_string("scale.ttir")?, &options)?;
 /// let context = cuda::open(0)?;
 /// let (scale, stream) = (LoadedKernel::new(&context, &kernel)?, context.default_stream());
 /// let mut x = stream.clone_htod(&[1.0f32; 1000])?;
@@ -66,7 +67,7 @@ impl LoadedKernel {
     }
 
     /// Enqueues a grid of programs, which are clusters if the kernel has several thread blocks in each. Scratch pointers
-    /// and tensor maps are added here.
+    /// and tensor maps are added here, and a launch plan is followed.
     ///
     /// # Errors
     ///

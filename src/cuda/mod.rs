@@ -25,6 +25,7 @@
 mod buffer;
 mod builder;
 mod error;
+mod foreign;
 mod format;
 mod grouped;
 mod kernel;
@@ -41,6 +42,7 @@ pub use buffer::{Input, Output, RawBuffer};
 pub use builder::{CublasUse, LibraryBuilder, Progress};
 use cudarc::driver::{CudaContext, CudaStream};
 pub use error::{Error, ErrorKind};
+pub use foreign::ForeignKernel;
 pub use format::{Code, Propagation, ScaleType, WeightFormat, Zeros};
 pub use grouped::{GroupedMatmul, Swiglu};
 pub use kernel::{Argument, LoadedKernel};

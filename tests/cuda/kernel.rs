@@ -1,5 +1,6 @@
 //! Launching compiled kernels.
 
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
 use warploom::cuda::{Argument, LoadedKernel};
 use warploom::{Options, Target};
 
@@ -42,4 +43,43 @@ fn a_kernel_runs_on_checked_arguments() {
     );
     refuses(&mut [Argument::output(&mut x.slice_mut(1..)), 1.5f32.into(), 144.into()], "not aligned to 16 bytes");
     assert_eq!(gpu.stream.clone_dtoh(&x).unwrap(), [[3.0; 144].as_slice(), &[2.0; 112]].concat());
+}
+
+/// Each program adds 1 to 16 elements. The kernel does not read the grid's y, so each row of programs does so again.
+const COUNT: &str = "
+tt.func public @count(%x: !tt.ptr<i32> {tt.divisibility = 16 : i32}) {
+  %block = arith.constant 16 : i32
+  %ones = arith.constant dense<1> : tensor<16xi32>
+  %id = tt.get_program_id x : i32
+  %start = arith.muli %id, %block : i32
+  %first = tt.addptr %x, %start : !tt.ptr<i32>, i32
+  %firsts = tt.splat %first : !tt.ptr<i32> -> tensor<16x!tt.ptr<i32>>
+  %range = tt.make_range {start = 0 : i32, end = 16 : i32} : tensor<16xi32>
+  %at = tt.addptr %firsts, %range : tensor<16x!tt.ptr<i32>>, tensor<16xi32>
+  %old = tt.atomic_rmw add, relaxed, gpu, %at, %ones : (tensor<16x!tt.ptr<i32>>, tensor<16xi32>) -> tensor<16xi32>
+  tt.return
+}";
+
+#[test]
+fn a_launch_plan_is_followed() {
+    let Some(gpu) = turn("a_launch_plan_is_followed") else { return };
+    let (major, minor) = gpu.context.compute_capability().unwrap();
+    let options = Options::new(Target::for_capability((10 * major + minor) as u32).unwrap()).launch_plan(true);
+    let [scale, count] = [SCALE, COUNT].map(|text| warploom::compile(text, &options).unwrap());
+    assert!(scale.global_scratch_size() == 0 && count.ptx().contains("count__packed"));
+    let [scale, count] = [scale, count].map(|kernel| LoadedKernel::new(&gpu.context, &kernel).unwrap());
+
+    // The maps of one launch must not serve the next.
+    for length in [144, 0, 256, 144] {
+        let mut x = gpu.stream.clone_htod(&[2.0f32; 256]).unwrap();
+        let arguments = &mut [Argument::output(&mut x), 1.5f32.into(), (length as i32).into()];
+        unsafe { scale.launch(&gpu.stream, [2, 1, 1], arguments) }.unwrap();
+        assert_eq!(gpu.stream.clone_dtoh(&x).unwrap(), [vec![3.0; length], vec![2.0; 256 - length]].concat());
+    }
+    let multiprocessors = gpu.context.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).unwrap() as usize;
+    for programs in [3, 256 * multiprocessors + 5] {
+        let mut x = gpu.stream.alloc_zeros::<i32>(16 * (programs + 128)).unwrap();
+        unsafe { count.launch(&gpu.stream, [programs as u32, 2, 1], &mut [Argument::output(&mut x)]) }.unwrap();
+        assert!(gpu.stream.clone_dtoh(&x).unwrap() == [vec![2; 16 * programs], vec![0; 16 * 128]].concat());
+    }
 }

@@ -22,6 +22,9 @@ pub use isa::encode_on_host;
 pub use machine::allocation_address;
 use program::Program;
 
+/// What a launch plan is told of the GPU. Thread blocks run one after another.
+const MULTIPROCESSORS: u32 = 1;
+
 /// How to run a kernel.
 #[derive(Clone, Debug)]
 pub struct SimOptions {
@@ -141,7 +144,7 @@ pub fn signature(ptx: &str, name: &str) -> Result<Vec<EntryParam>> {
 }
 
 /// Runs the entry `launch.name` on a grid of clusters. `args` are the kernel's own arguments: the scratch pointers and the
-/// tensor maps are appended here if the entry declares them.
+/// tensor maps are appended here if the entry declares them. A launch plan is followed.
 pub fn run(
     ptx: &str,
     launch: &LaunchDescription,
@@ -150,8 +153,21 @@ pub fn run(
     options: &SimOptions,
 ) -> Result<SimReport> {
     let module = syntax::parse(ptx)?;
-    let program = Program::new(&module, &launch.name)?;
-    machine::launch(&program, launch, grid, args, options)
+    if launch.version() > 1 {
+        launch.validate().map_err(|error| fault!(Launch, "{error}"))?;
+    }
+    if let Some(packed) = &launch.packed
+        && let Some(blocks) = packed.blocks(grid, MULTIPROCESSORS)
+    {
+        let program = Program::new(&module, &packed.name)?;
+        return machine::launch(&program, &packed.description(launch), blocks, args, &grid, options);
+    }
+    machine::launch(&Program::new(&module, &launch.name)?, launch, grid, args, &[], options)
+}
+
+/// The address of the module's variable `name`, as the entry `entry` sees it.
+pub fn variable(ptx: &str, entry: &str, name: &str) -> Result<u64> {
+    machine::find_variable(&Program::new(&syntax::parse(ptx)?, entry)?, name)
 }
 
 /// Runs an entry as a driver does: `params` has the bytes of every parameter, and the addresses among them point into

@@ -20,6 +20,7 @@ pub struct Case {
     pub num_warps: u32,
     pub num_stages: u32,
     pub num_ctas: u32,
+    pub launch_plan: bool,
     pub grid: [u32; 3],
     pub inputs: Vec<Input>,
 }
@@ -60,7 +61,7 @@ impl Input {
 impl Case {
     pub fn options(&self) -> Options {
         let options = Options::new(self.target).num_warps(self.num_warps).num_stages(self.num_stages);
-        options.num_ctas(self.num_ctas).file_name(self.file_name())
+        options.num_ctas(self.num_ctas).launch_plan(self.launch_plan).file_name(self.file_name())
     }
 
     pub fn file_name(&self) -> String {
@@ -118,9 +119,10 @@ impl Case {
         let name = stem.display();
         let alias = |(argument, input): (usize, &Input)| Some(format!(" {}", Alias { argument, place: input.alias? }));
         let aliases: String = self.inputs.iter().enumerate().filter_map(alias).collect();
+        let plan = if self.launch_plan { "" } else { " --no-launch-plan" };
         let command = format!(
             "warploom run {name}.ttir --target {target} --num-warps {num_warps} --num-stages {num_stages} \
-             --num-ctas {num_ctas} --grid {x},{y},{z} --seed {seed}{aliases} \
+             --num-ctas {num_ctas} --grid {x},{y},{z} --seed {seed}{plan}{aliases} \
              --args {name}.safetensors --out {name}.out.safetensors --device {device}"
         );
         fs::create_dir_all(folder).in_file(folder)?;

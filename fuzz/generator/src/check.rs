@@ -85,7 +85,11 @@ impl Checker {
             }
             _ => Problem::Failure(error.to_string()),
         })?;
-        let program = Program::compiled(&kernel, case.file_name()).map_err(|failure| failure.to_string())?;
+        let mut program = Program::compiled(&kernel, case.file_name()).map_err(|failure| failure.to_string())?;
+        // No generated grid fills a GPU, and the packed entry must be right for any.
+        if let Some(packed) = program.launch.packed.as_mut().filter(|_| case.grid.iter().product::<u32>() > 2) {
+            packed.min_programs = 0;
+        }
         let expected = interpret(case).map_err(|fault| fault.render(&case.file_name(), &case.source))?;
         case.check_sums(&expected).map_err(|message| format!("in the interpreter, {message}"))?;
         let actual = match &self.gpu {

@@ -5,6 +5,7 @@ use warploom::{Module, PrintOptions, Target};
 use warploom_dialect::budget::Budget;
 use warploom_dialect::ops::{For, If, WaitBarrier, WarpGroupDot, WarpGroupDotWait};
 use warploom_dialect::{Ir, Op, Opcode, Value};
+use warploom_lowering::launch::{LaunchDescription, Packed};
 
 use crate::case::Case;
 use crate::check::Checker;
@@ -69,6 +70,37 @@ fn merged_loops_reach_a_dot_that_runs_on() {
 fn matmuls_reach_overlapped_tcgen05() {
     let kind: Kind = ("an overlapped dot", |_, ir| any_loop(ir, has_overlapped_tcgen05));
     assert_reaches(Family::Tiled, Target::Sm100, &[kind]);
+}
+
+#[test]
+fn launch_plans_reach_packed_programs_and_tensor_maps_from_the_host() {
+    let packs = |axes: usize, is_always: bool, needle: &'static str| {
+        move |case: &Case| {
+            let is_wanted = |packed: Packed| packed.axes.len() == axes && (packed.min_programs == 0) == is_always;
+            case.source.contains(needle) && plan(case).packed.is_some_and(is_wanted)
+        }
+    };
+    assert_some_kernel(Family::Small, "an early return", packs(1, false, "cf.cond_br"));
+    assert_some_kernel(Family::Small, "two axes", packs(2, false, ""));
+    assert_some_kernel(Family::Small, "a sum of floats", packs(1, true, ""));
+    assert_some_kernel(Family::Tiled, "computed sizes", |case| !plan(case).steps.is_empty());
+    assert_some_kernel(Family::Tiled, "a map of all memory", |case| {
+        plan(case).tensor_maps.iter().any(|map| map.plan.is_some_and(|plan| plan.address.is_none()))
+    });
+}
+
+/// Finds such a kernel among the family's first seeds, and runs it in the simulator.
+fn assert_some_kernel(family: Family, what: &str, is_reached: impl Fn(&Case) -> bool) {
+    let (target, family) = (Some(Target::Sm90), Some(family));
+    let seed = (0..SEEDS).find(|&seed| is_reached(&generate(seed, Rng::with_seed(seed).fork(), target, family)));
+    let seed = seed.unwrap_or_else(|| panic!("no kernel has {what}"));
+    assert_eq!(Checker::new(None, target, None, family).check(seed).1, None, "seed {seed}");
+}
+
+/// It is empty if the kernel has none, or does not fit its target.
+fn plan(case: &Case) -> LaunchDescription {
+    let kernel = case.launch_plan.then(|| warploom::compile(&case.source, &case.options()).ok()).flatten();
+    kernel.map(|kernel| LaunchDescription::from_json(&kernel.launch_json()).unwrap()).unwrap_or_default()
 }
 
 fn has(ir: &Ir, opcode: Opcode) -> bool {

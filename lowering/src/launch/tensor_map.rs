@@ -11,8 +11,16 @@ const GRAIN: u64 = 16;
 const MAX_BOX_SIDE: u32 = 256;
 const MAX_SIZE: u64 = u32::MAX as u64;
 const MAX_STRIDE: u64 = (1 << 40) - GRAIN;
+/// No GPU has addresses of more bits.
+const ADDRESS_BITS: u32 = 57;
 
-/// The copy engine's description of a tensor that is padded with zeros. Dimensions run from the outermost.
+/// Where in the anchor the one element of an empty tensor lies: for loads that pad with NaN, for other loads, and for stores.
+const NAN_PLACE: u64 = 0;
+const ZERO_PLACE: u64 = 128;
+const STORE_PLACE: u64 = 256;
+const ANCHOR_BYTES: u64 = 384;
+
+/// TMA's description of a tensor. Dimensions run from the outermost.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TensorMap {
     /// The parameter that points to the first element.
@@ -25,6 +33,39 @@ pub struct TensorMap {
     pub box_shape: Vec<u32>,
     /// 0, 32, 64 or 128.
     pub swizzle_bytes: u32,
+    /// Without one, the tensor starts at `base` and is padded with zeros.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<MapPlan>,
+}
+
+/// The rest of a map that the kernel would otherwise have made itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MapPlan {
+    /// Of the first element. Without one, the tensor starts at the global scratch pointer.
+    pub address: Option<Size>,
+    /// Whether the kernel may store through it.
+    pub stored: bool,
+    pub float: Option<Float>,
+    /// Each holds if it is given and is not 0.
+    pub nan_padding: Option<Size>,
+    pub tf32_rounding: Option<Size>,
+}
+
+/// The floats that TMA knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Float {
+    F16,
+    Bf16,
+    F32,
+    /// An `f32` that loads round.
+    Tf32,
+    F64,
+}
+
+/// The PTX for the anchor. A float with all bits set is a NaN, and the bytes that are not listed are 0.
+pub(crate) fn anchor_declaration(name: &str) -> String {
+    format!(".visible .global .align 128 .b8 {name}[{ANCHOR_BYTES}] = {{{}}};\n", ["255"; GRAIN as usize].join(", "))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +74,19 @@ pub enum Size {
     /// The signed integer that is passed as this parameter.
     Param(usize),
     Constant(i64),
+    /// The result of this step of the plan.
+    Step(usize),
+}
+
+impl Size {
+    /// Whether a kernel with these parameters, and with so many steps, has it.
+    pub(super) fn exists(self, params: &[Param], steps: usize) -> bool {
+        match self {
+            Self::Param(index) => index < params.len(),
+            Self::Constant(_) => true,
+            Self::Step(index) => index < steps,
+        }
+    }
 }
 
 /// A [`TensorMap`] with the arguments of one launch filled in. As in the driver, dimensions run from the innermost.
@@ -43,6 +97,9 @@ pub struct Extents {
     /// In bytes, from the second dimension on.
     pub strides: [u64; MAX_RANK - 1],
     pub box_sizes: [u32; MAX_RANK],
+    /// The type of the elements, if TMA does more than move their bytes.
+    pub float: Option<Float>,
+    pub pads_with_nan: bool,
 }
 
 impl TensorMap {
@@ -50,22 +107,45 @@ impl TensorMap {
         self.shape.len()
     }
 
-    /// Fills in the arguments, which `argument` gives sign-extended. The map must have passed validation.
+    /// Fills in the numbers that `value` gives.
     ///
-    /// The copy engine has no empty tensors, so one becomes a single element. The stride of a dimension of one element
-    /// is never used, and may be anything.
-    pub fn resolve(&self, argument: impl Fn(usize) -> i64) -> Result<Extents, LaunchError> {
-        let value = |size: &Size| match *size {
-            Size::Param(index) => argument(index),
-            Size::Constant(number) => number,
+    /// A kernel may make a map that TMA cannot take, and never use it: the guard of a raised access sees to that. So a
+    /// planned map is never refused. It has no extents then, and faults only if it is used.
+    pub(super) fn resolve(
+        &self,
+        value: impl Fn(Size) -> i64,
+        scratch: u64,
+        anchor: u64,
+    ) -> Result<Option<Extents>, LaunchError> {
+        let Some(plan) = self.plan else { return self.extents(value(Size::Param(self.base)), value).map(Some) };
+        let holds = |flag: Option<Size>| flag.is_some_and(|flag| value(flag) != 0);
+        let pads_with_nan = holds(plan.nan_padding) && plan.float.is_some();
+        let float = if holds(plan.tf32_rounding) { Some(Float::Tf32) } else { plan.float.filter(|_| pads_with_nan) };
+        // The single element that stands for an empty tensor must act as padding does.
+        let address = match plan.stored {
+            _ if !self.is_empty(&value) => plan.address.map_or(scratch, |address| value(address) as u64),
+            true => anchor + STORE_PLACE,
+            false if pads_with_nan => anchor + NAN_PLACE,
+            false => anchor + ZERO_PLACE,
         };
+        let extents = self.extents(address as i64, value).ok().filter(|_| (1..1 << ADDRESS_BITS).contains(&address));
+        Ok(extents.map(|extents| Extents { float, pads_with_nan, ..extents }))
+    }
+
+    fn is_empty(&self, value: impl Fn(Size) -> i64) -> bool {
+        self.shape.iter().any(|&size| value(size) < 1)
+    }
+
+    /// TMA has no empty tensors, so one becomes a single element. The stride of a dimension of one element is never used,
+    /// and may be anything.
+    fn extents(&self, address: i64, value: impl Fn(Size) -> i64) -> Result<Extents, LaunchError> {
         let refuse = |what, value, expected| LaunchError::Tensor { base: self.base, what, value, expected };
-        let mut extents = Extents { address: argument(self.base) as u64, ..Extents::default() };
+        let mut extents = Extents { address: address as u64, ..Extents::default() };
         if !extents.address.is_multiple_of(GRAIN) {
-            return Err(refuse("an address", argument(self.base), "a multiple of 16"));
+            return Err(refuse("an address", address, "a multiple of 16"));
         }
-        let is_empty = self.shape.iter().any(|size| value(size) < 1);
-        for (axis, (size, &side)) in self.shape.iter().zip(&self.box_shape).rev().enumerate() {
+        let is_empty = self.is_empty(&value);
+        for (axis, (&size, &side)) in self.shape.iter().zip(&self.box_shape).rev().enumerate() {
             extents.box_sizes[axis] = side;
             extents.sizes[axis] = if is_empty { 1 } else { value(size) as u64 };
             if extents.sizes[axis] > MAX_SIZE {
@@ -73,7 +153,7 @@ impl TensorMap {
             }
         }
         let mut inner_stride = u64::from(self.element_bytes);
-        for (axis, stride) in self.strides.iter().rev().enumerate() {
+        for (axis, &stride) in self.strides.iter().rev().enumerate() {
             let bytes = value(stride).saturating_mul(self.element_bytes.into());
             inner_stride = if extents.sizes[axis + 1] == 1 {
                 inner_stride.saturating_mul(extents.sizes[axis]).min(MAX_STRIDE).next_multiple_of(GRAIN)
@@ -87,14 +167,16 @@ impl TensorMap {
         Ok(extents)
     }
 
-    /// What is wrong with the map, as one of a kernel with these parameters.
-    pub(super) fn flaw(&self, params: &[Param]) -> Option<&'static str> {
+    /// What is wrong with the map, as one of a kernel with these parameters and so many steps.
+    pub(super) fn flaw(&self, params: &[Param], steps: usize) -> Option<&'static str> {
         let is_integer = |size: &Size| match *size {
             Size::Param(index) => {
                 params.get(index).is_some_and(|param| !param.pointer && param.element.starts_with('i'))
             }
-            Size::Constant(_) => true,
+            _ => size.exists(params, steps),
         };
+        let mut planned =
+            self.plan.iter().flat_map(|plan| [plan.address, plan.nan_padding, plan.tf32_rounding]).flatten();
         let rank = self.rank();
         let row_bytes = self.box_shape.last().map_or(0, |&side| u64::from(side) * u64::from(self.element_bytes));
         let rules = [
@@ -103,6 +185,7 @@ impl TensorMap {
             (self.box_shape.len() == rank, "must have a side of its box for each dimension"),
             (params.get(self.base).is_some_and(|param| param.pointer), "must have a pointer parameter as its base"),
             (self.shape.iter().chain(&self.strides).all(is_integer), "must take sizes from integer parameters"),
+            (planned.all(|size| size.exists(params, steps)), "must have a plan that reads only parameters and steps"),
             (matches!(self.element_bytes, 1 | 2 | 4 | 8), "must have elements of 1, 2, 4 or 8 bytes"),
             (self.box_shape.iter().all(|side| (1..=MAX_BOX_SIDE).contains(side)), "must have box sides from 1 to 256"),
             (row_bytes.is_multiple_of(GRAIN), "must have box rows of a multiple of 16 bytes"),
@@ -122,6 +205,7 @@ pub fn sign_extend(bytes: &[u8]) -> i64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::launch::{Evaluation, LaunchDescription};
 
     /// Takes the address, three sizes and two strides of a stack of bf16 matrices.
     fn resolve(arguments: [i64; 6]) -> Result<Extents, LaunchError> {
@@ -132,14 +216,22 @@ mod tests {
             strides: [4, 5].map(Size::Param).into(),
             box_shape: vec![1, 128, 64],
             swizzle_bytes: 128,
+            plan: None,
         };
-        map.resolve(|index| arguments[index])
+        let launch = LaunchDescription { tensor_maps: vec![map], ..LaunchDescription::default() };
+        let evaluation = Evaluation::new(&launch, |index| arguments[index]);
+        evaluation.tensor_maps(0, 0).next().unwrap().map(|(_, extents)| extents.unwrap())
     }
 
     #[test]
     fn dimensions_are_reversed_and_strides_become_bytes() {
-        let expected =
-            Extents { address: 512, sizes: [20, 7, 3, 0, 0], strides: [48, 400, 0, 0], box_sizes: [64, 128, 1, 0, 0] };
+        let expected = Extents {
+            address: 512,
+            sizes: [20, 7, 3, 0, 0],
+            strides: [48, 400, 0, 0],
+            box_sizes: [64, 128, 1, 0, 0],
+            ..Extents::default()
+        };
         assert_eq!(resolve([512, 3, 7, 20, 200, 24]).unwrap(), expected);
     }
 

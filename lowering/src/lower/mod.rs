@@ -15,6 +15,7 @@ mod dot;
 mod float;
 mod fused_scales;
 mod global;
+mod host;
 mod inline_asm;
 mod integer;
 mod libdevice;
@@ -48,7 +49,6 @@ use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 use warploom_passes::analysis::descriptors::is_on_host;
 use warploom_passes::schedule::tensor_memory::is_in_tensor_memory;
 
-use crate::launch::TensorMap;
 use crate::ptx::{Class, Expr, Function, Inst, Reg, Regs, Special};
 use crate::signature::Signature;
 
@@ -71,8 +71,7 @@ pub struct Lowerer<'a> {
     /// The tensor descriptors that the kernel makes. Each has a place in the global scratch memory.
     descriptors: Vec<ops::MakeDescriptor>,
     made_maps: Vec<(tensor_map::MadeMap, Reg)>,
-    /// Those that the launcher makes.
-    tensor_maps: Vec<TensorMap>,
+    host: host::Host,
     columns: Option<tensor_memory::Columns>,
     /// The address of each lookup's table in shared memory.
     pair_tables: FxHashMap<Op, Reg>,
@@ -86,7 +85,7 @@ pub struct Output {
     /// The instruction that each dot became.
     pub dot_instructions: Vec<String>,
     pub global_scratch_bytes: u32,
-    pub tensor_maps: Vec<TensorMap>,
+    pub host: host::Host,
 }
 
 impl<'a> Lowerer<'a> {
@@ -97,6 +96,7 @@ impl<'a> Lowerer<'a> {
         f.assume_zeros(thread, u64::from(!(launched.next_power_of_two() * WARP_SIZE - 1)));
         let (values, layouts) = (SecondaryMap::with_capacity(ir.value_capacity()), FxHashMap::default());
         let (axis, mut descriptors) = (AxisAnalysis::new(ir), ir.root().find_all::<ops::MakeDescriptor>(ir));
+        let host = host::Host::new(ir, &descriptors);
         descriptors.retain(|&op| !is_on_host(ir, *op));
         Self {
             ir,
@@ -110,11 +110,17 @@ impl<'a> Lowerer<'a> {
             dot_instructions: Vec::new(),
             descriptors,
             made_maps: Vec::new(),
-            tensor_maps: Vec::new(),
+            host,
             columns: None,
             pair_tables: FxHashMap::default(),
             region_leader: None,
         }
+    }
+
+    /// Has the kernel join the module of `first`, whose declarations it shares.
+    pub fn after(mut self, first: Option<&Function>) -> Self {
+        first.into_iter().for_each(|first| self.f.share_declarations(first));
+        self
     }
 
     pub fn kernel(mut self, kernel: Func, signature: &Signature) -> Result<Output> {
@@ -139,8 +145,8 @@ impl<'a> Lowerer<'a> {
         self.f.await_disturbed_wgmmas();
         self.f.keep_wgmma_operands_alive();
         let global_scratch_bytes = self.descriptors.len() as u32 * TENSOR_MAP_BYTES;
-        let Self { f: function, dot_instructions, tensor_maps, .. } = self;
-        Ok(Output { function, dot_instructions, global_scratch_bytes, tensor_maps })
+        let Self { f: function, dot_instructions, host, .. } = self;
+        Ok(Output { function, dot_instructions, global_scratch_bytes, host })
     }
 
     /// Lowers every op but the terminator, and returns that one's operands.
@@ -179,6 +185,7 @@ impl<'a> Lowerer<'a> {
             ConvertLayout => self.convert_layout(OpView::wrap(op))?,
 
             Select => self.map(op, |f, x| f.select(x[0], x[1], x[2])),
+            AndI if self.receive_guard(op).is_some() => {}
             AddI | SubI | MulI | DivSI | DivUI | RemSI | RemUI | AndI | OrI | XorI | ShlI | ShrSI | ShrUI | MinSI
             | MinUI | MaxSI | MaxUI | MulHiUI => self.integer_binary(op)?,
             AbsI => self.integer_abs(op),

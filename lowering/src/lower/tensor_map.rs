@@ -1,4 +1,4 @@
-//! Tensor descriptors as the copy engine's tensor maps, made by the kernel or by its launcher.
+//! Tensor descriptors as the copy engine's tensor maps, made by the kernel.
 //!
 //! PTX manual, "tensormap.replace".
 
@@ -8,10 +8,8 @@ use warploom_passes::analysis::buffers::TENSOR_MAP_BYTES;
 use warploom_passes::analysis::descriptors::block_of;
 use warploom_passes::analysis::divergence::is_loop;
 use warploom_passes::schedule::tma::boxes::BoxFormat;
-use warploom_passes::schedule::tma::host::{self, Known};
 
 use super::{Lowerer, Result};
-use crate::launch::{Size, TensorMap};
 use crate::ptx::{
     Address, BinaryOp, Bulk, Class, Expr, Inst, Reg, Regs, Space, Special, Team, TensorMapField, TernaryOp, Ty,
 };
@@ -20,7 +18,7 @@ use crate::ptx::{
 const TF32_ELEMENTS: u32 = 11;
 /// The strides of the first two dimensions of a descriptor that starts at address 0, as powers of two. With 30 bits in
 /// each coordinate they span all 64, and so reach lower addresses by wrapping.
-const REBASED_BITS: [u32; 2] = [4 + COORDINATE_BITS, 4];
+pub(super) const REBASED_BITS: [u32; 2] = [4 + COORDINATE_BITS, 4];
 const COORDINATE_BITS: u32 = 30;
 
 /// A tensor map that the kernel has made. It also serves any equal descriptor later in its block.
@@ -31,32 +29,6 @@ pub(super) struct MadeMap {
 }
 
 impl Lowerer<'_> {
-    /// Asks the launcher for the map.
-    pub(super) fn receive_descriptor(&mut self, op: MakeDescriptor) -> Result {
-        let ir = self.ir;
-        let (block, format) = self.block_format(*op, op.out(ir))?;
-        let unknown = || self.unsupported(*op, " on the host, from values that are not parameters,");
-        let size = |&value: &_| match host::known(ir, value).ok_or_else(unknown)? {
-            Known::Param(index) => Ok(Size::Param(index)),
-            Known::Constant(number) => Ok(Size::Constant(number)),
-        };
-        let Size::Param(base) = size(&op.base(ir))? else { return Err(unknown()) };
-        let outer_strides = &op.strides(ir)[..op.strides(ir).len() - 1];
-        let description = TensorMap {
-            base,
-            element_bytes: block.element_bytes(ir),
-            shape: op.shape(ir).iter().map(size).collect::<Result<_>>()?,
-            strides: outer_strides.iter().map(size).collect::<Result<_>>()?,
-            box_shape: format.shape.to_vec(),
-            swizzle_bytes: format.swizzle_bytes,
-        };
-        let map = self.f.intern(Expr::TensorMap(self.tensor_maps.len() as u32));
-        self.tensor_maps.push(description);
-        self.lead(None, Bulk::Prefetch { map });
-        self.define(op.out(ir), [map]);
-        Ok(())
-    }
-
     /// The first warp fills in a map in shared memory, and copies it to the block's part of the global scratch memory.
     pub(super) fn make_descriptor(&mut self, op: MakeDescriptor) -> Result {
         let made = MadeMap { block: op.block(self.ir), fields: self.tensor_map_fields(op)? };
@@ -110,20 +82,27 @@ impl Lowerer<'_> {
     /// These two fields take only constants, so each is written a second time where the launch's flag is set.
     fn apply_launch_flags(&mut self, op: MakeDescriptor, map: Address) {
         let ir = self.ir;
-        let has_bytes = block_of(ir, op.out(ir)).is_some_and(|block| block.element_bytes(ir) == 1);
-        match op.nan_flag(ir) {
-            // To TMA, 8-bit floats are integers and have no NaN. Triton's launcher fails to encode such a map.
-            Some(flag) if has_bytes => self.f.emit_if(self.scalar(flag), Inst::Trap),
-            Some(flag) => {
-                let value = self.f.word(1);
-                self.lead(Some(flag), Bulk::Replace { map, field: TensorMapField::Fill, dim: None, value });
-            }
-            None => {}
+        if !self.trap_on_nan_bytes(op)
+            && let Some(flag) = op.nan_flag(ir)
+        {
+            let value = self.f.word(1);
+            self.lead(Some(flag), Bulk::Replace { map, field: TensorMapField::Fill, dim: None, value });
         }
         if let Some(flag) = op.tf32_flag(ir) {
             let value = self.f.word(TF32_ELEMENTS);
             self.lead(Some(flag), Bulk::Replace { map, field: TensorMapField::ElementType, dim: None, value });
         }
+    }
+
+    /// To TMA, 8-bit floats are integers and have no NaN. Triton's launcher fails to encode such a map. Returns whether the
+    /// elements are bytes.
+    pub(super) fn trap_on_nan_bytes(&mut self, op: MakeDescriptor) -> bool {
+        let ir = self.ir;
+        let has_bytes = block_of(ir, op.out(ir)).is_some_and(|block| block.element_bytes(ir) == 1);
+        if let Some(flag) = op.nan_flag(ir).filter(|_| has_bytes) {
+            self.f.emit_if(self.scalar(flag), Inst::Trap);
+        }
+        has_bytes
     }
 
     /// The type of a descriptor's blocks, and the boxes in which they are moved.

@@ -71,7 +71,7 @@ impl Foreign {
 }
 
 /// What the module declares for its calls.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Declarations {
     callees: Vec<SystemCall>,
     strings: Vec<String>,
@@ -89,6 +89,11 @@ impl Declarations {
 }
 
 impl Function {
+    /// Starts with all that `first` declares, so that this one's declarations serve a module of both.
+    pub fn share_declarations(&mut self, first: &Self) {
+        self.declarations = Declarations { local_bytes: 0, ..first.declarations.clone() };
+    }
+
     /// The generic address of `text`, ended by a zero.
     pub fn string(&mut self, text: &str) -> Reg {
         let strings = &mut self.declarations.strings;

@@ -11,10 +11,9 @@ use super::{Address, Class, Expr, Function, Label, Reg, TernaryOp, Ty, Version};
 const SHARED_SYMBOL: &str = "global_smem";
 const REGISTER_PREFIXES: [&str; 4] = ["%p", "%h", "%r", "%rd"];
 
-/// What the module says besides the code.
+/// What an entry says besides the code.
 #[derive(Debug)]
 pub struct Header<'a> {
-    pub version: Version,
     pub name: &'a str,
     /// Each parameter's type, and whether it is a global address.
     pub params: &'a [(Ty, bool)],
@@ -138,7 +137,15 @@ impl Piece for (Reg, Option<Ty>) {
 }
 
 impl Function {
-    pub fn print(&self, header: &Header<'_>) -> String {
+    /// All that a module has before its entries, of which this is the last.
+    pub fn print_declarations(&self, (major, minor): Version) -> String {
+        let mut text = format!(".version {major}.{minor}\n.target {}\n.address_size 64\n\n", self.target.ptx_name);
+        self.declarations.write(&mut text);
+        _ = writeln!(text, ".extern .shared .align 1024 .b8 {SHARED_SYMBOL}[];");
+        text
+    }
+
+    pub fn print_entry(&self, header: &Header<'_>) -> String {
         let text = String::with_capacity(64 * self.code().len() + 4096);
         let numbers = SecondaryMap::with_capacity(self.nodes.len());
         let mut printer = Printer { function: self, header, text, numbers, counts: [0; 4] };
@@ -166,11 +173,8 @@ impl Printer<'_> {
 
     /// Everything in front of the code. It is written last, when the register counts are known.
     fn preamble(&self) -> String {
-        let Header { version: (major, minor), name, params, tensor_maps, threads, registers, num_ctas } = self.header;
-        let target = self.function.target;
-        let mut text = format!(".version {major}.{minor}\n.target {}\n.address_size 64\n\n", target.ptx_name);
-        self.function.declarations.write(&mut text);
-        _ = writeln!(text, ".extern .shared .align 1024 .b8 {SHARED_SYMBOL}[];\n\n.visible .entry {name}(");
+        let Header { name, params, tensor_maps, threads, registers, num_ctas } = self.header;
+        let mut text = format!("\n.visible .entry {name}(\n");
         let scalars = params.iter().enumerate().map(|(index, (ty, is_pointer))| {
             let space = if *is_pointer { " .ptr .global .align 1" } else { "" };
             format!("\t.param .{}{space} {name}_param_{index}", ty.name())

@@ -6,7 +6,7 @@ pub mod buffers;
 pub(crate) mod conditions;
 pub mod descriptors;
 pub mod divergence;
-pub(crate) mod integer;
+pub mod integer;
 pub mod invariants;
 pub mod monoid;
 pub mod origin;

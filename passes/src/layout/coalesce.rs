@@ -9,7 +9,7 @@ use warploom_dialect::layout::{Blocked, CtaLayout, EncodingKind, WARP_SIZE};
 use warploom_dialect::{Dims, Ir, Op, Opcode, Traits};
 
 use crate::analysis::axis::AxisAnalysis;
-use crate::layout::to_gpu::{convert_operand, convert_results, spread_ctas};
+use crate::layout::to_gpu::{convert_operand, convert_results, give_programs_to_warps, spread_ctas};
 
 /// A load, store or atomic on a tensor of pointers.
 struct Access {
@@ -44,7 +44,7 @@ pub fn run(ir: &mut Ir) {
         // A load in several pieces finds the later ones in the cache. A store in several pieces writes each line
         // several times.
         let wanted = if op.opcode(ir) == Opcode::Load { widest[family] } else { width };
-        let blocked = coalesced(family, wanted, num_warps, cta);
+        let blocked = give_programs_to_warps(ir, &family.shape, coalesced(family, wanted, num_warps, cta));
         let encoding = ir.intern_encoding(EncodingKind::Blocked(blocked));
         (0..op.operands(ir).len()).for_each(|index| convert_operand(ir, op, index, encoding));
         convert_results(ir, op, encoding);

@@ -11,6 +11,7 @@ use warploom_dialect::{
 };
 
 use crate::analysis::values::{defined_values, find_value};
+use crate::legalize::pack_programs::Packing;
 
 /// A thread block has at most 1,024 threads.
 const MAX_WARPS: u32 = 32;
@@ -103,6 +104,21 @@ pub(crate) fn spread_ctas(shape: &[u32], mut num_ctas: u32) -> CtaLayout {
         *last *= num_ctas;
     }
     cta
+}
+
+/// In a packed kernel, warps take whole programs as far as they can. What a program exchanges then stays within a warp.
+pub(crate) fn give_programs_to_warps(ir: &Ir, shape: &[u32], mut blocked: Blocked) -> Blocked {
+    if shape.len() < 2 || Packing::of(ir).is_none() {
+        return blocked;
+    }
+    let most_warps = shape[0] / (blocked.size_per_thread[0] * blocked.threads_per_warp[0]);
+    let (across_programs, within_program) = blocked.warps_per_cta.split_at_mut(1);
+    for warps in within_program {
+        let moved = (most_warps / across_programs[0]).clamp(1, *warps);
+        *warps /= moved;
+        across_programs[0] *= moved;
+    }
+    blocked
 }
 
 struct Converter<'a> {
@@ -224,7 +240,8 @@ impl Converter<'_> {
     fn tiled(&self, shape: &[u32], size_per_thread: Dims) -> Blocked {
         let tiles: Dims = shape.iter().zip(&size_per_thread).map(|(size, per_thread)| size / per_thread).collect();
         let cta = spread_ctas(&tiles, self.options.num_ctas);
-        Blocked::covering(shape, size_per_thread, cta.order.clone(), self.options.num_warps, cta)
+        let blocked = Blocked::covering(shape, size_per_thread, cta.order.clone(), self.options.num_warps, cta);
+        give_programs_to_warps(self.ir, shape, blocked)
     }
 
     fn intern(&mut self, blocked: Blocked) -> Encoding {

@@ -8,6 +8,7 @@ pub mod expand_math;
 pub mod f32_dot;
 pub mod inline;
 pub mod map_elementwise;
+pub mod pack_programs;
 pub mod products;
 pub mod shapes;
 pub mod tables;

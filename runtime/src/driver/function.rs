@@ -1,92 +1,69 @@
-//! Loading PTX, and launching it with Triton's ABI on any stream.
+//! Loading PTX, and checking arguments against it.
 
-use std::ffi::{CString, c_void};
+use std::ffi::c_void;
+use std::ops::Deref;
+use std::ptr;
 use std::sync::Arc;
-use std::{mem, ptr};
 
-use cudarc::driver::sys::{self, CUfunction_attribute, CUjit_option, CUlaunchAttributeID};
-use cudarc::driver::{CudaContext, DriverError, result};
-use smallvec::SmallVec;
-use warploom_lowering::launch::{LaunchDescription, sign_extend};
+use cudarc::driver::sys::{self, CUfunction_attribute, CUjit_option};
+use cudarc::driver::{CudaContext, result};
+use warploom_lowering::launch::{LaunchDescription, Packed, sign_extend};
 
-use super::{BesideCapture, EntryParam, Gpu, Header, InContext, LastMaps, Stream, tensor_map};
+use super::entry::c_string;
+use super::{BesideCapture, Entry, EntryParam, Gpu, Header, InContext};
 use crate::error::{During, Error, describe};
 
-const WARP_SIZE: u32 = 32;
-/// A kernel must opt in to more dynamic shared memory than this.
-const DEFAULT_SHARED_LIMIT: u32 = 48 * 1024;
-/// A kernel must opt in to larger clusters than this.
-const PORTABLE_CLUSTER_SIZE: u32 = 8;
 const JIT_LOG_BYTES: usize = 16 * 1024;
-/// The first CUDA that captures dependent launches in graphs.
-const DEPENDENT_LAUNCH_IN_GRAPHS: i32 = 12_030;
 
-/// An entry of a module that is loaded in a context. Dropping it waits for the context.
+/// An [`Entry`] that owns its module. Dropping it waits for the context.
 #[derive(Debug)]
 pub struct Function {
-    context: InContext,
-    module: sys::CUmodule,
-    handle: sys::CUfunction,
-    description: LaunchDescription,
+    module: Module,
+    entry: Entry,
     params: Vec<EntryParam>,
-    last_maps: LastMaps,
+}
+
+#[derive(Debug)]
+struct Module {
+    context: InContext,
+    handle: sys::CUmodule,
 }
 
 // SAFETY: the driver's handles belong to the context and not to a thread, and its calls are thread-safe.
-unsafe impl Send for Function {}
+unsafe impl Send for Module {}
 // SAFETY: as above.
-unsafe impl Sync for Function {}
+unsafe impl Sync for Module {}
 
 impl Function {
     /// Prepares the entry that `description` names. The driver assembles `ptx`, unless `cubin` is its machine code.
     pub fn load(gpu: &Gpu, ptx: &str, cubin: Option<&[u8]>, description: &LaunchDescription) -> Result<Self, Error> {
         let params = read_params(gpu, ptx, description)?;
-        let c_string = |text: &str| CString::new(text).map_err(|_| Error::Header("contains a NUL byte".into()));
-        let (ptx, name) = (c_string(ptx)?, c_string(&description.name)?);
-        let mut description = description.clone();
-        description.dependent_launch &= gpu.driver_version() >= DEPENDENT_LAUNCH_IN_GRAPHS;
+        if let Some(packed) = &description.packed {
+            let grid = [EntryParam { bytes: size_of::<u32>(), pointer: false }; Packed::GRID_PARAMS];
+            if read_params(gpu, ptx, &packed.description(description))? != [&params[..], &grid].concat() {
+                return Err(Error::Header(format!("entry `{}` does not take the arguments and the grid", packed.name)));
+            }
+        }
+        let ptx = c_string(ptx)?;
 
         let _current = gpu.enter()?;
         let _beside = BesideCapture::enter()?;
-        let module = load_module(cubin.unwrap_or(ptx.as_bytes_with_nul()))?;
-        // It owns the module from here on, so that an early return unloads it.
-        let mut function = Self {
-            context: InContext::new(gpu.context(), ()),
-            module,
-            handle: ptr::null_mut(),
-            description,
-            params,
-            last_maps: LastMaps::default(),
-        };
-        // SAFETY: the module is loaded.
-        function.handle = unsafe { result::module::get_function(module, name) }.during("find the entry")?;
-        let LaunchDescription { shared, num_ctas, .. } = function.description;
-        if shared > DEFAULT_SHARED_LIMIT {
-            function
-                .set(CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared)
-                .during(format_args!("reserve {shared} bytes of shared memory"))?;
-        }
-        if num_ctas > PORTABLE_CLUSTER_SIZE {
-            function
-                .set(CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
-                .during(format_args!("allow clusters of {num_ctas} thread blocks"))?;
-        }
-        Ok(function)
+        let handle = load_module(cubin.unwrap_or(ptx.as_bytes_with_nul()))?;
+        let module = Module { context: InContext::new(gpu.context(), ()), handle };
+        // SAFETY: the module is loaded for as long as the function lives, and the description is valid.
+        let entry = unsafe { Entry::find(handle, description, params.iter().map(|param| param.bytes).collect()) }?;
+        Ok(Self { module, entry, params })
     }
 
     pub fn context(&self) -> &Arc<CudaContext> {
-        self.context.context()
-    }
-
-    pub fn description(&self) -> &LaunchDescription {
-        &self.description
+        self.module.context.context()
     }
 
     /// Registers that each thread uses, and its bytes of local memory, which is where spills go.
     pub fn registers_and_local_bytes(&self) -> Result<(u32, u32), Error> {
-        let _current = self.context.enter()?;
+        let _current = self.module.context.enter()?;
         // SAFETY: the function's module is loaded.
-        let get = |attribute| unsafe { result::function::get_function_attribute(self.handle, attribute) };
+        let get = |attribute| unsafe { result::function::get_function_attribute(self.entry.handle, attribute) };
         let registers = get(CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS).during("count registers")?;
         let local = get(CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES).during("measure local memory")?;
         Ok((registers as u32, local as u32))
@@ -98,7 +75,7 @@ impl Function {
         if arguments.len() != self.params.len() {
             return Err(Error::ArgumentCount { expected: self.params.len(), given: arguments.len() });
         }
-        let described = self.description.params.as_deref().unwrap_or_default();
+        let described = self.description().params.as_deref().unwrap_or_default();
         for (index, ((word, bytes), param)) in arguments.zip(&self.params).enumerate() {
             let refuse = |problem| Err(Error::Argument { index, problem });
             if bytes != param.bytes {
@@ -118,102 +95,20 @@ impl Function {
         }
         Ok(())
     }
+}
 
-    /// The bytes of global scratch memory for these thread blocks, with room to align it. It saturates.
-    pub fn scratch_bytes(&self, blocks: [u32; 3]) -> u64 {
-        let LaunchDescription { global_scratch_size: each, global_scratch_align: align, .. } = self.description;
-        let size = blocks.iter().fold(u64::from(each), |size, &count| size.saturating_mul(count.into()));
-        if each == 0 { 0 } else { size.saturating_add(align.into()) }
-    }
+impl Deref for Function {
+    type Target = Entry;
 
-    /// Puts a launch on the stream and returns at once. Only the first allocates, unless the kernel's parameters are
-    /// very many.
-    ///
-    /// # Safety
-    ///
-    /// The function's context must be current, and the stream alive and of that context. `words` must have passed
-    /// [`check`](Self::check). All that the kernel touches, and [`scratch_bytes`](Self::scratch_bytes) at `scratch`, must
-    /// be its to touch until it has run.
-    pub unsafe fn enqueue(&self, stream: Stream, blocks: [u32; 3], words: &[u64], scratch: u64) -> Result<(), Error> {
-        // SAFETY: passed on to the caller.
-        unsafe { self.enqueue_after(&self.last_maps, stream, blocks, words, scratch) }
-    }
-
-    /// Like [`enqueue`](Self::enqueue), for one of several users of the function that each keep to their own sizes.
-    ///
-    /// # Safety
-    ///
-    /// As for `enqueue`. `last` must be used with no other function.
-    pub(crate) unsafe fn enqueue_after(
-        &self,
-        last: &LastMaps,
-        stream: Stream,
-        blocks: [u32; 3],
-        words: &[u64],
-        scratch: u64,
-    ) -> Result<(), Error> {
-        let description = &self.description;
-        let scratch = match description.global_scratch_size {
-            0 => [0, 0],
-            _ => [scratch.next_multiple_of(description.global_scratch_align.into()), 0],
-        };
-        let argument = |index: usize| sign_extend(&words[index].to_le_bytes()[..self.params[index].bytes]);
-        let mut maps = tensor_map::Encoded::new();
-        last.update(&description.tensor_maps, argument, &mut maps)?;
-        let mut params = SmallVec::<[*const c_void; 64]>::new();
-        params.extend(words.iter().chain(&scratch).map(|word| ptr::from_ref(word).cast()));
-        params.extend(maps.iter().map(|map| ptr::from_ref(map).cast()));
-
-        let mut attributes = self.attributes();
-        let config = sys::CUlaunchConfig {
-            gridDimX: blocks[0],
-            gridDimY: blocks[1],
-            gridDimZ: blocks[2],
-            blockDimX: description.num_warps * WARP_SIZE,
-            blockDimY: 1,
-            blockDimZ: 1,
-            sharedMemBytes: description.shared,
-            hStream: stream.raw(),
-            attrs: if attributes.is_empty() { ptr::null_mut() } else { attributes.as_mut_ptr() },
-            numAttrs: attributes.len() as u32,
-        };
-        // SAFETY: there is a value of at least the declared size for each parameter of the entry, and the driver only
-        // reads them, before it returns. Every host of CUDA is little-endian, so a word starts with its low bytes.
-        let status =
-            unsafe { sys::cuLaunchKernelEx(&config, self.handle, params.as_mut_ptr().cast(), ptr::null_mut()) };
-        status.result().during(format_args!("launch `{}` with {} warps", description.name, description.num_warps))
-    }
-
-    fn attributes(&self) -> SmallVec<[sys::CUlaunchAttribute; 2]> {
-        // SAFETY: the union's fields are integers and pointers.
-        let blank = |id| sys::CUlaunchAttribute { id, pad: [0; 4], value: unsafe { mem::zeroed() } };
-        let mut attributes = SmallVec::new();
-        // GPUs before Hopper refuse the attribute even for clusters of one.
-        if self.description.num_ctas > 1 {
-            let mut cluster = blank(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
-            cluster.value.clusterDim.x = self.description.num_ctas;
-            cluster.value.clusterDim.y = 1;
-            cluster.value.clusterDim.z = 1;
-            attributes.push(cluster);
-        }
-        if self.description.dependent_launch {
-            let mut early = blank(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
-            early.value.programmaticStreamSerializationAllowed = 1;
-            attributes.push(early);
-        }
-        attributes
-    }
-
-    fn set(&self, attribute: CUfunction_attribute, value: u32) -> Result<(), DriverError> {
-        // SAFETY: the function's module is loaded.
-        unsafe { result::function::set_function_attribute(self.handle, attribute, value as i32) }
+    fn deref(&self) -> &Entry {
+        &self.entry
     }
 }
 
-impl Drop for Function {
+impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: the module is loaded, and none of its code is running.
-        self.context.release_when_idle(|| unsafe { result::module::unload(self.module) });
+        self.context.release_when_idle(|| unsafe { result::module::unload(self.handle) });
     }
 }
 

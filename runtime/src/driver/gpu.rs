@@ -143,7 +143,7 @@ impl Drop for Gpu {
     }
 }
 
-fn driver_version() -> Result<i32, Error> {
+pub(super) fn driver_version() -> Result<i32, Error> {
     let mut version = 0;
     // SAFETY: `version` is valid for writing.
     unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(|error| Error::Unavailable(describe(error)))?;

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod context;
+mod entry;
 mod function;
 mod gpu;
 mod header;
@@ -13,6 +14,7 @@ mod timing;
 pub(crate) use buffer::Allocation;
 pub use buffer::Buffer;
 pub use context::{CurrentContext, InContext};
+pub use entry::Entry;
 pub use function::Function;
 pub use gpu::{Gpu, open_context};
 pub use header::{EntryParam, Header};

@@ -5,38 +5,49 @@ use std::sync::{Mutex, PoisonError};
 
 use cudarc::driver::sys::{self, CUtensorMapDataType as Element, CUtensorMapSwizzle as Swizzle};
 use smallvec::SmallVec;
-use warploom_lowering::launch::{Extents, MAX_RANK, TensorMap};
+use warploom_lowering::launch::{Extents, Float, LaunchError, MAX_RANK, TensorMap};
 
+use super::gpu::driver_version;
 use crate::error::{During, Error};
+
+const ZEROS: sys::CUtensorMap = sys::CUtensorMap { opaque: [0; 16] };
+
+/// Drivers up to this version set a bit in the map of a tensor that they take to be large, with which TMA may fault outside
+/// the memory of a view. CUTLASS and Triton clear it for small tensors, and a map that a kernel makes never has it.
+const LAST_DRIVER_WITH_STRAY_BIT: i32 = 13_010;
+const STRAY_BIT_OF_SECOND_WORD: u64 = 1 << 21;
 
 /// More than any of the library's kernels has, so that they stay on the stack.
 pub(super) type Encoded = SmallVec<[sys::CUtensorMap; 8]>;
 
 /// The tensor maps of one kernel's last launch. The next mostly has the same sizes, and often the same addresses.
 #[derive(Debug, Default)]
-pub struct LastMaps(Mutex<Vec<(Extents, sys::CUtensorMap)>>);
+pub struct LastMaps(Mutex<Vec<(Option<Extents>, sys::CUtensorMap)>>);
 
 impl LastMaps {
-    /// `argument` gives the kernel's arguments, sign-extended. The maps must have passed validation, and must be the same
-    /// in each call.
-    pub(super) fn update(
+    /// `maps` must be those of the same description in each call.
+    pub(super) fn update<'a>(
         &self,
-        maps: &[TensorMap],
-        argument: impl Fn(usize) -> i64,
+        maps: impl Iterator<Item = Result<(&'a TensorMap, Option<Extents>), LaunchError>>,
         out: &mut Encoded,
     ) -> Result<(), Error> {
         let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        for (index, map) in maps.iter().enumerate() {
-            let extents = map.resolve(&argument)?;
-            match last.get_mut(index) {
-                Some((known, _)) if *known == extents => {}
-                Some((known, encoded)) if Extents { address: extents.address, ..*known } == extents => {
-                    (*known, *encoded) = (extents, moved(map, *encoded, extents.address)?);
-                }
-                Some(slot) => *slot = (extents, encode(map, &extents)?),
-                None => last.push((extents, encode(map, &extents)?)),
+        for (index, resolved) in maps.enumerate() {
+            let (map, extents) = resolved?;
+            if index == last.len() {
+                last.push((None, ZEROS));
             }
-            out.push(last[index].1);
+            let (known, encoded) = &mut last[index];
+            *encoded = match (*known, extents) {
+                _ if *known == extents => *encoded,
+                (_, None) => ZEROS,
+                (Some(old), Some(new)) if Extents { address: new.address, ..old } == new => {
+                    moved(map, *encoded, new.address)?
+                }
+                (_, Some(new)) => encode(map, &new)?,
+            };
+            *known = extents;
+            out.push(*encoded);
         }
         Ok(())
     }
@@ -50,12 +61,26 @@ fn moved(map: &TensorMap, mut encoded: sys::CUtensorMap, address: u64) -> Result
 }
 
 fn encode(map: &TensorMap, extents: &Extents) -> Result<sys::CUtensorMap, Error> {
-    // Plain copies only move bytes, so the width is all that matters.
-    let element = match map.element_bytes {
-        1 => Element::CU_TENSOR_MAP_DATA_TYPE_UINT8,
-        2 => Element::CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        4 => Element::CU_TENSOR_MAP_DATA_TYPE_UINT32,
-        _ => Element::CU_TENSOR_MAP_DATA_TYPE_UINT64,
+    let element = match (extents.float, map.element_bytes) {
+        (Some(Float::F16), _) => Element::CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+        (Some(Float::Bf16), _) => Element::CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+        (Some(Float::F32), _) => Element::CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+        (Some(Float::Tf32), _) => Element::CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
+        (Some(Float::F64), _) => Element::CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
+        // Plain copies only move bytes, so the width is all that matters.
+        (None, 1) => Element::CU_TENSOR_MAP_DATA_TYPE_UINT8,
+        (None, 2) => Element::CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        (None, 4) => Element::CU_TENSOR_MAP_DATA_TYPE_UINT32,
+        (None, _) => Element::CU_TENSOR_MAP_DATA_TYPE_UINT64,
+    };
+    let fill = match extents.pads_with_nan {
+        true => sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA,
+        false => sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    };
+    // The library's kernels go on to read what lies beside a box. Another kernel may never, as with one head among many.
+    let promotion = match map.plan {
+        None => sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+        Some(_) => sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE,
     };
     let swizzle = match map.swizzle_bytes {
         0 => Swizzle::CU_TENSOR_MAP_SWIZZLE_NONE,
@@ -63,7 +88,7 @@ fn encode(map: &TensorMap, extents: &Extents) -> Result<sys::CUtensorMap, Error>
         64 => Swizzle::CU_TENSOR_MAP_SWIZZLE_64B,
         _ => Swizzle::CU_TENSOR_MAP_SWIZZLE_128B,
     };
-    let mut encoded = sys::CUtensorMap { opaque: [0; 16] };
+    let mut encoded = ZEROS;
     // SAFETY: each array has an entry for every dimension, and the driver does not follow the address.
     let status = unsafe {
         sys::cuTensorMapEncodeTiled(
@@ -77,10 +102,13 @@ fn encode(map: &TensorMap, extents: &Extents) -> Result<sys::CUtensorMap, Error>
             [1; MAX_RANK].as_ptr(),
             sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
             swizzle,
-            sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-            sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+            promotion,
+            fill,
         )
     };
     status.result().during(format_args!("encode the tensor map of argument {}", map.base))?;
+    if map.plan.is_some() && driver_version()? <= LAST_DRIVER_WITH_STRAY_BIT {
+        encoded.opaque[1] &= !STRAY_BIT_OF_SECOND_WORD;
+    }
     Ok(encoded)
 }

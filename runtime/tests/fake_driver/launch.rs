@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use cudarc::driver::sys::CUresult::*;
 use cudarc::driver::sys::{self, CUfunction_attribute, CUlaunchAttributeID, CUtensorMapDataType};
 use warploom_emulator::sim;
-use warploom_lowering::launch::{Extents, LaunchDescription, Size, TensorMap};
+use warploom_lowering::launch::{Extents, Float, LaunchDescription, Size, TensorMap};
 
 use crate::machine::{Work, require};
 use crate::{SHARED_LIMIT, calls, context};
@@ -46,6 +46,17 @@ calls! {
         *out = Box::into_raw(Box::new(Function { context, ptx, name: name.into(), param_bytes, shared_limit }));
         Ok(())
     }
+    cuFuncGetModule(_machine, out: &mut *const u8, function: &Function) {
+        // A module is its text, which still ends in NUL.
+        *out = function.ptx.as_ptr();
+        Ok(())
+    }
+    cuModuleGetGlobal_v2(_machine, out: &mut u64, _size: usize, module: *const c_char, name: *const c_char) {
+        let [ptx, name] = [module, name].map(|text| CStr::from_ptr(text).to_str().unwrap());
+        let entry = ptx.split(".entry ").nth(1).and_then(|rest| rest.split('(').next()).unwrap_or_default();
+        *out = sim::variable(ptx, entry, name).map_err(|error| (CUDA_ERROR_NOT_FOUND, error.to_string()))?;
+        Ok(())
+    }
     cuFuncGetAttribute(_machine, out: &mut i32) { Ok(0).map(|value| *out = value) }
     cuFuncSetAttribute(_machine, function: &Function, attribute: CUfunction_attribute, value: u32) {
         if attribute == CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES {
@@ -80,22 +91,32 @@ calls! {
     }
     cuTensorMapEncodeTiled(
         _machine, out: *mut [u8; 128], element: CUtensorMapDataType, rank: u32, address: u64, sizes: *const u64,
-        strides: *const u64, sides: *const u32, _steps: *const u32, _interleave: u32, swizzle: u32
+        strides: *const u64, sides: *const u32, _steps: *const u32, _interleave: u32, swizzle: u32,
+        _promotion: u32, fill: u32
     ) {
-        let element_bytes = match element {
-            CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT8 => 1,
-            CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT16 => 2,
-            CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT32 => 4,
-            _ => 8,
+        use CUtensorMapDataType::*;
+        let (element_bytes, float) = match element {
+            CU_TENSOR_MAP_DATA_TYPE_UINT8 => (1, None),
+            CU_TENSOR_MAP_DATA_TYPE_UINT16 => (2, None),
+            CU_TENSOR_MAP_DATA_TYPE_UINT32 => (4, None),
+            CU_TENSOR_MAP_DATA_TYPE_FLOAT16 => (2, Some(Float::F16)),
+            CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 => (2, Some(Float::Bf16)),
+            CU_TENSOR_MAP_DATA_TYPE_FLOAT32 => (4, Some(Float::F32)),
+            CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 => (4, Some(Float::Tf32)),
+            CU_TENSOR_MAP_DATA_TYPE_FLOAT64 => (8, Some(Float::F64)),
+            _ => (8, None),
         };
-        let (rank, mut extents) = (rank as usize, Extents { address, ..Extents::default() });
+        let pads_with_nan = fill != 0;
+        require(float.is_some() || !pads_with_nan, CUDA_ERROR_INVALID_VALUE, "only floats have NaN")?;
+        let (rank, mut extents) = (rank as usize, Extents { address, float, pads_with_nan, ..Extents::default() });
         extents.sizes[..rank].copy_from_slice(slice::from_raw_parts(sizes, rank));
         extents.strides[..rank - 1].copy_from_slice(slice::from_raw_parts(strides, rank - 1));
         extents.box_sizes[..rank].copy_from_slice(slice::from_raw_parts(sides, rank));
         let is_aligned = extents.strides.iter().chain([&address]).all(|bytes| bytes.is_multiple_of(16));
         let is_valid = is_aligned && (out as usize).is_multiple_of(64) && !extents.sizes[..rank].contains(&0);
         let (shape, swizzle_bytes) = (vec![Size::Constant(0); rank], [0, 32, 64, 128][swizzle as usize]);
-        let map = TensorMap { base: 0, element_bytes, shape, strides: Vec::new(), box_shape: Vec::new(), swizzle_bytes };
+        let (strides, box_shape) = (Vec::new(), Vec::new());
+        let map = TensorMap { base: 0, element_bytes, shape, strides, box_shape, swizzle_bytes, plan: None };
         *out = sim::encode_on_host(&map, &extents);
         require(is_valid, CUDA_ERROR_INVALID_VALUE, "a bad tensor map")
     }

@@ -50,7 +50,7 @@ use calls;
 
 answers! {
     cuInit(_flags: u32);
-    cuDriverGetVersion(out: *mut i32) out <- 13_000;
+    cuDriverGetVersion(out: *mut i32) out <- 13_020;
     cuDeviceGetCount(out: *mut i32) out <- std::env::var_os("CUDA_VISIBLE_DEVICES").is_none_or(|list| !list.is_empty()).into();
     cuDeviceGet(out: *mut i32, ordinal: i32) out <- ordinal;
     cuDeviceGetName(out: *mut [u8; 9]) out <- *b"Fake GPU\0";
@@ -64,6 +64,7 @@ answers! {
     };
     cuDevicePrimaryCtxRetain(out: *mut usize) out <- context::PRIMARY;
     cuDevicePrimaryCtxRelease_v2();
+    cuCtxGetDevice(out: *mut i32) out <- 0;
     cuCtxGetCurrent(out: *mut usize) out <- context::current();
     cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode) mode <- CAPTURE_MODE.replace(*mode);
     cuGetErrorName(error: CUresult, out: *mut *const c_char) out <- leak(format!("{error:?}"));
@@ -97,6 +98,12 @@ calls! {
         graph.iter().try_for_each(|work| machine.enqueue(stream, work.clone()))
     }
     cuMemAlloc_v2(machine, out: &mut u64, size: usize) { machine.allocate(size).map(|address| *out = address) }
+    cuPointerGetAttribute(machine, out: &mut u64, _attribute: u32, address: u64) {
+        // Only the address on the device is ever asked for.
+        machine.memory.at(address, 0).map(|_| *out = address)
+    }
+    cuMemAllocAsync(machine, out: &mut u64, size: usize) { machine.allocate(size).map(|address| *out = address) }
+    cuMemFreeAsync(machine, address: u64) { machine.free(address) }
     cuMemFree_v2(machine, address: u64) { machine.free(address) }
     cuMemsetD8Async(machine, address: u64, byte: u8, size: usize, stream: usize) {
         machine.enqueue(stream, Work::new(move |memory| memory.at(address, size).map(|bytes| bytes.fill(byte))))

@@ -50,8 +50,10 @@ impl Memory {
 
     pub fn at(&mut self, address: u64, size: usize) -> Outcome<&mut [u8]> {
         let index = Self::index(address);
-        let bytes =
-            self.0.get_mut(index).and_then(|bytes| bytes.get_mut((address - allocation_address(index)) as usize..));
+        let bytes = self
+            .0
+            .get_mut(index)
+            .and_then(|bytes| bytes.get_mut(address.wrapping_sub(allocation_address(index)) as usize..));
         bytes.and_then(|bytes| bytes.get_mut(..size)).ok_or((CUDA_ERROR_INVALID_VALUE, "out of bounds".into()))
     }
 }

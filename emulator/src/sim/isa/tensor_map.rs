@@ -122,7 +122,7 @@ pub struct Piece {
     pub valid: usize,
 }
 
-/// The map that a launcher passes by value. Its elements are unsigned, and it pads with zeros.
+/// The map that a launcher passes by value.
 pub fn encode_on_host(map: &launch::TensorMap, extents: &Extents) -> [u8; MAP_BYTES] {
     let mut bytes = [0; MAP_BYTES];
     let mut set = |field: Field, index: usize, value: u64| {
@@ -130,7 +130,16 @@ pub fn encode_on_host(map: &launch::TensorMap, extents: &Extents) -> [u8; MAP_BY
     };
     set(ADDRESS, 0, extents.address);
     set(RANK, 0, map.rank() as u64 - 1);
-    set(ELEMENT, 0, (map.element_bytes / 2).into());
+    let element = match extents.float {
+        None => (map.element_bytes / 2).into(),
+        Some(launch::Float::F16) => 6,
+        Some(launch::Float::F32) => 7,
+        Some(launch::Float::F64) => 9,
+        Some(launch::Float::Bf16) => 10,
+        Some(launch::Float::Tf32) => TF32_ELEMENTS,
+    };
+    set(ELEMENT, 0, element);
+    set(FILL, 0, extents.pads_with_nan.into());
     set(SWIZZLE, 0, (map.swizzle_bytes / CHUNK as u32).max(1).ilog2().into());
     for axis in 0..map.rank() {
         set(EXTENTS, axis, extents.sizes[axis]);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use warploom_lowering::launch::{Argument, LaunchDescription, sign_extend};
+use warploom_lowering::launch::{Argument, Evaluation, LaunchDescription, sign_extend};
 
 use super::cluster::{Cluster, Device, Outcome, Random};
 use super::context::SHARED_BASE;
@@ -71,11 +71,13 @@ impl Shape {
     }
 }
 
+/// `added` are arguments that follow the caller's.
 pub fn launch(
     program: &Program,
     launch: &LaunchDescription,
     grid: [u32; 3],
     args: &mut [Argument],
+    added: &[u32],
     options: &SimOptions,
 ) -> Result<SimReport> {
     let shape = Shape::new(program, launch, grid)?;
@@ -88,7 +90,7 @@ pub fn launch(
     let mut scratch = vec![SCRATCH_FILL; scratch_bytes as usize];
     let mut variables = initial_variables(program);
     let mut global = with_variables(program, &mut variables);
-    let values = bind(program, launch, args, &mut scratch, &mut global)?;
+    let values = bind(program, launch, args, added, &mut scratch, &mut global)?;
     execute(program, shape, &values, global, options)
 }
 
@@ -111,6 +113,12 @@ pub fn launch_raw(
 
 pub fn allocation_address(index: usize) -> u64 {
     variable_address(MAX_RAW_VARIABLES + index)
+}
+
+/// The address of one of the module's variables.
+pub fn find_variable(program: &Program, name: &str) -> Result<u64> {
+    let index = program.globals.iter().position(|variable| variable.name == name);
+    index.map(variable_address).ok_or_else(|| fault!(Launch, "the module has no variable `{name}`"))
 }
 
 fn initial_variables(program: &Program) -> Vec<Vec<u8>> {
@@ -151,11 +159,12 @@ fn bind<'a>(
     program: &Program,
     launch: &LaunchDescription,
     args: &'a mut [Argument],
+    added: &[u32],
     scratch: &'a mut [u8],
     global: &mut Global<'a>,
 ) -> Result<Vec<Vec<u8>>> {
     let (declared, given) = (&program.entry.params, args.len());
-    let appended = 2 + launch.tensor_maps.len();
+    let appended = added.len() + 2 + launch.tensor_maps.len();
     let fits = declared.len() == given + appended || declared.len() == given && launch.tensor_maps.is_empty();
     let own = declared.len().saturating_sub(appended);
     ensure!(fits, Launch, "the kernel takes {own} arguments, but {given} were given");
@@ -176,13 +185,22 @@ fn bind<'a>(
     for (index, of, offset) in aliases {
         values[index] = (sign_extend(&values[of]) + offset as i64).to_le_bytes().to_vec();
     }
-    values.push(global.add("the global scratch memory".into(), scratch).to_le_bytes().to_vec());
-    values.push(vec![0; 8]);
-    for map in &launch.tensor_maps {
-        let argument = |index: usize| values.get(index).map_or(0, |bytes| sign_extend(bytes));
-        let extents = launch.validate().and_then(|()| map.resolve(argument));
-        values.push(encode_on_host(map, &extents.map_err(|error| fault!(Launch, "{error}"))?).to_vec());
-    }
+    values.extend(added.iter().map(|number| number.to_le_bytes().to_vec()));
+
+    let anchor = launch.anchor().map(|name| find_variable(program, &name)).transpose()?;
+    let scratch = global.add("the global scratch memory".into(), scratch);
+    let scratch = anchor.filter(|_| launch.global_scratch_size == 0).unwrap_or(scratch);
+    let argument = |index: usize| values.get(index).map_or(0, |bytes| sign_extend(bytes));
+    let evaluation = Evaluation::new(launch, argument);
+    let maps = evaluation.tensor_maps(scratch, anchor.unwrap_or(0)).map(|resolved| {
+        let (map, extents) = resolved.map_err(|error| fault!(Launch, "{error}"))?;
+        Ok(extents.map_or([0; _], |extents| encode_on_host(map, &extents)).to_vec())
+    });
+    let maps: Vec<_> = maps.collect::<Result<_>>()?;
+    let guard_bits = evaluation.guard_bits();
+    drop(evaluation);
+    values.extend([scratch, guard_bits].map(|word| word.to_le_bytes().to_vec()));
+    values.extend(maps);
     Ok(values)
 }
 

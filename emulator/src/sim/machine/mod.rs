@@ -22,7 +22,7 @@ pub use cluster::Timing;
 pub use context::{Context, LOCAL_WINDOW, PARAM_WINDOW, Place, RANK_SHIFT, SHARED_BASE, SHARED_WINDOW};
 pub use global::variable_address;
 pub use history::{Access, COLLECTIVE, Kind, Unit};
-pub use launch::{allocation_address, launch, launch_raw};
+pub use launch::{allocation_address, find_variable, launch, launch_raw};
 pub use map_reads::Arrival;
 pub use mbarrier::{MbarrierId, Signal};
 pub use registers::{Loan, Reg, Row, UNWRITTEN, Version};

@@ -17,6 +17,7 @@ impl Generator {
             Family::Tiled => return self.tiled_matmul(),
             Family::Attention => return self.attention(),
             Family::Rounding => return self.rounded_sum(),
+            Family::Small => return self.small_program(),
             Family::Waiting => {
                 let x = self.operand();
                 self.spin_wait(&x);
@@ -36,6 +37,23 @@ impl Generator {
             _ => self.products_and_epilogue(),
         }
         self.store_unused(0);
+    }
+
+    /// The last programs of the grid may have nothing to do.
+    fn small_program(&mut self) {
+        self.number_through_axes();
+        let body = |g: &mut Self| {
+            let (start, count) = (g.pool.len(), g.rng.u32(1..=5));
+            g.statements(count);
+            g.store_unused(start);
+        };
+        if self.one_in(3) {
+            let (id, busy) = (self.program.index.clone(), self.rng.u32(1..=self.program.count));
+            let limit = self.size(busy);
+            self.only_if_before(&id, &limit, body);
+        } else {
+            body(self);
+        }
     }
 
     fn persistent_products(&mut self) {
@@ -207,13 +225,13 @@ impl Generator {
     }
 
     pub(super) fn max_elements(&self) -> u32 {
-        (16 * self.threads).min(4096)
+        if self.family == Family::Small { 128 } else { (16 * self.threads).min(4096) }
     }
 
     pub(super) fn shape(&mut self) -> Vec<u32> {
         match self.rng.u32(..8) {
             0 => Vec::new(),
-            1 | 2 => vec![self.pick(&[16, 16, 32]), self.pick(&[16, 32])],
+            1 | 2 if self.family != Family::Small => vec![self.pick(&[16, 16, 32]), self.pick(&[16, 32])],
             _ => {
                 let most = self.max_elements().ilog2();
                 let bits = self.rng.u32(..most).max(self.rng.u32(..=most));

@@ -32,6 +32,19 @@ impl Generator {
         coordinates
     }
 
+    /// Spreads the programs over two axes at times, and computes each one's number from its coordinates.
+    pub(super) fn number_through_axes(&mut self) {
+        let count = self.program.count;
+        let width = self.pick(&Vec::from_iter((1..=count).filter(|&width| count.is_multiple_of(width))));
+        if self.one_in(2) {
+            return;
+        }
+        let [column, row] = self.program_in([width, count / width]);
+        let first_of_row = self.binary_with("muli", &row, width);
+        self.program.index = self.binary("addi", &first_of_row, &column);
+        self.slot = self.program.clone();
+    }
+
     /// Makes the grid a row of programs. Returns this one's number, and how many there are.
     pub(super) fn program_among(&mut self, count: u32) -> (Value, Value) {
         self.grid = [count, 1, 1];

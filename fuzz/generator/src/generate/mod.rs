@@ -60,17 +60,20 @@ pub enum Family {
     Merged,
     /// Reductions, scans and dots of real numbers
     Rounding,
+    /// Many small programs with no dot, which a launch plan packs
+    Small,
 }
 
 pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>, family: Option<Family>) -> Case {
-    let drawn = match rng.u32(..24) {
+    let drawn = match rng.u32(..27) {
         0..=8 => Family::Plain,
         9..=12 => Family::Aliased,
         13 => Family::Waiting,
         14..=16 => Family::Tiled,
         17..=19 => Family::Attention,
         20 | 21 => Family::Merged,
-        _ => Family::Rounding,
+        22 | 23 => Family::Rounding,
+        _ => Family::Small,
     };
     let family = family.unwrap_or(drawn);
     loop {
@@ -88,7 +91,8 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
     // The families in the idioms of libraries are there for Hopper's schedules above all.
     let is_idiom = matches!(family, Family::Tiled | Family::Attention | Family::Merged);
     let target = target.unwrap_or(if is_idiom && rng.u32(..3) > 0 { Sm90 } else { drawn });
-    let seeks_producer = target == Sm90 && rng.u32(..8) < if is_idiom { 7 } else { 4 };
+    let is_small = family == Family::Small;
+    let seeks_producer = target == Sm90 && !is_small && rng.u32(..8) < if is_idiom { 7 } else { 4 };
     let warp_counts: &[u32] = match (seeks_producer, family) {
         (true, Family::Attention) => &[4, 8, 8],
         (true, _) => &[4, 4, 8],
@@ -96,7 +100,7 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
     };
     let num_warps = warp_counts[rng.usize(..warp_counts.len())];
     let (num_stages, programs) = (rng.u32(1 + u32::from(seeks_producer)..=5), [1, 1, 2][rng.usize(..3)]);
-    let programs = programs + u32::from(family == Family::Waiting);
+    let programs = if is_small { rng.u32(3..=70) } else { programs + u32::from(family == Family::Waiting) };
     let num_ctas = if target.capability() >= 90 && rng.u32(..10) == 0 { [2, 2, 4][rng.usize(..3)] } else { 1 };
     let hides_roots = is_idiom && rng.u32(..10) == 0;
     let program = Slot { index: Value::new("%pid".into(), &[], Element::I32), count: programs };
@@ -113,7 +117,7 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
         body: "  %pid = tt.get_program_id x : i32\n".into(),
         depth: 0,
         loops: Vec::new(),
-        forbids_dots: false,
+        forbids_dots: is_small,
         arenas: Vec::new(),
         touches: Vec::new(),
         streamed: Vec::new(),
@@ -131,7 +135,9 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
     generator.fill_arenas();
     let Generator { params, inputs, body, grid, .. } = generator;
     let source = format!("tt.func public @kernel(\n    {}) {{\n{body}  tt.return\n}}\n", params.join(",\n    "));
-    Some(Case { seed, source, target, num_warps, num_stages, num_ctas, grid, inputs })
+    // A kernel that makes its own tensor maps needs as much testing as one that is given them.
+    let launch_plan = is_small || seed.is_multiple_of(2);
+    Some(Case { seed, source, target, num_warps, num_stages, num_ctas, launch_plan, grid, inputs })
 }
 
 struct Generator {

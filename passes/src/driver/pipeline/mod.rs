@@ -1,6 +1,7 @@
 //! The default pipeline: from Triton's IR to TTGIR that is ready for lowering.
 
 mod fewer_stages;
+pub mod packed;
 
 use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::{Diagnostic, DiagnosticKind, Ir, Resource, Severity, Target};
@@ -23,6 +24,8 @@ pub struct Options {
     pub dependent_launch: bool,
     /// Whether the launcher makes tensor maps, which departs from Triton's ABI.
     pub host_tensor_maps: bool,
+    /// Whether the launcher follows a plan: it also computes what tensor maps are made of, and may pack programs.
+    pub launch_plan: bool,
 }
 
 /// What TTIR and TTGIR both go through first.
@@ -92,6 +95,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         passes.push(Pass::PipelineLoops { num_stages });
     }
     passes.push(Pass::ExpandTma);
+    passes.extend(options.launch_plan.then_some(Pass::PlanTensorMaps));
     passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
     passes.extend([Pass::HoistLoads, Pass::StageOperands, Pass::RelieveRegisters]);
     passes.extend([Pass::ExpandConversions { target }, Pass::AwaitMmas { num_stages }]);
@@ -156,12 +160,21 @@ impl Options {
         OptionInfo { field: "specialize", default: "true" },
         OptionInfo { field: "dependent_launch", default: "false" },
         OptionInfo { field: "host_tensor_maps", default: "false" },
+        OptionInfo { field: "launch_plan", default: "false" },
     ];
 
     /// Triton's defaults and its ABI.
     pub fn new(target: Target) -> Self {
-        let (specialize, dependent_launch, host_tensor_maps) = (true, false, false);
-        Self { target, num_warps: 4, num_stages: 3, num_ctas: 1, specialize, dependent_launch, host_tensor_maps }
+        Self {
+            target,
+            num_warps: 4,
+            num_stages: 3,
+            num_ctas: 1,
+            specialize: true,
+            dependent_launch: false,
+            host_tensor_maps: false,
+            launch_plan: false,
+        }
     }
 
     /// Reads `target=sm_90 num-warps=8`.
@@ -175,6 +188,7 @@ impl Options {
             specialize: given.get("specialize")?,
             dependent_launch: given.get("dependent_launch")?,
             host_tensor_maps: given.get("host_tensor_maps")?,
+            launch_plan: given.get("launch_plan")?,
         })
     }
 

@@ -48,6 +48,9 @@ passes! {
     /// Copies loops with dots for the launches whose descriptors pad with zero and do not round
     UnswitchPadding = "warploom-unswitch-padding", Any, |ir, _| unswitch_padding::run(ir);
 
+    /// Has a thread block run several small programs, for a launcher that passes the grid
+    PackPrograms = "warploom-pack-programs", Any, |ir, remarks| pack_programs::run(ir, remarks);
+
     /// Turns divisions that round up or down into ones that truncate
     ExpandDivisions = "warploom-expand-divisions", Any, |ir, _| divisions::run(ir);
 
@@ -178,6 +181,9 @@ passes! {
 
     /// Has the launcher make the tensor maps that depend only on parameters
     HoistTensorMaps = "warploom-hoist-tensor-maps", Any, |ir, _| tma::host::run(ir);
+
+    /// Has a launcher with a plan make all tensor maps that it can compute from the parameters
+    PlanTensorMaps = "warploom-plan-tensor-maps", Any, |ir, remarks| tma::host::plan(ir, remarks);
 
     /// Lets the kernel start before the one in front of it has ended
     OverlapLaunches = "warploom-overlap-launches", Ttgir, |ir, _| overlap_launches::run(ir);

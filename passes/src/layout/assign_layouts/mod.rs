@@ -157,7 +157,8 @@ impl<'a> Solver<'a> {
     }
 
     fn plain_with(&mut self, value: Value, cta: CtaLayout) -> Encoding {
-        let blocked = Blocked::plain(value.shape(self.ir), self.num_warps, cta);
+        let shape = value.shape(self.ir);
+        let blocked = super::to_gpu::give_programs_to_warps(self.ir, shape, Blocked::plain(shape, self.num_warps, cta));
         self.ir.intern_encoding(EncodingKind::Blocked(blocked))
     }
 

@@ -20,12 +20,15 @@ pub struct Command {
     output: PathBuf,
     #[command(flatten)]
     flags: Flags,
+    /// Leave tensor maps to the launcher, and let it pack small programs. It must follow the plan in K.json
+    #[arg(long)]
+    launch_plan: bool,
     /// Print the time that each pass took
     #[arg(long)]
     timing: bool,
 }
 
-#[derive(clap::Args, Default, PartialEq)]
+#[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct Flags {
     /// The architecture to compile for [default: TTGIR's own, or that of the GPU that runs it, or sm_90]
     #[arg(long, value_name = "sm_NN")]
@@ -48,6 +51,9 @@ pub struct Flags {
     /// Print the optimisations that the compiler declined, and why
     #[arg(short = 'v', long)]
     remarks: bool,
+    /// Each command has its own flag for this, and its own default.
+    #[arg(skip)]
+    launch_plan: bool,
 }
 
 impl Command {
@@ -58,7 +64,7 @@ impl Command {
         }
         let source = files::read_text(&self.kernel)?;
         let target = self.flags.target(&source).unwrap_or(DEFAULT_TARGET);
-        let compile = || self.flags.compile(&source, &self.kernel, target);
+        let compile = || self.flags.with_plan(self.launch_plan).compile(&source, &self.kernel, target);
         let kernel = if self.timing { timing::report(compile) } else { compile() }?;
         let ptx = kernel.ptx().as_bytes();
         match description {
@@ -76,6 +82,10 @@ impl Flags {
     /// Those that only passes read, and that so mean nothing for IR that is scheduled already.
     pub const OF_PASSES: [&str; 5] = ["num_warps", "num_stages", "num_ctas", "no_specialize", "dependent_launch"];
 
+    pub fn with_plan(&self, launch_plan: bool) -> Self {
+        Self { launch_plan, ..self.clone() }
+    }
+
     /// The target that was asked for, or else the one that TTGIR names.
     pub fn target(&self, source: &str) -> Option<Target> {
         // TTIR is not parsed twice. Text that does not parse is reported by the compiler.
@@ -85,7 +95,7 @@ impl Flags {
 
     /// What [`Flags::compile`] comes to, for a command that runs the passes itself.
     pub fn for_pipeline(&self, target: Target) -> pipeline::Options {
-        let Self { target: _, num_warps, num_stages, num_ctas, no_specialize, dependent_launch, remarks: _ } = *self;
+        let Self { num_warps, num_stages, num_ctas, no_specialize, dependent_launch, launch_plan, .. } = *self;
         let target = warploom_dialect::Target::from_capability(target.capability());
         let defaults = pipeline::Options::new(target.expect("the compiler describes every public target"));
         pipeline::Options {
@@ -94,12 +104,13 @@ impl Flags {
             num_ctas: num_ctas.unwrap_or(defaults.num_ctas),
             specialize: !no_specialize,
             dependent_launch,
+            launch_plan,
             ..defaults
         }
     }
 
     pub fn compile(&self, source: &str, path: &Path, target: Target) -> Result<Kernel> {
-        let mut options = Options::new(target).file_name(path.to_string_lossy());
+        let mut options = Options::new(target).launch_plan(self.launch_plan).file_name(path.to_string_lossy());
         options = options.specialize(!self.no_specialize).dependent_launch(self.dependent_launch);
         if let Some(count) = self.num_warps {
             options = options.num_warps(count);

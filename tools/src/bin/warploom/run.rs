@@ -41,6 +41,9 @@ pub struct Command {
     /// Take TTGIR that is scheduled already: only place its buffers and barriers, and write PTX
     #[arg(long, conflicts_with_all = Flags::OF_PASSES)]
     lower_only: bool,
+    /// Compile as `compile` does by default: the kernel makes its own tensor maps, and no programs are packed
+    #[arg(long)]
+    no_launch_plan: bool,
     #[command(flatten)]
     flags: Flags,
 }
@@ -94,11 +97,11 @@ impl Command {
             let kernel = if self.lower_only {
                 self.flags.lower(&source, &self.kernel, target)?
             } else {
-                self.flags.compile(&source, &self.kernel, target)?
+                self.flags.with_plan(!self.no_launch_plan).compile(&source, &self.kernel, target)?
             };
             return Program::compiled(&kernel, self.kernel.display());
         }
-        if self.lower_only || self.flags != Flags::default() {
+        if self.lower_only || self.no_launch_plan || self.flags != Flags::default() {
             let path = self.kernel.display();
             note(format_args!("{path}: warning: PTX is compiled already, so the compile flags have no effect"));
         }
