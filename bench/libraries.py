@@ -114,7 +114,7 @@ def microseconds_by_kernel(name: str) -> dict[str, float]:
         torch.cuda.synchronize()
     launches = defaultdict(list)
     for event in sorted(profile.events(), key=lambda event: event.time_range.start):
-        launches[event.name].append(event.time_range.elapsed_us())
+        launches[event.name.removesuffix("__packed")].append(event.time_range.elapsed_us())
     medians = {}
     for kernel, times in launches.items():
         each, rest = divmod(len(times), REPEATS)

@@ -7,13 +7,13 @@ use warploom::{Error, ErrorKind, Module, Options, ParseTargetError, Target};
 pyo3::import_exception!(warploom._errors, CompileError);
 pyo3::import_exception!(warploom._errors, ResourceError);
 
-/// A compiled kernel: its PTX, and what a launcher must know. The ABI is Triton's.
+/// A compiled kernel: its PTX, and what a launcher must know. The ABI is Triton's, unless it has a launch plan.
 #[pyclass(frozen, module = "warploom")]
 pub struct Kernel(warploom::Kernel);
 
 #[pymethods]
 impl Kernel {
-    /// The text of a PTX module with one entry.
+    /// The text of a PTX module. It has one entry, and a second only if a launch plan packs programs.
     #[getter]
     fn ptx(&self) -> &str {
         self.0.ptx()
@@ -103,7 +103,7 @@ impl Kernel {
 #[pyfunction]
 #[pyo3(signature = (
     text, target = None, *, num_warps = 4, num_stages = 3, num_ctas = 1, specialize = true, dependent_launch = false,
-    file_name = "<source>"
+    launch_plan = false, file_name = "<source>"
 ))]
 #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
 pub fn compile(
@@ -115,6 +115,7 @@ pub fn compile(
     num_ctas: u32,
     specialize: bool,
     dependent_launch: bool,
+    launch_plan: bool,
     file_name: &str,
 ) -> PyResult<Kernel> {
     let unknown = |error: ParseTargetError| PyValueError::new_err(error.to_string());
@@ -126,6 +127,7 @@ pub fn compile(
             .num_ctas(num_ctas)
             .specialize(specialize)
             .dependent_launch(dependent_launch)
+            .launch_plan(launch_plan)
             .file_name(file_name);
         warploom::compile(text, &options)
     };

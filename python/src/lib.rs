@@ -1,8 +1,10 @@
 //! `warploom._native`: what the Python package needs of the `warploom` crate. `_native.pyi` has its types.
 #![cfg(feature = "bindings")]
 
+mod arguments;
 mod compile;
 mod grouped;
+mod launcher;
 mod library;
 mod problem;
 mod weights;
@@ -13,6 +15,8 @@ mod _native {
     use super::compile::{Kernel, compile, target_for_capability, targets};
     #[pymodule_export]
     use super::grouped::{grouped_lists, grouped_stack};
+    #[pymodule_export]
+    use super::launcher::Launcher;
     #[pymodule_export]
     use super::library::Library;
     #[pymodule_export]

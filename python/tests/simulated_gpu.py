@@ -1,6 +1,6 @@
 """A driver for Triton whose GPU is Warploom's simulator, and whose memory is the host's.
 
-Triton's own launcher prepares each launch. Only the native call at its end is replaced.
+Triton's launcher or Warploom's prepares each launch. Only the native call at its end is replaced.
 """
 
 import copy
@@ -133,6 +133,7 @@ class SimulatedGpu(nvidia.CudaDriver):
 
     def install(self, patch=setattr):
         """Tests pass `monkeypatch.setattr`."""
+        from warploom import _native
         from warploom.triton import _launcher
 
         patch(triton.runtime.driver, "_active", self)
@@ -148,9 +149,8 @@ class SimulatedGpu(nvidia.CudaDriver):
         # Kernels outlive this driver, and no other must be asked to unload them.
         triton.compiler.CompiledKernel.__del__ = lambda _: None
         patch(_launcher, "_driver", lambda: self)
+        patch(_native, "Launcher", self.native_launcher)
         if torch := sys.modules.get("torch"):
-            patch(torch.cuda, "caching_allocator_alloc", self.allocate)
-            patch(torch.cuda, "caching_allocator_delete", self.allocations.pop)
             patch(torch.cuda, "get_device_capability", lambda *_: divmod(self.capability, 10))
             patch(torch.cuda, "get_device_name", lambda *_: "Simulator")
             patch(torch.cuda, "get_device_properties", lambda *_: self.properties)
@@ -210,29 +210,54 @@ class SimulatedGpu(nvidia.CudaDriver):
 
         self.launch((x, y, z), stream, function, pdl, sizes, scratch, list(passed(annotations, args)))
 
-    def launch(self, grid, stream, function, pdl, sizes, scratch, args):
+    def native_launcher(self, launch_json, types, *, tf32_flag, scratch, **_):
+        """Stands in for Warploom's, which `test_triton_launcher.py` tests. The simulator follows the plan."""
+        description = json.loads(launch_json)
+
+        def passed(kind, arg):
+            if isinstance(kind, tuple):
+                return [word for pair in zip(kind, arg, strict=True) for word in passed(*pair)]
+            if kind.startswith("tensordesc"):
+                flags = [arg.padding == "nan", *([arg.round_f32_to_tf32] if tf32_flag else [])]
+                return [arg.base, *arg.shape, *arg.strides, *flags, *arg.shape, *arg.strides]
+            return [] if kind == "constexpr" else [arg]
+
+        def launch(x, y, z, stream, function, sizes, _info, _enter, _exit, *args):
+            needed = description["global_scratch_size"] * sizes[1] * x * y * z
+            address = scratch.allocate(needed, stream) if needed else None
+            pdl = description.get("dependent_launch", False)
+            self.launch((x, y, z), stream, function, pdl, sizes, address, passed(types, args), description)
+            if needed:
+                scratch.free(address, stream)
+
+        return launch
+
+    def launch(self, grid, stream, function, pdl, sizes, scratch, args, description=None):
+        """With no description, it launches by Triton's ABI."""
         files = self.kernels[function]
-        metadata = json.loads(files[".json"].read_text())
+        metadata = description or json.loads(files[".json"].read_text())
         ptx = files[".ptx"].read_text()
         widths = [int(bits) for bits in re.findall(r"\.param \.\D+(\d+)", re.search(r"\.entry[^)]*", ptx)[0])]
-        assert len(args) == len(widths) - 2
+        assert len(args) == len(widths) - 2 - len(metadata.get("tensor_maps", []))
         assert f".reqntid {32 * sizes[0]}" in ptx
         if needed := metadata["global_scratch_size"] * sizes[1] * int(np.prod(grid)):
-            assert self.allocations[scratch.data_ptr()] == (needed, stream)
+            assert self.allocations[scratch] == (needed, stream)
         self.launches.append(SimpleNamespace(name=metadata["name"], pdl=pdl, scratch=needed, files=files))
         if all(grid):
             buffers, aliases = find_buffers(args)
             tensors = [encode(arg, bits, buffers.get(index)) for index, (arg, bits) in enumerate(zip(args, widths))]
             kernel, device = (files[".ttir"], "interp") if self.interprets else (files[".ptx"], "sim")
-            results = self.run_tool(kernel, device, grid, tensors, aliases)
+            results = self.run_tool(kernel, metadata, device, grid, tensors, aliases)
             for index, memory in buffers.items():
                 memory[:] = results[index][:memory.size]
 
     @staticmethod
-    def run_tool(kernel, device, grid, tensors, aliases):
+    def run_tool(kernel, metadata, device, grid, tensors, aliases):
         with tempfile.TemporaryDirectory() as folder:
             before, after = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
             write_tensors(before, tensors)
+            kernel = Path(shutil.copy(kernel, folder))
+            kernel.with_suffix(".json").write_text(json.dumps(metadata))
             done = subprocess.run([TOOL, "run", kernel, "--device", device, "--grid", ",".join(map(str, grid)),
                                    "--args", before, "--out", after, *aliases], capture_output=True, text=True)
             if done.returncode:

@@ -40,7 +40,7 @@ def kernel(x):
 """
 PLAIN = "tl.store(x, 1.0)"
 REFUSED = "tl.store(x, tl.extra.libdevice.jn(3, tl.load(x)))"
-SCRATCH = "tl.make_tensor_descriptor(x, [16, 32], [32, 1], [16, 32]).store([0, 0], tl.zeros([16, 32], tl.float32))"
+DESCRIPTOR = "tl.make_tensor_descriptor(x, [16, 32], [32, 1], [16, 32]).store([0, 0], tl.zeros([16, 32], tl.float32))"
 
 
 @pytest.fixture
@@ -81,14 +81,14 @@ def test_workers_follow_the_back_end_and_report(inductor, monkeypatch, caplog):
         ours = compile_in_worker(PLAIN)
         assert ours.kernel.hash != tritons.kernel.hash and warploom.triton.stats().compiled == 1
 
-        # The static launcher is for kernels without scratch memory.
+        # The static launcher is for kernels without a plan.
         assert type(ours).__name__ == "StaticTritonCompileResult"
-        assert compile_in_worker(SCRATCH).kernel.metadata.global_scratch_size > 0
+        assert "tensor_maps" in compile_in_worker(DESCRIPTOR).kernel.metadata.warploom_launch
         assert warploom.triton.stats() == warploom.triton.Stats(compiled=2, fallbacks=())
 
         compile_in_worker(REFUSED)
         assert "__nv_jnf" in caplog.text
-        compile_in_worker(SCRATCH, store_cubin=True)
+        compile_in_worker(DESCRIPTOR, store_cubin=True)
         assert "C++ wrapper" in warploom.triton.stats().fallbacks[-1].reason
 
         warploom.triton.enable(strict=True)

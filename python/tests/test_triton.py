@@ -1,5 +1,6 @@
 import contextvars
 import copy
+import json
 import pickle
 
 import pytest
@@ -140,7 +141,7 @@ def test_descriptors_from_the_host_need_no_allocator(gpu, capability):
     gpu.capability, gpu.stream = capability, 77
     warploom.triton.enable(strict=True)
     assert ("cp.async.bulk.tensor" in launch_add_blocks().asm["ptx"]) == (capability == 90)
-    assert bool(gpu.launches[0].scratch) == (capability == 90) and not gpu.allocations
+    assert not gpu.launches[0].scratch
 
 
 def copy_block(source, out):
@@ -215,17 +216,40 @@ def test_options_reach_the_compiler(gpu):
     assert "griddepcontrol.wait" in kernel.asm["ptx"] and ".maxnreg 128" in kernel.asm["ptx"]
 
 
-def test_a_pointer_matmul_gets_more_warps_and_scratch_memory_but_not_the_users(gpu):
+def test_a_pointer_matmul_gets_more_warps_and_its_tensor_maps_from_the_host(gpu):
+    warploom.triton.enable(strict=True)
+    a, b, c, want = matrices(256, 128, 256)
+    kernel = triton.jit(matmul)[2, 1](a, b, c, 128, 256, 128, 128, 64, num_warps=8)
+    assert kernel.metadata.num_warps > 8 and "cp.async.bulk.tensor" in kernel.asm["ptx"]
+    assert np.array_equal(c.values, want) and not gpu.launches[0].scratch
+
+
+def test_a_direct_compile_keeps_tritons_abi(gpu):
+    warploom.triton.enable(strict=True)
+    a, b, c, want = matrices(128, 128, 256)
+    planned = triton.jit(matmul).warmup(a, b, c, 128, 256, 128, 128, 64, grid=(1,), num_warps=8)
+    kernel = triton.compile(planned.src, options=dict(num_warps=8))
+    assert json.loads(kernel.metadata.warploom_launch)["version"] == 1 and kernel.metadata.global_scratch_size > 0
+    kernel[1, 1, 1](a, b, c, 128, 256, 128, 128, 64)
+    assert np.array_equal(c.values, want)
+
+
+def number_planes(x):
+    """Each program has a descriptor of its own, which the host cannot make."""
+    plane = tl.make_tensor_descriptor(x + 512 * tl.program_id(0), [16, 32], [32, 1], [16, 32])
+    plane.store([0, 0], tl.full([16, 32], 1 + tl.program_id(0), tl.float32))
+
+
+def test_scratch_memory_is_not_the_users(gpu):
     def users_allocator(*_):
         raise AssertionError("the user's allocator was asked")
 
     def launch():
         triton.set_allocator(users_allocator)
-        kernel = triton.jit(matmul)[2, 1](a, b, c, 128, 256, 128, 128, 64, num_warps=8)
-        assert triton.runtime._allocation._allocator.get() is users_allocator
-        return kernel
+        triton.jit(number_planes)[3,](x)
 
+    gpu.stream = 77
     warploom.triton.enable(strict=True)
-    a, b, c, want = matrices(256, 128, 256)
-    assert contextvars.copy_context().run(launch).metadata.num_warps > 8
-    assert np.array_equal(c.values, want) and gpu.launches[0].scratch and not gpu.allocations
+    x = Array(np.zeros((3, 512), np.float32))
+    contextvars.copy_context().run(launch)
+    assert (x.values.T == [1, 2, 3]).all() and gpu.launches[0].scratch and not gpu.allocations

@@ -9,10 +9,11 @@ triton = pytest.importorskip("triton", minversion="3.6")
 if not torch.cuda.is_available():
     pytest.skip("needs a GPU", allow_module_level=True)
 
+import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import warploom.triton
-from test_triton import add_blocks, bessel, is_ours, matmul
+from test_triton import add_blocks, bessel, is_ours, matmul, number_planes
 
 SIZE = 1024
 product = triton.jit(matmul)
@@ -58,7 +59,7 @@ def test_threads_on_streams_of_their_own():
         assert all(threads.map(work, range(3)))
 
 
-def test_a_graph_keeps_its_scratch_memory():
+def test_a_graph_keeps_its_tensor_maps():
     inputs, graph = factors(), torch.cuda.CUDAGraph()
     multiply(*inputs)
     with torch.cuda.graph(graph):
@@ -68,6 +69,34 @@ def test_a_graph_keeps_its_scratch_memory():
         inputs.copy_(factors())
         graph.replay()
         assert is_product(c, *inputs)
+
+
+def test_a_graph_keeps_its_scratch_memory():
+    kernel, graph = triton.jit(number_planes), torch.cuda.CUDAGraph()
+    x, other = torch.zeros(2, 300, 512, device="cuda")
+    kernel[300,](other)
+    with torch.cuda.graph(graph):
+        kernel[300,](x)
+    for _ in range(3):
+        kernel[300,](other)
+        x.zero_()
+        graph.replay()
+        assert (x.T == torch.arange(1, 301, device="cuda")).all()
+
+
+def row_sums(x, sums, N: tl.constexpr):
+    tl.store(sums + tl.program_id(0), tl.sum(tl.load(x + N * tl.program_id(0) + tl.arange(0, N))))
+
+
+def test_a_row_has_the_same_bits_in_any_grid():
+    kernel, x = triton.jit(row_sums), torch.randn(100_003, 128, device="cuda")
+    few, all_rows = torch.zeros(2, len(x) + 1, device="cuda")
+    kernel[3,](x, few, 128)
+    assert "row_sums__packed" in kernel[len(x),](x, all_rows, 128).asm["ptx"]
+    assert torch.equal(few[:3], all_rows[:3]) and not few[3:].any() and all_rows[-1] == 0
+    torch.testing.assert_close(all_rows[:-1], x.sum(1))
+    with pytest.raises(ValueError, match="cpu tensor"):
+        kernel[3,](x.cpu(), few, 128)
 
 
 def test_descriptors_from_the_host():

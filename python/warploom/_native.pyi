@@ -44,10 +44,25 @@ def compile(
     num_ctas: int = 1,
     specialize: bool = True,
     dependent_launch: bool = False,
+    launch_plan: bool = False,
     file_name: str = "<source>",
 ) -> Kernel: ...
 def targets() -> list[str]: ...
 def target_for_capability(capability: int) -> str | None: ...
+
+@final
+class Launcher:
+    def __init__(
+        self,
+        launch_json: str,
+        types: tuple[object, ...],
+        *,
+        device: int,
+        cooperative: bool,
+        tf32_flag: bool,
+        scratch: object,
+    ) -> None: ...
+    def __call__(self, x: int, y: int, z: int, stream: int | None, function: int, *rest: object) -> None: ...
 
 @final
 class Problem: ...

@@ -27,7 +27,14 @@ from ._stages import Compilation, Stage
 for_cpp_wrapper = ContextVar("for_cpp_wrapper", default=False)
 """Whether Inductor will launch the kernel from C++."""
 
+inductor_wants_plan = ContextVar("inductor_wants_plan", default=False)
+"""Whether Inductor asks for a kernel that is worth taking from its static launcher."""
+
 _AHEAD_OF_TIME_TOOL = str(Path(triton.__file__).parent / "tools" / "compile.py")
+
+
+def _is_called_from(file: str) -> bool:
+    return any(frame.f_code.co_filename == file for frame, _ in traceback.walk_stack(None))
 
 
 @functools.cache
@@ -56,14 +63,20 @@ class Backend(CUDABackend):  # type: ignore[misc]
         if for_cpp_wrapper.get():
             return "Inductor's C++ wrapper"
         # The tool tells the compiler nothing, and cannot be wrapped: it may be the main program that called `enable`.
-        if any(frame.f_code.co_filename == _AHEAD_OF_TIME_TOOL for frame, _ in traceback.walk_stack(None)):
+        if _is_called_from(_AHEAD_OF_TIME_TOOL):
             return "The C code of triton.tools.compile"
         return None
 
+    @functools.cached_property
+    def follows_plan(self) -> bool:
+        """Whether `_launcher` will launch the kernel. Any other caller of `triton.compile` may want only its code."""
+        is_launched_here = inductor_wants_plan.get() or _is_called_from(triton.runtime.jit.__file__)
+        return is_launched_here and not self.bare_launcher
+
     def hash(self) -> str:
         has_hook = triton.knobs.runtime.add_stages_inspection_hook is not None
-        modes = [mode for mode, is_on in [("bare", self.bare_launcher), ("hook", has_hook)] if is_on]
-        return "-".join([super().hash(), self.cache_key(), *modes])
+        modes = {"bare": self.bare_launcher, "plan": self.follows_plan, "hook": has_hook}
+        return "-".join([super().hash(), self.cache_key(), *(mode for mode, is_on in modes.items() if is_on)])
 
     def add_stages(self, stages: dict[str, Stage], options: Any, language: Any) -> None:
         super().add_stages(stages, options, language)

@@ -1,5 +1,6 @@
 """Carries the choice of back end into `torch.compile`: to its caches, its launchers and its worker processes."""
 
+import contextvars
 import functools
 import importlib.abc
 import importlib.util
@@ -71,15 +72,15 @@ def _mind_launchers() -> None:
     inductors_choice = StaticTritonCompileResult.can_statically_launch
 
     def precompile_config(autotuner: Any, *args: Any, **options: Any) -> Any:
-        """A C++ wrapper, for which the cubin is stored, may allocate one block's scratch memory for the whole grid."""
-        before = _backend.for_cpp_wrapper.set(bool(autotuner.inductor_meta.get("store_cubin")))
-        try:
-            return inductors_precompile(autotuner, *args, **options)
-        finally:
-            _backend.for_cpp_wrapper.reset(before)
+        context = contextvars.copy_context()
+        # A C++ wrapper, for which the cubin is stored, may allocate one block's scratch memory for the whole grid.
+        context.run(_backend.for_cpp_wrapper.set, bool(autotuner.inductor_meta.get("store_cubin")))
+        # Inductor sizes the programs of its pointwise kernels and reductions itself, so they need no packing.
+        context.run(_backend.inductor_wants_plan.set, autotuner.heuristic_type.name in ("TEMPLATE", "USER_AUTOTUNE"))
+        return context.run(inductors_precompile, autotuner, *args, **options)
 
     def can_statically_launch(kernel: Any, *args: Any, **options: Any) -> Any:
-        """The static launcher passes no scratch memory, or asks the user's allocator for it."""
+        """The static launcher follows no plan. It passes no scratch memory, or asks the user's allocator for it."""
         return None if _launcher.is_needed(kernel.src, kernel.metadata) else inductors_choice(kernel, *args, **options)
 
     CachingAutotuner._precompile_config = precompile_config

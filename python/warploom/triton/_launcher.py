@@ -1,49 +1,48 @@
-"""What Triton's launcher must do in addition for Warploom's kernels: supply scratch memory, and check descriptors.
+"""Puts Warploom's native launcher in the place of Triton's, for kernels with a plan, scratch memory or descriptors.
 
-Kernels that need neither keep Triton's launcher as it is.
+Other kernels keep Triton's launcher as it is.
 """
 
 import ctypes
 import functools
+import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import triton
 from triton.backends.nvidia.driver import CudaLauncher
-from triton.runtime import _allocation
 
+from .. import _native
 from . import _options
 
+_FIRST_VERSION_WITH_A_PLAN = 3
 
-class _Scratch:
-    """Memory for one launch, in the order of its stream, so that no other stream and no other graph shares it.
 
-    Both sources align to 256 bytes or more, which is more than any kernel asks for.
+class _TorchScratch:
+    """PyTorch's allocator knows of its CUDA graphs, and costs them nothing.
+
+    The public wrappers of these two calls switch devices, which takes longer than a launch.
     """
 
-    def __init__(self, stream: int | None) -> None:
-        self.stream = stream or 0
-        self.address = 0
-        # PyTorch's allocator knows of its CUDA graphs, and costs them nothing.
-        self.torch = sys.modules.get("torch")
+    def __init__(self, torch: Any) -> None:
+        self.native = torch._C
 
-    def allocate(self, size: int, _alignment: int, _stream: int | None) -> "_Scratch":
-        if size and self.torch:
-            self.address = self.torch.cuda.caching_allocator_alloc(size, stream=self.stream)
-        elif size:
-            address = ctypes.c_uint64()
-            _call_driver("cuMemAllocAsync", ctypes.byref(address), ctypes.c_size_t(size), ctypes.c_void_p(self.stream))
-            self.address = address.value
-        return self
+    def allocate(self, size: int, stream: int) -> int:
+        return int(self.native._cuda_cudaCachingAllocator_raw_alloc(size, stream))
 
-    def data_ptr(self) -> int:
-        return self.address
+    def free(self, address: int, _stream: int) -> None:
+        self.native._cuda_cudaCachingAllocator_raw_delete(address)
 
-    def free(self) -> None:
-        if self.address and self.torch:
-            self.torch.cuda.caching_allocator_delete(self.address)
-        elif self.address:
-            _call_driver("cuMemFreeAsync", ctypes.c_uint64(self.address), ctypes.c_void_p(self.stream))
+
+class _DriverScratch:
+    def allocate(self, size: int, stream: int) -> int:
+        address = ctypes.c_uint64()
+        _call_driver("cuMemAllocAsync", ctypes.byref(address), ctypes.c_size_t(size), ctypes.c_void_p(stream))
+        return address.value
+
+    def free(self, address: int, stream: int) -> None:
+        _call_driver("cuMemFreeAsync", ctypes.c_uint64(address), ctypes.c_void_p(stream))
 
 
 @functools.cache
@@ -56,24 +55,54 @@ def _call_driver(function: str, *args: Any) -> None:
         raise RuntimeError(f"{function} failed with CUDA error {status} on a kernel's scratch memory")
 
 
-class _Launcher(CudaLauncher):  # type: ignore[misc]
-    fp8_descriptors: list[tuple[int, ...]]
-    """The path to each in the arguments, counted from their end: what comes before them differs between releases."""
+def _scratch_allocator() -> _TorchScratch | _DriverScratch:
+    """It gives memory for one launch, in the order of its stream, so that no other stream and no other graph shares it.
 
-    def __call__(self, x: int, y: int, z: int, stream: int | None, *args: Any) -> None:
+    The user's allocator is not asked: it may be missing, or sized for the kernels that the user knows to need it.
+    """
+    torch = sys.modules.get("torch")
+    return _TorchScratch(torch) if torch and torch.cuda.is_initialized() else _DriverScratch()
+
+
+class _Launch:
+    """One kernel's native launcher, with an entrance for each way in which Triton and its users call theirs."""
+
+    def __init__(self, source: Any, metadata: Any) -> None:
+        types = tuple(source.signature.values())
+        self.native = _native.Launcher(
+            metadata.warploom_launch,
+            types,
+            device=triton.runtime.driver.active.get_current_device(),
+            cooperative=bool(metadata.launch_cooperative_grid),
+            tf32_flag=_options.DESCRIPTORS_MAY_ROUND,
+            scratch=_scratch_allocator(),
+        )
+        # The path to each in the arguments, counted from their end.
+        self.fp8_descriptors = list(_descriptor_paths(types, "fp8")) if _options.capability(metadata) >= 90 else []
+        self.direct: Callable[..., None] = self.checked if self.fp8_descriptors else self.native
+
+    def checked(self, *args: Any) -> None:
         for path in self.fp8_descriptors:
             descriptor: Any = functools.reduce(lambda outer, index: outer[index], path, args)
             # Triton's launcher fails on it too. Our kernel would trap, which ends the whole CUDA context.
             if descriptor.padding == "nan":
                 raise ValueError("TMA cannot pad 8-bit floats with NaN; pad with zero, and mask with tl.where")
-        # The user's allocator is not asked: it may be missing, or sized for the kernels that the user knows to need it.
-        scratch = _Scratch(stream)
-        users = _allocation._allocator.set(scratch.allocate)
-        try:
-            super().__call__(x, y, z, stream, *args)
-        finally:
-            _allocation._allocator.reset(users)
-            scratch.free()
+        self.native(*args)
+
+    def flat(self, x: int, y: int, z: int, stream: int, function: int, *rest: Any) -> None:
+        _cooperative, _pdl, _scratch, _profile_scratch, *sizes_hooks_and_args = rest
+        self.direct(x, y, z, stream, function, *sizes_hooks_and_args)
+
+    def annotated(self, x: int, y: int, z: int, stream: int, function: int, *rest: Any) -> None:
+        _cooperative, _pdl, *sizes_and_hooks, _scratch, _profile_scratch, _annotations, _signature, args = rest
+        self.direct(x, y, z, stream, function, *sizes_and_hooks, *args)
+
+
+class _DirectLauncher(CudaLauncher):  # type: ignore[misc]
+    """It leaves out Triton's `__call__`, which would ask the user's allocator for scratch memory."""
+
+    def __call__(self, *args: Any) -> None:
+        self.direct(*args)
 
 
 def _descriptor_paths(types: Iterable[Any], element: str = "") -> Iterator[tuple[int, ...]]:
@@ -86,9 +115,11 @@ def _descriptor_paths(types: Iterable[Any], element: str = "") -> Iterator[tuple
 
 
 def is_needed(source: Any, metadata: Any) -> bool:
-    """Whether only this module's launcher can launch the kernel."""
-    is_ours = hasattr(metadata, "warploom") and metadata.warploom_refusal is None
-    return is_ours and (metadata.global_scratch_size > 0 or any(_descriptor_paths(source.signature.values())))
+    """Whether the kernel should have this module's launcher."""
+    if not hasattr(metadata, "warploom_launch"):
+        return False
+    has_plan: bool = json.loads(metadata.warploom_launch)["version"] >= _FIRST_VERSION_WITH_A_PLAN
+    return has_plan or metadata.global_scratch_size > 0 or any(_descriptor_paths(source.signature.values()))
 
 
 @functools.cache
@@ -99,9 +130,13 @@ def install() -> None:
     @functools.wraps(tritons_init)
     def init(launcher: Any, source: Any, metadata: Any) -> None:
         tritons_init(launcher, source, metadata)
-        if type(launcher) is CudaLauncher and is_needed(source, metadata):
-            launcher.__class__ = _Launcher
-            has_tma = _options.capability(metadata) >= 90
-            launcher.fp8_descriptors = list(_descriptor_paths(source.signature.values(), "fp8")) if has_tma else []
+        if is_needed(source, metadata):
+            launch = _Launch(source, metadata)
+            # Triton's native call has two forms, of which the later has annotations.
+            launcher.launch = launch.annotated if hasattr(launcher, "arg_annotations") else launch.flat
+            # A subclass keeps its own `__call__`, which ends in `launch`.
+            if type(launcher) is CudaLauncher:
+                launcher.__class__ = _DirectLauncher
+                launcher.direct = launch.direct
 
     CudaLauncher.__init__ = init

@@ -12,6 +12,10 @@ from typing import Any
 from triton import knobs
 from triton._C.libtriton import get_cache_invalidating_env_vars
 from triton.backends.nvidia import compiler as nvidia
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+DESCRIPTORS_MAY_ROUND = "round_f32_to_tf32" in TensorDescriptor.__dataclass_fields__
+"""Whether each launch says, for each descriptor from the host, if its loads round to tf32."""
 
 HONOURED_OPTIONS = frozenset({
     # By Triton's front end, which has made the TTIR accordingly.

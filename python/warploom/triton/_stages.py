@@ -1,6 +1,7 @@
 """One kernel's way through Triton's stages: by Warploom if it can, and otherwise by Triton."""
 
 import functools
+import json
 import re
 from collections.abc import Callable, Iterator
 from itertools import dropwhile
@@ -11,7 +12,6 @@ from triton._C.libtriton import ir
 from triton.backends.compiler import Language
 from triton.backends.nvidia import compiler as nvidia
 from triton.runtime.errors import OutOfResources, PTXASError
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .. import _native
 from .._errors import CompileError, ResourceError
@@ -98,6 +98,7 @@ class Compilation:
         # More warps would lower the number of blocks that fit on an SM, which these options count on.
         limits_registers = options.maxnreg is not None or "maxrregcount" in (options.ptx_options or "")
         keeps_warps = limits_registers or options.launch_cooperative_grid
+        least_shared = getattr(options, "min_shared_mem", None) or 0
         kernel = _native.compile(
             ttir,
             target,
@@ -106,6 +107,8 @@ class Compilation:
             num_ctas=options.num_ctas,
             specialize=not (keeps_warps or self.backend.bare_launcher),
             dependent_launch=options.launch_pdl,
+            # Reserving shared memory is a way to limit the programs on an SM, which packing would undo.
+            launch_plan=self.backend.follows_plan and not least_shared,
             file_name=f"{module.get_entry_func_name()}.ttir",
         )
         ptx = _with_directives(kernel.ptx, options)
@@ -117,10 +120,13 @@ class Compilation:
             raise CompileError(f"ptxas refused Warploom's PTX: {error}") from error
 
         self.outputs = {"ttgir": _SKIPPED, "llir": _SKIPPED, "ptx": ptx, "cubin": cubin}
+        launch = json.loads(kernel.launch_json)
+        launch["shared"] = max(kernel.shared_memory, least_shared)
         metadata.update(
+            warploom_launch=json.dumps(launch),
             name=kernel.name,
             num_warps=kernel.num_warps,
-            shared=max(kernel.shared_memory, getattr(options, "min_shared_mem", None) or 0),
+            shared=launch["shared"],
             launch_pdl=kernel.dependent_launch,
             global_scratch_size=kernel.global_scratch_size,
             global_scratch_align=kernel.global_scratch_align,
@@ -142,7 +148,7 @@ def _text_with_settings(module: Any, options: Any) -> str:
     settings = {
         "warploom.keep_subnormals": not options.enable_reflect_ftz,
         "warploom.no_fp_fusion": not options.enable_fp_fusion,
-        "warploom.tf32_descriptor_flag": "round_f32_to_tf32" in TensorDescriptor.__dataclass_fields__,
+        "warploom.tf32_descriptor_flag": _options.DESCRIPTORS_MAY_ROUND,
     }
     for name, is_on in settings.items():
         if is_on:
