@@ -6,6 +6,7 @@ Other kernels keep Triton's launcher as it is.
 import ctypes
 import functools
 import json
+import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -101,8 +102,8 @@ class _Launch:
 class _DirectLauncher(CudaLauncher):  # type: ignore[misc]
     """It leaves out Triton's `__call__`, which would ask the user's allocator for scratch memory."""
 
-    def __call__(self, *args: Any) -> None:
-        self.direct(*args)
+    # Python calls what the property gives, so a launch passes through no frame of its own.
+    __call__ = property(operator.attrgetter("direct"))
 
 
 def _descriptor_paths(types: Iterable[Any], element: str = "") -> Iterator[tuple[int, ...]]:
