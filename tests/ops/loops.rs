@@ -61,9 +61,30 @@ fn with_loaded_bounds(lower: i32, upper: i32, step: i32, from_zero: bool) -> Ker
 fn a_loop_with_unknown_bounds_ends_at_the_ends_of_the_integers() {
     let (min, max) = (i32::MIN, i32::MAX);
     let ends = [(max - 9, max, 4), (max - 8, max, 4), (max - 3, max, 1), (0, max, 1 << 30), (1, max, max), (9, 2, 3)];
-    let negative = [(min, max, 1 << 30), (min, max, max), (min, min + 7, 3), (-7, 8, 5), (min + 1, min, 2)];
+    let negative = [
+        (min, max, 1 << 30),
+        (min, max, max),
+        (min, min + 7, 3),
+        (-7, 8, 5),
+        (min + 1, min, 2),
+        (min, max, (1 << 24) - 1),
+    ];
     for (lower, upper, step) in ends.into_iter().chain(negative) {
         with_loaded_bounds(lower, upper, step, false).check(80, 1);
         with_loaded_bounds(lower, upper, step, true).check(80, 1);
+    }
+}
+
+/// `ptxas` unrolls wrongly where a signed distance to the bound or a few steps overflow, which the simulator cannot see.
+#[test]
+fn only_a_safe_test_follows_the_step_of_a_counter() {
+    let test_after_the_step = |step: i32, from_zero: bool| {
+        let ptx = with_loaded_bounds(0, 1, step, from_zero).check(80, 1).ptx;
+        let before_branch = ptx[..ptx.rfind(" bra ").unwrap()].lines().rev().nth(1).unwrap().trim();
+        before_branch.split(' ').next().filter(|name| name.starts_with("setp")).map(String::from)
+    };
+    for from_zero in [false, true] {
+        assert_eq!(test_after_the_step(64, from_zero).as_deref(), Some("setp.lt.u32"));
+        assert_eq!(test_after_the_step(1 << 30, from_zero), None);
     }
 }

@@ -5,8 +5,9 @@ use warploom_dialect::{Block, Ir, Op, Opcode, Traits, Type, Value, ValueDef};
 use warploom_passes::schedule::memory_order::RANGE_CHECK;
 
 use super::integer::widen;
+use super::loop_exit::{Bounds, Exit};
 use super::{Lowerer, Result};
-use crate::ptx::{BinaryOp, Comparison, Inst, Reg, Regs, ScopeKind, zeros_above};
+use crate::ptx::{Comparison, Inst, Reg, Regs, ScopeKind, zeros_above};
 
 /// An arm that only passes on tensors, and the other arm, if that only does elementwise arithmetic on the same tensors.
 fn idle_and_working_arms(ir: &Ir, op: If) -> Option<(Block, Block)> {
@@ -28,10 +29,17 @@ fn idle_and_working_arms(ir: &Ir, op: If) -> Option<(Block, Block)> {
     })
 }
 
-/// Whether the loop scheduler has decided when `op` runs.
-fn is_scheduled(ir: &Ir, op: Op) -> bool {
+/// Whether `ptxas` should unroll a loop. One with dots or asynchronous copies has its overlap from its schedule, and no
+/// registers to spare.
+fn may_unroll(ir: &Ir, op: For) -> bool {
     use Opcode::*;
-    matches!(op.opcode(ir), Dot | WarpGroupDot | TcGen5Mma | TcGen5MmaScaled | AsyncWait | WaitBarrier)
+    let prevents = |inner: Op| {
+        matches!(
+            inner.opcode(ir),
+            For | While | Dot | WarpGroupDot | TcGen5Mma | TcGen5MmaScaled | AsyncWait | WaitBarrier
+        )
+    };
+    !op.descendants(ir).into_iter().any(prevents)
 }
 
 impl Lowerer<'_> {
@@ -50,6 +58,7 @@ impl Lowerer<'_> {
         let runs = self.f.compare(Comparison::Lt, ty, lower, upper);
         self.f.place(runs);
         self.place_range_checks(*op);
+        let exit = Exit::new(&mut self.f, Bounds { lower, upper, step }, may_unroll(ir, op));
 
         let (head, end) = (self.f.label(), self.f.label());
         self.f.open_scope(self.loop_kind(*op));
@@ -67,8 +76,7 @@ impl Lowerer<'_> {
 
         let yielded = self.block(op.body(ir))?;
         let next = self.f.add(index, step);
-        let unrollable = self.unrollable_test(op, [lower, upper, step], next);
-        let again = unrollable.unwrap_or_else(|| self.rolled_test([index, upper, step], next));
+        let again = exit.goes_on(&mut self.f, index, next);
         self.assign(&variables, yielded);
         self.f.assign(&[counter], &[next]);
         self.f.emit_if(again, Inst::Branch(head));
@@ -80,48 +88,6 @@ impl Lowerer<'_> {
         self.f.close_scope();
         self.bind(op.outs(ir), &variables);
         Ok(())
-    }
-
-    /// Whether the loop goes on to `next`, in a form that lets `ptxas` unroll it and so overlap the loads of its trips. It does
-    /// that where the counter, after a constant step, is compared with a bound.
-    ///
-    /// A loop with dots or asynchronous copies has its overlap from its schedule, and no registers to spare.
-    fn unrollable_test(&mut self, op: For, [lower, upper, step]: [Reg; 3], next: Reg) -> Option<Reg> {
-        let (ir, class) = (self.ir, self.f.class(next));
-        let stride = self.f.as_const(step).filter(|&stride| class.sign_extend(stride) > 0)?;
-        if op.descendants(ir).into_iter().any(|inner| is_scheduled(ir, inner)) {
-            return None;
-        }
-        let (signed, unsigned, greatest) = (class.int(true), class.int(false), class.ones() >> 1);
-        let may_overflow = (self.f.possible_bits(upper) & greatest) + (stride - 1) > greatest;
-        Some(if !may_overflow {
-            self.f.compare(Comparison::Lt, signed, next, upper)
-        } else if self.f.is_non_negative(lower) {
-            // Past the greatest signed integer, `next` still has room without a sign.
-            self.f.compare(Comparison::Lt, unsigned, next, upper)
-        } else {
-            // The value that follows the last trip may have wrapped, but no earlier trip is followed by the same.
-            let length = self.f.binary(BinaryOp::Sub, signed, upper, lower);
-            let last_distance = self.f.add_const(length, u64::MAX);
-            let later_trips = self.f.binary(BinaryOp::Div, unsigned, last_distance, step);
-            let (span, second) = (self.f.mul_const(later_trips, stride), self.f.add(lower, step));
-            let end = self.f.add(second, span);
-            self.f.compare(Comparison::Ne, signed, next, end)
-        })
-    }
-
-    /// Whether a loop goes on from `index` to `next`, for any step. It is computed here, before the counter changes.
-    fn rolled_test(&mut self, [index, upper, step]: [Reg; 3], next: Reg) -> Reg {
-        let class = self.f.class(next);
-        // A longer step than 1 can carry `next` past the largest integer, so compare it with what is left instead.
-        let again = if self.f.as_const(step) == Some(1) {
-            self.f.compare(Comparison::Lt, class.int(true), next, upper)
-        } else {
-            let left = self.f.binary(BinaryOp::Sub, class.int(true), upper, index);
-            self.f.compare(Comparison::Gt, class.int(false), left, step)
-        };
-        self.f.place(again);
-        again
     }
 
     pub(super) fn while_loop(&mut self, op: While) -> Result {

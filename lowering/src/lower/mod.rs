@@ -20,6 +20,7 @@ mod inline_asm;
 mod integer;
 mod libdevice;
 mod lookup;
+mod loop_exit;
 mod mbarrier;
 mod reduce;
 mod roles;
