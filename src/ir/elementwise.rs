@@ -82,6 +82,7 @@ pub enum Unary {
     Abs,
     Floor,
     Ceil,
+    /// Correctly rounded.
     Sqrt,
     Exp,
     Log,
@@ -172,6 +173,7 @@ impl<'m> Builder<'m> {
             (Unary::Abs, _) => Opcode::AbsF,
             (Unary::Floor, _) => Opcode::Floor,
             (Unary::Ceil, _) => Opcode::Ceil,
+            (Unary::Sqrt, _) if value.0.element(self.ir) == Type::F32 => Opcode::PreciseSqrt,
             (Unary::Sqrt, _) => Opcode::Sqrt,
             (Unary::Exp, _) => Opcode::Exp,
             (Unary::Log, _) => Opcode::Log,

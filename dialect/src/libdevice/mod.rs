@@ -73,7 +73,7 @@ functions! {
     ErfInv(F) -> F: ["erfinvf"] ["erfinv"];
     Lgamma(F) -> F: ["lgammaf"] ["lgamma"];
     Tgamma(F) -> F: ["tgammaf"] ["tgamma"];
-    Sqrt(F) -> F: ["sqrtf" "fsqrt_rn"] ["sqrt" "dsqrt_rn"];
+    Sqrt(F) -> F: ["sqrtf"] ["sqrt"];
     Rsqrt(F) -> F: ["rsqrtf"] ["rsqrt"];
     Cbrt(F) -> F: ["cbrtf"] ["cbrt"];
     Hypot(F, F) -> F: ["hypotf"] ["hypot"];

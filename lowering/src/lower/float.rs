@@ -35,9 +35,9 @@ impl Lowerer<'_> {
         if ty == Ty::F64 && matches!(opcode, Opcode::Exp | Opcode::Exp2 | Opcode::Log2 | Opcode::Rsqrt) {
             return Err(self.unsupported_type(op, out));
         }
-        let keeps_subnormals = self.ir.root().get(self.ir, Ir::KEEP_SUBNORMALS) == Some(true);
-        if opcode == Opcode::Exp2 && ty == Ty::F32 && keeps_subnormals {
-            self.map(op, |f, x| f.unary(UnaryOp::Exp2Approx, ty, x[0]));
+        if let Some([flushing, keeping]) = approximations(opcode).filter(|_| ty == Ty::F32) {
+            let keeps_subnormals = self.ir.root().get(self.ir, Ir::KEEP_SUBNORMALS) == Some(true);
+            self.map(op, |f, x| f.unary(if keeps_subnormals { keeping } else { flushing }, ty, x[0]));
             return Ok(());
         }
         let keeps_nan = match opcode {
@@ -79,6 +79,17 @@ impl Lowerer<'_> {
             f.compare(comparison, Ty::F32, a, b)
         });
         Ok(())
+    }
+}
+
+/// The instructions that Triton has for `opcode` in f32: the one that flushes subnormals, and the one that keeps them.
+fn approximations(opcode: Opcode) -> Option<[UnaryOp; 2]> {
+    match opcode {
+        Opcode::Exp2 => Some([UnaryOp::Exp2Flushing, UnaryOp::Exp2Approx]),
+        Opcode::Log2 => Some([UnaryOp::Log2Flushing, UnaryOp::Log2Approx]),
+        Opcode::Sqrt => Some([UnaryOp::SqrtFlushing, UnaryOp::SqrtApprox]),
+        Opcode::Rsqrt => Some([UnaryOp::RsqrtFlushing, UnaryOp::RsqrtApprox]),
+        _ => None,
     }
 }
 

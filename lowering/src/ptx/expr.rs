@@ -96,10 +96,11 @@ spelled! {
     }
     UnaryOp {
         Not = "not", Neg = "neg", Abs = "abs", ReverseBits = "brev",
-        Sqrt = "sqrt.rn", Exp2Approx = "ex2.approx",
-        /// A subnormal result is zero, which spares three instructions.
-        Exp2Flushing = "ex2.approx.ftz",
-        Log2Approx = "lg2.approx", RsqrtApprox = "rsqrt.approx",
+        Sqrt = "sqrt.rn",
+        Exp2Approx = "ex2.approx", Log2Approx = "lg2.approx", SqrtApprox = "sqrt.approx", RsqrtApprox = "rsqrt.approx",
+        /// These take subnormal operands and results for zero, which spares three instructions.
+        Exp2Flushing = "ex2.approx.ftz", Log2Flushing = "lg2.approx.ftz",
+        SqrtFlushing = "sqrt.approx.ftz", RsqrtFlushing = "rsqrt.approx.ftz",
     }
     /// Float `Add`, `Sub` and `Mul` name no rounding, which lets the assembler fuse them, as it does for Triton.
     BinaryOp {

@@ -121,7 +121,7 @@ fn accurate<'e>(function: Function, operands: &[Expr<'e>]) -> Option<Expr<'e>> {
         Atan => trigonometry::atan2(x, x.constant(1.0)),
         Atan2 => trigonometry::atan2(x, y()),
         Hypot => trigonometry::hypot(x, y()),
-        Sqrt => x.precise_sqrt(),
+        Sqrt => x.unary(Opcode::Sqrt),
         Rsqrt if x.width() == 32 => x.unary(Opcode::Rsqrt),
         Rsqrt => 1.0 / x.precise_sqrt(),
         // These promise a rounding of their own, so they must not be fused with their neighbours.

@@ -82,6 +82,7 @@ fn float_result(ir: &Ir, op: Op, kind: FloatKind) -> Option<u64> {
         // The GPU only approximates these, where Triton folds them to the nearest value.
         Opcode::Exp if kind != FloatKind::F64 => operand(0)?.exp(),
         Opcode::Exp2 if kind != FloatKind::F64 => operand(0)?.exp2(),
+        Opcode::Sqrt | Opcode::PreciseSqrt => operand(0)?.sqrt(),
         Opcode::Rsqrt if kind != FloatKind::F64 => operand(0)?.sqrt().recip(),
         Opcode::ExtF | Opcode::TruncF => operand(0)?,
         Opcode::FpToFp => {
