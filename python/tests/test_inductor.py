@@ -28,6 +28,11 @@ if not isinstance(triton.runtime.driver._active, SimulatedGpu):
 
 ALIGNED = {{(0,): [["tt.divisibility", 16]]}}
 
+@tl.core.extern
+def unlisted_max(a, b, _semantic=None):
+    forms = {{(tl.int32, tl.int32): ("__nv_max", tl.int32)}}
+    return tl.core.extern_elementwise("", "", [a, b], forms, is_pure=True, _semantic=_semantic)
+
 @triton_heuristics.template(
     num_stages=3,
     num_warps=4,
@@ -39,7 +44,7 @@ def kernel(x):
     {body}
 """
 PLAIN = "tl.store(x, 1.0)"
-REFUSED = "tl.store(x, tl.extra.libdevice.jn(3, tl.load(x)))"
+REFUSED = "tl.store(x, unlisted_max(3, tl.load(x).to(tl.int32)))"
 DESCRIPTOR = "tl.make_tensor_descriptor(x, [16, 32], [32, 1], [16, 32]).store([0, 0], tl.zeros([16, 32], tl.float32))"
 
 
@@ -87,12 +92,12 @@ def test_workers_follow_the_back_end_and_report(inductor, monkeypatch, caplog):
         assert warploom.triton.stats() == warploom.triton.Stats(compiled=2, fallbacks=())
 
         compile_in_worker(REFUSED)
-        assert "__nv_jnf" in caplog.text
+        assert "__nv_max" in caplog.text
         compile_in_worker(DESCRIPTOR, store_cubin=True)
         assert "C++ wrapper" in warploom.triton.stats().fallbacks[-1].reason
 
         warploom.triton.enable(strict=True)
-        with pytest.raises(Exception, match="CompileError.*__nv_jnf"):
+        with pytest.raises(Exception, match="CompileError.*__nv_max"):
             compile_in_worker(REFUSED)
         warploom.triton.disable()
         assert compile_in_worker(PLAIN).kernel.hash == tritons.kernel.hash

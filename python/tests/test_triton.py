@@ -21,9 +21,16 @@ def double(x, y, N: tl.constexpr):
     tl.store(y + index, 2 * tl.load(x + index))
 
 
-def bessel(x, y, N: tl.constexpr):
+@tl.core.extern
+def unlisted_max(a, b, _semantic=None):
+    """A function that libdevice has and Warploom lacks."""
+    forms = {(tl.int32, tl.int32): ("__nv_max", tl.int32)}
+    return tl.core.extern_elementwise("", "", [a, b], forms, is_pure=True, _semantic=_semantic)
+
+
+def refused(x, y, N: tl.constexpr):
     index = tl.arange(0, N)
-    tl.store(y + index, tl.extra.libdevice.jn(tl.full([N], 3, tl.int32), tl.load(x + index)))
+    tl.store(y + index, unlisted_max(tl.full([N], 3, tl.int32), tl.load(x + index).to(tl.int32)))
 
 
 def matmul(a, b, c, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
@@ -82,20 +89,20 @@ def test_the_key_changes_with_the_version(gpu, monkeypatch):
 
 
 def test_a_refused_kernel_goes_to_triton_unless_strict(gpu, caplog, monkeypatch):
-    function, args = triton.jit(bessel), (*vectors(), 64)
+    function, args = triton.jit(refused), (*vectors(), 64)
     warploom.triton.enable()
     assert not is_ours(function.warmup(*args, grid=(1,)))
     (fallback,) = warploom.triton.stats().fallbacks
-    assert fallback.kernel == "bessel" and "__nv_jnf" in fallback.reason and fallback.reason in caplog.text
+    assert fallback.kernel == "refused" and "__nv_max" in fallback.reason and fallback.reason in caplog.text
     assert warploom.triton.stats().compiled == 0
 
     # As in a later process, which finds the kernel on disk.
     monkeypatch.setattr(warploom.triton._outcomes, "_outcomes", {})
-    triton.jit(bessel).warmup(*args, grid=(1,))
+    triton.jit(refused).warmup(*args, grid=(1,))
     assert warploom.triton.stats().fallbacks == (fallback,)
 
     warploom.triton.enable(strict=True)
-    with pytest.raises(warploom.CompileError, match="__nv_jnf"):
+    with pytest.raises(warploom.CompileError, match="__nv_max"):
         function.warmup(*args, grid=(1,))
 
 

@@ -13,7 +13,7 @@ import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import warploom.triton
-from test_triton import add_blocks, bessel, is_ours, matmul, number_planes
+from test_triton import add_blocks, is_ours, matmul, number_planes, refused
 
 SIZE = 1024
 product = triton.jit(matmul)
@@ -109,5 +109,5 @@ def test_descriptors_from_the_host():
 def test_a_refused_kernel_runs_through_triton():
     warploom.triton.enable()
     x, y = torch.ones(2, 64, device="cuda")
-    assert not is_ours(triton.jit(bessel)[1,](x, y, 64))
-    assert y.tolist() == pytest.approx([0.0195633540] * 64, rel=1e-5)
+    assert not is_ours(triton.jit(refused)[1,](x, y, 64))
+    assert y.tolist() == [3] * 64

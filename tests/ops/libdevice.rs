@@ -1,4 +1,4 @@
-//! Known values of the libdevice calls that are instructions. `tests/corpus/rounding.py` has every function.
+//! Known values of the libdevice calls that are instructions, or nearly. `tests/corpus/rounding.py` has every function.
 
 use std::iter::repeat;
 
@@ -38,6 +38,20 @@ fn each_kind_of_call_gives_known_values() {
         ("brevll", ["i64"; 2], &[3], 3 << 62),
         ("byte_perm", ["i32"; 2], &[0xb3b2_b1b0, 0xb7b6_b5b4, 0xffff_9c70], 0xb1b4_b7b0),
         ("mul24", ["i32"; 2], &[0x12ff_ffff, 5], 0xffff_fffb),
+        ("hadd", ["i32"; 2], &[0x8000_0000, 0xffff_ffff], 0xbfff_ffff),
+        ("rhadd", ["i32"; 2], &[0xffff_fffd, 0], 0xffff_ffff),
+        ("uhadd", ["i32"; 2], &[0xffff_ffff, 0xffff_fffe], 0xffff_fffe),
+        ("urhadd", ["i32"; 2], &[0xffff_ffff, 2], 0x8000_0001),
+        ("sad", ["i32"; 2], &[0xffff_fffd, 4, 10], 17),
+        ("usad", ["i32"; 2], &[4, 0xffff_fffd, 10], 3),
+        ("double2hiint", ["f64", "i32"], &[0x8123_4567_89ab_cdef], 0x8123_4567),
+        ("double2loint", ["f64", "i32"], &[0x8123_4567_89ab_cdef], 0x89ab_cdef),
+        ("hiloint2double", ["i32", "f64"], &[0x8123_4567, 0x89ab_cdef], 0x8123_4567_89ab_cdef),
+        ("rcp64h", ["f64"; 2], &[double(3.0)], 0x3fd5_5555_0000_0000),
+        ("frsqrt_rn", ["f32"; 2], &[2], single(2f32.powi(74))),
+        ("frsqrt_rn", ["f32"; 2], &[single(2.0)], 0x3f35_04f3),
+        ("logbf", ["f32"; 2], &[0x8000_0003], single(-148.0)),
+        ("logb", ["f64"; 2], &[double(f64::NEG_INFINITY)], double(f64::INFINITY)),
         ("umul24", ["i32"; 2], &[0x12ff_ffff, 5], 0x04ff_fffb),
     ];
     for (&(symbol, types, operands, wanted), is_pure) in cases.iter().flat_map(|case| [(case, true), (case, false)]) {

@@ -15,6 +15,7 @@ mod lookups;
 mod loops;
 mod numbers;
 mod overflow;
+mod rare_ranges;
 mod reductions;
 mod running_dots;
 mod schedules;

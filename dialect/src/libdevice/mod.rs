@@ -57,6 +57,8 @@ functions! {
     Sin(F) -> F: ["sinf" "fast_sinf"] ["sin"];
     Cos(F) -> F: ["cosf" "fast_cosf"] ["cos"];
     Tan(F) -> F: ["tanf" "fast_tanf"] ["tan"];
+    SinPi(F) -> F: ["sinpif"] ["sinpi"];
+    CosPi(F) -> F: ["cospif"] ["cospi"];
     Asin(F) -> F: ["asinf"] ["asin"];
     Acos(F) -> F: ["acosf"] ["acos"];
     Atan(F) -> F: ["atanf"] ["atan"];
@@ -71,25 +73,47 @@ functions! {
     Erfc(F) -> F: ["erfcf"] ["erfc"];
     Erfcx(F) -> F: ["erfcxf"] ["erfcx"];
     ErfInv(F) -> F: ["erfinvf"] ["erfinv"];
+    ErfcInv(F) -> F: ["erfcinvf"] ["erfcinv"];
+    NormCdf(F) -> F: ["normcdff"] ["normcdf"];
+    NormCdfInv(F) -> F: ["normcdfinvf"] ["normcdfinv"];
     Lgamma(F) -> F: ["lgammaf"] ["lgamma"];
     Tgamma(F) -> F: ["tgammaf"] ["tgamma"];
+    BesselI0(F) -> F: ["cyl_bessel_i0f"] ["cyl_bessel_i0"];
+    BesselI1(F) -> F: ["cyl_bessel_i1f"] ["cyl_bessel_i1"];
+    BesselJ0(F) -> F: ["j0f"] ["j0"];
+    BesselJ1(F) -> F: ["j1f"] ["j1"];
+    BesselJn(I32, F) -> F: ["jnf"] ["jn"];
+    BesselY0(F) -> F: ["y0f"] ["y0"];
+    BesselY1(F) -> F: ["y1f"] ["y1"];
+    BesselYn(I32, F) -> F: ["ynf"] ["yn"];
     Sqrt(F) -> F: ["sqrtf"] ["sqrt"];
     Rsqrt(F) -> F: ["rsqrtf"] ["rsqrt"];
+    RoundedRsqrt(F) -> F: ["frsqrt_rn"] [];
+    RCbrt(F) -> F: ["rcbrtf"] ["rcbrt"];
     Cbrt(F) -> F: ["cbrtf"] ["cbrt"];
     Hypot(F, F) -> F: ["hypotf"] ["hypot"];
+    RHypot(F, F) -> F: ["rhypotf"] ["rhypot"];
+    Norm3d(F, F, F) -> F: ["norm3df"] ["norm3d"];
+    RNorm3d(F, F, F) -> F: ["rnorm3df"] ["rnorm3d"];
+    Norm4d(F, F, F, F) -> F: ["norm4df"] ["norm4d"];
+    RNorm4d(F, F, F, F) -> F: ["rnorm4df"] ["rnorm4d"];
     Add(F, F) -> F: ["fadd_rn"] ["dadd_rn"];
     Sub(F, F) -> F: ["fsub_rn"] ["dsub_rn"];
     Mul(F, F) -> F: ["fmul_rn"] ["dmul_rn"];
     Div(F, F) -> F: ["fdiv_rn" "fast_fdividef"] ["ddiv_rn"];
     Reciprocal(F) -> F: ["frcp_rn"] ["drcp_rn"];
+    RoughReciprocal(F) -> F: [] ["rcp64h"];
     Fma(F, F, F) -> F: ["fmaf" "fmaf_rn"] ["fma" "fma_rn"];
     Fmod(F, F) -> F: ["fmodf"] ["fmod"];
+    Remainder(F, F) -> F: ["remainderf"] ["remainder"];
+    Fdim(F, F) -> F: ["fdimf"] ["fdim"];
     Fmin(F, F) -> F: ["fminf"] ["fmin"];
     Fmax(F, F) -> F: ["fmaxf"] ["fmax"];
     Fabs(F) -> F: ["fabsf"] ["fabs"];
     CopySign(F, F) -> F: ["copysignf"] ["copysign"];
     NextAfter(F, F) -> F: ["nextafterf"] ["nextafter"];
     Ilogb(F) -> I32: ["ilogbf"] ["ilogb"];
+    Logb(F) -> F: ["logbf"] ["logb"];
     Saturate(F) -> F: ["saturatef"] [];
     Floor(F) -> F: ["floorf"] ["floor"];
     Ceil(F) -> F: ["ceilf"] ["ceil"];
@@ -104,6 +128,9 @@ functions! {
     SignBit(F) -> I32: ["signbitf"] ["signbitd"];
     ToBits(F) -> I: ["float_as_int" "float_as_uint"] ["double_as_longlong"];
     FromBits(I) -> F: ["int_as_float" "uint_as_float"] ["longlong_as_double"];
+    LowWord(F) -> I32: [] ["double2loint"];
+    HighWord(F) -> I32: [] ["double2hiint"];
+    FromWords(I32, I32) -> F: [] ["hiloint2double"];
     Abs(I) -> I: ["abs"] ["llabs"];
     MulHi(I, I) -> I: ["mulhi"] ["mul64hi"];
     UMulHi(I, I) -> I: ["umulhi"] ["umul64hi"];
@@ -112,16 +139,17 @@ functions! {
     Popc(I) -> I32: ["popc"] ["popcll"];
     Mul24(I, I) -> I: ["mul24"] [];
     UMul24(I, I) -> I: ["umul24"] [];
+    MeanDown(I, I) -> I: ["hadd"] [];
+    UMeanDown(I, I) -> I: ["uhadd"] [];
+    MeanUp(I, I) -> I: ["rhadd"] [];
+    UMeanUp(I, I) -> I: ["urhadd"] [];
+    Sad(I, I, I) -> I: ["sad"] [];
+    USad(I, I, I) -> I: ["usad"] [];
     ReverseBits(I) -> I: ["brev"] ["brevll"];
     PermuteBytes(I, I, I) -> I: ["byte_perm"] [];
 }
 
 impl Function {
-    /// Whether the hardware has it, so that the call stays until it is lowered.
-    pub fn is_instruction(self) -> bool {
-        matches!(self, Self::Rounded(_) | Self::ReverseBits | Self::PermuteBytes)
-    }
-
     /// The function of a name without its `__nv_`, the types of its operands, and that of its result.
     fn named(name: &str) -> Option<(Self, Vec<Type>, Type)> {
         let listed = ROWS.iter().find_map(|row| {
@@ -155,7 +183,7 @@ impl ExternElementwise {
     }
 
     /// The error for a function that is not provided.
-    pub fn refusal(self, ir: &Ir) -> Diagnostic {
+    fn refusal(self, ir: &Ir) -> Diagnostic {
         self.error(ir, format!("the external function `{}` is not supported", self.symbol(ir).as_str(ir)))
             .note("no library is linked; write it with the functions that docs/math.md lists")
     }

@@ -7,7 +7,7 @@ ops! {
 
     AbsF = "math.absf", Ceil = "math.ceil", Floor = "math.floor", Exp = "math.exp", Exp2 = "math.exp2",
     Log = "math.log", Log2 = "math.log2", Sin = "math.sin", Cos = "math.cos", Sqrt = "math.sqrt", Rsqrt = "math.rsqrt",
-    Erf = "math.erf", Tanh = "math.tanh" {
+    Erf = "math.erf", Tanh = "math.tanh", RoundEven = "math.roundeven", Trunc = "math.trunc" {
         operands: [src: One],
         results: [out: One],
         options: [fast_math: FastMath = "fastmath"],

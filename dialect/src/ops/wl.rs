@@ -32,6 +32,24 @@ ops! {
         syntax: "{src}, {first}, {second} {attrs} : {out.ty}",
         traits: [ELEMENTWISE],
     }
+    /// A select whose condition seldom holds. Threads in which it does not may skip whatever only `rare` needs.
+    RareSelect = "wl.rare_select" {
+        operands: [condition: One, rare: One, usual: One],
+        results: [out: One],
+        types: [out: Numbers, rare: Same(out), usual: Same(out), condition: BoolsLike(out)],
+        syntax: "{condition}, {rare}, {usual} {attrs} : {out.ty}",
+        traits: [ELEMENTWISE],
+    }
+    /// The hardware's approximations in f32, which take subnormals for zero. The first two also exist in f64, where they
+    /// read and write only the upper word.
+    ApproxReciprocal = "wl.approx_rcp", ApproxRsqrt = "wl.approx_rsqrt", ApproxLog2 = "wl.approx_log2",
+    ApproxSin = "wl.approx_sin", ApproxCos = "wl.approx_cos" {
+        operands: [src: One],
+        results: [out: One],
+        types: [out: Floats, src: Same(out)],
+        syntax: UNARY,
+        traits: [ELEMENTWISE],
+    }
     /// Ends the kernel in two roles at once. The module's warps run `consumers`, and one more warp runs `producer`.
     /// With `copies` four do, and only then may the producer have tensors. Each of its threads holds the elements that all
     /// threads of its lane and its place in a warpgroup would hold. A barrier in a role is among the warps of that role.

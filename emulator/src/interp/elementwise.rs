@@ -15,6 +15,7 @@ impl Machine<'_> {
         let ir = self.ir;
         match op.opcode(ir) {
             Select => self.select(OpView::wrap(op)),
+            RareSelect => self.map(op, |[condition, rare, usual]| if condition != 0 { rare } else { usual }),
             Lookup => self.lookup(OpView::wrap(op)),
             ExternElementwise => self.call_libdevice(OpView::wrap(op)),
             InlineAsm => self.inline_asm(OpView::wrap(op)),
@@ -140,6 +141,13 @@ impl Machine<'_> {
             AbsF => self.map(op, |[a]| float.with_sign(a, false)),
             Ceil => unary(f64::ceil),
             Floor => unary(f64::floor),
+            Trunc => unary(f64::trunc),
+            RoundEven => unary(f64::round_ties_even),
+            ApproxReciprocal => self.map(op, |[a]| float.approximate(f64::recip, a)),
+            ApproxRsqrt => self.map(op, |[a]| float.approximate(|a| a.sqrt().recip(), a)),
+            ApproxLog2 => self.map(op, |[a]| float.approximate(libm::log2, a)),
+            ApproxSin => self.map(op, |[a]| float.approximate(libm::sin, a)),
+            ApproxCos => self.map(op, |[a]| float.approximate(libm::cos, a)),
             Sqrt | PreciseSqrt => unary(f64::sqrt),
             Rsqrt => unary(|a| a.sqrt().recip()),
             Exp => unary(libm::exp),

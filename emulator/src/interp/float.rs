@@ -43,6 +43,17 @@ impl Float {
         self.encode(if exact { nearest } else { round_to_odd(nearest, (value - nearest as i128) as f64) })
     }
 
+    /// `function` as the hardware's approximations see and give values: without subnormals, or the lower word of an `f64`.
+    pub fn approximate(self, function: fn(f64) -> f64, operand: u64) -> u64 {
+        let format = Format::of(self.0);
+        let shorten = |bits: u64| match (bits & !format.sign_bit()) >> format.fraction_bits {
+            0 => bits & format.sign_bit(),
+            _ if self.0 == FloatKind::F64 => bits >> 32 << 32,
+            _ => bits,
+        };
+        shorten(self.encode(function(self.decode(shorten(operand)))))
+    }
+
     pub fn fma(self, a: f64, b: f64, c: f64) -> f64 {
         if self.0 == FloatKind::F64 {
             return a.mul_add(b, c);

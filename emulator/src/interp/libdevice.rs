@@ -1,5 +1,6 @@
 //! Calls of libdevice. The `fast_` forms are as accurate here as the others.
 
+use warploom_dialect::FloatKind;
 use warploom_dialect::libdevice::Function;
 use warploom_dialect::ops::ExternElementwise;
 
@@ -7,7 +8,7 @@ use super::datum::Datum;
 use super::float::{self, Float};
 use super::integer::Int;
 use super::machine::Machine;
-use super::{Result, rounded};
+use super::{Result, rounded, special};
 
 impl Machine<'_> {
     pub fn call_libdevice(&self, call: ExternElementwise) -> Result<Datum> {
@@ -26,6 +27,10 @@ impl Machine<'_> {
             let float = self.float(op, first)?;
             self.map(op, |[a]| result.signed_from(f(float.decode(a))))
         };
+        let of_order = |f: fn(i32, f64) -> f64| {
+            let float = self.float(op, call.out(ir))?;
+            self.map(op, |[n, a]| float.encode(f(n as i32, float.decode(a))))
+        };
         match function {
             Exp => unary(libm::exp),
             Exp2 => unary(libm::exp2),
@@ -41,6 +46,8 @@ impl Machine<'_> {
             Sin => unary(libm::sin),
             Cos => unary(libm::cos),
             Tan => unary(libm::tan),
+            SinPi => unary(special::sinpi),
+            CosPi => unary(special::cospi),
             Asin => unary(libm::asin),
             Acos => unary(libm::acos),
             Atan => unary(libm::atan),
@@ -53,24 +60,44 @@ impl Machine<'_> {
             Atanh => unary(libm::atanh),
             Erf => unary(libm::erf),
             Erfc => unary(libm::erfc),
-            Erfcx => unary(erfcx),
-            ErfInv => unary(erfinv),
+            Erfcx => unary(special::erfcx),
+            ErfInv => unary(special::erfinv),
+            ErfcInv => unary(special::erfcinv),
+            NormCdf => unary(special::normcdf),
+            NormCdfInv => unary(special::normcdfinv),
             Lgamma => unary(libm::lgamma),
             Tgamma => unary(libm::tgamma),
+            BesselI0 => unary(|a| special::bessel_i(0, a)),
+            BesselI1 => unary(|a| special::bessel_i(1, a)),
+            BesselJ0 => unary(libm::j0),
+            BesselJ1 => unary(libm::j1),
+            BesselJn => of_order(special::jn),
+            BesselY0 => unary(libm::y0),
+            BesselY1 => unary(libm::y1),
+            BesselYn => of_order(special::yn),
             Sqrt => unary(f64::sqrt),
-            Rsqrt => unary(|a| a.sqrt().recip()),
+            Rsqrt | RoundedRsqrt => unary(|a| a.sqrt().recip()),
             Cbrt => unary(libm::cbrt),
+            RCbrt => unary(|a| libm::cbrt(a).recip()),
             Hypot => binary(libm::hypot),
+            RHypot => self.map_floats::<2>(op, |sides| special::inverse_norm(&sides)),
+            Norm3d => self.map_floats::<3>(op, |sides| special::norm(&sides)),
+            RNorm3d => self.map_floats::<3>(op, |sides| special::inverse_norm(&sides)),
+            Norm4d => self.map_floats::<4>(op, |sides| special::norm(&sides)),
+            RNorm4d => self.map_floats::<4>(op, |sides| special::inverse_norm(&sides)),
             Add => binary(|a, b| a + b),
             Sub => binary(|a, b| a - b),
             Mul => binary(|a, b| a * b),
             Div => binary(|a, b| a / b),
             Reciprocal => unary(f64::recip),
+            RoughReciprocal => self.map(op, |[a]| Float(FloatKind::F64).approximate(f64::recip, a)),
             Fma => {
                 let float = self.float(op, first)?;
                 self.map_floats(op, |[a, b, c]| float.fma(a, b, c))
             }
             Fmod => binary(libm::fmod),
+            Remainder => binary(libm::remainder),
+            Fdim => binary(libm::fdim),
             Fmin => binary(float::min_num),
             Fmax => binary(float::max_num),
             Fabs => unary(f64::abs),
@@ -78,6 +105,7 @@ impl Machine<'_> {
             NextAfter if int.bits == 32 => binary(|a, b| libm::nextafterf(a as f32, b as f32).into()),
             NextAfter => binary(libm::nextafter),
             Ilogb => to_integer(|a| libm::ilogb(a).into()),
+            Logb => unary(|a| if a.is_finite() && a != 0.0 { libm::ilogb(a).into() } else { libm::log2(a.abs()) }),
             Saturate => unary(|a| float::min_num(float::max_num(a, 0.0), 1.0)),
             Floor => unary(f64::floor),
             Ceil => unary(f64::ceil),
@@ -90,7 +118,9 @@ impl Machine<'_> {
             IsInf => to_integer(|a| a.is_infinite().into()),
             IsFinite => to_integer(|a| a.is_finite().into()),
             SignBit => self.map(op, |[a]| a >> (int.bits - 1)),
-            ToBits | FromBits => self.map(op, |[a]| a),
+            ToBits | FromBits | LowWord => self.map(op, |[a]| a),
+            HighWord => self.map(op, |[a]| a >> 32),
+            FromWords => self.map(op, |[high, low]| high << 32 | low),
             Abs => self.map(op, |[a]| int.signed(a).unsigned_abs()),
             MulHi => self.map(op, |[a, b]| int.high_product(int.signed(a).into(), int.signed(b).into())),
             UMulHi => self.map(op, |[a, b]| int.high_product(a.into(), b.into())),
@@ -99,6 +129,12 @@ impl Machine<'_> {
             Popc => self.map(op, |[a]| a.count_ones().into()),
             Mul24 => self.map(op, |[a, b]| (Int { bits: 24 }.signed(a) * Int { bits: 24 }.signed(b)) as u64),
             UMul24 => self.map(op, |[a, b]| Int { bits: 24 }.wrap(a) * Int { bits: 24 }.wrap(b)),
+            MeanDown => self.map(op, |[a, b]| ((int.signed(a) + int.signed(b)) >> 1) as u64),
+            UMeanDown => self.map(op, |[a, b]| (a + b) >> 1),
+            MeanUp => self.map(op, |[a, b]| ((int.signed(a) + int.signed(b) + 1) >> 1) as u64),
+            UMeanUp => self.map(op, |[a, b]| (a + b + 1) >> 1),
+            Sad => self.map(op, |[a, b, sum]| int.signed(a).abs_diff(int.signed(b)) + sum),
+            USad => self.map(op, |[a, b, sum]| a.abs_diff(b) + sum),
             ReverseBits => self.map(op, |[a]| a.reverse_bits() >> (64 - int.bits)),
             PermuteBytes => self.map(op, |[a, b, selector]| {
                 let bytes = (b << 32 | a).to_le_bytes();
@@ -117,29 +153,4 @@ impl Machine<'_> {
 /// signalling NaNs.
 fn pow(x: f64, y: f64) -> f64 {
     if x == 1.0 || y == 0.0 { 1.0 } else { x.powf(y) }
-}
-
-/// `e^(x^2) erfc(x)`. Where `erfc` nears its underflow, by its continued fraction.
-fn erfcx(x: f64) -> f64 {
-    if x > 10.0 {
-        let denominator = (1..40).rfold(x, |rest, step| x + f64::from(step) / 2.0 / rest);
-        return std::f64::consts::FRAC_2_SQRT_PI / 2.0 / denominator;
-    }
-    let product = libm::exp(x * x) * libm::erfc(x);
-    if product.is_finite() { product.mul_add(x.mul_add(x, -(x * x)), product) } else { product }
-}
-
-/// By bisection of the bits.
-fn erfinv(y: f64) -> f64 {
-    let size = y.abs();
-    if size >= 1.0 || y.is_nan() {
-        return if size == 1.0 { y * f64::INFINITY } else { f64::NAN };
-    }
-    let is_short = |x| if size < 0.5 { libm::erf(x) < size } else { libm::erfc(x) > 1.0 - size };
-    let (mut low, mut high) = (0, 6f64.to_bits());
-    while low < high {
-        let middle = u64::midpoint(low, high);
-        if is_short(f64::from_bits(middle)) { low = middle + 1 } else { high = middle }
-    }
-    f64::from_bits(low).copysign(y)
 }

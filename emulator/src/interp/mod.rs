@@ -17,6 +17,7 @@ mod machine;
 mod reduce;
 mod rounded;
 mod shape;
+mod special;
 #[cfg(test)]
 mod tests;
 

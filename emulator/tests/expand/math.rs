@@ -2,7 +2,7 @@
 //! accurate. Run with `--nocapture` to see the measured errors.
 
 use std::collections::HashMap;
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, SQRT_2};
 
 use FloatKind::{BF16, F16, F32, F64};
 use fastrand::Rng;
@@ -50,9 +50,12 @@ fn edges(kind: FloatKind) -> Vec<u64> {
     let format = Format::of(kind);
     let ordinary =
         [0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 10.0, 20.0, 40.0, 88.72284, 89.41599, 103.97208, 709.782712893384];
+    let limits = [0.41, 0.57, 0.8, 6.0, 8.0, 10.5, 27.5, 35.04, 86.0, 91.9, 171.6, 700.0, 710.4758, 713.98, 745.13];
+    let far = [-60, 20, 36, 100, format.bias - 2, format.bias].map(|exponent| 2f64.powi(exponent));
     let hard =
         [16367173.0 * 2f64.powi(72), 6381956970095103.0 * 2f64.powi(797), 2f64.powi(format.fraction_bits as i32)];
-    let values = [&ordinary[..], &hard, &[FRAC_PI_4, FRAC_PI_2, SQRT_2, FRAC_1_SQRT_2, f64::INFINITY]].concat();
+    let values =
+        [&ordinary[..], &limits, &far, &hard, &[FRAC_PI_4, FRAC_PI_2, SQRT_2, FRAC_1_SQRT_2, f64::INFINITY]].concat();
     let codes = values.into_iter().map(|value| encode(kind, value, NearestEven)).chain([1 << format.fraction_bits]);
     let near = codes.flat_map(|code| [code.saturating_sub(1), code, code + 1]);
     near.flat_map(|code| [code, code | format.sign_bit()]).collect()
@@ -84,7 +87,14 @@ fn ulps(kind: FloatKind, got: f64, want: f64) -> f64 {
     libm::ldexp((got - want).abs(), format.fraction_bits as i32 - exponent)
 }
 
-/// Prints the largest error, and says whether it is within `bound`.
+/// Like [`ulps`], where a last place is at least that of `floor`.
+fn ulps_of_at_least(floor: f64, kind: FloatKind, got: f64, want: f64) -> f64 {
+    if want.abs() >= floor || !(got - want).is_finite() {
+        return ulps(kind, got, want);
+    }
+    libm::ldexp((got - want).abs(), Format::of(kind).fraction_bits as i32 - libm::ilogb(floor))
+}
+
 fn measure(
     name: &str,
     kind: FloatKind,
@@ -97,6 +107,11 @@ fn measure(
         let args: Vec<_> = operands.iter().map(|operand| decode(kind, operand[index])).collect();
         (ulps(kind, decode(kind, got), want(&args)), args)
     });
+    report(name, kind, errors, bound)
+}
+
+/// Prints the largest of the `errors` with its arguments, and says whether it is within `bound`.
+fn report(name: &str, kind: FloatKind, errors: impl Iterator<Item = (f64, Vec<f64>)>, bound: f64) -> bool {
     let (error, args) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
     println!("{name} {kind:?}: {error:.2} ulp at {args:?}{}", if error > bound { ", over the bound" } else { "" });
     error <= bound
@@ -134,6 +149,7 @@ const UNARY: &[(&str, Unary)] = &[
     ("atanh", libm::atanh),
     ("erf", libm::erf),
     ("erfc", libm::erfc),
+    ("tgamma", libm::tgamma),
     ("cbrt", libm::cbrt),
     ("sqrt", f64::sqrt),
     ("rsqrt", |x| x.sqrt().recip()),
@@ -161,36 +177,128 @@ fn functions_of_one_float_keep_their_bounds() {
     assert!(within);
 }
 
-/// `libm` has neither. The interpreter finds them from its `erf` and `erfc`, by other means than the formulas.
+/// What the interpreter gives for the call `name` in `f64`, before it is expanded.
+fn interpreted(name: &str, kind: FloatKind, operands: &[&[u64]]) -> impl Fn(&[f64]) -> f64 + use<> {
+    let widen = |operand: &&[u64]| operand.iter().map(|&x| decode(kind, x).to_bits()).collect();
+    let wide: Vec<Vec<u64>> = operands.iter().map(widen).collect();
+    let results = call(name, &vec!["f64"; wide.len() + 1]).apply(&wide.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    let args = (0..results.len()).map(|index| wide.iter().map(|operand| operand[index]).collect::<Vec<_>>());
+    let table: HashMap<_, _> = args.zip(results).collect();
+    move |args| f64::from_bits(table[&args.iter().map(|arg| arg.to_bits()).collect::<Vec<_>>()])
+}
+
+/// The interpreter finds these by other means than the formulas. The known values, which are mpmath's, check it in turn.
 #[test]
-fn erfcx_and_erfinv_keep_their_bounds() {
-    let known = [("erfcx", 30.0, 0.01879588886141675), ("erfinv", 0.5, 0.4769362762044699)];
-    for (name, at, value) in known {
-        let unexpanded = call(name, &["f64"; 2]);
-        assert!(measure(name, F64, &unexpanded, &[&[f64::to_bits(at)]], |_| value, 2.0));
+fn functions_that_libm_lacks_keep_their_bounds() {
+    let known = [
+        ("erfcx", [(-3.0, 16205.988853999586), (30.0, 0.01879588886141675)]),
+        ("erfinv", [(0.25, 0.2253120550121781), (0.999, 2.3267537655135246)]),
+        ("erfcinv", [(1e-310, 26.644806559364763), (1e-09, 4.320005384913445)]),
+        ("normcdf", [(-30.0, 4.906713927148187e-198), (1.0, 0.8413447460685429)]),
+        ("normcdfinv", [(0.001, -3.0902323061678136), (0.975, 1.9599639845400538)]),
+        ("sinpi", [(-0.3, -0.8090169943749475), (1000.9, 0.30901699437501534)]),
+        ("cospi", [(0.1, 0.9510565162951535), (2.499, 0.0031415874858792174)]),
+        ("rcbrt", [(0.001, 10.0), (5.0, 0.5848035476425733)]),
+        ("cyl_bessel_i0", [(-3.0, 4.8807925858650245), (712.0, 2.4684110577627523e+307)]),
+        ("cyl_bessel_i1", [(-3.0, -3.9533702174026093), (30.0, 768532038938.957)]),
+    ];
+    let mut within = true;
+    for (name, values) in known {
+        for (at, value) in values {
+            assert!(measure(name, F64, &call(name, &["f64"; 2]), &[&[f64::to_bits(at)]], |_| value, 2.0));
+        }
         for (kind, symbol, ty, bound) in forms(name) {
             let x = [edges(kind), samples(kind, &mut Rng::with_seed(6))].concat();
-            let wide: Vec<_> = x.iter().map(|&x| decode(kind, x).to_bits()).collect();
-            let results: HashMap<_, _> = wide.iter().copied().zip(unexpanded.apply(&[&wide])).collect();
-            let want = |x: &[f64]| f64::from_bits(results[&x[0].to_bits()]);
-            assert!(measure(name, kind, &expanded(call(&symbol, &[ty, ty])), &[&x], want, bound));
+            let kernel = expanded(call(&symbol, &[ty, ty]));
+            within &= measure(name, kind, &kernel, &[&x], interpreted(name, kind, &[&x]), bound);
         }
     }
+    assert!(within);
+}
+
+/// The height of a Bessel function's waves at `x`.
+fn amplitude(x: f64) -> f64 {
+    (FRAC_2_PI / x.abs()).sqrt()
+}
+
+/// `libm` is not accurate near the zeros of Bessel functions either, so in `f64` the amplitude counts from 1/2 on.
+#[test]
+fn functions_with_many_zeros_keep_their_bounds() {
+    let lgamma_floor = |_, x: f64| if (-12.0..-1.0).contains(&x) { 8.0 } else { 0.0 };
+    let bessel_floor = |kind, x: f64| if x.abs() > if kind == F32 { 8.0 } else { 0.5 } { amplitude(x) } else { 0.0 };
+    type Floor = fn(FloatKind, f64) -> f64;
+    let functions: [(_, Unary, Floor); 5] = [
+        ("lgamma", libm::lgamma, lgamma_floor),
+        ("j0", libm::j0, bessel_floor),
+        ("j1", libm::j1, bessel_floor),
+        ("y0", libm::y0, bessel_floor),
+        ("y1", libm::y1, bessel_floor),
+    ];
+    let mut within = true;
+    for (name, reference, floor) in functions {
+        for (kind, symbol, ty, bound) in forms(name) {
+            let x = [edges(kind), samples(kind, &mut Rng::with_seed(7))].concat();
+            let got = expanded(call(&symbol, &[ty, ty])).apply(&[&x]);
+            let errors = x.iter().zip(got).map(|(&x, got)| {
+                let x = decode(kind, x);
+                (ulps_of_at_least(floor(kind, x), kind, decode(kind, got), reference(x)), vec![x])
+            });
+            within &= report(name, kind, errors, bound);
+        }
+    }
+    assert!(within);
 }
 
 #[test]
-fn lgamma_keeps_its_bound_but_between_its_negative_zeros() {
-    for (kind, symbol, ty, bound) in forms("lgamma") {
-        let x = [edges(kind), samples(kind, &mut Rng::with_seed(7))].concat();
-        let (near_zeros, x): (Vec<_>, Vec<_>) = x.iter().partition(|&&x| (-12.0..-1.0).contains(&decode(kind, x)));
-        let kernel = expanded(call(&symbol, &[ty, ty]));
-        assert!(measure("lgamma", kind, &kernel, &[&x], |x| libm::lgamma(x[0]), bound));
-        for (&x, got) in near_zeros.iter().zip(kernel.apply(&[&near_zeros])) {
-            let (got, want) = (decode(kind, got), libm::lgamma(decode(kind, x)));
-            let last_place = libm::ldexp(want.abs().max(8.0), -(Format::of(kind).fraction_bits as i32));
-            assert!(got == want || (got - want).abs() <= bound * last_place, "{got} is not {want}");
+fn bessel_functions_of_any_order_keep_their_bounds() {
+    let mut within = true;
+    for name in ["jn", "yn"] {
+        for (kind, symbol, ty, bound) in forms(name) {
+            let random = &mut Rng::with_seed(8);
+            let draws: Vec<_> = (0..800).map(|_| encode(kind, random.f64().powi(2) * 60.0, NearestEven)).collect();
+            let x = [edges(kind), draws].concat();
+            // Only for an `x` of its own size would the greatest order need a loop.
+            let order = |&x| match random.i32(-2..=30) {
+                -2 if decode(kind, x).abs() < 1e6 => i32::MAX,
+                n => n,
+            };
+            let n: Vec<i32> = x.iter().map(order).collect();
+            let n_bits: Vec<_> = n.iter().map(|&n| n as u64).collect();
+            let wide: Vec<_> = x.iter().map(|&x| decode(kind, x).to_bits()).collect();
+            let got = expanded(call(&symbol, &["i32", ty, ty])).apply(&[&n_bits, &x]);
+            let want = call(name, &["i32", "f64", "f64"]).apply(&[&n_bits, &wide]);
+            let errors = (0..x.len()).map(|i| {
+                let (n, x) = (f64::from(n[i]), decode(kind, x[i]));
+                let floor = if x.abs() > n.max(0.5) { amplitude(x) } else { 0.0 };
+                (ulps_of_at_least(floor, kind, decode(kind, got[i]), f64::from_bits(want[i])), vec![n, x])
+            });
+            within &= report(name, kind, errors, bound);
         }
     }
+    assert!(within);
+}
+
+#[test]
+fn lengths_of_vectors_keep_their_bounds() {
+    let mut within = true;
+    for (name, sides) in [("rhypot", 2), ("norm3d", 3), ("rnorm3d", 3), ("norm4d", 4), ("rnorm4d", 4)] {
+        let known = f64::from(sides).sqrt().powi(if name.starts_with('r') { -1 } else { 1 });
+        let (unexpanded, one) = (call(name, &vec!["f64"; sides as usize + 1]), [1f64.to_bits()]);
+        assert!(measure(name, F64, &unexpanded, &vec![&one[..]; sides as usize], |_| known, 2.0));
+        for (kind, symbol, ty, bound) in forms(name) {
+            let random = &mut Rng::with_seed(9);
+            let mut side = |_| {
+                let mut edges = edges(kind).repeat(8);
+                random.shuffle(&mut edges);
+                [edges, samples(kind, random)].concat()
+            };
+            let operands: Vec<_> = (0..sides).map(&mut side).collect();
+            let operands: Vec<_> = operands.iter().map(Vec::as_slice).collect();
+            let kernel = expanded(call(&symbol, &vec![ty; operands.len() + 1]));
+            within &= measure(name, kind, &kernel, &operands, interpreted(name, kind, &operands), bound);
+        }
+    }
+    assert!(within);
 }
 
 #[test]
@@ -208,8 +316,14 @@ fn nextafter_takes_one_step() {
 fn functions_of_two_floats_keep_their_bounds() {
     // Signalling NaNs count as quiet ones.
     let pow = |x: f64, y: f64| if x == 1.0 || y == 0.0 { 1.0 } else { x.powf(y) };
-    let functions: [(_, Binary); 4] =
-        [("pow", pow), ("atan2", libm::atan2), ("hypot", libm::hypot), ("fmod", libm::fmod)];
+    let functions: [(_, Binary); 6] = [
+        ("pow", pow),
+        ("atan2", libm::atan2),
+        ("hypot", libm::hypot),
+        ("fmod", libm::fmod),
+        ("remainder", libm::remainder),
+        ("fdim", libm::fdim),
+    ];
     let mut within = true;
     for (name, reference) in functions {
         for (kind, symbol, ty, bound) in forms(name) {
@@ -237,8 +351,7 @@ fn math_ops_of_every_width_are_expanded() {
         for (kind, ty, bound) in [(F16, "f16", 0.501), (BF16, "bf16", 0.501), (F32, "f32", narrow), (F64, "f64", wide)]
         {
             let kernel = expanded(Kernel::new(&format!("math.{name} %x0 : T0"), &[ty, ty]));
-            let is_approximate =
-                [Opcode::Exp, Opcode::Exp2, Opcode::Rsqrt].into_iter().any(|opcode| kernel.has(opcode));
+            let is_approximate = kernel.has(Opcode::Exp) || kernel.has(Opcode::Exp2);
             assert!(!kernel.has(Opcode::Log2) && (kind != F64 || !is_approximate));
             assert!(measure(name, kind, &kernel, &[&edges(kind)], |x| unary(name)(x[0]), bound));
         }
@@ -261,10 +374,11 @@ fn fast_forms_are_close() {
 /// The reference is the interpreter's own result for the call before it is expanded.
 #[test]
 fn exact_calls_keep_their_results() {
-    let signatures: [(&[[&str; 2]], &str); 8] = [
+    let signatures: [(&[[&str; 2]], &str); 9] = [
         (&[["copysignf", "copysign"], ["fminf", "fmin"], ["fmaxf", "fmax"], ["fdiv_rn", "ddiv_rn"]], "FFF"),
         (&[["fadd_rn", "dadd_rn"], ["fsub_rn", "dsub_rn"], ["fmul_rn", "dmul_rn"]], "FFF"),
         (&[["isnanf", "isnand"], ["isinff", "isinfd"], ["finitef", "isfinited"], ["signbitf", "signbitd"]], "Fi"),
+        (&[["logbf", "logb"]], "FF"),
         (&[["ilogbf", "ilogb"]], "Fi"),
         (&[["llrintf", "llrint"], ["llroundf", "llround"]], "Fl"),
         (&[["ldexpf", "ldexp"]], "FiF"),
@@ -297,7 +411,7 @@ fn exact_calls_keep_their_results() {
 
 #[test]
 fn other_calls_are_refused_by_name() {
-    for symbol in ["tgammaf", "j0f"] {
+    for symbol in ["frexpf", "j2f"] {
         let error = expand_math::run(&mut call(symbol, &["f32"; 2]).ir).unwrap_err();
         assert!(error.offset.is_some() && error.message.contains(&format!("`__nv_{symbol}` is not supported")));
     }

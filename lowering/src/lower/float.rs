@@ -32,7 +32,9 @@ impl Lowerer<'_> {
             return Ok(());
         }
         let ty = self.float_type(op, out)?;
-        if ty == Ty::F64 && matches!(opcode, Opcode::Exp | Opcode::Exp2 | Opcode::Log2 | Opcode::Rsqrt) {
+        let is_only_in_f32 = matches!(opcode, Opcode::Exp | Opcode::Exp2 | Opcode::Log2)
+            || matches!(opcode, Opcode::ApproxLog2 | Opcode::ApproxSin | Opcode::ApproxCos);
+        if ty == Ty::F64 && is_only_in_f32 {
             return Err(self.unsupported_type(op, out));
         }
         if let Some([flushing, keeping]) = approximations(opcode).filter(|_| ty == Ty::F32) {
@@ -140,6 +142,13 @@ fn compute(f: &mut Function, opcode: Opcode, ty: Ty, keeps_nan: bool, x: &[Reg])
         Opcode::AbsF => f.unary(UnaryOp::Abs, ty, x[0]),
         Opcode::Floor => f.convert(ty, ty, Round::IntegerDown, x[0]),
         Opcode::Ceil => f.convert(ty, ty, Round::IntegerUp, x[0]),
+        Opcode::Trunc => f.convert(ty, ty, Round::IntegerZero, x[0]),
+        Opcode::RoundEven => f.convert(ty, ty, Round::IntegerNearest, x[0]),
+        Opcode::ApproxReciprocal => f.unary(UnaryOp::ReciprocalFlushing, ty, x[0]),
+        Opcode::ApproxRsqrt => f.unary(UnaryOp::RsqrtFlushing, ty, x[0]),
+        Opcode::ApproxLog2 => f.unary(UnaryOp::Log2Flushing, ty, x[0]),
+        Opcode::ApproxSin => f.unary(UnaryOp::SinFlushing, ty, x[0]),
+        Opcode::ApproxCos => f.unary(UnaryOp::CosFlushing, ty, x[0]),
         Opcode::Sqrt | Opcode::PreciseSqrt => f.unary(UnaryOp::Sqrt, ty, x[0]),
         Opcode::Rsqrt => f.unary(UnaryOp::RsqrtApprox, ty, x[0]),
         Opcode::Log2 => f.unary(UnaryOp::Log2Approx, ty, x[0]),

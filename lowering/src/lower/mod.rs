@@ -22,6 +22,7 @@ mod libdevice;
 mod lookup;
 mod loop_exit;
 mod mbarrier;
+mod rare;
 mod reduce;
 mod roles;
 mod runs;
@@ -187,13 +188,15 @@ impl<'a> Lowerer<'a> {
 
             Select => self.map(op, |f, x| f.select(x[0], x[1], x[2])),
             AndI if self.receive_guard(op).is_some() => {}
+            RareSelect => self.rare_select(OpView::wrap(op)),
             AddI | SubI | MulI | DivSI | DivUI | RemSI | RemUI | AndI | OrI | XorI | ShlI | ShrSI | ShrUI | MinSI
             | MinUI | MaxSI | MaxUI | MulHiUI => self.integer_binary(op)?,
             AbsI => self.integer_abs(op),
             CmpI => self.integer_compare(OpView::wrap(op)),
             AddPtr => self.add_pointer(OpView::wrap(op)),
             AddF | SubF | MulF | DivF | PreciseDivF | ApproxDivF | MinNumF | MaxNumF | MinimumF | MaximumF | NegF
-            | AbsF | Fma | ClampF | Floor | Ceil | Sqrt | PreciseSqrt | Rsqrt | Exp | Exp2 | Log2 => {
+            | AbsF | Fma | ClampF | Floor | Ceil | Sqrt | PreciseSqrt | Rsqrt | Exp | Exp2 | Log2 | Trunc
+            | RoundEven | ApproxReciprocal | ApproxRsqrt | ApproxLog2 | ApproxSin | ApproxCos => {
                 self.float_arithmetic(op)?
             }
             ScaleTwice => self.scale_twice(OpView::wrap(op))?,

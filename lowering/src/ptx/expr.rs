@@ -101,6 +101,7 @@ spelled! {
         /// These take subnormal operands and results for zero, which spares three instructions.
         Exp2Flushing = "ex2.approx.ftz", Log2Flushing = "lg2.approx.ftz",
         SqrtFlushing = "sqrt.approx.ftz", RsqrtFlushing = "rsqrt.approx.ftz",
+        ReciprocalFlushing = "rcp.approx.ftz", SinFlushing = "sin.approx.ftz", CosFlushing = "cos.approx.ftz",
     }
     /// Float `Add`, `Sub` and `Mul` name no rounding, which lets the assembler fuse them, as it does for Triton.
     BinaryOp {

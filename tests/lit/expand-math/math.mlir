@@ -12,8 +12,8 @@ tt.func @narrow_floats_use_the_f32_instruction(%x: f16) -> f16 {
 // -----
 
 tt.func @unknown(%x: f32) -> f32 {
-  // expected-error @below {{the external function `__nv_j0f` is not supported}}
+  // expected-error @below {{the external function `__nv_frexpf` is not supported}}
   // expected-note @below {{no library is linked}}
-  %y = tt.extern_elementwise %x {libname = "", libpath = "", pure = true, symbol = "__nv_j0f"} : (f32) -> f32
+  %y = tt.extern_elementwise %x {libname = "", libpath = "", pure = true, symbol = "__nv_frexpf"} : (f32) -> f32
   tt.return %y : f32
 }

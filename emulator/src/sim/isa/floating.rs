@@ -110,6 +110,14 @@ pub fn decode(d: &mut Decoder, ty: Type, format: Format) -> Result<Action> {
             d.ignore(&["full"]);
             rounded(d, how, |[a, b]| Exact::quotient(a, b))
         }
+        // These read and write only the upper word.
+        "rcp" | "rsqrt" if format == float::F64 && mode.flush && d.flag("approx") => {
+            let function: fn(f64) -> f64 = if mnemonic == "rcp" { f64::recip } else { |a| a.sqrt().recip() };
+            let upper_word = |bits: u64| bits >> 32 << 32;
+            each(d, ty, move |[a]| {
+                upper_word(mode.finish(format, format.nearest(function(mode.input(format, upper_word(a))))))
+            })
+        }
         "rcp" | "sqrt" => {
             d.ignore(&["approx"]);
             let is_root = d.mnemonic == "sqrt";

@@ -1,24 +1,14 @@
-//! Functions whose results are exact: rounding to integers, remainders, scaling and counting bits.
+//! Functions whose results are exact: rounding to integers, remainders and scaling.
 
 use warploom_dialect::Opcode;
 
 use super::expr::Expr;
 
-pub fn trunc(x: Expr<'_>) -> Expr<'_> {
-    x.abs().floor().signed_like(x)
-}
-
-/// Ties go to even.
-pub fn rint(x: Expr<'_>) -> Expr<'_> {
-    let (size, threshold) = (x.abs(), x.integer_threshold());
-    size.unless(size.lt(threshold), size + threshold - threshold).signed_like(x)
-}
-
 /// Ties go away from zero.
 pub fn round(x: Expr<'_>) -> Expr<'_> {
-    let size = x.abs();
-    let below = size.floor();
-    below.unless((size - below).ge(0.5), below + 1.0).signed_like(x)
+    // With a half itself, the sum for the float just below one half would be rounded up to 1.
+    let almost_half = x.constant(x.pick(0.5f32.next_down().into(), 0.5f64.next_down()));
+    (x + almost_half.signed_like(x)).unary(Opcode::Trunc)
 }
 
 pub fn ldexp<'e>(x: Expr<'e>, exponent: Expr<'e>) -> Expr<'e> {
@@ -33,10 +23,33 @@ pub fn ldexp<'e>(x: Expr<'e>, exponent: Expr<'e>) -> Expr<'e> {
     steps.into_iter().rfold(x, |x, step| x * x.power_of_two(step))
 }
 
-/// With `|x| = a * 2^(e + d)` and `|y| = m * 2^e`, the remainder is `(a * 2^d mod m) * 2^e`. The power is taken by
-/// squaring, so the number of steps is fixed.
 pub fn fmod<'e>(x: Expr<'e>, y: Expr<'e>) -> Expr<'e> {
-    let (format, size, divisor) = (x.format(), x.abs(), y.abs());
+    modulo(x.abs(), y.abs()).signed_like(x)
+}
+
+/// What is left beside the nearest multiple of `y`, or beside the even one of two.
+pub fn remainder<'e>(x: Expr<'e>, y: Expr<'e>) -> Expr<'e> {
+    let divisor = y.abs();
+    let past_even = modulo(x.abs(), divisor + divisor);
+    let is_odd = past_even.ge(divisor);
+    let rest = past_even.unless(is_odd, past_even - divisor);
+    let rounds_up = (rest + rest).gt(divisor) | (is_odd & (rest + rest).eq(divisor));
+    rest.unless(rounds_up, rest - divisor).negated_like(x)
+}
+
+fn modulo<'e>(size: Expr<'e>, divisor: Expr<'e>) -> Expr<'e> {
+    // The quotient is off by less than 1, so what it leaves is smaller than the divisor, and exact.
+    let quotient = size.nearest_multiple(divisor.reciprocal()).float;
+    let rest = (-quotient).fma(divisor, size);
+    let usual = rest.unless(rest.lt(0.0), rest + divisor).unless(size.lt(divisor), size);
+    let is_usual = quotient.abs().lt(size.integer_threshold() / 8.0) & divisor.lt(size.least_normal().recip() / 2.0);
+    usual.unless_rare(!is_usual, modulo_of_any(size, divisor))
+}
+
+/// With `size = a * 2^(e + d)` and `divisor = m * 2^e`, the result is `(a * 2^d mod m) * 2^e`. The power is taken by
+/// squaring, so the number of steps is fixed.
+fn modulo_of_any<'e>(size: Expr<'e>, divisor: Expr<'e>) -> Expr<'e> {
+    let format = size.format();
     let ((a, x_exponent), (m, y_exponent)) = (size.significand_and_exponent(), divisor.significand_and_exponent());
     let (m, distance) = (m.max(1), (x_exponent - y_exponent).max(0));
 
@@ -45,7 +58,7 @@ pub fn fmod<'e>(x: Expr<'e>, y: Expr<'e>) -> Expr<'e> {
     // The quotient is off by a few units at most, so the true difference is small, and wrapping does not change it.
     let product = |a: Expr<'e>, b: Expr<'e>| a * b - (a.to_float() * b.to_float() * reciprocal).to_integer() * m;
 
-    let squarings = x.pick(4u32, 6);
+    let squarings = size.pick(4u32, 6);
     let mut power = reduce(m.constant(1) << (distance >> squarings));
     for bit in (0..squarings).rev() {
         power = reduce(product(power, power) << ((distance >> bit) & 1));
@@ -55,7 +68,7 @@ pub fn fmod<'e>(x: Expr<'e>, y: Expr<'e>) -> Expr<'e> {
     let remainder = residue.to_float().scale(y_exponent - (format.bias + format.fraction_bits as i32));
 
     let has_value = size.lt(f64::INFINITY) & divisor.gt(0.0);
-    x.constant(f64::NAN).unless(has_value, remainder.unless(size.lt(divisor), size).signed_like(x))
+    size.constant(f64::NAN).unless(has_value, remainder.unless(size.lt(divisor), size))
 }
 
 pub fn next_after<'e>(x: Expr<'e>, toward: Expr<'e>) -> Expr<'e> {
@@ -74,25 +87,8 @@ pub fn ilogb(x: Expr<'_>) -> Expr<'_> {
     exponent.constant(i32::MIN).unless(size.gt(0.0), exponent).unless(size.eq(f64::INFINITY), i32::MAX)
 }
 
-pub fn count_ones(x: Expr<'_>) -> Expr<'_> {
-    let every_byte = |byte: u8| u64::from_le_bytes([byte; 8]);
-    let pairs = x - ((x >> 1) & every_byte(0x55));
-    let nibbles = (pairs & every_byte(0x33)) + ((pairs >> 2) & every_byte(0x33));
-    let bytes = (nibbles + (nibbles >> 4)) & every_byte(0x0f);
-    ((bytes * every_byte(1)) >> (x.width() - 8)).resize(32, Opcode::ExtUI)
-}
-
-pub fn leading_zeros(x: Expr<'_>) -> Expr<'_> {
-    let filled = (0..x.width().ilog2()).fold(x, |x, step| x | (x >> (1 << step)));
-    count_ones(filled ^ -1)
-}
-
-/// Counts from 1. Zero has none, and gives 0.
-pub fn first_set_bit(x: Expr<'_>) -> Expr<'_> {
-    count_ones(x ^ (x - 1)).unless(x.eq(0), 0)
-}
-
-pub fn signed_high_product<'e>(a: Expr<'e>, b: Expr<'e>) -> Expr<'e> {
-    let top = a.width() - 1;
-    a.binary(Opcode::MulHiUI, b) - (a.shift_signed(top) & b) - (b.shift_signed(top) & a)
+/// Like [`ilogb`], as a float.
+pub fn logb(x: Expr<'_>) -> Expr<'_> {
+    let (size, exponent) = (x.abs(), ilogb(x).cast(Opcode::SIToFP, x.element));
+    (size + size).unless(size.lt(f64::INFINITY), exponent).unless(size.eq(0.0), f64::NEG_INFINITY)
 }

@@ -1,4 +1,4 @@
-//! Exponentials, and the functions that are made of them.
+//! Exponentials, hyperbolic functions and powers.
 
 use std::f64::consts;
 
@@ -6,136 +6,173 @@ use warploom_dialect::Opcode;
 
 use super::expr::Expr;
 use super::logarithm::extended_log;
-use super::precise::{Constant, Pair};
-use super::tables::{ERF, EXPM1, LN_2, LOG2_ERFC, TANH};
+use super::precise::{Constant, Integer, Pair};
+use super::tables::{EXP, EXPM1, LN_2, LN_10, LOG2_10, LOG2_E, SINH, TANH};
 
-/// e^x as `e^r * 2^exponent`, with `e^r` within a factor of √2 of 1.
-struct Reduced<'e> {
-    r: Pair<'e>,
-    /// `(e^r - 1 - r) / r^2`.
-    series: Expr<'e>,
-    exponent: Expr<'e>,
+/// e^x as `significand * 2^exponent`, with a significand within a factor of √2 of 1.
+pub struct Power<'e> {
+    pub significand: Expr<'e>,
+    pub exponent: Expr<'e>,
 }
 
-impl<'e> Reduced<'e> {
+impl<'e> Power<'e> {
+    /// Of `x + tail`. It means nothing if `|x|` is past a few thousand.
     fn new(x: Expr<'e>, tail: Option<Expr<'e>>) -> Self {
-        // Adding this number rounds to an integer, and leaves that integer in the low bits.
-        let anchor = x.constant(1.5 * x.integer_threshold());
-        let anchored = x.fma(consts::LOG2_E, anchor);
-        let (minus_n, ln_2) = (anchor - anchored, LN_2.beside(x));
-        let exact = minus_n.fma(ln_2.head, x);
+        let (n, ln_2) = (x.nearest_multiple(consts::LOG2_E), LN_2.beside(x));
+        let exact = (-n.float).fma(ln_2.head, x);
         let r = match tail {
-            None => {
-                let head = minus_n.fma(ln_2.tail, exact);
-                Pair { head, tail: minus_n.fma(ln_2.tail, exact - head) }
-            }
-            Some(tail) => Pair::sum(exact, minus_n.fma(ln_2.tail, tail)),
+            None => (-n.float).fma(ln_2.tail, exact),
+            Some(tail) => exact + (-n.float).fma(ln_2.tail, tail),
         };
-        Self { r, series: EXPM1.at(r.head), exponent: anchored.bits() - anchor.bits() }
+        Self::of_reduced(r, n.bits)
     }
 
-    /// `e^r - 1`, with a tail of up to a fifth of the head.
-    fn excess(&self) -> Pair<'e> {
-        let Pair { head, tail } = self.r;
-        Pair { head, tail: (head * head).fma(self.series, tail.fma(head, tail)) }
+    /// Of `r + exponent * ln(2)`.
+    fn of_reduced(r: Expr<'e>, exponent: Expr<'e>) -> Self {
+        Self { significand: EXP.at(r).fma(r, 1.0).fma(r, 1.0), exponent }
     }
 
-    /// In `f32` the short form is more exact than libdevice's already. In `f64` that takes the tails.
-    fn exp_of_r(&self) -> Expr<'e> {
-        let r = self.r.head;
-        if r.width() == 32 {
-            return (r * r).fma(self.series, r) + 1.0;
-        }
-        r.constant(1.0).as_pair().plus(self.excess()).head
+    pub fn of(x: Expr<'e>) -> Self {
+        Self::new(x, None)
     }
 
-    fn exp(&self) -> Expr<'e> {
-        self.exp_of_r().scale(self.exponent)
+    pub fn of_pair(x: Pair<'e>) -> Self {
+        Self::new(x.head, Some(x.tail))
     }
 
-    fn half_exp(&self) -> Expr<'e> {
-        self.exp_of_r().scale(self.exponent - 1)
+    /// The power times 2^`shift`, while that is normal.
+    pub fn shifted(&self, shift: i32) -> Expr<'e> {
+        self.significand * self.significand.power_of_two(self.exponent + shift)
     }
 
-    /// Only while 2^exponent is normal.
-    fn expm1(&self) -> Pair<'e> {
-        let (excess, power) = (self.excess(), self.r.head.power_of_two(self.exponent));
-        let scaled_excess = Pair { head: excess.head * power, tail: excess.tail * power };
-        Pair::sum_of_any(power, power.constant(-1.0)).plus(scaled_excess)
+    /// The power, even if it is subnormal or overflows, up to [`saturation`].
+    pub fn scaled(&self) -> Expr<'e> {
+        self.significand.scale(self.exponent)
     }
 }
 
-/// Beyond this magnitude e^x is 0 or infinite.
-fn limit(x: Expr<'_>) -> f64 {
+/// Up to this magnitude, e^x is normal.
+fn normal_limit(x: Expr<'_>) -> f64 {
+    x.pick(86.0, 700.0)
+}
+
+/// Beyond this magnitude, e^x is 0 or infinite.
+fn saturation(x: Expr<'_>) -> f64 {
     x.pick(110.0, 760.0)
 }
 
-/// From here on, e^-x is lost beside e^x.
-const ONE_SIDED: f64 = 20.0;
+fn zero_or_infinity<'e>(like: Expr<'e>, is_infinite: Expr<'e>) -> Expr<'e> {
+    like.constant(0.0).unless(is_infinite, f64::INFINITY)
+}
 
-fn clamp(x: Expr<'_>) -> Expr<'_> {
-    x.min(limit(x)).max(-limit(x))
+/// `power`, which is `base^x`, for any `x`.
+fn for_any_size<'e>(power: Power<'e>, x: Expr<'e>, ln_base: f64) -> Expr<'e> {
+    let extreme = power.scaled().unless(x.abs().gt(saturation(x) / ln_base), zero_or_infinity(x, x.gt(0.0)));
+    power.shifted(0).unless_rare(x.abs().gt(normal_limit(x) / ln_base), extreme)
+}
+
+/// `base^x` in `f32`, as the hardware's `exp2` of a fraction, times a normal power of two.
+///
+/// Where that power would not be normal, the fraction grows instead. So infinities, overflow and subnormal results need
+/// no case of their own.
+fn by_hardware(x: Expr<'_>, log2_base: Constant) -> Expr<'_> {
+    let bias = f64::from(x.format().bias);
+    // The exponent field is clamped as a share of its range, since a clamp to [0, 1] is free in a multiply-add.
+    let fields = 2.0 * bias - 1.0;
+    let share = x.fma(log2_base.0 / fields, (bias - 1.0) / fields);
+    let share = share.binary(Opcode::MaxNumF, 0.0).binary(Opcode::MinNumF, 1.0);
+    let anchored_field = share.fma(fields, x.anchor() + 1.0);
+
+    let log2_base = log2_base.rounded_down_beside(x);
+    let fraction = x.fma(log2_base.tail, x.fma(log2_base.head, (x.anchor() + bias) - anchored_field));
+    fraction.unary(Opcode::Exp2) * (anchored_field.bits() << x.format().fraction_bits).bitcast(x.element)
 }
 
 pub fn exp(x: Expr<'_>) -> Expr<'_> {
-    Reduced::new(clamp(x), None).exp()
+    if x.width() == 32 { by_hardware(x, LOG2_E) } else { for_any_size(Power::of(x), x, 1.0) }
 }
 
-pub fn exp_of_pair(Pair { head, tail }: Pair<'_>) -> Expr<'_> {
-    let tail = tail.constant(0.0).unless(head.abs().lt(limit(head)), tail);
-    Reduced::new(clamp(head), Some(tail)).exp()
-}
-
-/// `base^x`, given the base's natural logarithm.
-pub fn exp_base(x: Expr<'_>, ln_base: Constant) -> Expr<'_> {
-    exp_of_pair(ln_base.beside(x).times(x))
-}
-
-/// In `f32`, the hardware's.
 pub fn exp2(x: Expr<'_>) -> Expr<'_> {
-    if x.width() == 32 { x.unary(Opcode::Exp2) } else { exp_base(x, LN_2) }
+    if x.width() == 32 {
+        return x.unary(Opcode::Exp2);
+    }
+    let (n, ln_2) = (x.nearest_multiple(1.0), LN_2.beside(x));
+    let fraction = x - n.float;
+    for_any_size(Power::of_reduced(fraction.fma(ln_2.head, fraction * ln_2.tail), n.bits), x, LN_2.0)
+}
+
+pub fn exp10(x: Expr<'_>) -> Expr<'_> {
+    if x.width() == 32 {
+        return by_hardware(x, LOG2_10);
+    }
+    for_any_size(Power::of_pair(LN_10.beside(x).times(x)), x, LN_10.0)
+}
+
+/// `e^r - 1` as `r` and the rest, where `x = n ln(2) + r`.
+fn excess_beside<'e>(x: Expr<'e>, n: Expr<'e>) -> Pair<'e> {
+    let ln_2 = LN_2.beside(x);
+    let exact = (-n).fma(ln_2.head, x);
+    let r = (-n).fma(ln_2.tail, exact);
+    Pair { head: exact, tail: (r * r).fma(EXPM1.at(r), -n * ln_2.tail) }
 }
 
 pub fn expm1(x: Expr<'_>) -> Expr<'_> {
-    let reduced = Reduced::new(x.min(limit(x)).max(-2.0 * ONE_SIDED), None);
-    reduced.expm1().head.unless(x.gt(2.0 * ONE_SIDED), reduced.exp()).unless(x.eq(0.0), x)
+    let bounded = x.min(x.pick(89.0, 710.0)).max(-40.0);
+    // Just past ln(2) / 2, the result would cancel with a power of two. So the series goes a little further.
+    let (is_small, n) = (x.abs().lt(0.41), bounded.nearest_multiple(consts::LOG2_E));
+    let excess = excess_beside(bounded, n.float.unless(is_small, 0.0)).rounded();
+    // The last power of two does not fit the format, but its half does.
+    let half_power = x.power_of_two(n.bits - 1);
+    (excess.fma(half_power, half_power - 0.5) * 2.0).unless(is_small, excess).signed_like(x)
+}
+
+/// `e^size / 2`, and `e^-size / 2`.
+fn half_powers(size: Expr<'_>) -> [Expr<'_>; 2] {
+    let rising = Power::of(size.min(size.pick(89.5, 710.6))).shifted(-2) * 2.0;
+    [rising, rising.reciprocal_of_large() * 0.25]
 }
 
 pub fn sinh(x: Expr<'_>) -> Expr<'_> {
-    let size = x.abs().min(limit(x));
-    let reduced = Reduced::new(size, None);
-    let e = reduced.expm1();
-    // With `e = e^x - 1`, twice the result is `e + e / (e + 1)`, in which nothing cancels.
-    let Pair { head, tail } = Pair::sum_of_any(e.head, x.constant(1.0));
-    let twice = e.plus(e.over(Pair { head, tail: tail + e.tail })).head;
-    (twice * 0.5).unless(size.gt(ONE_SIDED), reduced.half_exp()).signed_like(x)
+    let [rising, falling] = half_powers(x.abs());
+    (rising - falling).signed_like(x).unless(x.abs().lt(1.0), SINH.odd_series(x))
 }
 
 pub fn cosh(x: Expr<'_>) -> Expr<'_> {
-    let half = Reduced::new(x.abs().min(limit(x)), None).half_exp();
-    half + x.constant(0.25).precise_div(half)
+    let [rising, falling] = half_powers(x.abs());
+    rising + falling
 }
 
 pub fn tanh(x: Expr<'_>) -> Expr<'_> {
-    let (size, square) = (x.abs(), x * x);
-    let near = size.fma(square * TANH.at(square), size);
-    // From 1 on, the quotient is under a third of the result, which shrinks the errors of the approximations in it.
-    let power = if x.width() == 32 { exp2(size * (2.0 * consts::LOG2_E)) } else { exp(size * 2.0) };
-    near.unless(size.ge(1.0), (1.0 / (power + 1.0)).fma(-2.0, 1.0)).signed_like(x)
-}
-
-pub fn erf(x: Expr<'_>) -> Expr<'_> {
-    let size = x.abs().min(x.pick(4.0, 6.0));
-    let near = size.fma(ERF.at(size * size), size);
-    near.unless(size.ge(1.0), 1.0 - exp2(LOG2_ERFC.at(size - 1.0))).signed_like(x)
+    let size = x.abs();
+    if x.width() == 32 {
+        // From 0.8 on, the quotient is about half the result or less, which shrinks the errors of its approximations.
+        let power = exp2(size * (2.0 * consts::LOG2_E));
+        return (power + 1.0).reciprocal().fma(-2.0, 1.0).signed_like(x).unless(size.lt(0.8), TANH.odd_series(x));
+    }
+    // With `e = e^2x - 1` it is `e / (e + 2)`, in which nothing cancels.
+    let twice = (size + size).min(40.0);
+    let Integer { float: n, bits } = twice.nearest_multiple(consts::LOG2_E);
+    let (excess, power) = (excess_beside(twice, n), x.power_of_two(bits));
+    let (excess, offset) = (Pair::sum(excess.head, excess.tail), power - 1.0);
+    let head = excess.head.fma(power, offset);
+    let tail = excess.tail.fma(power, excess.head.fma(power, offset - head));
+    let divisor = Pair::sum(x.constant(2.0), head);
+    Pair { head, tail }.over(Pair { head: divisor.head, tail: divisor.tail + tail }).rounded().signed_like(x)
 }
 
 /// With the special cases of C's `pow`.
 pub fn pow<'e>(x: Expr<'e>, y: Expr<'e>) -> Expr<'e> {
-    let (size, half) = (x.abs(), y * 0.5);
-    let magnitude = exp_of_pair(extended_log(size).times(y));
-    let is_odd = y.floor().eq(y) & half.floor().ne(half);
-    let has_no_value = x.lt(0.0) & size.lt(f64::INFINITY) & y.floor().ne(y);
+    let size = x.abs();
+    let logarithm = extended_log(size).times(y);
+    let (power, reach) = (Power::of_pair(logarithm), logarithm.head.abs());
+    let is_usual = x.gt(0.0) & x.lt(f64::INFINITY) & reach.lt(normal_limit(x));
+
+    let is_finite = size.gt(0.0) & size.lt(f64::INFINITY) & reach.lt(saturation(x));
+    let magnitude = zero_or_infinity(x, size.gt(1.0) ^ y.lt(0.0)).unless(is_finite, power.scaled());
+    let (is_whole, half) = (y.floor().eq(y), y * 0.5);
+    let is_negative = x.has_sign_bit() & is_whole & half.floor().ne(half);
+    let has_no_value = (x.lt(0.0) & size.lt(f64::INFINITY) & !is_whole) | x.ne(x) | y.ne(y);
     let is_one = y.eq(0.0) | x.eq(1.0) | (size.eq(1.0) & y.abs().eq(f64::INFINITY));
-    magnitude.unless(x.has_sign_bit() & is_odd, -magnitude).unless(has_no_value, f64::NAN).unless(is_one, 1.0)
+    let any = magnitude.unless(is_negative, -magnitude).unless(has_no_value, f64::NAN).unless(is_one, 1.0);
+    power.shifted(0).unless_rare(!is_usual, any)
 }

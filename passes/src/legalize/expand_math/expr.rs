@@ -7,8 +7,10 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warploom_dialect::number::{self, Format};
-use warploom_dialect::ops::{CmpF, FloatPredicate, FpToFp, IntPredicate, Rounding};
+use warploom_dialect::ops::{CmpF, FloatPredicate, For, FpToFp, IntPredicate, Rounding, Yield};
 use warploom_dialect::{Builder, Diagnostic, FloatKind, Ir, Op, Opcode, Traits, Type, Value};
+
+use crate::legalize::tensors::largest;
 
 /// Replaces each elementwise op for which `expand` gives a formula in its operands.
 pub fn expand_each(
@@ -167,6 +169,15 @@ impl std::ops::Neg for Expr<'_> {
     }
 }
 
+/// Of a condition.
+impl std::ops::Not for Expr<'_> {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        self ^ 1
+    }
+}
+
 macro_rules! comparisons {
     ($($method:ident $on_integers:ident $on_floats:ident;)*) => {$(
         pub fn $method(self, rhs: impl Operand<'e>) -> Self {
@@ -241,13 +252,61 @@ impl<'e> Expr<'e> {
         self.emitter.build(Opcode::Select, self.element, &[condition, other.beside(self), self])
     }
 
-    /// NaN stays NaN.
+    /// Like [`Expr::unless`], but only threads in which `condition` holds compute `other`.
+    ///
+    /// Such a choice within `other` is made in all threads, along with all that it depends on.
+    pub fn unless_rare(self, condition: Self, other: Self) -> Self {
+        self.emitter.build(Opcode::RareSelect, self.element, &[condition, other, self])
+    }
+
+    /// This value, but at most `rhs`. If this is NaN, so is the result.
     pub fn min(self, rhs: impl Operand<'e>) -> Self {
-        self.binary(if self.float().is_some() { Opcode::MinimumF } else { Opcode::MinSI }, rhs)
+        match self.element {
+            // The hardware has no such instruction for f64.
+            Type::F64 => self.unless(self.gt(rhs), rhs),
+            _ => self.binary(if self.float().is_some() { Opcode::MinimumF } else { Opcode::MinSI }, rhs),
+        }
     }
 
     pub fn max(self, rhs: impl Operand<'e>) -> Self {
-        self.binary(if self.float().is_some() { Opcode::MaximumF } else { Opcode::MaxSI }, rhs)
+        match self.element {
+            Type::F64 => self.unless(self.lt(rhs), rhs),
+            _ => self.binary(if self.float().is_some() { Opcode::MaximumF } else { Opcode::MaxSI }, rhs),
+        }
+    }
+
+    /// Applies `step` to `initial` once for each count from 0 up to the largest element of this `i32`.
+    ///
+    /// It is given the count too. Each element takes as many steps as the one that needs the most.
+    pub fn iterate<const N: usize>(
+        self,
+        initial: [Self; N],
+        step: impl FnOnce(Self, [Self; N]) -> [Self; N],
+    ) -> [Self; N] {
+        let emitter = self.emitter;
+        let with_values = |values: &[Value]| std::array::from_fn(|i| emitter.wrap(values[i], initial[i].element));
+        let (op, outside, count, carried) = {
+            let b = &mut *emitter.builder.borrow_mut();
+            let inits = initial.map(|it| it.value);
+            let types = inits.map(|init| init.ty(b.ir));
+            let (zero, one, trips) = (b.int(Type::I32, 0), b.int(Type::I32, 1), largest(b, self.value));
+            let op = For::build(b, &types, zero, trips, one, &inits);
+            let body = b.ir.append_block(op.body_region(b.ir));
+            let index = b.ir.append_arg(body, Type::I32, b.location);
+            let carried = types.map(|ty| b.ir.append_arg(body, ty, b.location));
+            let inside = Builder::at_end(b.ir, body, b.location).position;
+            let outside = std::mem::replace(&mut b.position, inside);
+            (op, outside, b.splat_like(index, emitter.like), carried)
+        };
+        // Constants that are first made in the body cannot be used after it.
+        let constants = emitter.constants.borrow().clone();
+        let next = step(emitter.wrap(count, Type::I32), with_values(&carried));
+        emitter.constants.replace(constants);
+
+        let b = &mut *emitter.builder.borrow_mut();
+        Yield::build(b, &next.map(|it| it.value));
+        b.position = outside;
+        with_values(op.results(b.ir))
     }
 
     pub fn abs(self) -> Self {

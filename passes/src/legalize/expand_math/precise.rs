@@ -15,11 +15,14 @@ impl Polynomial {
         horner(x.pick(self.f32, self.f64), x)
     }
 
-    /// Takes the last step in pairs. The constant term must outweigh the others together.
-    pub fn at_pair<'e>(&self, x: Pair<'e>) -> Pair<'e> {
-        let coefficients = x.head.pick(self.f32, self.f64);
-        let constant_term = Constant(coefficients[0], 0.0).beside(x.head);
-        constant_term.plus(x.times(horner(&coefficients[1..], x.rounded())))
+    /// `x + x^3 p(x^2)`.
+    pub fn odd_series<'e>(&self, x: Expr<'e>) -> Expr<'e> {
+        x.fma(self.odd_excess(x * x), x)
+    }
+
+    /// `square * p(square)`. Adding zero costs nothing, and lets the series keep the sign of a zero.
+    pub fn odd_excess<'e>(&self, square: Expr<'e>) -> Expr<'e> {
+        square.fma(self.at(square), 0.0)
     }
 }
 
@@ -38,7 +41,16 @@ impl Constant {
     }
 
     pub fn beside(self, x: Expr<'_>) -> Pair<'_> {
-        let head = x.pick((self.0 as f32).into(), self.0);
+        self.with_head(x, x.pick((self.0 as f32).into(), self.0))
+    }
+
+    /// In `f32`, with a positive tail. An infinite multiple of the head then never cancels with that of the tail.
+    pub fn rounded_down_beside(self, x: Expr<'_>) -> Pair<'_> {
+        let nearest = self.0 as f32;
+        self.with_head(x, if f64::from(nearest) > self.0 { nearest.next_down() } else { nearest }.into())
+    }
+
+    fn with_head(self, x: Expr<'_>, head: f64) -> Pair<'_> {
         Pair { head: x.constant(head), tail: x.constant(self.0 - head + self.1) }
     }
 }
@@ -74,28 +86,19 @@ impl<'e> Pair<'e> {
         Self { head, tail: self.tail.fma(factor, tail) }
     }
 
-    pub fn times_pair(self, factor: Self) -> Self {
-        let Self { head, tail } = self.times(factor.head);
-        Self { head, tail: self.head.fma(factor.tail, tail) }
-    }
-
-    /// Like [`Pair::sum`], for pairs.
-    pub fn plus(self, small: Self) -> Self {
-        let Self { head, tail } = Self::sum(self.head, small.head);
-        Self::sum(head, tail + (self.tail + small.tail))
+    /// Adds `factor` times `constant`. The factor must be whole, and the constant over 1/2 and this pair under it.
+    pub fn plus_multiple(self, factor: Expr<'e>, constant: Self) -> Self {
+        let head = factor.fma(constant.head, self.head);
+        let lost = factor.fma(constant.head, -head) + self.head;
+        Self { head, tail: lost + factor.fma(constant.tail, self.tail) }
     }
 
     /// The tail is what the head leaves of the dividend, so the division that starts it may be approximate.
     pub fn over(self, divisor: Self) -> Self {
-        let reciprocal = 1.0 / divisor.head;
+        let reciprocal = divisor.head.reciprocal();
         let head = self.head.unfused_product(reciprocal);
         let remainder = (-head).fma(divisor.head, self.head) + (-head).fma(divisor.tail, self.tail);
         Self { head, tail: remainder * reciprocal }
-    }
-
-    /// This pair, but `other` where `condition` holds.
-    pub fn unless(self, condition: Expr<'e>, other: Self) -> Self {
-        Self { head: self.head.unless(condition, other.head), tail: self.tail.unless(condition, other.tail) }
     }
 
     pub fn rounded(self) -> Expr<'e> {
@@ -116,11 +119,13 @@ impl std::ops::Neg for Pair<'_> {
     }
 }
 
-impl<'e> Expr<'e> {
-    pub fn as_pair(self) -> Pair<'e> {
-        Pair { head: self, tail: self.constant(0.0) }
-    }
+/// A whole number as a float, and as an integer of the same width.
+pub struct Integer<'e> {
+    pub float: Expr<'e>,
+    pub bits: Expr<'e>,
+}
 
+impl<'e> Expr<'e> {
     /// A product that is rounded even if the assembler fuses multiplications with additions.
     pub fn unfused_product(self, factor: Self) -> Self {
         self.fma(factor, -0.0)
@@ -135,15 +140,92 @@ impl<'e> Expr<'e> {
         self.unary(self.pick(Opcode::PreciseSqrt, Opcode::Sqrt))
     }
 
+    /// Within one last place, if it and this value are normal. In `f32`, zero and infinity give each other.
+    pub fn reciprocal(self) -> Self {
+        let guess = self.unary(Opcode::ApproxReciprocal);
+        if self.width() == 32 {
+            return guess;
+        }
+        // The guess has 20 bits, and this step triples them.
+        let error = (-self).fma(guess, 1.0);
+        guess.fma(error.fma(error, error), guess)
+    }
+
+    /// The same for a positive value that may be infinite, where a reciprocal under 2^-1000 is as good as zero.
+    pub fn reciprocal_of_large(self) -> Self {
+        if self.width() == 32 { self.reciprocal() } else { self.min(2f64.powi(1000)).reciprocal() }
+    }
+
+    /// All but correctly rounded, if `divisor` and its reciprocal are normal and the quotient is finite.
+    pub fn quotient(self, divisor: Self) -> Self {
+        let reciprocal = divisor.reciprocal();
+        let guess = self.unfused_product(reciprocal);
+        (-guess).fma(divisor, self).fma(reciprocal, guess)
+    }
+
+    /// `(x - centre) / (x + centre)`, which takes the positive numbers to the range from -1 to 1.
+    pub fn folded(self, centre: f64) -> Self {
+        let reciprocal = (self + centre).reciprocal();
+        let guess = (self - centre).unfused_product(reciprocal);
+        // This is what the guess leaves of the dividend, without the rounding of either sum.
+        let remainder = (-guess).fma(self, (guess + 1.0).fma(-centre, self));
+        remainder.fma(reciprocal, guess)
+    }
+
+    /// Within two last places, for a positive normal value.
+    pub fn inverse_root(self) -> Self {
+        let guess = self.unary(Opcode::ApproxRsqrt);
+        if self.width() == 32 {
+            return guess;
+        }
+        // As for the reciprocal, one step triples the bits.
+        let error = (-guess.unfused_product(self)).fma(guess, 1.0);
+        (guess * error).fma(error.fma(0.375, 0.5), guess)
+    }
+
+    /// The square root of zero, or of a finite value from 2^-60 up. It is all but correctly rounded.
+    pub fn root(self) -> Self {
+        // The addend only changes a zero, whose inverse root would be infinite.
+        let inverse = (self + 2f64.powi(-120)).inverse_root();
+        let guess = self.unfused_product(inverse);
+        (-guess).fma(guess, self).fma(inverse * 0.5, guess)
+    }
+
     pub fn floor(self) -> Self {
         self.unary(Opcode::Floor)
+    }
+
+    /// Ties go to even.
+    pub fn rint(self) -> Self {
+        self.unary(Opcode::RoundEven)
+    }
+
+    /// The integer nearest to this value times `factor`, for a product under a third of [`Expr::anchor`].
+    pub fn nearest_multiple(self, factor: impl Operand<'e>) -> Integer<'e> {
+        let anchor = self.constant(self.anchor());
+        let anchored = self.fma(factor, anchor);
+        Integer { float: anchored - anchor, bits: anchored.bits() - anchor.bits() }
+    }
+
+    /// Adding this number rounds to an integer, and leaves that integer in the low bits.
+    pub fn anchor(self) -> f64 {
+        1.5 * self.integer_threshold()
+    }
+
+    pub fn least_normal(self) -> f64 {
+        2f64.powi(1 - self.format().bias)
+    }
+
+    /// This value, negated if `other` has a sign.
+    pub fn negated_like(self, other: Self) -> Self {
+        (self.bits() ^ (other.bits() & self.format().sign_bit())).bitcast(self.element)
     }
 
     pub fn has_sign_bit(self) -> Self {
         self.bits().lt(0)
     }
 
-    /// This value, which has no sign, with that of `other`.
+    /// This value with the sign of `other`. It may have a sign only if `other` has.
     pub fn signed_like(self, other: Self) -> Self {
         (self.bits() | (other.bits() & self.format().sign_bit())).bitcast(self.element)
     }

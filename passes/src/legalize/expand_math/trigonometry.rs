@@ -2,25 +2,35 @@
 
 use std::f64::consts;
 
-use warploom_dialect::Opcode;
+use warploom_dialect::{Opcode, Type};
 
 use super::expr::Expr;
 use super::precise::Pair;
-use super::tables::{ATAN, COS, PI, SIN, TURNS_PER_RADIAN};
+use super::tables::{
+    ASIN, ATAN, COS, COSPI, PI, QUARTER_TURN, QUARTER_TURN_FACTORS, SIN, SINPI, TAN, TURNS_PER_RADIAN,
+};
 
-/// An angle of `quadrant * pi / 2 + r`, with `|r|` up to `pi / 4`.
+/// An angle of `quadrant * pi / 2 + r`, with `|r|` up to little more than `pi / 4`.
 struct Reduced<'e> {
+    /// An `i32`, of which only the two lowest bits count.
     quadrant: Expr<'e>,
-    r: Pair<'e>,
-    /// `sin(r) / r - 1`.
-    sin_series: Expr<'e>,
-    /// `(cos(r) - 1) / r^2`.
-    cos_series: Expr<'e>,
+    r: Expr<'e>,
 }
 
 impl<'e> Reduced<'e> {
-    /// Reduces `|x|` by Payne and Hanek's method, which is as accurate for any size and needs no branch.
+    /// Cody and Waite's method, while three floats hold enough of `pi / 2`.
     fn new(x: Expr<'e>) -> Self {
+        let quarters = x.nearest_multiple(consts::FRAC_2_PI);
+        let parts = x.pick(QUARTER_TURN[0], QUARTER_TURN[1]);
+        let r = parts.into_iter().fold(x, |rest, part| quarters.float.fma(-part, rest));
+        let quadrant = quarters.bits.resize(32, Opcode::ExtSI);
+
+        let (is_large, large) = (x.abs().gt(2f64.powi(x.pick(17, 36))), Self::of_large(x));
+        Self { quadrant: quadrant.unless_rare(is_large, large.quadrant), r: r.unless_rare(is_large, large.r) }
+    }
+
+    /// Payne and Hanek's method, which is as accurate for any size.
+    fn of_large(x: Expr<'e>) -> Self {
         let (size, width) = (x.abs(), x.width());
         let (high, low) = turns(size);
         let quadrant = (high + (1u64 << (width - 3))) >> (width - 2);
@@ -29,25 +39,10 @@ impl<'e> Reduced<'e> {
         let high = high - (quadrant << (width - 2)) + (low >> (width - 1));
         let head = high.to_float();
         let tail = low.to_float().fma(0.5f64.powi(width as i32), (high - head.to_integer()).to_float());
-        let (fraction, unit) = (Pair { head, tail }, PI.times_power_of_two(1 - width as i32).beside(x));
-        let (r, unrounded) = (fraction.rounded_product(unit), fraction.times_pair(unit));
-        let r = Pair { head: r, tail: (unrounded.head - r) + unrounded.tail };
-
-        let is_small = size.lt(consts::FRAC_PI_4);
-        let Pair { head, tail } = r.unless(is_small, size.as_pair());
-        // The product is NaN for an infinity or a NaN, and otherwise zero.
-        let head = size.fma(0.0, head);
-        let square = head * head;
-        let (sin_series, cos_series) = (square * SIN.at(square), COS.at(square));
-        Self { quadrant: quadrant.unless(is_small, 0), r: Pair { head, tail }, sin_series, cos_series }
-    }
-
-    /// The sine in `quadrant`.
-    fn sin(&self, quadrant: Expr<'e>) -> Expr<'e> {
-        let r = self.r.head;
-        let (sin_r, cos_r) = (r.fma(self.sin_series, r), (r * r).fma(self.cos_series, 1.0));
-        let value = sin_r.unless((quadrant & 1).ne(0), cos_r);
-        value.unless((quadrant & 2).ne(0), -value)
+        let r = Pair { head, tail }.rounded_product(PI.times_power_of_two(1 - width as i32).beside(x));
+        let quadrant = quadrant.resize(32, Opcode::ExtSI);
+        // The product is NaN for an infinity, and otherwise zero.
+        Self { quadrant: quadrant.unless(x.lt(0.0), -quadrant), r: size.fma(0.0, r).negated_like(x) }
     }
 }
 
@@ -82,63 +77,112 @@ fn turns(size: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
     (m * first + m.binary(Opcode::MulHiUI, second) + carry, low)
 }
 
-fn negated_like<'e>(value: Expr<'e>, x: Expr<'e>) -> Expr<'e> {
-    value.unless(x.has_sign_bit(), -value)
+/// An angle, as a number of quarter turns and the sine and cosine of the rest.
+pub struct Angle<'e> {
+    quadrant: Expr<'e>,
+    sin_r: Expr<'e>,
+    cos_r: Expr<'e>,
+}
+
+impl<'e> Angle<'e> {
+    /// The sine and the cosine of one value build the same ops for this, which CSE then merges.
+    pub fn of_radians(x: Expr<'e>) -> Self {
+        let Reduced { quadrant, r } = Reduced::new(x);
+        let square = r * r;
+        Self { quadrant, sin_r: r.fma(SIN.odd_excess(square), r), cos_r: square.fma(COS.at(square), 1.0) }
+    }
+
+    fn of_half_turns(x: Expr<'e>) -> Self {
+        let within_a_turn = (x * 0.5).rint().fma(-2.0, x);
+        let quarters = within_a_turn.nearest_multiple(2.0);
+        let (r, pi) = (quarters.float.fma(-0.5, within_a_turn), PI.beside(x));
+        let square = r * r;
+        Self {
+            quadrant: quarters.bits.resize(32, Opcode::ExtSI),
+            sin_r: r.fma(pi.head, r * square.fma(SINPI.at(square), pi.tail)),
+            cos_r: square.fma(COSPI.at(square), 1.0),
+        }
+    }
+
+    /// The sine of this angle plus `quarters` quarter turns.
+    pub fn sin_after(&self, quarters: i32) -> Expr<'e> {
+        // The sign changes in every second quadrant. An odd shift swaps the two arms, so that all shifts share the test.
+        let (is_odd, width) = ((self.quadrant & 1).ne(0), self.sin_r.width());
+        let [if_even, if_odd] = if quarters % 2 == 0 { [self.sin_r, self.cos_r] } else { [self.cos_r, self.sin_r] };
+        let sign = (self.quadrant + quarters).resize(width, Opcode::ExtUI) << (width - 2);
+        if_even.unless(is_odd, if_odd).negated_like(sign.bitcast(self.sin_r.pick(Type::F32, Type::F64)))
+    }
 }
 
 pub fn sin(x: Expr<'_>) -> Expr<'_> {
-    let reduced = Reduced::new(x);
-    negated_like(reduced.sin(reduced.quadrant), x)
+    Angle::of_radians(x).sin_after(0)
 }
 
 pub fn cos(x: Expr<'_>) -> Expr<'_> {
-    let reduced = Reduced::new(x);
-    reduced.sin(reduced.quadrant + 1)
+    Angle::of_radians(x).sin_after(1)
+}
+
+/// A zero has the sign of `x`. Adding +0 makes it positive first.
+pub fn sinpi(x: Expr<'_>) -> Expr<'_> {
+    (Angle::of_half_turns(x.abs()).sin_after(0) + 0.0).negated_like(x)
+}
+
+pub fn cospi(x: Expr<'_>) -> Expr<'_> {
+    Angle::of_half_turns(x).sin_after(1) + 0.0
 }
 
 pub fn tan(x: Expr<'_>) -> Expr<'_> {
-    let Reduced { quadrant, r, sin_series, cos_series } = Reduced::new(x);
-    let sin_r = Pair::sum(r.head, r.head.fma(sin_series, r.tail));
-    let cos_r = x.constant(1.0).as_pair().plus(r.times_pair(r).times(cos_series));
-    let is_odd = (quadrant & 1).ne(0);
-    negated_like(sin_r.unless(is_odd, -cos_r).over(cos_r.unless(is_odd, sin_r)).rounded(), x)
+    let Reduced { quadrant, r } = Reduced::new(x);
+    let excess = TAN.odd_excess(r * r);
+    let head = r.fma(excess, r);
+    // In an odd quadrant it is `-1 / tan(r)`. A step of Newton's method takes in what the rounding of `tan(r)` lost.
+    let (tail, guess) = (r.fma(excess, r - head), (-head).reciprocal());
+    let error = guess.fma(tail, guess.fma(head, 1.0));
+    head.unless((quadrant & 1).ne(0), guess.fma(error, guess))
+}
+
+/// `pi / 2` as the product of two floats. Adding to it in a multiply-add rounds once.
+fn quarter_turn(like: Expr<'_>) -> [f64; 2] {
+    like.pick(QUARTER_TURN_FACTORS[0], QUARTER_TURN_FACTORS[1])
+}
+
+fn quarter_turn_minus(angle: Expr<'_>) -> Expr<'_> {
+    let [first, second] = quarter_turn(angle);
+    angle.constant(first).fma(second, -angle)
+}
+
+pub fn atan(x: Expr<'_>) -> Expr<'_> {
+    let (size, is_steep) = (x.abs(), x.abs().gt(1.0));
+    let angle = ATAN.odd_series(size.unless(is_steep, size.reciprocal_of_large()));
+    angle.unless(is_steep, quarter_turn_minus(angle)).signed_like(x)
 }
 
 pub fn atan2<'e>(y: Expr<'e>, x: Expr<'e>) -> Expr<'e> {
     let (rise, run) = (y.abs(), x.abs());
-    let (shorter, longer) = (rise.min(run), rise.max(run));
-    let t = shorter.precise_div(longer).unless(shorter.eq(f64::INFINITY), 1.0).unless(longer.eq(0.0), 0.0);
-    let square = t * t;
-    // What the quotient lost to rounding, times the slope of the arctangent. It is NaN in the special cases.
-    let correction = (-t).fma(longer, shorter) / longer.fma(square, longer);
-    let correction = correction.unless(correction.ne(correction), 0.0);
-    let angle = Pair { head: t, tail: t.fma(square * ATAN.at(square), correction) };
-
-    let angle = angle.unless(rise.gt(run), PI.times_power_of_two(-1).beside(x).plus(-angle));
-    angle.unless(x.has_sign_bit(), PI.beside(x).plus(-angle)).rounded().signed_like(y)
+    let (is_steep, is_backward) = (rise.gt(run), x.has_sign_bit());
+    let (shorter, longer) = (rise.unless(is_steep, run), run.unless(is_steep, rise));
+    // Two zeros or two infinities have no quotient.
+    let slope = shorter.precise_div(longer).unless(rise.eq(run), x.constant(1.0).unless(run.eq(0.0), 0.0));
+    let (angle, [first, second]) = (ATAN.odd_series(slope), quarter_turn(x));
+    let quarters = x.constant(0.0).unless(is_backward, 2.0 * first).unless(is_steep, first);
+    quarters.fma(second, angle.unless(is_steep ^ is_backward, -angle)).signed_like(y)
 }
 
-/// The other leg of a right triangle whose hypotenuse is 1.
-fn other_leg(x: Expr<'_>) -> Expr<'_> {
-    (-x).fma(x, 1.0).precise_sqrt()
+/// The arcsine of `x`, or where `|x|` is near 1, half the arccosine of `|x|`. Also gives whether it is the latter.
+fn arcsine_or_half_arccosine(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
+    let (is_near_one, haversine) = (x.abs().gt(0.57), x.abs().fma(-0.5, 0.5));
+    let sine = x.unless(is_near_one, haversine.root());
+    (sine.fma(ASIN.odd_excess((x * x).unless(is_near_one, haversine)), sine), is_near_one)
 }
 
 pub fn asin(x: Expr<'_>) -> Expr<'_> {
-    atan2(x, other_leg(x))
+    let (angle, is_near_one) = arcsine_or_half_arccosine(x);
+    angle.unless(is_near_one, quarter_turn_minus(angle + angle).signed_like(x))
 }
 
 pub fn acos(x: Expr<'_>) -> Expr<'_> {
-    atan2(other_leg(x), x)
-}
-
-pub fn hypot<'e>(x: Expr<'e>, y: Expr<'e>) -> Expr<'e> {
-    let (x, y, bias) = (x.abs(), y.abs(), x.format().bias);
-    // Sides far from 1 are scaled, so that their squares neither overflow nor vanish.
-    let (longer, far, step) = (x.max(y), 2f64.powi(bias / 3), 2f64.powi(bias * 7 / 10));
-    let (is_huge, is_tiny) = (longer.gt(far), longer.lt(far.recip()));
-    let factor = |step: f64| x.constant(1.0).unless(is_huge, step.recip()).unless(is_tiny, step);
-    let (scale, undo) = (factor(step), factor(step.recip()));
-    // The smaller square is the one that is rounded.
-    let (a, b) = (longer * scale, x.min(y) * scale);
-    (a.fma(a, b * b).precise_sqrt() * undo).unless(x.eq(f64::INFINITY) | y.eq(f64::INFINITY), f64::INFINITY)
+    let (angle, is_near_one) = arcsine_or_half_arccosine(x);
+    // Near -1, it is a half turn less the arccosine of `|x|`.
+    let part = quarter_turn_minus(angle).unless(x.gt(0.57), angle);
+    part.unless(is_near_one, part + part)
 }

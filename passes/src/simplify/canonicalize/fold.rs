@@ -79,6 +79,8 @@ fn float_result(ir: &Ir, op: Op, kind: FloatKind) -> Option<u64> {
         Opcode::AbsF => operand(0)?.abs(),
         Opcode::Floor => operand(0)?.floor(),
         Opcode::Ceil => operand(0)?.ceil(),
+        Opcode::Trunc => operand(0)?.trunc(),
+        Opcode::RoundEven => operand(0)?.round_ties_even(),
         // The GPU only approximates these, where Triton folds them to the nearest value.
         Opcode::Exp if kind != FloatKind::F64 => operand(0)?.exp(),
         Opcode::Exp2 if kind != FloatKind::F64 => operand(0)?.exp2(),
