@@ -139,6 +139,12 @@ impl Budget {
         target.blocks_fitting(shared_bytes).min(REGISTERS_PER_SM / registers).clamp(1, Self::MAX_BLOCKS)
     }
 
+    /// How many thread blocks share a multiprocessor if each thread has all the registers that it can. At least one.
+    pub fn blocks_with_all_registers(target: Target, warps: u32, shared_bytes: u64) -> u32 {
+        let has_all_registers = |&blocks: &u32| Self::registers(blocks * warps) == Self::registers(warps);
+        (1..=target.blocks_fitting(shared_bytes)).take_while(has_all_registers).last().unwrap_or(1)
+    }
+
     /// The registers of all threads of a block in which a producer warpgroup leaves each consumer `consumer`. A launch
     /// gives every thread as many, in eights.
     pub fn of_both_roles(consumer_warps: u32, consumer: u32) -> u32 {

@@ -129,7 +129,10 @@ impl Reader<'_> {
         let (pointers, mask) = addresses(ir, op)?;
         let run = match (pointers.ty(ir).layout(ir), op.view::<AsyncCopy>(ir)) {
             (None, _) => 0,
-            (Some(layout), None) => access::vector(ir, &self.axis, pointers, mask, &layout).len(),
+            (Some(layout), None) => {
+                let ragged = access::ragged_vector(ir, &self.axis, op, &layout);
+                ragged.unwrap_or_else(|| access::vector(ir, &self.axis, pointers, mask, &layout)).len()
+            }
             (Some(layout), Some(copy)) => {
                 let shared = copy.dst(ir).ty(ir).as_memdesc(ir)?.shared_layout(ir)?;
                 access::copy_run(ir, &self.axis, copy, &layout, &shared).len()

@@ -4,7 +4,7 @@ use serde::Serialize;
 use warploom_dialect::Opcode;
 
 use super::layouts::Layouts;
-use super::trace::{Trace, find};
+use super::trace::{Trace, find, is_the_grid};
 use super::{accesses, advice, conversions, dots, schedule, shared};
 
 /// Raise it when a field goes away or changes its meaning.
@@ -357,7 +357,7 @@ impl Report {
             producer_warps: launch.num_warps - num_warps,
             num_stages: trace.options.num_stages,
             num_ctas: launch.num_ctas,
-            persistent: !find(ir, |opcode| opcode == Opcode::ResidentBlocks).is_empty(),
+            persistent: find(ir, |opcode| opcode == Opcode::For).into_iter().any(|op| is_the_grid(ir, op)),
             advice: Vec::new(),
             schedule: schedule::describe(trace, file),
             remarks: remarks.filter(|remark| !is_listed(&remark.place)).collect(),

@@ -50,6 +50,32 @@ ops! {
         syntax: UNARY,
         traits: [ELEMENTWISE],
     }
+    /// Each thread writes its first elements to `count` slots of shared memory that it has to itself, from slot `first` on.
+    Spill = "wl.spill" {
+        operands: [src: One],
+        attrs: [first: u32 = "first", count: u32 = "count"],
+        types: [src: Tensor],
+        syntax: "{src} {attrs} : {src.ty}",
+        verify: buffers::spill,
+        traits: [OBSERVABLE],
+    }
+    /// `src` again. The elements that a `wl.spill` has put in these slots come from there, and so need no registers in between.
+    Reload = "wl.reload" {
+        operands: [src: One],
+        results: [out: One],
+        attrs: [first: u32 = "first", count: u32 = "count"],
+        types: [src: Tensor, out: Same(src)],
+        syntax: "{src} {attrs} : {src.ty}",
+        verify: buffers::reload,
+        traits: [OBSERVABLE],
+    }
+    /// Asks L2 to fetch what a load through these pointers would read. It changes no result.
+    Prefetch = "wl.prefetch" {
+        operands: [ptr: One, mask: One],
+        types: [ptr: Pointers, mask: BoolsLike(ptr)],
+        syntax: "{ptr}, {mask} {attrs} : {ptr.ty}",
+        traits: [OBSERVABLE],
+    }
     /// Ends the kernel in two roles at once. The module's warps run `consumers`, and one more warp runs `producer`.
     /// With `copies` four do, and only then may the producer have tensors. Each of its threads holds the elements that all
     /// threads of its lane and its place in a warpgroup would hold. A barrier in a role is among the warps of that role.
@@ -143,6 +169,30 @@ impl Specialize {
 
     pub fn producer_warps(self, ir: &Ir) -> u32 {
         if self.copies(ir).0 { Self::COPYING_WARPS } else { 1 }
+    }
+}
+
+impl Spill {
+    /// The widest access.
+    pub const SLOT_BYTES: u32 = 16;
+    /// Even one warp has no room for more.
+    pub const MAX_SLOTS: u32 = 512;
+
+    /// The slots that each thread's elements of `tensor` fill completely.
+    pub fn slots_of(ir: &Ir, tensor: Value) -> u32 {
+        let ty = tensor.ty(ir);
+        let elements = ty.layout(ir).filter(|_| ty.element_bits(ir) >= 8).map_or(0, |layout| layout.registers() as u64);
+        (elements * u64::from(ty.element_bytes(ir)) / u64::from(Self::SLOT_BYTES)).min(Self::MAX_SLOTS.into()) as u32
+    }
+
+    /// The spills and reloads, each with the slot after its last. The first has the shared memory for all.
+    pub fn users_of_slots(ir: &Ir) -> Vec<(Op, u32)> {
+        let end_of = |op: Op| match op.opcode(ir) {
+            Opcode::Spill => Some((op, Self::wrap(op).first(ir) + Self::wrap(op).count(ir))),
+            Opcode::Reload => Some((op, Reload::wrap(op).first(ir) + Reload::wrap(op).count(ir))),
+            _ => None,
+        };
+        ir.root().descendants(ir).into_iter().filter_map(end_of).collect()
     }
 }
 

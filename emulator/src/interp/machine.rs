@@ -138,6 +138,8 @@ impl<'a> Machine<'a> {
 
             Constant => self.constant(OpView::wrap(op))?,
             Poison => self.poison(op.result(ir)),
+            // The programs run one after another.
+            ResidentBlocks => Datum::scalar(1),
             ProgramId => Datum::scalar(self.program[ops::ProgramId::wrap(op).axis(ir) as usize].into()),
             NumPrograms => Datum::scalar(self.grid[ops::NumPrograms::wrap(op).axis(ir) as usize].into()),
             MakeRange | Splat | Unsplat | ExpandDims | Broadcast | Reshape | Trans | Join | Cat | ConvertLayout => {
@@ -164,6 +166,7 @@ impl<'a> Machine<'a> {
 
             LocalAlloc | TmemAlloc => self.allocate(op)?,
             LocalLoad | TmemLoad => Datum::Elements(self.read(op, op.operand(ir, 0))?),
+            Reload => self.datum(op.operand(ir, 0)).clone(),
             MemDescIndex | MemDescTrans | MemDescReshape => self.subview(op)?,
 
             _ if op.has(ir, Traits::ELEMENTWISE) => self.elementwise(op)?,
@@ -202,6 +205,7 @@ impl<'a> Machine<'a> {
             // One thread does all the work here, and the copy engine's is done at once.
             Assume | Barrier | ClusterBarrier | FenceAsyncShared | FenceAsyncGlobal | TmaStoreWait => Ok(()),
             InitBarrier | InvalBarrier | BarrierExpect | WaitBarrier => Ok(()),
+            Spill | Prefetch => Ok(()),
             _ => Err(self.unsupported(op)),
         }
     }

@@ -34,6 +34,21 @@ fn masked_logic(f: &mut Function, op: BinaryOp, masked: Reg, bits: Reg) -> Optio
     (op != BinaryOp::And).then(|| f.and_xor(word, if op == BinaryOp::Or { mask & !bits } else { mask }, bits))
 }
 
+/// A mask with this many different elements in a thread outgrows its predicate registers by far.
+const LONG_MASK: usize = 16;
+
+/// `start + offset < end` as `offset < max(end, start) - start`, where the sum cannot wrap. The difference fits unsigned.
+fn against_a_constant(f: &mut Function, flag: Reg) -> Option<Reg> {
+    let Expr::Compare(Comparison::Lt, ty, position, end) = f.expr(flag)? else { return None };
+    let (start, offset) = f.split_without_carry(position);
+    if offset == 0 {
+        return None;
+    }
+    let (last, unsigned) = (f.binary(BinaryOp::Max, ty, end, start), ty.class().int(false));
+    let (room, offset) = (f.binary(BinaryOp::Sub, ty, last, start), f.constant(ty.class(), offset));
+    Some(f.compare(Comparison::Gt, unsigned, room, offset))
+}
+
 impl Lowerer<'_> {
     pub(super) fn integer_binary(&mut self, op: Op) -> Result {
         use BinaryOp::*;
@@ -112,6 +127,20 @@ impl Lowerer<'_> {
             let (a, b) = (widen(f, x[0], bits, signed), widen(f, x[1], bits, signed));
             f.compare(comparison, f.class(a).int(signed), a, b)
         });
+        self.shorten_row_mask(op);
+    }
+
+    /// `ptxas` keeps a long mask between a load and a store by packing it into words, at three instructions for each
+    /// element. If each element is one comparison with a constant, it computes that again instead.
+    fn shorten_row_mask(&mut self, op: CmpI) {
+        let (out, flags) = (op.out(self.ir), self.regs(op.out(self.ir)));
+        let is_a_row = out.shape(self.ir).iter().filter(|&&size| size > 1).count() == 1;
+        let is_blocked = out.encoding(self.ir).is_some_and(|encoding| encoding.as_blocked(self.ir).is_some());
+        if is_a_row && is_blocked && flags.chunk_by(PartialEq::eq).count() >= LONG_MASK {
+            let shortened: Vec<Reg> =
+                flags.iter().map(|&flag| against_a_constant(&mut self.f, flag).unwrap_or(flag)).collect();
+            self.define(out, shortened);
+        }
     }
 
     pub(super) fn integer_cast(&mut self, op: Op) {

@@ -22,6 +22,7 @@ mod libdevice;
 mod lookup;
 mod loop_exit;
 mod mbarrier;
+mod ragged;
 mod rare;
 mod reduce;
 mod roles;
@@ -30,6 +31,7 @@ mod scan;
 mod shape;
 mod shared;
 mod shuffles;
+mod spill;
 mod tensor_map;
 mod tensor_memory;
 mod tma;
@@ -212,6 +214,7 @@ impl<'a> Lowerer<'a> {
 
             Load => self.load(OpView::wrap(op))?,
             Store => self.store(OpView::wrap(op))?,
+            Prefetch => self.prefetch(OpView::wrap(op))?,
             AsyncCopy => self.async_copy(OpView::wrap(op))?,
             AsyncCommit => self.effect(op, Inst::CpAsyncCommit),
             AsyncWait => self.effect(op, Inst::CpAsyncWait { pending: ops::AsyncWait::wrap(op).pending(ir) }),
@@ -232,6 +235,8 @@ impl<'a> Lowerer<'a> {
             LocalDealloc => {}
             LocalLoad => self.local_load(OpView::wrap(op))?,
             LocalStore => self.local_store(op, op.operand(ir, 0), op.operand(ir, 1))?,
+            Spill => self.spill(OpView::wrap(op))?,
+            Reload => self.reload(OpView::wrap(op))?,
             MemDescIndex if is_in_tensor_memory(ir, op.result(ir)) => self.tmem_slot(OpView::wrap(op))?,
             MemDescIndex => self.slot(OpView::wrap(op))?,
             MemDescTrans => self.map(op, |_, x| x[0]),

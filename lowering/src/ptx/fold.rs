@@ -222,7 +222,7 @@ impl Function {
     }
 
     /// Like [`Self::split_constant`], where the sum cannot wrap or change sign, so that it commutes with extension.
-    pub(super) fn split_without_carry(&self, a: Reg) -> (Reg, u64) {
+    pub fn split_without_carry(&self, a: Reg) -> (Reg, u64) {
         match self.split_constant(a) {
             (Some(value), bits) if bits & !(self.nodes[value].zeros & self.class(a).ones() >> 1) == 0 => (value, bits),
             _ => (a, 0),

@@ -29,6 +29,8 @@ pub enum Inst {
         chunk: Chunk,
         address: Address,
     },
+    /// Asks L2 to fetch the sector at this global address.
+    Prefetch(Address),
     /// An asynchronous copy from global to shared memory. Bytes past `valid` become zero, and are not read.
     CpAsync {
         dst: Address,
@@ -237,6 +239,7 @@ impl Inst {
         match self {
             Self::Move { src, .. } => visit(*src, true),
             Self::Load { address, .. } | Self::LoadMatrix(Matrix { address, .. }) => registers(&[address.base]),
+            Self::Prefetch(address) => registers(&[address.base]),
             Self::Store { chunk: Chunk { regs, .. }, address, .. }
             | Self::StoreMatrix(Matrix { regs, address, .. }) => {
                 registers(&[address.base]);

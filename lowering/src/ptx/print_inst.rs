@@ -43,6 +43,7 @@ impl Printer<'_> {
                 self.access(true, space, chunk);
                 put!(self, " ", address, ", ", chunk);
             }
+            Inst::Prefetch(address) => put!(self, "prefetch.global.L2 ", address),
             Inst::CpAsync { dst, src, width, valid } => {
                 let (cache, bytes) = match width {
                     CopyWidth::Four => ("ca", "4"),

@@ -66,6 +66,7 @@ impl Function {
                 ANY
             }
             Inst::Label(_) | Inst::RolledLoop(_) | Inst::Branch(_) | Inst::Return | Inst::Trap => ANY,
+            Inst::Prefetch(_) => ANY,
             Inst::LoadMatrix(_) => (6, 5),
             Inst::CpAsync { .. } | Inst::CpAsyncCommit | Inst::CpAsyncWait { .. } | Inst::WarpReduce { .. } => (7, 0),
             Inst::StoreMatrix(_) | Inst::ClusterArrive | Inst::ClusterWait => HOPPER,

@@ -1,26 +1,90 @@
 //! What a load or store of global memory can do in a given layout, and what it costs there.
 
 use warploom_dialect::layout::{Bases, Layout, SharedLayout};
-use warploom_dialect::ops::{AsyncCopy, AtomicRmw, Load, RmwKind};
-use warploom_dialect::{Ir, Target, Type, Value};
+use warploom_dialect::ops::{AsyncCopy, AtomicRmw, CmpI, ExpandDims, IntPredicate, Load, RmwKind, Store};
+use warploom_dialect::{Ir, Op, OpView, Opcode, Target, Type, Value};
 
 use super::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
+use super::divergence::BROADCAST;
+use super::values::is_row_kernel;
 
 /// The narrowest asynchronous copy.
 pub const MIN_COPY_BYTES: u32 = 4;
 /// On an asynchronous copy: how many of a thread's first registers are proven to be one aligned, equally masked run.
 pub const COPY_WIDTH: &str = "warploom.copy_width";
+/// A check at run time pays if it makes accesses this many times as wide.
+const LEAST_WIDENING: u32 = 4;
+/// How many ops deep a mask is looked into.
+const MASK_DEPTH: u32 = 6;
 const CACHE_LINE_BYTES: u32 = 128;
 /// What L2 reads or writes at once.
 const SECTOR_BYTES: u32 = 32;
 
 /// The register bases of the longest run of elements that a thread can access at once.
 pub fn vector(ir: &Ir, axis: &AxisAnalysis, ptr: Value, mask: Option<Value>, layout: &Layout) -> Bases {
+    longest_run(layout, |dim| axis.access_width(ir, ptr, mask, dim))
+}
+
+/// For a load or a store whose mask may end inside a run: the register bases of a run that is much longer than [`vector`],
+/// and that the mask has from its start to some point.
+pub fn ragged_vector(ir: &Ir, axis: &AxisAnalysis, op: Op, layout: &Layout) -> Option<Bases> {
+    let (ptr, mask) = match op.view::<Load>(ir) {
+        Some(load) if load.is_volatile(ir) || load.attr(ir, BROADCAST).is_some() => return None,
+        Some(load) => (load.ptr(ir), load.mask(ir)?),
+        None => (op.operand(ir, 0), op.view::<Store>(ir)?.mask(ir)?),
+    };
+    let (run, proved) = (vector(ir, axis, ptr, None, layout), vector(ir, axis, ptr, Some(mask), layout));
+    let (dim, width) = (layout.space.dim_of(*run.first()?)?, 1 << run.len());
+    let pays = width >= LEAST_WIDENING << proved.len() && ptr.element(ir).pointee(ir)?.element_bits(ir) >= 8;
+    // It takes a branch, and one between dots can make `ptxas` wait for them.
+    (pays && is_prefix(ir, axis, mask, (dim, width), MASK_DEPTH) && is_row_kernel(ir)).then_some(run)
+}
+
+/// Whether in each group of `width` along `dim`, no true element of `mask` follows a false one.
+fn is_prefix(ir: &Ir, axis: &AxisAnalysis, mask: Value, group @ (dim, width): (usize, u32), depth: u32) -> bool {
+    use IntPredicate::*;
+    if axis.of(mask).constancy(dim) >= width {
+        return true;
+    }
+    let Some(op) = mask.op(ir).filter(|_| depth > 0) else { return false };
+    match op.opcode(ir) {
+        Opcode::AndI | Opcode::OrI | Opcode::Broadcast | Opcode::ConvertLayout => {
+            op.operands(ir).iter().all(|&operand| is_prefix(ir, axis, operand, group, depth - 1))
+        }
+        Opcode::ExpandDims => {
+            let dim = dim - usize::from(dim > ExpandDims::wrap(op).axis(ir) as usize);
+            is_prefix(ir, axis, op.operand(ir, 0), (dim, width), depth - 1)
+        }
+        Opcode::CmpI => {
+            let (rising, bound) = match CmpI::wrap(op).predicate(ir) {
+                Slt | Sle | Ult | Ule => (op.operand(ir, 0), op.operand(ir, 1)),
+                Sgt | Sge | Ugt | Uge => (op.operand(ir, 1), op.operand(ir, 0)),
+                Eq | Ne => return false,
+            };
+            // No integer wraps inside an aligned run.
+            axis.of(rising).aligned_contiguity(dim) >= width && axis.of(bound).constancy(dim) >= width
+        }
+        _ => false,
+    }
+}
+
+/// The register bases of the longest run of consecutive elements in a thread that one prefetch covers.
+pub fn prefetched_run(ir: &Ir, axis: &AxisAnalysis, ptr: Value, layout: &Layout) -> Bases {
+    longest_run(layout, |dim| prefetch_width(ir, axis, ptr, dim))
+}
+
+/// The register bases of the most consecutive elements that a thread holds along one dimension, up to its `width`.
+fn longest_run(layout: &Layout, width: impl Fn(usize) -> u32) -> Bases {
     let along = |dim: usize| -> Bases {
-        let width = layout.contiguity(dim).min(axis.access_width(ir, ptr, mask, dim));
+        let width = layout.contiguity(dim).min(width(dim));
         layout.space.steps(dim).take(width.ilog2() as usize).collect()
     };
     (0..layout.space.rank()).map(along).max_by_key(Bases::len).unwrap_or_default()
+}
+
+/// How many consecutive elements along `dim` fill a sector. If runs start within sectors, those of neighbours cover the rest.
+pub fn prefetch_width(ir: &Ir, axis: &AxisAnalysis, ptr: Value, dim: usize) -> u32 {
+    axis.of(ptr).contiguity(dim).min(SECTOR_BYTES / pointee_bytes(ir, ptr))
 }
 
 /// The part of `vector` that stays consecutive and aligned in a buffer.

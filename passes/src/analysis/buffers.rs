@@ -1,7 +1,7 @@
 //! Which allocation a memdesc is a view of, and how much shared memory each op needs.
 
-use warploom_dialect::layout::{Conversion, EncodingKind, Exchange, Layout, Level};
-use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Lookup, Reduce, Scan};
+use warploom_dialect::layout::{Conversion, EncodingKind, Exchange, Layout, Level, WARP_SIZE};
+use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Lookup, Reduce, Scan, Spill};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Value, ValueDef};
 
 use super::descriptors::is_on_host;
@@ -29,8 +29,8 @@ pub struct Footprint {
 impl Footprint {
     /// The buffer that `op` makes, or the scratch space that it uses while it runs.
     ///
-    /// An op with scratch space writes it, meets the other threads at a barrier, and reads it. A lookup's table is
-    /// the exception: it is written when the kernel starts, and never again.
+    /// An op with scratch space writes it, meets the other threads at a barrier, and reads it, unless that space
+    /// [is permanent](is_permanent).
     pub fn of(ir: &Ir, op: Op) -> Option<Self> {
         match op.opcode(ir) {
             Opcode::LocalAlloc => Self::of_buffer(ir, LocalAlloc::wrap(op)),
@@ -43,6 +43,7 @@ impl Footprint {
             Opcode::Load if op.attr(ir, BROADCAST).is_some() => broadcast_scratch(ir, op.result(ir)).map(Self::scratch),
             Opcode::Gather => Self::table(ir, op.operand(ir, 0), op.operand(ir, 0).ty(ir).element_bytes(ir)),
             Opcode::Lookup => (*Lookup::wrap(op).table_owner(ir)? == op).then(|| Self::scratch(Lookup::SHARED_BYTES)),
+            Opcode::Spill | Opcode::Reload => Self::of_slots(ir, op),
             Opcode::Histogram => Self::table(ir, op.result(ir), u32::BITS / 8),
             Opcode::MakeDescriptor if !is_on_host(ir, op) => Some(Self::scratch(TENSOR_MAP_BYTES)),
             _ => None,
@@ -65,6 +66,12 @@ impl Footprint {
         })
     }
 
+    fn of_slots(ir: &Ir, op: Op) -> Option<Self> {
+        let users = Spill::users_of_slots(ir);
+        let (slots, threads) = (users.iter().map(|&(_, end)| end).max()?, ir.num_warps()? * WARP_SIZE);
+        (users[0].0 == op).then(|| Self::scratch(slots * threads * Spill::SLOT_BYTES))
+    }
+
     fn of_buffer(ir: &Ir, alloc: LocalAlloc) -> Option<Self> {
         let ty = alloc.out(ir).ty(ir);
         let memdesc = ty.as_memdesc(ir)?;
@@ -79,6 +86,12 @@ impl Footprint {
             alignment: BANK_ALIGNMENT.max(pattern).max(alloc.alignment(ir).unwrap_or(0)),
         })
     }
+}
+
+/// Whether the shared memory of `op` is its own for the whole kernel, and takes no barrier. A lookup's table is written only
+/// when the kernel starts, and a slot for spills is touched by only one thread.
+pub fn is_permanent(ir: &Ir, op: Op) -> bool {
+    matches!(op.opcode(ir), Opcode::Lookup | Opcode::Spill | Opcode::Reload)
 }
 
 fn conversion_scratch(ir: &Ir, op: ConvertLayout) -> Option<u32> {

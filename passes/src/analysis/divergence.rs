@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use warploom_dialect::ops::{CacheModifier, InlineAsm, Load};
 use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
-use super::buffers::{Footprint, memdesc_operands};
+use super::buffers::{Footprint, is_permanent, memdesc_operands};
 use super::roots::Root;
 use crate::analysis::slice;
 
@@ -108,8 +108,8 @@ fn is_varying_assembly(ir: &Ir, op: Op) -> bool {
 pub fn has_barrier(ir: &Ir, op: Op) -> bool {
     match op.opcode(ir) {
         Opcode::Barrier | Opcode::ClusterBarrier | Opcode::RoleBarrier | Opcode::AtomicPoll => true,
-        Opcode::LocalAlloc | Opcode::Lookup => false,
-        _ => Footprint::of(ir, op).is_some(),
+        Opcode::LocalAlloc => false,
+        _ => !is_permanent(ir, op) && Footprint::of(ir, op).is_some(),
     }
 }
 

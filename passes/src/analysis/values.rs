@@ -25,3 +25,10 @@ pub(crate) fn combiner(ir: &Ir, combining: Op) -> Option<Opcode> {
     let takes_both = body.args(ir).len() == 2 && body.args(ir).iter().all(|arg| op.operands(ir).contains(arg));
     (takes_both && op.next(ir) == Some(end) && end.operands(ir) == op.results(ir)).then(|| op.opcode(ir))
 }
+
+/// Whether the module has no dot and no roles, which would have left its registers and its loops to the scheduler.
+pub(crate) fn is_row_kernel(ir: &Ir) -> bool {
+    let has =
+        |opcode: Opcode| ir.may_have(opcode) && ir.root().descendants(ir).iter().any(|op| op.opcode(ir) == opcode);
+    ![Opcode::Dot, Opcode::WarpGroupDot, Opcode::TmemAlloc, Opcode::Specialize].into_iter().any(has)
+}

@@ -18,7 +18,9 @@ use warploom_dialect::ops::{
 use warploom_dialect::{Block, Builder, Diagnostic, Ir, Op, OpView, Opcode, Position, Traits, Value};
 
 use super::allocate_tensor_memory;
-use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands, owner_of, reads_with_tensor_cores};
+use crate::analysis::buffers::{
+    Footprint, allocation_of, is_permanent, memdesc_operands, owner_of, reads_with_tensor_cores,
+};
 use crate::place::allocate_shared::OFFSET;
 use crate::schedule::memory_order;
 
@@ -126,7 +128,7 @@ impl<'a> Placer<'a> {
     fn new(ir: &'a mut Ir, function: Op) -> Result<Self, Diagnostic> {
         let mut ranges = FxHashMap::<Op, (Range, bool)>::default();
         for op in function.descendants(ir) {
-            if let Some(footprint) = Footprint::of(ir, op).filter(|_| op.opcode(ir) != Opcode::Lookup) {
+            if let Some(footprint) = Footprint::of(ir, op).filter(|_| !is_permanent(ir, op)) {
                 let missing =
                     || op.error(ir, "this op has no place in shared memory; run --warploom-allocate-shared first");
                 let offset = u64::from(op.get::<u32>(ir, OFFSET).ok_or_else(missing)?);

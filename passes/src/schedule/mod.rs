@@ -9,6 +9,7 @@ pub(crate) mod raise;
 pub mod relieve_registers;
 pub mod reset_accumulators;
 pub(crate) mod rings;
+pub mod rows;
 pub mod stage_operands;
 pub mod tensor_memory;
 pub mod tma;

@@ -5,8 +5,8 @@ use super::shapes::{check_transposed_shape, element_count};
 use super::{Rule, check_shape, ensure};
 use crate::layout::IndexSpace;
 use crate::ops::{
-    AsyncCopy, LocalAlloc, LocalLoad, LocalStore, MemDescIndex, MemDescReshape, MemDescTrans, TmemAlloc, TmemLoad,
-    TmemStore,
+    AsyncCopy, LocalAlloc, LocalLoad, LocalStore, MemDescIndex, MemDescReshape, MemDescTrans, Reload, Spill, TmemAlloc,
+    TmemLoad, TmemStore,
 };
 use crate::verify::encodings::power_of_two;
 use crate::{Dims, Ir, MemDescType, Value};
@@ -64,6 +64,21 @@ pub fn local_load(ir: &Ir, op: LocalLoad) -> Rule {
 pub fn local_store(ir: &Ir, op: LocalStore) -> Rule {
     check_mutable(ir, op.dst(ir))?;
     check_transfer(ir, op.src(ir), op.dst(ir))
+}
+
+pub fn spill(ir: &Ir, op: Spill) -> Rule {
+    check_slots(ir, op.src(ir), op.first(ir), op.count(ir))
+}
+
+pub fn reload(ir: &Ir, op: Reload) -> Rule {
+    check_slots(ir, op.src(ir), op.first(ir), op.count(ir))
+}
+
+fn check_slots(ir: &Ir, tensor: Value, first: u32, count: u32) -> Rule {
+    let filled = Spill::slots_of(ir, tensor);
+    ensure!(count <= filled, "asks for {count} slots, but each thread's elements fill only {filled}");
+    ensure!(first <= Spill::MAX_SLOTS - count, "reaches past slot {}", Spill::MAX_SLOTS);
+    Ok(())
 }
 
 pub fn async_copy(ir: &Ir, op: AsyncCopy) -> Rule {

@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use warploom_dialect::ops::Specialize;
 use warploom_dialect::{Diagnostic, Ir, MemorySpace, Op, Opcode};
 
-use crate::analysis::buffers::{Footprint, memdesc_operands, owner_of};
+use crate::analysis::buffers::{Footprint, is_permanent, memdesc_operands, owner_of};
 
 /// Shared memory that is in use from one op to another, both included. Ops are counted in the order of the text.
 #[derive(Clone, Copy, Debug)]
@@ -33,9 +33,9 @@ pub(crate) fn live_intervals(
     for (position, &op) in (0..).zip(&ops) {
         if let Some(footprint) = footprint_of(ir, op) {
             interval_of[op] = Some(intervals.len());
-            // The producer runs beside everything that the consumers do, and a lookup's table is there from the start.
+            // The producer runs beside everything that the consumers do.
             let is_producing = |roles: &Specialize| op.ancestor_in(ir, roles.producer(ir).entry(ir)).is_some();
-            let lasts = op.opcode(ir) == Opcode::Lookup || roles.as_ref().is_some_and(is_producing);
+            let lasts = is_permanent(ir, op) || roles.as_ref().is_some_and(is_producing);
             let (start, end) = if lasts { (0, ops.len() as u32 - 1) } else { (position, position) };
             intervals.push(Interval { op, footprint, start, end });
         }

@@ -99,7 +99,8 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
     passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
     passes.extend([Pass::HoistLoads, Pass::StageOperands, Pass::RelieveRegisters]);
     passes.extend([Pass::ExpandConversions { target }, Pass::AwaitMmas { num_stages }]);
-    passes.extend([Pass::SkipMasks, Pass::DeferScales, Pass::FuseScales, Pass::DeferSums, Pass::BroadcastPolls]);
+    passes.extend([Pass::SkipMasks, Pass::DeferScales, Pass::FuseScales, Pass::DeferSums]);
+    passes.extend([Pass::PrefetchRows, Pass::SpillRows, Pass::BroadcastPolls]);
     passes
 }
 

@@ -213,6 +213,12 @@ passes! {
     /// Finishes after its loop a reduction that the loop only accumulates
     DeferSums = "warploom-defer-sums", Ttgir, |ir, _| defer_sums::run(ir);
 
+    /// Has L2 fetch the next row while this one is reduced
+    PrefetchRows = "warploom-prefetch-rows", Ttgir, |ir, _| rows::prefetch::run(ir);
+
+    /// Keeps in shared memory the part of a wide row that would not fit in registers while a reduction runs
+    SpillRows = "warploom-spill-rows", Ttgir, |ir, _| rows::spill::run(ir);
+
     /// Has all warps agree on the volatile loads that decide their path past a barrier
     BroadcastPolls = "warploom-broadcast-polls", Ttgir, |ir, _| memory_order::polls::run(ir);
 

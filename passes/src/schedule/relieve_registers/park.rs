@@ -28,8 +28,7 @@ pub struct Parking {
 impl Parking {
     pub fn new(ir: &Ir, warps: u32) -> Result<Self, Diagnostic> {
         let (target, bytes) = (ir.target()?, bytes_at_peak(ir, |_| false));
-        let has_all_registers = |&blocks: &u32| Budget::registers(blocks * warps) == Budget::registers(warps);
-        let blocks = (1..=target.blocks_fitting(bytes)).take_while(has_all_registers).last().unwrap_or(1);
+        let blocks = Budget::blocks_with_all_registers(target, warps, bytes);
         Ok(Self { target, blocks, bytes, buffers: Vec::new() })
     }
 
