@@ -92,10 +92,22 @@ impl Ranges {
         self.known[value].or_else(|| value.element(ir).as_int(ir).map(Range::full))
     }
 
+    /// What `ask` says of the ranges on the trips of `op` that come before the one with `index`.
+    pub fn before_index<T>(&mut self, ir: &Ir, op: For, index: i64, ask: impl FnOnce(&Self) -> T) -> T {
+        let variable = op.induction_variable(ir);
+        let all_trips = self.known[variable];
+        self.known[variable] = self.counter(ir, op, Some(Range::point(index.into())));
+        self.visit_regions(ir, *op);
+        let answer = ask(self);
+        self.known[variable] = all_trips;
+        self.visit_regions(ir, *op);
+        answer
+    }
+
     fn visit_regions(&mut self, ir: &Ir, parent: Op) {
         for op in parent.blocks(ir).flat_map(|block| block.ops(ir)) {
             if let Some(counted) = op.view::<For>(ir) {
-                self.known[counted.induction_variable(ir)] = self.counter(ir, counted);
+                self.known[counted.induction_variable(ir)] = self.counter(ir, counted, self.of(ir, counted.upper(ir)));
             }
             self.visit_regions(ir, op);
             for (index, &result) in op.results(ir).iter().enumerate() {
@@ -106,8 +118,8 @@ impl Ranges {
         }
     }
 
-    fn counter(&self, ir: &Ir, op: For) -> Option<Range> {
-        let (lower, upper, step) = (self.of(ir, op.lower(ir))?, self.of(ir, op.upper(ir))?, self.of(ir, op.step(ir))?);
+    fn counter(&self, ir: &Ir, op: For, upper: Option<Range>) -> Option<Range> {
+        let (lower, upper, step) = (self.of(ir, op.lower(ir))?, upper?, self.of(ir, op.step(ir))?);
         let longest = Some(upper.max - 1 - lower.min).filter(|&distance| distance >= 0)?;
         let reached = match (lower.as_point(), step.as_point()) {
             (Some(_), Some(step @ 1..)) => longest - longest % step,

@@ -12,6 +12,7 @@ mod intervals;
 pub mod licm;
 pub mod merge_loads;
 pub mod scalarize_pointers;
+pub mod share_exponentials;
 pub mod skip_masks;
 pub mod swap_operands;
 pub(crate) mod transposed_dots;

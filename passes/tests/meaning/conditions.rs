@@ -170,7 +170,12 @@ fn kernel(seed: u64) -> String {
     generator.statements(10, 0);
     generator.store();
     generator.conditionals(0);
-    let text = generator.text + "tt.return\n}";
+    finished(generator.text)
+}
+
+/// Ends a kernel, and writes out its types.
+fn finished(start: String) -> String {
+    let text = start + "tt.return\n}";
     let types = [("INTS", "tensor<32xi32>"), ("BOOLS", "tensor<32xi1>"), ("PTRS", "tensor<32x!tt.ptr<i32>>")];
     types.into_iter().fold(text, |text, (name, ty)| text.replace(name, ty))
 }
@@ -191,4 +196,33 @@ fn kernels_survive_the_simplification_of_their_conditions() {
         unsigned += after.matches("arith.remui").count() + after.matches("arith.divui").count();
     }
     assert!(merged > 20 && unsigned > 2, "too little changed to test anything: {merged}, {unsigned}");
+}
+
+#[test]
+fn a_loop_keeps_its_results_when_its_last_trip_is_peeled() {
+    for (lower, upper, is_peeled) in [(0, 150, true), (-64, 97, true), (0, 160, false), (0, 70, false), (5, 150, true)]
+    {
+        let body = format!(
+            "%lower = arith.constant {lower} : i32
+            %upper = arith.constant {upper} : i32
+            %step = arith.constant 32 : i32
+            %limit = arith.constant dense<{upper}> : INTS
+            %sum, %last, %same = scf.for %start = %lower to %upper step %step
+                iter_args(%total = %i, %previous = %range, %kept = %i) -> (INTS, INTS, INTS) : i32 {{
+                %starts = tt.splat %start : i32 -> INTS
+                %column = arith.addi %starts, %range : INTS
+                %inside = arith.cmpi slt, %column, %limit : INTS
+                %x = tt.load %at, %inside : PTRS
+                %more = arith.addi %total, %x : INTS
+                %next = arith.select %inside, %more, %previous : BOOLS, INTS
+                tt.store %at, %column, %inside : PTRS
+                scf.yield %next, %total, %kept : INTS, INTS, INTS
+            }}
+            tt.print \"\" {{hex = false, isSigned = array<i32: 1, 1, 1>}} : %sum, %last, %same : INTS, INTS, INTS"
+        );
+        let ir = parse(&finished(format!("{START}{body}\n")));
+        let peeled = transformed(&ir, &[Pass::FoldRanges, Pass::Canonicalize]);
+        assert_eq!(text(&peeled).matches("tt.load").count(), 1 + usize::from(is_peeled), "{lower}..{upper}");
+        assert_same(&ir, &peeled, &[vec![3; 1024]], &[0, 8]);
+    }
 }

@@ -2,6 +2,7 @@
 
 mod axis;
 mod conditions;
+mod exponentials;
 mod f32_dot;
 mod general;
 mod legalize;

@@ -42,3 +42,27 @@ tt.func @may_wrap() -> (i1, i1) {
   %above = arith.cmpi sge, %rest, %c0 : i32
   tt.return %below, %above : i1, i1
 }
+
+// Only the last trip has columns past 1000, so it alone keeps the select.
+// CHECK-LABEL: @last_trip
+// CHECK: %[[MOST:.*]] = scf.for %{{[a-z0-9_]+}} = %c0_i32 to %c896_i32
+// CHECK-NOT: arith.select
+// CHECK: scf.yield
+// CHECK: %[[ALL:.*]] = arith.select %{{[a-z0-9_]+}}, %{{[a-z0-9_]+}}, %[[MOST]]
+// CHECK-NEXT: tt.return %[[ALL]]
+tt.func @last_trip(%first: tensor<128xi32>) -> tensor<128xi32> {
+  %c0 = arith.constant 0 : i32
+  %step = arith.constant 128 : i32
+  %end = arith.constant 1000 : i32
+  %size = arith.constant dense<1000> : tensor<128xi32>
+  %range = tt.make_range {start = 0 : i32, end = 128 : i32} : tensor<128xi32>
+  %sum = scf.for %start = %c0 to %end step %step iter_args(%total = %first) -> (tensor<128xi32>) : i32 {
+    %starts = tt.splat %start : i32 -> tensor<128xi32>
+    %column = arith.addi %starts, %range : tensor<128xi32>
+    %inside = arith.cmpi slt, %column, %size : tensor<128xi32>
+    %more = arith.addi %total, %column : tensor<128xi32>
+    %next = arith.select %inside, %more, %total : tensor<128xi1>, tensor<128xi32>
+    scf.yield %next : tensor<128xi32>
+  }
+  tt.return %sum : tensor<128xi32>
+}

@@ -43,6 +43,7 @@ fn entry_passes(options: &Options) -> Vec<Pass> {
         Pass::ExpandTables,
         Pass::ExpandProducts,
         Pass::ExpandShapes,
+        Pass::ShareExponentials,
         Pass::ExpandMath,
     ];
     passes.extend(options.target.has_tf32().then_some(Pass::F32Dot));

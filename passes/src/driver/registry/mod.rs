@@ -93,6 +93,9 @@ passes! {
     /// Splits tf32x3, bf16x3 and bf16x6 dots into dots that tensor cores run
     F32Dot = "tritongpu-F32DotTC", Any, |ir, _| f32_dot::run(ir);
 
+    /// Computes one exponential for both operands of a maximum that are each measured from it
+    ShareExponentials = "warploom-share-exponentials", Any, |ir, _| share_exponentials::run(ir);
+
     /// Rewrites math ops and libdevice calls as formulas in what the hardware has
     ExpandMath = "warploom-expand-math", Any, |ir, _| expand_math::run(ir);
 

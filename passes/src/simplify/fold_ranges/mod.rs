@@ -9,13 +9,22 @@
 //!
 //! Canonicalization then drops the masks and selects that have become constant.
 
+mod peel;
+
+use warploom_dialect::ops::For;
 use warploom_dialect::{Builder, Ir, Op, Opcode, Traits, Value};
 
 use crate::analysis::axis::has_hints;
 use crate::analysis::ranges::Ranges;
 
 pub fn run(ir: &mut Ir) {
-    let ranges = Ranges::new(ir);
+    let (mut ranges, mut has_peeled) = (Ranges::new(ir), false);
+    for op in ir.root().find_all::<For>(ir) {
+        has_peeled |= peel::last_trip(ir, &mut ranges, op);
+    }
+    if has_peeled {
+        ranges = Ranges::new(ir);
+    }
     for op in ir.root().descendants(ir) {
         let &[result] = op.results(ir) else { continue };
         if !op.has(ir, Traits::ELEMENTWISE) {
