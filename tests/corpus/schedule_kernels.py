@@ -261,3 +261,17 @@ def dependent_launch(a, b, out, trips, TRIGGERS_LAST: tl.constexpr):
     if TRIGGERS_LAST:
         tl.extra.cuda.gdc_launch_dependents()
     tl.store(out + tl.program_id(0) * 16384 + tile(128, 128), acc)
+
+
+@triton.jit
+def shared_divisors(x, divisors, out, trips):
+    """Each row is divided by one number: as it was loaded, and after a loop has left it in registers."""
+    rows, divisor = tl.load(x + tile(128, 128)), tl.load(divisors + tl.arange(0, 128))[:, None]
+    sums = tl.zeros((128, 128), tl.float32)
+    for trip in range(trips):
+        sums += tl.load(x + trip * 16384 + tile(128, 128))
+    number = tl.load(divisors + tl.program_id(0))
+    at = out + tl.program_id(0) * 49152 + tile(128, 128)
+    tl.store(at, rows / number)
+    tl.store(at + 16384, sums / number)
+    tl.store(at + 32768, sums / divisor)

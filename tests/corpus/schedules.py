@@ -185,6 +185,17 @@ def block_scales():
         yield f"trigger_{'last' if triggers_last else 'first'}", case, [PRODUCER]
 
 
+def divisions():
+    """Divisors whose reciprocals overflow, underflow or do not exist."""
+    special = np.float32([3, -1e-42, 2.0**-149, 3e38, -(2.0**127), 0, np.inf, np.nan])
+    divisors = np.resize(special, 128)
+    x = np.float32(RANDOM.uniform(1, 2, (128, 128)) * np.resize([1, -1e-40, 1e38, 0, 1e-10], 128))
+    with np.errstate(all="ignore"):
+        quotients = np.float32([[x / number, (x + 0) / number, (x + 0) / divisors[:, None]] for number in special])
+    args = [np.stack([x, x * 0]), divisors, np.zeros_like(quotients), 2]
+    yield "shared_divisors", Case(corners.shared_divisors, args, 8, len(special), expected={2: quotients}), [VOTE]
+
+
 def clamps():
     """TMA reads zeros past the edge, so it may serve a clamped index only where nothing needs those lanes."""
     rows, depth, other_bound = 100, 144, 112
@@ -289,8 +300,8 @@ def main():
     parser = parser_for(__doc__, ["sim", "gpu"])
     parser.add_argument("--seeds", type=int, default=2, help="how many times each case runs")
     options = parser.parse_intermixed_args()
-    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *block_scales(), *clamps(),
-             *descriptors_in_loops(), *any_loop()]
+    cases = [*matmuls(), *attention(), *corner_cases(), *masks(), *scales(), *block_scales(), *divisions(),
+             *clamps(), *descriptors_in_loops(), *any_loop()]
     return any_fails(check, cases, options)
 
 

@@ -42,6 +42,9 @@ impl Lowerer<'_> {
             self.map(op, |f, x| f.unary(if keeps_subnormals { keeping } else { flushing }, ty, x[0]));
             return Ok(());
         }
+        if op.view(self.ir).is_some_and(|division| self.divide_by_few(division)) {
+            return Ok(());
+        }
         let keeps_nan = match opcode {
             Opcode::ClampF => ClampF::wrap(op).propagate_nan(self.ir) == PropagateNan::All,
             _ => matches!(opcode, Opcode::MinimumF | Opcode::MaximumF),

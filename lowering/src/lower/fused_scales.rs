@@ -1,15 +1,18 @@
-//! Multiplications that are fused with the next op, except in the rare warps where that would cost accuracy.
+//! Scaling many elements with one multiplication each, except in the rare warps where that would cost accuracy.
 //!
 //! Such a warp takes a branch that multiplies its elements in place, and changes the factors to match. What follows is
 //! the same for all warps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use warploom_dialect::ops::{MulSub, ScaleTwice};
-use warploom_dialect::{Op, Type, Value};
+use warploom_dialect::ops::{DivF, MulSub, ScaleTwice};
+use warploom_dialect::{Op, Opcode, Type, Value};
 
 use super::{Lowerer, Result};
-use crate::ptx::{BinaryOp, Comparison, Reg, Ty, UnaryOp};
+use crate::ptx::{BinaryOp, Comparison, Function, Reg, Ty, UnaryOp};
+
+/// With fewer elements for each divisor, its test and its reciprocal cost more than they save.
+const MIN_SHARING: usize = 16;
 
 /// How one element is scaled: by `fused`, or else in the branch by `first`, and after it by `second`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +50,55 @@ impl Lowerer<'_> {
         let products = self.scale(*op, op.src(ir), &scalings, flags);
         self.define(op.out(ir), products);
         Ok(())
+    }
+
+    /// Divides f32 elements of which many share each divisor. Returns whether they are such.
+    ///
+    /// `div.full` multiplies by a reciprocal, after it has scaled both sides if the divisor is huge or subnormal. `ptxas`
+    /// spends two instructions of each element on that test. These are the same steps, with one test for each divisor.
+    pub(super) fn divide_by_few(&mut self, op: DivF) -> bool {
+        let (ir, dividends) = (self.ir, op.lhs(self.ir));
+        if dividends.element(ir) != Type::F32 || op.rhs(ir).constant_bits(ir).is_some() {
+            return false;
+        }
+        let divisors = self.regs(op.rhs(ir));
+        if divisors.iter().collect::<BTreeSet<_>>().len() * MIN_SHARING > divisors.len() {
+            return false;
+        }
+        let (scalings, flags): (Vec<_>, Vec<_>) = divisors.iter().map(|&divisor| self.reciprocal(divisor)).unzip();
+        // A branch needs all the dividends at once, which costs nothing only if they are in registers already.
+        let is_in_registers = dividends
+            .op(ir)
+            .is_some_and(|source| matches!(source.opcode(ir), Opcode::For | Opcode::If | Opcode::WarpGroupDotWait));
+        let quotients = if is_in_registers {
+            self.scale(*op, dividends, &scalings, flags)
+        } else {
+            let multiply = |f: &mut Function, lhs, rhs| f.binary(BinaryOp::Mul, Ty::F32, lhs, rhs);
+            let dividends = self.regs(dividends);
+            let divide = |(&dividend, scaling): (&Reg, &Scaling)| {
+                let scaled = multiply(&mut self.f, dividend, scaling.first);
+                multiply(&mut self.f, scaled, scaling.second)
+            };
+            dividends.iter().zip(&scalings).map(divide).collect()
+        };
+        self.define(op.out(ir), quotients);
+        true
+    }
+
+    /// The scaling that divides by `divisor`, and whether its first step is more than a multiplication by 1.
+    fn reciprocal(&mut self, divisor: Reg) -> (Scaling, Reg) {
+        let f = &mut self.f;
+        let [one, quarter, two_to_the_24, least_normal, its_reciprocal] =
+            [1.0, 0.25, 16_777_216.0, f32::MIN_POSITIVE, f32::MIN_POSITIVE.recip()]
+                .map(|number| f.word(number.to_bits()));
+        let size = f.unary(UnaryOp::Abs, Ty::F32, divisor);
+        let is_huge = f.compare(Comparison::Gt, Ty::F32, size, its_reciprocal);
+        let is_tiny = f.compare(Comparison::Lt, Ty::F32, size, least_normal);
+        let unless_huge = f.select(is_tiny, two_to_the_24, one);
+        let first = f.select(is_huge, quarter, unless_huge);
+        let in_range = f.binary(BinaryOp::Mul, Ty::F32, divisor, first);
+        let second = f.binary(BinaryOp::DivFull, Ty::F32, one, in_range);
+        (Scaling { fused: second, first, second }, f.logic(BinaryOp::Or, is_huge, is_tiny))
     }
 
     fn require_f32(&self, op: Op) -> Result {
