@@ -56,11 +56,13 @@ pub fn wrap(ir: &mut Ir, body: Block, fed_loops: impl Iterator<Item = For>) -> P
         (block, count) = (b.binary(Opcode::AddI, block, skipped), b.binary(Opcode::MulI, count, size));
     }
     let resident = ResidentBlocks::build(b, Type::I32).out(b.ir);
-    let (first, limit, has_work) = match are_equal {
-        true => (block, count, b.compare(IntPredicate::Slt, block, resident)),
+    let (first, limit, has_work, first_place) = match are_equal {
+        true => (block, count, b.compare(IntPredicate::Slt, block, resident), None),
         false => {
-            let (first, limit) = factored_share(b, block, count, resident);
-            (first, limit, b.compare(IntPredicate::Slt, first, limit))
+            let place = b.binary(Opcode::RemUI, block, resident);
+            let (start, limit) = factored_share(b, block, count, resident);
+            let first = b.binary(Opcode::AddI, start, place);
+            (first, limit, b.compare(IntPredicate::Ult, first, limit), Some(place))
         }
     };
     let branch = If::build(b, &[], has_work);
@@ -70,15 +72,15 @@ pub fn wrap(ir: &mut Ir, body: Block, fed_loops: impl Iterator<Item = For>) -> P
     ir.set_attr(*programs, PROGRAMS, true);
     let program = empty_body(ir, *programs, 0);
     let mut number = ir.append_arg(program, Type::I32, end.location(ir));
-    if !are_equal {
-        number = rotated(&mut Builder::before(ir, program.terminator(ir)), number, first, resident);
+    if let Some(first_place) = first_place {
+        number = rotate(ir, programs, first_place, resident);
     }
     once.into_iter().for_each(|op| ir.move_op(op, Position::Before(*programs)));
     each.into_iter().for_each(|op| ir.move_op(op, Position::Before(program.terminator(ir))));
     Programs { working, ids, number, sizes }
 }
 
-/// The first program of thread block number `block`, and the end of the waves from each of which it takes one.
+/// The start and the end of the waves from each of which thread block number `block` takes one program.
 ///
 /// The last wave, which may not be full, has a round of blocks to itself. There are never more rounds than waves, so
 /// the grid has all the blocks that this needs.
@@ -88,7 +90,7 @@ fn factored_share(b: &mut Builder<'_>, block: Value, count: Value, resident: Val
     let last_program = b.binary(SubI, count, one);
     let last_wave = b.binary(DivUI, last_program, resident);
     let waves = b.binary(AddI, last_wave, one);
-    let (round, place) = (b.binary(DivUI, block, resident), b.binary(RemUI, block, resident));
+    let round = b.binary(DivUI, block, resident);
     let halvings = b.binary(MinUI, round, widest_shift);
     let left_before = b.binary(ShrUI, waves, halvings);
     let left_after = b.binary(ShrUI, left_before, one);
@@ -96,18 +98,22 @@ fn factored_share(b: &mut Builder<'_>, block: Value, count: Value, resident: Val
         let done = b.binary(SubI, waves, left);
         b.binary(MulI, done, resident)
     });
-    (b.binary(AddI, start, place), b.binary(MinUI, end, count))
+    (start, b.binary(MinUI, end, count))
 }
 
 /// Moves a block on by one place in each of its waves. Otherwise, in a grid whose width divides a wave, some blocks would
-/// only get the long programs.
-fn rotated(b: &mut Builder<'_>, number: Value, first: Value, resident: Value) -> Value {
-    use Opcode::*;
-    let passed = b.binary(SubI, number, first);
-    let (trips, place) = (b.binary(DivUI, passed, resident), b.binary(RemUI, first, resident));
-    let (wave_start, moved) = (b.binary(SubI, number, place), b.binary(AddI, place, trips));
-    let new_place = b.binary(RemUI, moved, resident);
-    b.binary(AddI, wave_start, new_place)
+/// only get the long programs. Returns the number of each trip's program.
+fn rotate(ir: &mut Ir, programs: For, first_place: Value, resident: Value) -> Value {
+    let (place, _) = programs.carry(ir, first_place);
+    let b = &mut Builder::before(ir, programs.body(ir).terminator(ir));
+    let wave_start = b.binary(Opcode::SubI, programs.induction_variable(b.ir), first_place);
+    let number = b.binary(Opcode::AddI, wave_start, place);
+    let [zero, one] = [0, 1].map(|number| b.int(Type::I32, number));
+    let following = b.binary(Opcode::AddI, place, one);
+    let wraps = b.compare(IntPredicate::Eq, following, resident);
+    let next_place = b.select(wraps, zero, following);
+    programs.set_yielded(ir, place, next_place);
+    number
 }
 
 impl Programs {
@@ -118,7 +124,8 @@ impl Programs {
             let b = &mut Builder::before(ir, *id);
             let outer =
                 self.sizes[..axis].iter().fold(self.number, |number, &size| b.binary(Opcode::DivUI, number, size));
-            let coordinate = b.binary(Opcode::RemUI, outer, self.sizes[axis]);
+            let is_slowest = axis + 1 == AXES.len();
+            let coordinate = if is_slowest { outer } else { b.binary(Opcode::RemUI, outer, self.sizes[axis]) };
             ir.replace_op(*id, &[coordinate]);
         }
     }
