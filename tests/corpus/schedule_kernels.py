@@ -275,3 +275,28 @@ def shared_divisors(x, divisors, out, trips):
     tl.store(at, rows / number)
     tl.store(at + 16384, sums / number)
     tl.store(at + 32768, sums / divisor)
+
+
+@triton.jit
+def transposed_gather(a, b, out, table, trips):
+    """The pointers of a gather are transposed, so two encodings of the producer's depend on each other."""
+    acc = tl.zeros((128, 128), tl.float32)
+    for trip in range(trips):
+        rows = tl.load(table + trip * 128 + tl.arange(0, 128))
+        right = tl.load((b + rows[:, None] * 128 + tl.arange(0, 128)[None, :]).T)
+        acc = tl.dot(tl.load(a + trip * 16384 + tile(128, 128)), right, acc)
+    tl.store(out + tile(128, 128), acc)
+
+
+@triton.jit
+def dot_in_a_branch(q, k, v, out, trips):
+    """The last product of loaded tiles starts early, before the one under the condition."""
+    query, other, acc = tl.load(q + tile(128, 64)), tl.load(v + tile(128, 64)), tl.zeros((128, 64), tl.float32)
+    all_keys = tl.make_tensor_descriptor(k, [256, 64], [64, 1], [64, 64])
+    for trip in range(trips):
+        keys, values = all_keys.load([trip * 64, 0]), tl.load(v + trip * 4096 + tile(64, 64))
+        score = tl.dot(query, keys.T) * 2
+        if trip % 2 == 0:
+            score += tl.dot(query, values.T) * 3
+        acc = tl.dot((score * tl.dot(other, values.T) / 64).to(tl.float16), keys, acc)
+    tl.store(out + tile(128, 64), acc)

@@ -78,8 +78,8 @@ def attention():
     tensors = [normal(256, 64) for _ in range(4)] + [normal(256, dtype=np.float32) + 6 for _ in range(2)]
     yield "query_gradients", Case(kernels.attention_query_gradients,
                                   [*tensors, normal(256, 64), 0.125, 256, 64, 128, 64], 8, 2), [FLOATING, TWO_RUNNING]
-    yield "key_gradients", Case(kernels.attention_key_gradients,
-                                [*tensors, normal(256, 64), normal(256, 64), 0.125, 256, 64, 64, 128], 8, 2), [COPIES, TWO_RUNNING]
+    args = [*tensors, normal(256, 64), normal(256, 64), 0.125, 256, 64, 64, 128]
+    yield "key_gradients", Case(kernels.attention_key_gradients, args, 8, 2), [COPIES, TWO_RUNNING]
 
     cache, table = [normal(32, 16, 1, 64) for _ in range(2)], RANDOM.permutation(32).astype(np.int32)
     queries, out = normal(2, 48, 4, 64), normal(2, 48, 4, 64)
@@ -108,6 +108,10 @@ def corner_cases():
     table, squares = RANDOM.permutation(512).astype(np.int32), normal(128, 128, dtype=np.float32)
     args = [halves(128, 128), halves(512, 128), halves(512, 128), squares, table, 4]
     yield "gathered_values", Case(corners.gathered_values, args, 8, 1), [COPIES, TMA_LOADS]
+    args = [halves(512, 128), halves(512, 128), squares, table, 4]
+    yield "transposed_gather", Case(corners.transposed_gather, args, 8, 1), [COPIES]
+    args = [halves(128, 64), halves(256, 64), halves(256, 64), sums(), 4]
+    yield "dot_in_a_branch", Case(corners.dot_in_a_branch, args, 8, 1), [PRODUCER]
 
 
 def masks():
@@ -176,7 +180,8 @@ def block_scales():
         parts = left.astype(float) @ right.astype(float)
         sums = np.einsum("tmn,tm,pnt->pmn", parts, row_scales.astype(float), column_scales[blocks].astype(float))
         args = [left, right, row_scales, column_scales, np.zeros(sums.shape, np.float32), columns, block_size, trips]
-        yield f"block_scales_{name}", Case(corners.block_scales, args, 8, programs, expected={4: sums}), [VOTE, PRODUCER]
+        case = Case(corners.block_scales, args, 8, programs, expected={4: sums})
+        yield f"block_scales_{name}", case, [VOTE, PRODUCER]
 
     sums = np.tile((a.astype(np.float32) @ b.astype(np.float32)).sum(0), (programs, 1))
     for triggers_last in (False, True):

@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use warploom_dialect::libdevice::Operation;
 
 use super::foreign::{LOCAL_SYMBOL, STRING_PREFIX};
-use super::{Address, Class, Expr, Function, Label, Reg, TernaryOp, Ty, Version};
+use super::{Address, Class, Expr, Function, Inst, Label, Reg, TernaryOp, Ty, Version};
 
 const SHARED_SYMBOL: &str = "global_smem";
 const REGISTER_PREFIXES: [&str; 4] = ["%p", "%h", "%r", "%rd"];
@@ -32,6 +32,7 @@ pub(super) struct Printer<'a> {
     /// Registers are numbered from 1 in each class, as they first appear.
     numbers: SecondaryMap<Reg, u32>,
     counts: [u32; 4],
+    has_wgmma: bool,
 }
 
 /// Something that can be written as part of an instruction.
@@ -148,7 +149,8 @@ impl Function {
     pub fn print_entry(&self, header: &Header<'_>) -> String {
         let text = String::with_capacity(64 * self.code().len() + 4096);
         let numbers = SecondaryMap::with_capacity(self.nodes.len());
-        let mut printer = Printer { function: self, header, text, numbers, counts: [0; 4] };
+        let has_wgmma = self.code().iter().any(|guarded| matches!(guarded.inst, Inst::WgmmaCommit));
+        let mut printer = Printer { function: self, header, text, numbers, counts: [0; 4], has_wgmma };
         self.code().iter().for_each(|guarded| printer.guarded(guarded));
         put!(&mut printer, "}\n");
         let preamble = printer.preamble();
@@ -218,8 +220,9 @@ impl Printer<'_> {
             Expr::Uniform(src) => return put!(self, "shfl.sync.idx.b32 ", dst, ", ", src, ", 0, 31, -1"),
             Expr::TableWord(address) => return put!(self, "ld.shared.b32 ", dst, ", [", address, "]"),
             Expr::Elect => return put!(self, "elect.sync _|", dst, ", -1"),
-            // Of `mad.wide` on a shifted index, `ptxas` makes a shift, a high product and two additions.
-            Expr::Ternary(TernaryOp::MadWide, ty, [a, b, addend]) => {
+            // Of `mad.wide` on a shifted index, `ptxas` makes a shift, a high product and two additions. Of this it
+            // makes one `IMAD.WIDE`, which is faster except beside `wgmma`: there it cost a copying producer 7%.
+            Expr::Ternary(TernaryOp::MadWide, ty, [a, b, addend]) if !self.has_wgmma => {
                 let [a, b, addend] = [a, b, addend].map(|operand| (operand, Some(ty)));
                 return put!(
                     self,

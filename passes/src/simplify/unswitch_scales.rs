@@ -33,7 +33,7 @@ pub fn run(ir: &mut Ir) {
         let body: Vec<Op> = for_op.body(ir).ops(ir).collect();
         let has_a_dot = body.iter().any(|op| op.opcode(ir) == Opcode::Dot);
         // Versions of nested loops would multiply.
-        if !has_a_dot || !for_op.find_all::<For>(ir).iter().all(|inner| **inner == *for_op) {
+        if !has_a_dot || !for_op.find_all::<For>(ir).is_empty() {
             continue;
         }
         let loads = body.iter().filter_map(|op| op.view::<Load>(ir));

@@ -69,10 +69,12 @@ pub enum Fence {
 }
 
 impl Channel {
-    pub fn allocate(b: &mut Builder<'_>, group: &Group, slots: u32) -> Self {
+    /// For `groups`, of which the first has a tile for each ring.
+    pub fn allocate(b: &mut Builder<'_>, groups: &[&Group], slots: u32) -> Self {
+        let (group, mut all_tiles) = (groups[0], groups.iter().flat_map(|group| &group.tiles));
         let rings: Vec<Ring> = group.tiles.iter().map(|tile| Ring::allocate(b, tile, slots)).collect();
         let spans_cluster = rings.iter().any(|ring| ring.is_multicast);
-        let counts_threads = group.tiles.iter().any(|tile| tile.is_by_threads() && tile.is_read_by_threads(b.ir));
+        let counts_threads = all_tiles.any(|tile| tile.is_by_threads() && tile.is_read_by_threads(b.ir));
         let arrivals_per_warp = if spans_cluster {
             b.ir.num_ctas()
         } else if counts_threads {

@@ -28,7 +28,7 @@ use crate::driver::dce;
 use crate::driver::regions::arm;
 use crate::schedule::loops::order;
 use crate::schedule::loops::plan::{self, Group, PipelinedLoop, Schedule, capacity};
-use crate::schedule::overlap_launches::only_orders_launches;
+use crate::schedule::overlap_launches::is_dependency_wait;
 use crate::schedule::raise::{Raised, TripCounters, Window};
 use crate::schedule::tma;
 
@@ -96,7 +96,7 @@ fn open_channels(ir: &mut Ir, roles: Specialize, schedule: &Schedule) -> Vec<(Ch
         let groups: Vec<&Group> =
             schedule.loops.iter().flat_map(PipelinedLoop::all_groups).filter(|group| group.channel == number).collect();
         let uses: Vec<Op> = groups.iter().map(|group| group.tiles[0].load).collect();
-        let channel = Channel::allocate(&mut Builder::before(ir, *roles), groups[0], capacity.slots);
+        let channel = Channel::allocate(&mut Builder::before(ir, *roles), &groups, capacity.slots);
         (channel, Cursor::thread(ir, consumers, &uses, capacity.slots))
     };
     let channels: Vec<_> = schedule.capacities.iter().enumerate().map(open).collect();
@@ -176,14 +176,14 @@ fn enclose(ir: &mut Ir, body: Block, schedule: &Schedule) -> Specialize {
 }
 
 /// Copies the consumers' code for the producer, and leaves each the effects that are its own. Both keep their meetings,
-/// and the waits and triggers of dependent launch.
+/// and their waits for the launch before.
 fn separate(ir: &mut Ir, roles: Specialize, producing: &FxHashSet<Op>) {
     let (consumers, producer) = (roles.consumers(ir).entry(ir), roles.producer(ir).entry(ir));
     let (mut map, mut unwanted) = (ValueMap::default(), FxHashSet::default());
     for op in consumers.ops(ir).filter(|&op| op != consumers.terminator(ir)).collect::<Vec<_>>() {
         let copy = Builder::before(ir, producer.terminator(ir)).clone_op(op, &mut map);
         let pairs = op.descendants(ir).into_iter().zip(copy.descendants(ir)).chain([(op, copy)]);
-        let is_for_both = |op: Op| op.opcode(ir) == Opcode::RoleBarrier || only_orders_launches(ir, op);
+        let is_for_both = |op: Op| op.opcode(ir) == Opcode::RoleBarrier || is_dependency_wait(ir, op);
         let pairs = pairs.filter(|&(original, _)| !is_for_both(original));
         unwanted.extend(pairs.map(|(original, copy)| if producing.contains(&original) { original } else { copy }));
     }

@@ -101,7 +101,7 @@ fn body_waits(ir: &Ir, body: Block) -> Vec<WarpGroupDotWait> {
     body.ops(ir).filter_map(|op| op.view(ir)).collect()
 }
 
-/// Moves the waits for other dots that follow `dot` up to it. Only the loop's terminator uses their results.
+/// Moves the waits for other dots that follow `dot` up to it, so that they stay in this trip when it runs late.
 pub fn end_others_before(ir: &mut Ir, for_op: For, dot: WarpGroupDot) {
     for wait in body_waits(ir, for_op.body(ir)) {
         if dot.is_before(ir, *wait) && wait.inputs(ir)[0] != dot.out(ir) {

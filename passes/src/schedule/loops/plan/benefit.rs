@@ -166,7 +166,8 @@ pub fn registers(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> u32 {
         let at_dots = dots(ir, for_op).map(|dot| {
             let is_late = pipelined.late().is_some_and(|late| *late == dot);
             // The result of an early dot is live from the start of its trip.
-            let started = pipelined.early().iter().filter(|early| dot.is_before(ir, ***early));
+            let place = dot.ancestor_in(ir, for_op.body(ir)).expect("the dot is in the loop");
+            let started = pipelined.early().iter().filter(|early| place.is_before(ir, ***early));
             let results: u32 = started.map(|early| registers.of(early.out(ir))).sum();
             results + if is_late { registers.at(dot).total } else { registers.around_dot(for_op, dot) }
         });

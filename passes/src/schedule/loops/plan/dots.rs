@@ -108,7 +108,7 @@ fn chain_of(ir: &Ir, for_op: For, index: usize) -> Option<Vec<WarpGroupDot>> {
 
 /// The dots after the loop's first that can start with it:
 ///
-/// 1. Both operands are in buffers that only tensor cores read, and the sum starts from a constant.
+/// 1. Both operands are in buffers that only tensor cores read, and the sum always starts from a constant.
 /// 2. The loop writes no memory, and so nothing in between can change those buffers.
 /// 3. It has no waits of its own, which count the dots in the order as written.
 pub fn early_dots(ir: &Ir, for_op: For, tiles: &[Tile]) -> Vec<WarpGroupDot> {

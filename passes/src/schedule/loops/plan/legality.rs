@@ -63,8 +63,8 @@ pub fn may_persist(ir: &Ir, body: Block) -> bool {
         && !after_an_access.any(|op| is_trigger(ir, op))
 }
 
-/// The kernel's ops, less the waits and triggers of dependent launch that both roles can run, each in its own program
-/// order. Those are in the blocks around a fed loop, whose conditions the producer computes anyway.
+/// The kernel's ops, less the waits and triggers of dependent launch in the blocks around a fed loop. The producer
+/// computes the conditions of those blocks anyway, so both roles can wait there. The consumers alone trigger.
 fn ops_to_order(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> Vec<Op> {
     let is_around_a_loop = |op: Op| {
         op.block(ir)
