@@ -106,8 +106,9 @@ def compare(ttir: Path, tool: Path, capability: int) -> Row | str | None:
             # A kernel with a producer has more warps than it asked for.
             warps, shared = map(json.loads(ptx.with_suffix(".json").read_text()).get, ["num_warps", "shared"])
             digest = hashlib.sha256(f"{shared} {ptx.read_text()}".encode()).hexdigest()[:16]
-            ours = remembered(ttir.with_suffix(f".{digest}.warploom"),
-                              lambda: measure(assemble(ptx, capability), capability, warps, shared, has_loop))
+            cubin = ttir.with_suffix(f".{digest}.cubin")
+            ours = remembered(cubin.with_suffix(".warploom"),
+                              lambda: measure(assemble(ptx, capability, cubin), capability, warps, shared, has_loop))
         except RuntimeError as refusal:
             return f"{name}: {refusal}"
     return Row(name, theirs, ours)

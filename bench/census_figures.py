@@ -55,8 +55,7 @@ def output_of(*command: object) -> str:
     return done.stdout
 
 
-def assemble(ptx: Path, capability: int) -> Path:
-    cubin = ptx.with_suffix(".cubin")
+def assemble(ptx: Path, capability: int, cubin: Path) -> Path:
     [name] = re.findall(r"^\.target (\w+)", ptx.read_text(), re.MULTILINE)
     output_of(get_ptxas(capability).path, "--gpu-name", name, ptx, "-o", cubin)
     return cubin

@@ -16,7 +16,7 @@ pub const COPY_WIDTH: &str = "warploom.copy_width";
 const LEAST_WIDENING: u32 = 4;
 /// How many ops deep a mask is looked into.
 const MASK_DEPTH: u32 = 6;
-const CACHE_LINE_BYTES: u32 = 128;
+pub const CACHE_LINE_BYTES: u32 = 128;
 /// What L2 reads or writes at once.
 const SECTOR_BYTES: u32 = 32;
 

@@ -67,8 +67,16 @@ pub fn is_multiplied_again(ir: &Ir, product: Value) -> bool {
     false
 }
 
+/// A conditional that only chooses among loads and constants counts as one.
 fn is_load(ir: &Ir, op: Op) -> bool {
-    matches!(op.opcode(ir), Opcode::Load | Opcode::DescriptorLoad | Opcode::DescriptorGather | Opcode::LocalLoad)
+    let needs_no_work = |&value: &Value| {
+        unmoved(ir, value).op(ir).is_some_and(|source| source.opcode(ir) == Opcode::Constant || is_load(ir, source))
+    };
+    match op.opcode(ir) {
+        Opcode::Load | Opcode::DescriptorLoad | Opcode::DescriptorGather | Opcode::LocalLoad => true,
+        Opcode::If => op.blocks(ir).flat_map(|arm| arm.terminator(ir).operands(ir)).all(needs_no_work),
+        _ => false,
+    }
 }
 
 fn is_dot(ir: &Ir, op: Op) -> bool {

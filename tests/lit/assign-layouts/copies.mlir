@@ -28,13 +28,16 @@ tt.func @halves_in_other_warps(%from: !tt.ptr<f32> {tt.divisibility = 16 : i32})
 // -----
 
 // Keys and values want their page numbers in two names for one layout. Each thread loads its own, once.
+// Eight lanes fill a cache line, so a warp takes four rows at a time, and each thread needs two page numbers.
+// CHECK: #ttg.blocked<{sizePerThread = [1, 8], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1]
 // CHECK-LABEL: @pages
 // CHECK: scf.for
 // CHECK: tt.load {{.*}} : tensor<32x!tt.ptr<i32>, #ttg.slice
 // CHECK-NOT: tt.load {{.*}} : tensor<32x!tt.ptr<i32>
 // CHECK: scf.yield
 tt.func @pages(%table: !tt.ptr<i32>, %k: !tt.ptr<f16> {tt.divisibility = 16 : i32},
-               %v: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %q: tensor<16x128xf16>, %end: i32) -> tensor<16x128xf32> {
+               %v: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %q: tensor<16x128xf16>, %end: i32,
+               %to: tensor<16x128x!tt.ptr<f32>>) {
   %zero = arith.constant 0 : i32
   %step = arith.constant 32 : i32
   %size = arith.constant dense<128> : tensor<32xi32>
@@ -69,15 +72,16 @@ tt.func @pages(%table: !tt.ptr<i32>, %k: !tt.ptr<f16> {tt.divisibility = 16 : i3
     %next = tt.dot %weights, %values, %acc : tensor<16x32xf16> * tensor<32x128xf16> -> tensor<16x128xf32>
     scf.yield %next : tensor<16x128xf32>
   }
-  tt.return %out : tensor<16x128xf32>
+  tt.store %to, %out : tensor<16x128x!tt.ptr<f32>>
+  tt.return
 }
 
 // -----
 
-// A tile is loaded along its columns, and stored along its rows before and after a scan. One conversion serves both stores.
+// A tile is loaded along its columns, and stored along its rows before and after a scan. Neither store converts it once it is wide.
 // CHECK-LABEL: @scan_between_stores
-// CHECK: ttg.convert_layout {{.*}} : tensor<64x64xf16
-// CHECK-NOT: ttg.convert_layout
+// CHECK-NOT: ttg.convert_layout {{.*}} : tensor<64x64xf32
+// CHECK: tt.return
 tt.func @scan_between_stores(%from: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %terms: !tt.ptr<f32> {tt.divisibility = 16 : i32},
                              %sums: !tt.ptr<f32> {tt.divisibility = 16 : i32}) {
   %range = tt.make_range {start = 0 : i32, end = 4096 : i32} : tensor<4096xi32>
@@ -136,4 +140,45 @@ tt.func @row_that_is_also_reduced(%from: !tt.ptr<f16> {tt.divisibility = 16 : i3
   %to_at = tt.addptr %tos, %range : tensor<2048x!tt.ptr<f32>>, tensor<2048xi32>
   tt.store %to_at, %sums : tensor<2048x!tt.ptr<f32>>
   tt.return
+}
+
+// -----
+
+// An FMA dot's operand would take 16 or 32 registers if it were loaded as the dot wants it, for 2 elements of the thread's own.
+// CHECK-LABEL: @fma_operands
+// CHECK-NOT: tt.load {{.*}}#ttg.dot_op
+// CHECK: tt.dot
+tt.func @fma_operands(%from: !tt.ptr<f32> {tt.divisibility = 16 : i32}) -> tensor<16x16xf32> {
+  %zero = arith.constant dense<0.0> : tensor<16x16xf32>
+  %range = tt.make_range {start = 0 : i32, end = 256 : i32} : tensor<256xi32>
+  %rows = tt.reshape %range : tensor<256xi32> -> tensor<16x16xi32>
+  %froms = tt.splat %from : !tt.ptr<f32> -> tensor<16x16x!tt.ptr<f32>>
+  %at = tt.addptr %froms, %rows : tensor<16x16x!tt.ptr<f32>>, tensor<16x16xi32>
+  %tile = tt.load %at : tensor<16x16x!tt.ptr<f32>>
+  %square = tt.dot %tile, %tile, %zero : tensor<16x16xf32> * tensor<16x16xf32> -> tensor<16x16xf32>
+  tt.return %square : tensor<16x16xf32>
+}
+
+// -----
+
+// A mask out of a conditional takes the layout of the scores that it meets, and not that of the dot after them.
+// CHECK-LABEL: @mask_from_a_branch
+// CHECK: scf.if {{.*}} -> (tensor<32x32xi1, #mma>)
+tt.func @mask_from_a_branch(%q: tensor<32x32xf16>, %k: tensor<32x32xf16>, %is_causal: i1, %end: i32) -> tensor<32x32xf32> {
+  %zero = arith.constant dense<0.0> : tensor<32x32xf32>
+  %all = arith.constant dense<true> : tensor<32x32xi1>
+  %scores = tt.dot %q, %k, %zero : tensor<32x32xf16> * tensor<32x32xf16> -> tensor<32x32xf32>
+  %mask = scf.if %is_causal -> tensor<32x32xi1> {
+    %range = tt.make_range {start = 0 : i32, end = 1024 : i32} : tensor<1024xi32>
+    %places = tt.reshape %range : tensor<1024xi32> -> tensor<32x32xi32>
+    %ends = tt.splat %end : i32 -> tensor<32x32xi32>
+    %before = arith.cmpi slt, %places, %ends : tensor<32x32xi32>
+    scf.yield %before : tensor<32x32xi1>
+  } else {
+    scf.yield %all : tensor<32x32xi1>
+  }
+  %masked = arith.select %mask, %scores, %zero : tensor<32x32xi1>, tensor<32x32xf32>
+  %weights = arith.truncf %masked : tensor<32x32xf32> to tensor<32x32xf16>
+  %out = tt.dot %weights, %k, %zero : tensor<32x32xf16> * tensor<32x32xf16> -> tensor<32x32xf32>
+  tt.return %out : tensor<32x32xf32>
 }

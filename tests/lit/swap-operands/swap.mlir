@@ -83,3 +83,21 @@ tt.func @scaled(%a: tensor<16x64xbf16>, %b: tensor<32x64xi8>, %s: tensor<64x2xi8
       : tensor<16x64xbf16> * tensor<32x64xi8>, tensor<64x2xi8> -> tensor<16x64xf32>
   tt.return %0 : tensor<16x64xf32>
 }
+
+// A conditional that only chooses between a load and zeros decodes nothing, so both operands can stay in shared memory.
+// CHECK-LABEL: @loaded_or_zero
+// CHECK-NOT: tt.trans
+// CHECK: tt.return
+tt.func @loaded_or_zero(%x: tensor<64x32x!tt.ptr<f16>>, %w: tensor<32x64x!tt.ptr<f16>>, %is_first: i1) -> tensor<64x64xf32> {
+  %zero = arith.constant dense<0.0> : tensor<64x64xf32>
+  %no_state = arith.constant dense<0.0> : tensor<32x64xf16>
+  %a = tt.load %x : tensor<64x32x!tt.ptr<f16>>
+  %b = scf.if %is_first -> tensor<32x64xf16> {
+    scf.yield %no_state : tensor<32x64xf16>
+  } else {
+    %state = tt.load %w : tensor<32x64x!tt.ptr<f16>>
+    scf.yield %state : tensor<32x64xf16>
+  }
+  %sum = tt.dot %a, %b, %zero : tensor<64x32xf16> * tensor<32x64xf16> -> tensor<64x64xf32>
+  tt.return %sum : tensor<64x64xf32>
+}

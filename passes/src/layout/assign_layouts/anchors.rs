@@ -24,8 +24,12 @@ impl Solver<'_> {
             }
         }
         while let Some(value) = pending.pop() {
-            let was_anchored = std::mem::replace(&mut self.is_anchored[value], true);
-            let Some(source) = value.op(ir).filter(|_| !was_anchored) else { continue };
+            if std::mem::replace(&mut self.is_anchored[value], true) {
+                continue;
+            }
+            // What it costs in other layouts was worked out as if it could move.
+            self.costs.clear();
+            let Some(source) = value.op(ir) else { continue };
             if let Some(agreed) = self.agreed[source] {
                 pending.extend(source.operands(ir).iter().copied().filter(|&it| self.natural[it] == Some(agreed)));
             }

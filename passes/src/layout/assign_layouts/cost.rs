@@ -1,8 +1,8 @@
 //! What it costs to have a value in a layout, in cycles for each warp.
 
-use warploom_dialect::layout::{Conversion, EXCHANGE_LATENCY, Encoding, Exchange, Level};
-use warploom_dialect::ops::{Load, Reduce, Scan, Store};
-use warploom_dialect::{Op, OpView, Opcode, Traits, Value};
+use warploom_dialect::layout::{Conversion, EXCHANGE_LATENCY, Encoding, Exchange};
+use warploom_dialect::ops::{Load, Store};
+use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Value};
 
 use super::{Role, Solver};
 use crate::analysis::access;
@@ -13,8 +13,8 @@ pub const CLUSTER_LATENCY: f32 = 1000.0;
 const EXPOSED_LOAD: f32 = 400.0;
 /// The factor for a store that writes sectors in pieces. Each goes to L2 on its own, while a load finds the rest in L1.
 const PIECEMEAL_STORE: f32 = 1.5;
-/// A shuffle, or a word through shared memory, and the op that takes in what comes.
-const STEP_BETWEEN_THREADS: f32 = 3.0;
+/// A register that holds a copy from its load to its use, and so costs the kernel warps or spills.
+const HELD_REGISTER: f32 = 4.0;
 /// An exchange that shared memory has no room for.
 const OVERFLOW: f32 = 1e15;
 /// Every GPU has this many bytes of it.
@@ -88,7 +88,12 @@ impl Solver<'_> {
         if op.results(self.ir).len() == 1 && all_users_move {
             work = (work - self.work(op, natural)).max(0.0);
         }
-        let penalty = if self.stageable[value] { EXPOSED_LOAD } else { 0.0 };
+        let mut penalty = if self.stageable[value] { EXPOSED_LOAD } else { 0.0 };
+        // The operand of an FMA dot has many copies of each element. Converted, it waits in shared memory and needs none.
+        if op.opcode(self.ir) == Opcode::Load && is_fma_operand(self.ir, wanted) {
+            let [held, needed] = [wanted, natural].map(|encoding| self.layout(value, encoding).registers());
+            penalty += held.saturating_sub(needed) as f32 * HELD_REGISTER;
+        }
         let mut cost = (work + penalty) * self.frequency(value);
         for operand in self.tensors(op.operands(self.ir)) {
             cost += self.choose_within(operand, operand_encoding, depth).cost / self.sharers(operand, operand_encoding);
@@ -115,8 +120,7 @@ impl Solver<'_> {
             Opcode::Load => (Load::wrap(op).ptr(ir), Load::wrap(op).mask(ir)),
             Opcode::Store => (Store::wrap(op).ptr(ir), Store::wrap(op).mask(ir)),
             Opcode::Fp4ToFp | Opcode::LocalLoad => return self.layout(op.result(ir), encoding).registers() as f32,
-            Opcode::Reduce => return self.folding(op, Reduce::wrap(op).axis(ir), encoding),
-            Opcode::Scan => return self.folding(op, Scan::wrap(op).axis(ir), encoding),
+            Opcode::Reduce | Opcode::Scan => return self.folding(op, encoding),
             _ if op.results(ir).is_empty() => return 0.0,
             _ if op.has(ir, Traits::ELEMENTWISE) => return self.distinct_registers(op.result(ir), encoding),
             _ => return 0.0,
@@ -125,24 +129,6 @@ impl Solver<'_> {
         let (ir, axis) = (&*self.ir, &self.axis);
         let is_piecemeal = op.opcode(ir) == Opcode::Store && access::splits_sectors(ir, axis, ptr, mask, &layout);
         access::cost(ir, axis, ptr, mask, &layout) as f32 * if is_piecemeal { PIECEMEAL_STORE } else { 1.0 }
-    }
-
-    /// The cost of a reduction or a scan. Each thread folds its own elements, and then takes a step between threads for each
-    /// partial result that it has, and each lane or warp bit on the axis.
-    fn folding(&mut self, op: Op, axis: u32, encoding: Encoding) -> f32 {
-        let layout = self.layout(op.operand(self.ir, 0), encoding);
-        let axis = layout.space.mask(axis as usize);
-        let [lane_bits, warp_bits] = [Level::Lane, Level::Warp].map(|level| layout.mask(level) & axis);
-        let folded_at_once = match op.opcode(self.ir) {
-            // A scan keeps to the order of the elements, so it only folds the registers below the first bit between threads.
-            Opcode::Scan => bits_below_lowest(lane_bits | warp_bits) & axis,
-            _ => axis,
-        };
-        let partials = layout.collapsed(folded_at_once).registers() as f32;
-        let steps = (lane_bits | warp_bits).count_ones() as f32;
-        let exchange = if warp_bits == 0 { 0.0 } else { EXCHANGE_LATENCY };
-        let for_each_operand = layout.registers() as f32 + partials * steps * STEP_BETWEEN_THREADS;
-        for_each_operand * op.operands(self.ir).len() as f32 + exchange
     }
 
     /// How many different elements of `value` a thread has. Lowering computes equal ones once.
@@ -167,7 +153,6 @@ impl Solver<'_> {
     }
 }
 
-/// All bits if `mask` has none.
-fn bits_below_lowest(mask: u32) -> u32 {
-    !mask & mask.wrapping_sub(1)
+fn is_fma_operand(ir: &Ir, encoding: Encoding) -> bool {
+    encoding.as_dot_operand(ir).is_some_and(|operand| operand.parent.as_blocked(ir).is_some())
 }

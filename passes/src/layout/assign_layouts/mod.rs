@@ -13,6 +13,7 @@ mod anchors;
 mod cost;
 mod demand;
 mod edit;
+mod folds;
 mod natural;
 mod outlook;
 mod relation;
@@ -70,6 +71,8 @@ struct Solver<'a> {
     stageable: SecondaryMap<Value, bool>,
     /// The loaded indices of a loop that may get a producer, and what it computes from them on the way to an address.
     is_index: SecondaryMap<Value, bool>,
+    /// The tiles that all warps copy in a loop that also loads a tensor of indices, such as page numbers.
+    is_gathered: SecondaryMap<Value, bool>,
     costs: FxHashMap<(Value, Encoding), cost::Choice>,
     /// The layouts in which each value is used.
     demands: SecondaryMap<Value, Encodings>,
@@ -93,6 +96,7 @@ impl<'a> Solver<'a> {
             is_anchored: SecondaryMap::new(),
             stageable: SecondaryMap::new(),
             is_index: SecondaryMap::new(),
+            is_gathered: SecondaryMap::new(),
             costs: FxHashMap::default(),
             demands: SecondaryMap::new(),
             instances: SecondaryMap::new(),
@@ -117,8 +121,13 @@ impl<'a> Solver<'a> {
                 }
                 // The pipeliner fetches an index into registers, whatever its layout.
                 let may_have_producer = !op.find_all::<WarpGroupDot>(ir).is_empty();
-                for index in indices_in(ir, op) {
+                let indices = indices_in(ir, op);
+                for &index in &indices {
                     (self.is_index[index], self.stageable[index]) = (may_have_producer, false);
+                }
+                let has_loaded_index = indices.iter().any(|index| index.producer::<Load>(ir).is_some());
+                for load in op.find_all::<Load>(ir).into_iter().filter(|_| has_loaded_index && !may_have_producer) {
+                    self.is_gathered[load.out(ir)] = self.stageable[load.out(ir)];
                 }
             } else if op.opcode(ir) == Opcode::DescriptorLoad {
                 self.stageable[op.result(ir)] = true;

@@ -4,7 +4,9 @@ use warploom_dialect::layout::{Blocked, Encoding, EncodingKind, WARP_SIZE};
 use warploom_dialect::ops::{ExpandDims, For, If, While};
 use warploom_dialect::{Block, Dims, Op, OpView, Opcode, Traits, Value, Values};
 
+use super::folds::repeats;
 use super::{Encodings, Role, Solver, destination};
+use crate::analysis::access::CACHE_LINE_BYTES;
 
 /// How many values are looked at to learn what a carried index tensor is used for.
 const HINT_BUDGET: usize = 32;
@@ -34,6 +36,9 @@ impl Solver<'_> {
             (_, Opcode::While) => return self.visit_while(While::wrap(op)),
             (_, Opcode::If) => return self.visit_if(If::wrap(op)),
             (_, Opcode::DescriptorLoad) => Some(self.in_wide_rows(op.result(self.ir))),
+            (Role::Movable, Opcode::Load) if self.is_gathered[op.result(self.ir)] => {
+                self.in_few_rows(op.result(self.ir))
+            }
             (Role::Pinned, _) | (_, Opcode::Load | Opcode::LocalLoad) => return self.keep(&results),
             (Role::Follower, _) if results.is_empty() => self.agree(op),
             _ if results.is_empty() => return,
@@ -74,12 +79,27 @@ impl Solver<'_> {
         self.ir.intern_encoding(EncodingKind::Blocked(blocked))
     }
 
+    /// The coalesced layout of a gathered tile, with only as many lanes along a row as fill a cache line.
+    ///
+    /// Each thread computes the address of every row that it has a part of. So it had better take more of fewer rows.
+    fn in_few_rows(&mut self, tile: Value) -> Option<Encoding> {
+        let coalesced = tile.encoding(self.ir);
+        let Some(mut blocked) = coalesced?.as_blocked(self.ir).cloned() else { return coalesced };
+        let &[along, across] = &blocked.order[..] else { return coalesced };
+        let (along, across, shape) = (along as usize, across as usize, blocked.cta.shape_per_cta(tile.shape(self.ir)));
+        let bytes_per_lane = blocked.size_per_thread[along] * tile.ty(self.ir).element_bytes(self.ir);
+        let lines = blocked.threads_per_warp[along] * bytes_per_lane / CACHE_LINE_BYTES;
+        let moved = lines.clamp(1, repeats(&blocked, &shape, across)).min(blocked.threads_per_warp[along]);
+        blocked.threads_per_warp[along] /= moved;
+        blocked.threads_per_warp[across] *= moved;
+        Some(self.ir.intern_encoding(EncodingKind::Blocked(blocked)))
+    }
+
     fn keep(&mut self, values: &[Value]) {
         values.iter().for_each(|&value| self.natural[value] = value.encoding(self.ir));
     }
 
-    /// The layout for the operands of `op` that costs least, there and further on. It is one that an operand comes in, or
-    /// that of a store ahead.
+    /// Chooses the layout in which `op` takes its operands.
     fn agree(&mut self, op: Op) -> Option<Encoding> {
         let operands = self.tensors(op.operands(self.ir));
         let has_firm = self.has_a_firm_layout(&operands);
@@ -88,20 +108,8 @@ impl Solver<'_> {
         candidates.dedup();
         let is_loaded = |value: &Value| value.op(self.ir).is_some_and(|op| op.opcode(self.ir) == Opcode::Load);
         let may_change = operands.iter().any(is_loaded) || op.opcode(self.ir) == Opcode::Scan;
-        if candidates.len() > 1 || may_change && !candidates.is_empty() {
-            let outlook = self.outlook(op);
-            let stores = if may_change { self.layouts_of_stores(&outlook) } else { Encodings::new() };
-            for layout in stores {
-                if !candidates.contains(&layout) {
-                    candidates.push(layout);
-                }
-            }
-            if candidates.len() > 1 {
-                let costs = candidates.iter().map(|&candidate| (self.cost_ahead(&outlook, candidate), candidate));
-                candidates = costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, best)| best).into_iter().collect();
-            }
-        }
-        self.agreed[op] = candidates.pop();
+        let has_choice = candidates.len() > 1 || may_change && !candidates.is_empty();
+        self.agreed[op] = if has_choice { self.cheapest_ahead(op, candidates, may_change) } else { candidates.pop() };
         self.agreed[op]
     }
 
@@ -178,8 +186,14 @@ impl Solver<'_> {
         from_data.or_else(|| self.layout_hint(target)).unwrap_or_else(|| self.plain(target))
     }
 
-    /// The layout that serves the first access or dot that `value` reaches, through elementwise ops, new dimensions and
-    /// control flow.
+    /// The layout of the data that `op` takes, if it is elementwise and that is known already.
+    fn layout_of_data_at(&self, op: Op) -> Option<Encoding> {
+        let operands = op.operands(self.ir).iter().filter(|_| op.has(self.ir, Traits::ELEMENTWISE));
+        operands.filter(|&&operand| !self.is_makeshift[operand]).find_map(|&operand| self.natural[operand])
+    }
+
+    /// The layout that serves the first access, dot or data that `value` reaches, through elementwise ops, new dimensions
+    /// and control flow.
     fn layout_hint(&mut self, value: Value) -> Option<Encoding> {
         let ir = &*self.ir;
         // Each value that is reached, with the dimensions that were added on the way to it.
@@ -187,7 +201,7 @@ impl Solver<'_> {
         let (found, added) = (0..HINT_BUDGET).find_map(|next| {
             let (value, added) = reached.get(next)?.clone();
             for &slot in value.uses(ir).iter().take(HINT_BUDGET) {
-                if let Some(found) = self.layout_of_access_or_dot(slot) {
+                if let Some(found) = self.layout_of_access_or_dot(slot).or_else(|| self.layout_of_data_at(slot.op)) {
                     return Some((found, added));
                 }
                 let mut added = added.clone();

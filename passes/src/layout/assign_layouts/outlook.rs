@@ -1,7 +1,7 @@
 //! Looking ahead in the forward sweep: what the users of a tensor pay for the layout that it comes in.
 
 use rustc_hash::FxHashSet;
-use warploom_dialect::layout::Encoding;
+use warploom_dialect::layout::{EXCHANGE_LATENCY, Encoding};
 use warploom_dialect::ops::Store;
 use warploom_dialect::{Op, Opcode, Traits, Use, Value};
 
@@ -12,7 +12,7 @@ const MAX_FOLLOWERS: usize = 192;
 
 /// What comes after an op, as far as its layout is passed on.
 #[derive(Default)]
-pub(super) struct Outlook {
+struct Outlook {
     /// The op itself, and the elementwise ops, scans and reductions that would run in its layout.
     followers: Vec<Op>,
     /// The data that those take from elsewhere, and that has a layout already.
@@ -22,7 +22,28 @@ pub(super) struct Outlook {
 }
 
 impl Solver<'_> {
-    pub(super) fn outlook(&self, first: Op) -> Outlook {
+    /// The layout for the operands of `op` that costs least from there on: one of those that they come in, or if they
+    /// `may_change`, one that a store or a fold ahead would rather have.
+    pub(super) fn cheapest_ahead(&mut self, op: Op, given: Encodings, may_change: bool) -> Option<Encoding> {
+        let (outlook, mut candidates) = (self.outlook(op), given.clone());
+        let of_stores = if may_change { self.layouts_of_stores(&outlook) } else { Encodings::new() };
+        if may_change {
+            add_new(&mut candidates, of_stores.clone());
+            self.add_layouts_for_folds(&outlook, &mut candidates);
+        }
+        if candidates.len() < 2 {
+            return candidates.pop();
+        }
+        // Data that joins later may not follow a change, so a store's layout must gain the exchange that it risks.
+        let risk = EXCHANGE_LATENCY * self.frequency_within(op);
+        let costs = candidates.into_iter().map(|candidate| {
+            let margin = if of_stores.contains(&candidate) && !given.contains(&candidate) { risk } else { 0.0 };
+            (self.cost_ahead(&outlook, candidate) + margin, candidate)
+        });
+        costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cheapest)| cheapest)
+    }
+
+    fn outlook(&self, first: Op) -> Outlook {
         let ir = &*self.ir;
         let keeps_layout = |op: Op| op.has(ir, Traits::ELEMENTWISE) || op.opcode(ir) == Opcode::Scan;
         let mut outlook = Outlook { followers: vec![first], ..Outlook::default() };
@@ -53,11 +74,20 @@ impl Solver<'_> {
         outlook
     }
 
+    /// Adds the variants of each candidate that the folds ahead would rather have.
+    fn add_layouts_for_folds(&mut self, outlook: &Outlook, candidates: &mut Encodings) {
+        for encoding in candidates.clone() {
+            for &op in &outlook.followers {
+                add_new(candidates, self.layouts_for_fold(op, encoding));
+            }
+        }
+    }
+
     /// The layouts of the stores ahead, if the data had better change to one of them at once.
     ///
     /// Elementwise ops on the way to a single store need no such help, since the backward sweep moves the conversion to
     /// where it is cheapest. It cannot move one past a scan or a reduction, nor share one between stores.
-    pub(super) fn layouts_of_stores(&self, outlook: &Outlook) -> Encodings {
+    fn layouts_of_stores(&self, outlook: &Outlook) -> Encodings {
         let ir = &*self.ir;
         let stores = outlook.ends.iter().filter(|(slot, _)| slot.op.opcode(ir) == Opcode::Store);
         let layouts: Encodings = stores.map(|&(_, coalesced)| coalesced).collect();
@@ -66,7 +96,7 @@ impl Solver<'_> {
     }
 
     /// What it costs to run all the followers in `encoding`, with the conversions to and from it.
-    pub(super) fn cost_ahead(&mut self, outlook: &Outlook, encoding: Encoding) -> f32 {
+    fn cost_ahead(&mut self, outlook: &Outlook, encoding: Encoding) -> f32 {
         let mut cost = 0.0;
         for &op in &outlook.followers {
             cost += self.work(op, encoding) * self.frequency_within(op);
@@ -93,5 +123,13 @@ impl Solver<'_> {
         let ir = &*self.ir;
         let loaded = (slot.op.opcode(ir) == Opcode::Load).then(|| slot.op.result(ir).encoding(ir)).flatten();
         self.pinned.get(&slot).copied().or(loaded)
+    }
+}
+
+fn add_new(known: &mut Encodings, more: Encodings) {
+    for encoding in more {
+        if !known.contains(&encoding) {
+            known.push(encoding);
+        }
     }
 }
