@@ -69,6 +69,32 @@ fn a_narrow_dividend_gets_an_exact_reciprocal_of_its_own() {
     }
 }
 
+#[test]
+fn a_wide_division_is_right_whether_or_not_its_operands_fit_a_word() {
+    let sizes = |seed| random(seed).map(|bits| (bits as i64 >> [0, 30, 31, 32, 33, 56][bits as usize % 6]) as u64);
+    let divisors = sizes(2).map(|bits| if bits % 5 == 0 { 1 << 32 } else { bits | 1 });
+    let mut kernel = Kernel::default().load("a", "512", "i64", sizes(1)).load("b", "512", "i64", divisors);
+    kernel = kernel
+        .load("words", "512", "i32", dividends(32))
+        .load("small", "512", "i8", random(3).map(|bits| bits | 1))
+        .then(
+            "%signed = arith.extsi %words : tensor<512xi32> to tensor<512xi64>
+         %positive = arith.extui %small : tensor<512xi8> to tensor<512xi64>
+         %any = arith.extsi %small : tensor<512xi8> to tensor<512xi64>",
+        );
+    for op in DIVISIONS {
+        for (a, b) in [("a", "b"), ("signed", "any"), ("signed", "positive"), ("positive", "any")] {
+            let name = format!("{op}_{a}_{b}");
+            kernel =
+                kernel.then(&format!("%{name} = arith.{op} %{a}, %{b} : tensor<512xi64>")).store(&name, "512", "i64");
+        }
+    }
+    let ptx = kernel.check(80, 4).ptx;
+    let is_wide_division =
+        |line: &&str| ["div.s64", "div.u64", "rem.s64", "rem.u64"].iter().any(|name| line.contains(name));
+    assert!(ptx.lines().filter(is_wide_division).all(|line| line.trim().starts_with('@')), "{ptx}");
+}
+
 /// Defines `%x` as `start * 8 + offset + (0..256)`. Lowering sees only that the first term is a multiple of 8.
 fn run_from(start: i32, offset: i32, element: &str) -> Kernel {
     let resize = if element == "i32" { "bitcast" } else { "extsi" };
@@ -128,6 +154,21 @@ fn a_comparison_is_decided_for_the_registers_that_lie_on_one_side() {
     let ptx = with_each(kernel.clone(), "512", "i32", &["slt", "uge"], &[128, 384]).check(80, 1).ptx;
     assert_eq!(ptx.matches("setp").count(), 4, "{ptx}");
     with_each(kernel, "512", "i32", &["sle", "sgt", "ne"], &[-1, 127, 129, 252, 511]).check(80, 1);
+}
+
+#[test]
+fn two_elements_of_a_run_are_compared_by_their_offsets_unless_one_may_wrap() {
+    for (start, offset) in RUNS {
+        let kernel = run_from(start, offset, "i32").then(
+            "%one = arith.constant dense<1> : tensor<256xi32>
+             %next = arith.addi %x, %one : tensor<256xi32>
+             %rises = arith.cmpi slt, %x, %next : tensor<256xi32>
+             %y = arith.extui %rises : tensor<256xi1> to tensor<256xi32>",
+        );
+        let ptx = kernel.store("y", "256", "i32").check(80, 1).ptx;
+        // Only the last of each run of four has its successor in another run.
+        assert!(offset != 0 || ptx.matches("setp").count() == 2, "{ptx}");
+    }
 }
 
 #[test]

@@ -12,6 +12,9 @@ impl Function {
         if let Some(answer) = decide(comparison, self.bounds(ty, a), self.bounds(ty, b)) {
             return self.boolean(answer);
         }
+        if let Some([a, b]) = self.offsets_in_one_run(a, b) {
+            return self.compare(comparison, ty, a, b);
+        }
         // A signed extension keeps both the signed and the unsigned order.
         if ty.class() == Class::B64
             && let Some((a, b)) = self.narrowed(a).zip(self.narrowed(b))
@@ -27,6 +30,16 @@ impl Function {
             _ => (a, b),
         };
         self.intern(Expr::Compare(comparison, ty, a, b))
+    }
+
+    /// The offsets of `a` and `b` from the start of a run that has both. They are in the same order, since nothing wraps there.
+    fn offsets_in_one_run(&mut self, a: Reg, b: Reg) -> Option<[Reg; 2]> {
+        if self.split_constant(a).0 != self.split_constant(b).0 {
+            return None;
+        }
+        let class = self.class(a);
+        let [(a_start, a_offset), (b_start, b_offset)] = [a, b].map(|reg| self.split_run(reg, class.bits()));
+        (a_start == b_start).then(|| [a_offset, b_offset].map(|offset| self.constant(class, offset)))
     }
 
     /// Operands for which `small < large` has the same answer, without the offsets that cannot change it.

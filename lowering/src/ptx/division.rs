@@ -42,10 +42,11 @@ impl Function {
             let words = [a, b].map(|operand| self.resize(operand, Class::B32, signed));
             return self.divide_words(op, signed, words, class);
         }
-        // The least word divided by -1 is no word, so the divisor must not be negative.
+        // The least word divided by -1 is no word, so one of the two must not be negative.
+        let (a_has_no_sign, b_has_no_sign) = (self.is_non_negative(a), self.is_non_negative(b));
+        let words_agree = if signed { a_has_no_sign || b_has_no_sign } else { a_has_no_sign && b_has_no_sign };
         if class == Class::B64
-            && self.is_non_negative(b)
-            && (signed || self.is_non_negative(a))
+            && words_agree
             && let Some((a, b)) = self.narrowed(a).zip(self.narrowed(b))
         {
             return self.divide_words(op, true, [a, b], class);
@@ -65,7 +66,7 @@ impl Function {
             Some(divisor) if divisor.is_power_of_two() && !signed => {
                 self.logic_const(BinaryOp::And, start, divisor - 1)
             }
-            None | Some(0) if second == 0 => self.intern(Expr::Binary(op, ty, start, b)),
+            None | Some(0) if second == 0 => self.by_instruction(op, ty, start, b),
             _ => {
                 let quotient = self.quotient(ty, dividend, b);
                 let whole = self.binary(BinaryOp::MulLow, class.int(true), quotient, b);
@@ -76,6 +77,36 @@ impl Function {
             self.assume_zeros(remainder, zeros_above(divisor - 1) & class.ones());
         }
         self.add_const(remainder, offset)
+    }
+
+    /// In 64 bits the instruction is a call of some eighty others. Indices nearly always fit a word, and then skip it.
+    fn by_instruction(&mut self, op: BinaryOp, ty: Ty, a: Reg, b: Reg) -> Reg {
+        if ty.class() != Class::B64 {
+            return self.intern(Expr::Binary(op, ty, a, b));
+        }
+        let ([a_low, b_low], [a_high, b_high]) = [false, true].map(|high| [a, b].map(|it| self.half(it, high))).into();
+        let upper_bits = self.logic(BinaryOp::Or, a_high, b_high);
+        let is_needed = self.any_set(upper_bits, u64::MAX);
+        let word = self.by_shared_reciprocal(op, a_low, b_low);
+        let shortcut = self.resize(word, Class::B64, false);
+        self.intern(Expr::SlowPath { op, ty, a, b, is_needed, shortcut })
+    }
+
+    /// Divides words without a sign. All dividends share the reciprocal of `b`, which `ptxas` would compute anew after
+    /// each branch.
+    fn by_shared_reciprocal(&mut self, op: BinaryOp, a: Reg, b: Reg) -> Reg {
+        // This is at most 1 below `2^32 / b`, so the estimate is the quotient or one less.
+        let greatest = self.word(u32::MAX);
+        let reciprocal = self.intern(Expr::Binary(BinaryOp::Div, Ty::U32, greatest, b));
+        let estimate = self.binary(BinaryOp::MulHigh, Ty::U32, a, reciprocal);
+        let whole = self.binary(BinaryOp::MulLow, Ty::S32, estimate, b);
+        let rest = self.binary(BinaryOp::Sub, Ty::S32, a, whole);
+        let is_one_less = self.compare(Comparison::Ge, Ty::U32, rest, b);
+        let (corrected, uncorrected) = match op {
+            BinaryOp::Div => (self.add_const(estimate, 1), estimate),
+            _ => (self.binary(BinaryOp::Sub, Ty::S32, rest, b), rest),
+        };
+        self.select(is_one_less, corrected, uncorrected)
     }
 
     fn divide_words(&mut self, op: BinaryOp, signed: bool, [a, b]: [Reg; 2], result: Class) -> Reg {
@@ -90,7 +121,7 @@ impl Function {
 
     fn quotient(&mut self, ty: Ty, a: Reg, b: Reg) -> Reg {
         let class = ty.class();
-        let Some(divisor @ 1..) = self.as_const(b) else { return self.intern(Expr::Binary(BinaryOp::Div, ty, a, b)) };
+        let Some(divisor @ 1..) = self.as_const(b) else { return self.by_instruction(BinaryOp::Div, ty, a, b) };
         if !ty.is_signed() {
             return self.unsigned_quotient(a, divisor);
         }

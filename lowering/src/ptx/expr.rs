@@ -29,6 +29,15 @@ pub enum Expr {
         if_false: Reg,
         class: Class,
     },
+    /// `op` of `a` and `b`, which runs only where `is_needed`. Elsewhere `shortcut` is the same value.
+    SlowPath {
+        op: BinaryOp,
+        ty: Ty,
+        a: Reg,
+        b: Reg,
+        is_needed: Reg,
+        shortcut: Reg,
+    },
     Convert {
         to: Ty,
         from: Ty,
@@ -153,7 +162,7 @@ impl Expr {
                 Class::B64
             }
             Self::Unary(_, ty, _) | Self::Binary(_, ty, ..) | Self::Ternary(_, ty, _) => ty.class(),
-            Self::Rounded(_, _, ty, _) => ty.class(),
+            Self::Rounded(_, _, ty, _) | Self::SlowPath { ty, .. } => ty.class(),
             Self::Convert { to, .. } | Self::ConvertPair { to, .. } => to.class(),
             Self::Const(class, _) | Self::Param(class, _) => class,
             Self::Select { class, .. } | Self::Pack { class, .. } | Self::Half { class, .. } => class,
@@ -174,6 +183,9 @@ impl Expr {
             Self::Rounded(op, _, _, operands) => operands[..op.arity()].iter().map(|&reg| (reg, None)).collect(),
             Self::Select { condition, if_true, if_false, class } => {
                 smallvec![typed(if_true, class.untyped()), typed(if_false, class.untyped()), (condition, None)]
+            }
+            Self::SlowPath { ty, a, b, is_needed, shortcut, .. } => {
+                smallvec![typed(a, ty), typed(b, ty), (is_needed, None), typed(shortcut, ty)]
             }
             Self::ConvertPair { low, high, .. } => smallvec![(high, None), (low, None)],
             Self::Pack { low, high, .. } => smallvec![(low, None), (high, None)],

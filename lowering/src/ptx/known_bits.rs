@@ -70,7 +70,9 @@ impl Function {
                 },
                 Expr::Select { if_true, if_false, .. } => zeros(if_true) & zeros(if_false),
                 Expr::Ternary(TernaryOp::AndXor, _, [a, mask, flips]) => (zeros(a) | zeros(mask)) & zeros(flips),
-                Expr::Binary(op, ty, a, b) if ty.is_integral() => self.known_zeros_of_binary(op, ty, a, b),
+                Expr::Binary(op, ty, a, b) | Expr::SlowPath { op, ty, a, b, .. } if ty.is_integral() => {
+                    self.known_zeros_of_binary(op, ty, a, b)
+                }
                 _ => 0,
             }
     }

@@ -77,6 +77,10 @@ impl Function {
 
     /// One instruction on a word for the same 16-bit instruction on both of its halves.
     fn pair(&mut self, low: Expr, high: Expr, depth: u32) -> Option<Expr> {
+        // Pairing a value with itself would only compute it again, with all that it comes from.
+        if low == high && !matches!(low, Expr::Convert { .. }) {
+            return None;
+        }
         Some(match (low, high) {
             (Expr::Unary(op, ty, a), Expr::Unary(op2, ty2, a2)) if (op, ty) == (op2, ty2) => {
                 Expr::Unary(op, ty.paired()?, self.pack_within(a, a2, depth))
@@ -101,12 +105,15 @@ impl Function {
             (
                 Expr::Select { condition, if_true, if_false, .. },
                 Expr::Select { condition: high_condition, if_true: high_if_true, if_false: high_if_false, .. },
-            ) if condition == high_condition => Expr::Select {
-                condition,
-                if_true: self.pack_within(if_true, high_if_true, depth),
-                if_false: self.pack_within(if_false, high_if_false, depth),
-                class: Class::B32,
-            },
+            ) if condition == high_condition => {
+                let sides = [(if_true, high_if_true), (if_false, high_if_false)];
+                let words = sides.map(|(low, high)| self.pack_within(low, high, depth));
+                // One select for two gains nothing if a side has to be packed for it.
+                if words.iter().any(|&word| matches!(self.expr(word), Some(Expr::Pack { .. }))) {
+                    return None;
+                }
+                Expr::Select { condition, if_true: words[0], if_false: words[1], class: Class::B32 }
+            }
             (Expr::Convert { to, from: Ty::F32, round, src }, Expr::Convert { src: high_src, .. })
                 if self.target.has_bf16() && high == (Expr::Convert { to, from: Ty::F32, round, src: high_src }) =>
             {

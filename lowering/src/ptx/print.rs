@@ -242,6 +242,11 @@ impl Printer<'_> {
                     addend
                 );
             }
+            Expr::SlowPath { op, ty, a, b, is_needed, shortcut } => {
+                let [a, b, shortcut] = [a, b, shortcut].map(|operand| (operand, Some(ty)));
+                put!(self, "mov", untyped, " ", dst, ", ", shortcut, ";\n\t");
+                return put!(self, "@", is_needed, " ", op.name(), ty, " ", dst, ", ", a, ", ", b);
+            }
             Expr::InBlock { .. } => put!(self, "mapa.shared::cluster.u32"),
             Expr::Unary(op, ty, _) => put!(self, op.name(), ty),
             Expr::Binary(op, ty, ..) => put!(self, op.name(), ty),

@@ -93,7 +93,7 @@ fn of_expr(expr: Expr, target: Target) -> Version {
         Expr::Rounded(..) | Expr::Compare(..) | Expr::Select { .. } | Expr::Pack { .. } | Expr::Half { .. } => ANY,
         Expr::Special(Special::ClusterRank | Special::ClusterX | Special::ClustersX) | Expr::InBlock { .. } => HOPPER,
         Expr::Const(..) | Expr::Special(_) | Expr::SharedBase | Expr::LocalBase | Expr::String(_) => ANY,
-        Expr::Param(..) | Expr::Uniform(_) | Expr::TableWord(_) => ANY,
+        Expr::SlowPath { .. } | Expr::Param(..) | Expr::Uniform(_) | Expr::TableWord(_) => ANY,
         Expr::TensorMap(_) => (7, 7),
         Expr::Elect => CUDA_12_0,
     }
