@@ -22,6 +22,8 @@ CHUNK = 1 << 28
 # Enough for any of the kernels, since they change the layout of one block at a time.
 SHARED_BYTES = 16 * BLOCK
 WIDTHS = {"fp32": 32, "fp64": 64}
+# The first writes to an operand, and the second is another function in f64.
+NO_REFERENCE = {"sincos", "nextafter"}
 # Where a function has zeros without end, a last place is at least that of a floor. See `judge`.
 FLOORS = {"lgamma": 1, "j0": 2, "j1": 2, "y0": 2, "y1": 2}
 
@@ -84,7 +86,7 @@ def describe(record: bytes) -> str:
 
 def run(folder: Path, counts: dict[str, int]) -> None:
     gpu = Gpu(folder)
-    names = sorted({path.name.split("-")[0] for path in folder.glob("*-ours.cubin")} - {"sincos"})
+    names = sorted({path.name.split("-")[0] for path in folder.glob("*-ours.cubin")} - NO_REFERENCE)
     xs, ys, wide_xs, wide_ys, got, want = (gpu.buffer(8 * min(CHUNK, max(counts.values()))) for _ in range(6))
     for element, total in counts.items():
         count = min(CHUNK, total)

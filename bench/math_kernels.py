@@ -19,7 +19,8 @@ from math_error import BLOCK
 FUNCTIONS = """
     tl.exp tl.sqrt tl.rsqrt divide sincos exp exp2 exp10 expm1 log log2 log10 log1p pow sin cos tan sinpi cospi asin
     acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc erfcx erfinv erfcinv normcdf normcdfinv lgamma tgamma sqrt
-    rsqrt cbrt rcbrt hypot rhypot fmod remainder rint round trunc cyl_bessel_i0 cyl_bessel_i1 j0 j1 y0 y1
+    rsqrt cbrt rcbrt hypot rhypot fmod remainder rint round trunc copysign fdim logb nextafter
+    cyl_bessel_i0 cyl_bessel_i1 j0 j1 y0 y1
 """.split()
 
 

@@ -70,7 +70,7 @@ impl Machine<'_> {
             BesselI0 => unary(|a| special::bessel_i(0, a)),
             BesselI1 => unary(|a| special::bessel_i(1, a)),
             BesselJ0 => unary(libm::j0),
-            BesselJ1 => unary(libm::j1),
+            BesselJ1 => unary(|a| special::jn(1, a)),
             BesselJn => of_order(special::jn),
             BesselY0 => unary(libm::y0),
             BesselY1 => unary(libm::y1),

@@ -91,11 +91,11 @@ fn is_far_past(n: i32, x: f64) -> bool {
     n > 1100 && f64::from(n) > 3.0 * x.abs()
 }
 
-/// As in CUDA, a negative order gives NaN.
+/// As in CUDA, a negative order gives NaN, and an odd order gives -0 at minus infinity.
 pub fn jn(n: i32, x: f64) -> f64 {
     match n {
         ..0 => f64::NAN,
-        _ if is_far_past(n, x) => 0f64.copysign(if n % 2 == 1 { x } else { 1.0 }),
+        _ if is_far_past(n, x) || x.is_infinite() => 0f64.copysign(if n % 2 == 1 { x } else { 1.0 }),
         _ => libm::jn(n, x),
     }
 }

@@ -19,7 +19,7 @@ struct Kernel {
 
 impl Kernel {
     /// `op` reads `%x0`, `%x1` and so on. `types` are those of their elements and of the result's, and `op` spells a
-    /// tensor of each as `T0`, `T1` and so on.
+    /// tensor of each as `T0`, `T1` and so on. Any lines before its last define further operands.
     fn new(op: &str, types: &[&str]) -> Self {
         let (mut params, mut op) = (Vec::new(), op.to_owned());
         let mut body = format!(
@@ -39,7 +39,10 @@ impl Kernel {
             );
             body += &match n + 1 < types.len() {
                 true => format!("%x{n} = tt.load %p{n} : {pointers}\n"),
-                false => format!("%y = {op}\ntt.store %p{n}, %y : {pointers}\n"),
+                false => {
+                    let (before, op) = op.rsplit_once('\n').unwrap_or(("", &op));
+                    format!("{before}\n%y = {op}\ntt.store %p{n}, %y : {pointers}\n")
+                }
             };
         }
         let text = format!("tt.func public @apply({}) {{\n{body}tt.return\n}}", params.join(", "));

@@ -11,24 +11,28 @@ use warploom_dialect::ops::Rounding::NearestEven;
 use warploom_dialect::{FloatKind, Opcode};
 use warploom_passes::legalize::expand_math;
 
-use super::Kernel;
+use super::{Kernel, LANES};
 
 /// How many inputs are drawn from each distribution. `WARPLOOM_MATH_SAMPLES` asks for more.
 fn sample_count() -> usize {
     std::env::var("WARPLOOM_MATH_SAMPLES").map_or(2000, |count| count.parse().unwrap())
 }
 
-/// The largest error of `name` in `f32` and in `f64`, in ulps, as the manual states them.
+/// The largest error of `name` on the CPU in `f32` and in `f64`, in ulps, as the manual states them.
 fn stated_bounds(name: &str) -> [f64; 2] {
     let rows = include_str!("../../../docs/math.md").lines().map(|line| line.split('|').map(str::trim).collect());
-    let mut rows = rows.filter(|cells: &Vec<_>| cells.len() == 5 && cells[2].parse::<f64>().is_ok());
+    let mut rows = rows.filter(|cells: &Vec<_>| cells.len() == 6 && cells[2].parse::<f64>().is_ok());
     let row = rows.find(|cells| cells[1].contains(&format!("`{name}`"))).unwrap_or_else(|| panic!("no row for {name}"));
-    [2, 3].map(|column| row[column].parse().unwrap())
+    [3, 4].map(|column| row[column].parse().unwrap())
+}
+
+fn attributes(symbol: &str) -> String {
+    format!("libname = \"\", libpath = \"\", pure = true, symbol = \"__nv_{symbol}\"")
 }
 
 fn call(symbol: &str, types: &[&str]) -> Kernel {
     let list = |prefix| (0..types.len() - 1).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>().join(", ");
-    let attrs = format!("libname = \"\", libpath = \"\", pure = true, symbol = \"__nv_{symbol}\"");
+    let attrs = attributes(symbol);
     Kernel::new(
         &format!("tt.extern_elementwise {} {{{attrs}}} : ({}) -> T{}", list("%x"), list("T"), types.len() - 1),
         types,
@@ -230,7 +234,7 @@ fn functions_with_many_zeros_keep_their_bounds() {
     let functions: [(_, Unary, Floor); 5] = [
         ("lgamma", libm::lgamma, lgamma_floor),
         ("j0", libm::j0, bessel_floor),
-        ("j1", libm::j1, bessel_floor),
+        ("j1", |x| x.signum() * libm::j1(x.abs()), bessel_floor),
         ("y0", libm::y0, bessel_floor),
         ("y1", libm::y1, bessel_floor),
     ];
@@ -374,7 +378,7 @@ fn fast_forms_are_close() {
 /// The reference is the interpreter's own result for the call before it is expanded.
 #[test]
 fn exact_calls_keep_their_results() {
-    let signatures: [(&[[&str; 2]], &str); 9] = [
+    let signatures: [(&[[&str; 2]], &str); 8] = [
         (&[["copysignf", "copysign"], ["fminf", "fmin"], ["fmaxf", "fmax"], ["fdiv_rn", "ddiv_rn"]], "FFF"),
         (&[["fadd_rn", "dadd_rn"], ["fsub_rn", "dsub_rn"], ["fmul_rn", "dmul_rn"]], "FFF"),
         (&[["isnanf", "isnand"], ["isinff", "isinfd"], ["finitef", "isfinited"], ["signbitf", "signbitd"]], "Fi"),
@@ -382,8 +386,7 @@ fn exact_calls_keep_their_results() {
         (&[["ilogbf", "ilogb"]], "Fi"),
         (&[["llrintf", "llrint"], ["llroundf", "llround"]], "Fl"),
         (&[["ldexpf", "ldexp"]], "FiF"),
-        (&[["clz", "clzll"], ["ffs", "ffsll"], ["popc", "popcll"]], "Ii"),
-        (&[["mulhi", "mul64hi"], ["umulhi", "umul64hi"]], "III"),
+        (&[["umulhi", "umul64hi"]], "III"),
     ];
     for (names, signature) in signatures {
         for (symbol, kind) in names.iter().flat_map(|names| names.iter().zip([F32, F64])) {
@@ -404,9 +407,39 @@ fn exact_calls_keep_their_results() {
             assert!(expanded(call(symbol, &types)).apply(operands) == call(symbol, &types).apply(operands), "{symbol}");
         }
     }
-    let (x, n) = ([-2.0, -1.0].map(|x| encode(F32, x, NearestEven)), [-3i32 as u64, (1 << 30) + 1]);
-    let powers = expanded(call("powif", &["f32", "i32", "f32"])).apply(&[&x, &n]);
-    assert_eq!(powers, [-0.125f32, -1.0].map(|power| u64::from(power.to_bits())));
+}
+
+#[test]
+fn whole_powers_keep_their_bounds_with_any_exponent_and_with_constant_ones() {
+    // Signalling NaNs count as quiet ones.
+    let want = |x: f64, n: i32| if n == 0 { 1.0 } else { x.powf(n.into()) };
+    let mut within = true;
+    for (kind, symbol, ty, bound) in forms("powi") {
+        let random = &mut Rng::with_seed(10);
+        let x = [edges(kind), samples(kind, random)].concat();
+        let n: Vec<i32> = x.iter().map(|_| random.i32(..) >> random.u32(0..32)).collect();
+        let n_bits: Vec<_> = n.iter().map(|&n| n as u64).collect();
+        let got = expanded(call(&symbol, &[ty, "i32", ty])).apply(&[&x, &n_bits]);
+        let errors = (0..x.len()).map(|i| {
+            let x = decode(kind, x[i]);
+            (ulps(kind, decode(kind, got[i]), want(x, n[i])), vec![x, n[i].into()])
+        });
+        within &= report("powi", kind, errors, bound);
+
+        let constants = [0, 1, 2, 3, 4, -1, -7, 1023, 5000].map(|n| (symbol.clone(), format!("{n}"), "i32", n));
+        for (symbol, text, exponent_ty, n) in
+            constants.into_iter().chain([(symbol.replace('i', ""), "2.0".into(), ty, 2)])
+        {
+            let (tensor, attrs) = (format!("tensor<{LANES}x{exponent_ty}>"), attributes(&symbol));
+            let op = format!(
+                "%n = arith.constant dense<{text}> : {tensor}
+                 tt.extern_elementwise %x0, %n {{{attrs}}} : (T0, {tensor}) -> T0"
+            );
+            let kernel = expanded(Kernel::new(&op, &[ty, ty]));
+            within &= measure("powi", kind, &kernel, &[&x], |x| want(x[0], n), bound);
+        }
+    }
+    assert!(within);
 }
 
 #[test]

@@ -105,6 +105,8 @@ spelled! {
     }
     UnaryOp {
         Not = "not", Neg = "neg", Abs = "abs", ReverseBits = "brev",
+        /// Of 32 bits.
+        CountOnes = "popc", LeadingZeros = "clz",
         Sqrt = "sqrt.rn",
         Exp2Approx = "ex2.approx", Log2Approx = "lg2.approx", SqrtApprox = "sqrt.approx", RsqrtApprox = "rsqrt.approx",
         /// These take subnormal operands and results for zero, which spares three instructions.

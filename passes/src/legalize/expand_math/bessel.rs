@@ -91,7 +91,7 @@ impl Order {
         self.times_power(value.unless(is_tiny, self.leading_term()), size)
     }
 
-    /// J and Y by Hankel's expansion, with the phase `size - order * pi / 2 - pi / 4`. They are NaN for an infinity.
+    /// J and Y by Hankel's expansion, with the phase `size - order * pi / 2 - pi / 4`.
     fn far<'e>(&self, size: Expr<'e>) -> [Expr<'e>; 2] {
         let (angle, lag) = (Angle::of_radians(size), i32::from(self.is_one));
         let (sin, cos) = (angle.sin_after(-lag), angle.sin_after(1 - lag));
@@ -100,14 +100,13 @@ impl Order {
         let inverse = size.reciprocal_of_large();
         let [p, q] = [0, 1].map(|index| self.hankel[index].at(inverse * inverse));
         let (q, amplitude) = (q * inverse, size.inverse_root() * (consts::FRAC_2_SQRT_PI / 2.0));
-        [p.fma(cos, -q * sin), p.fma(sin, q * cos)].map(|wave| wave * amplitude)
+        [p.fma(cos, -q * sin), p.fma(sin, q * cos)].map(|wave| (wave * amplitude).unless(size.eq(f64::INFINITY), 0.0))
     }
 
     pub fn j<'e>(&self, x: Expr<'e>) -> Expr<'e> {
         let size = x.abs();
         let [far, _] = self.far(size);
-        let far = self.with_parity(far, x).unless(size.eq(f64::INFINITY), 0.0);
-        self.with_parity(self.j_near(size), x).unless_rare(size.gt(FAR), far)
+        self.with_parity(self.j_near(size).unless_rare(size.gt(FAR), far), x)
     }
 
     pub fn y<'e>(&self, x: Expr<'e>) -> Expr<'e> {
@@ -120,7 +119,7 @@ impl Order {
         let regular = if self.is_one { regular.precise_div(x) } else { regular };
         let near = (log(x) * consts::FRAC_2_PI).fma(self.j_near(x), regular).unless(x.eq(0.0), f64::NEG_INFINITY);
         let [_, far] = self.far(x);
-        middle.unless_rare(x.lt(0.5), near).unless_rare(x.gt(FAR), far.unless(x.eq(f64::INFINITY), 0.0))
+        middle.unless_rare(x.lt(0.5), near).unless_rare(x.gt(FAR), far)
     }
 }
 
@@ -162,7 +161,7 @@ pub fn jn<'e>(n: Expr<'e>, x: Expr<'e>) -> Expr<'e> {
     let first = j1.unless(j0.abs().gt(j1.abs()), j0 * (size / (-size).fma(second_ratio, 2.0)));
     let value = rising.unless(goes_down, first * product).unless(is_zero, 0.0);
     let value = value.unless(n.lt(0), f64::NAN).convert(x.element, NEAREST);
-    value.unless((n & 1).ne(0) & size.lt(f64::INFINITY), value.negated_like(x))
+    value.unless((n & 1).ne(0), value.negated_like(x))
 }
 
 pub fn yn<'e>(n: Expr<'e>, x: Expr<'e>) -> Expr<'e> {

@@ -1,11 +1,10 @@
-//! Exponentials, hyperbolic functions and powers.
+//! Exponentials and hyperbolic functions.
 
 use std::f64::consts;
 
 use warploom_dialect::Opcode;
 
 use super::expr::Expr;
-use super::logarithm::extended_log;
 use super::precise::{Constant, Integer, Pair};
 use super::tables::{EXP, EXPM1, LN_2, LN_10, LOG2_10, LOG2_E, SINH, TANH};
 
@@ -52,16 +51,16 @@ impl<'e> Power<'e> {
 }
 
 /// Up to this magnitude, e^x is normal.
-fn normal_limit(x: Expr<'_>) -> f64 {
+pub fn normal_limit(x: Expr<'_>) -> f64 {
     x.pick(86.0, 700.0)
 }
 
 /// Beyond this magnitude, e^x is 0 or infinite.
-fn saturation(x: Expr<'_>) -> f64 {
+pub fn saturation(x: Expr<'_>) -> f64 {
     x.pick(110.0, 760.0)
 }
 
-fn zero_or_infinity<'e>(like: Expr<'e>, is_infinite: Expr<'e>) -> Expr<'e> {
+pub fn zero_or_infinity<'e>(like: Expr<'e>, is_infinite: Expr<'e>) -> Expr<'e> {
     like.constant(0.0).unless(is_infinite, f64::INFINITY)
 }
 
@@ -158,21 +157,4 @@ pub fn tanh(x: Expr<'_>) -> Expr<'_> {
     let tail = excess.tail.fma(power, excess.head.fma(power, offset - head));
     let divisor = Pair::sum(x.constant(2.0), head);
     Pair { head, tail }.over(Pair { head: divisor.head, tail: divisor.tail + tail }).rounded().signed_like(x)
-}
-
-/// With the special cases of C's `pow`.
-pub fn pow<'e>(x: Expr<'e>, y: Expr<'e>) -> Expr<'e> {
-    let size = x.abs();
-    let logarithm = extended_log(size).times(y);
-    let (power, reach) = (Power::of_pair(logarithm), logarithm.head.abs());
-    let is_usual = x.gt(0.0) & x.lt(f64::INFINITY) & reach.lt(normal_limit(x));
-
-    let is_finite = size.gt(0.0) & size.lt(f64::INFINITY) & reach.lt(saturation(x));
-    let magnitude = zero_or_infinity(x, size.gt(1.0) ^ y.lt(0.0)).unless(is_finite, power.scaled());
-    let (is_whole, half) = (y.floor().eq(y), y * 0.5);
-    let is_negative = x.has_sign_bit() & is_whole & half.floor().ne(half);
-    let has_no_value = (x.lt(0.0) & size.lt(f64::INFINITY) & !is_whole) | x.ne(x) | y.ne(y);
-    let is_one = y.eq(0.0) | x.eq(1.0) | (size.eq(1.0) & y.abs().eq(f64::INFINITY));
-    let any = magnitude.unless(is_negative, -magnitude).unless(has_no_value, f64::NAN).unless(is_one, 1.0);
-    power.shifted(0).unless_rare(!is_usual, any)
 }

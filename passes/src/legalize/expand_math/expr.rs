@@ -231,6 +231,11 @@ impl<'e> Expr<'e> {
         number.beside(self)
     }
 
+    /// The bits of every element, if this is a constant.
+    pub fn constant_bits(self) -> Option<u64> {
+        self.value.constant_bits(self.emitter.builder.borrow().ir)
+    }
+
     pub fn cast(self, opcode: Opcode, element: Type) -> Self {
         self.emitter.build(opcode, element, &[self])
     }

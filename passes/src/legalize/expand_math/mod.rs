@@ -12,6 +12,7 @@ mod expr;
 mod gamma;
 mod integers;
 mod logarithm;
+mod powers;
 mod precise;
 mod roots;
 #[rustfmt::skip]
@@ -116,12 +117,8 @@ fn accurate<'e>(function: Function, operands: &[Expr<'e>]) -> Option<Expr<'e>> {
         BesselY0 => bessel::ORDER_0.y(x),
         BesselY1 => bessel::ORDER_1.y(x),
         BesselYn => bessel::yn(x, y()),
-        Pow => exponential::pow(x, y()),
-        // Only f64 holds every exponent.
-        PowI => {
-            let power = exponential::pow(x.convert(Type::F64, NEAREST), y().cast(Opcode::SIToFP, Type::F64));
-            power.convert(x.element, NEAREST)
-        }
+        Pow => powers::pow(x, y()),
+        PowI => powers::powi(x, y()),
         Log => logarithm::log(x),
         Log2 => logarithm::log2(x),
         Log10 => logarithm::log10(x),
@@ -164,7 +161,7 @@ fn accurate<'e>(function: Function, operands: &[Expr<'e>]) -> Option<Expr<'e>> {
         Fmin => x.binary(Opcode::MinNumF, y()),
         Fmax => x.binary(Opcode::MaxNumF, y()),
         Fabs => x.abs(),
-        CopySign => x.abs().signed_like(y()),
+        CopySign => x.negated_like((x.bits() ^ y().bits()).bitcast(x.element)),
         Saturate => x.binary(Opcode::MaxNumF, 0.0).binary(Opcode::MinNumF, 1.0),
         Floor => x.floor(),
         Ceil => x.unary(Opcode::Ceil),
@@ -183,11 +180,7 @@ fn accurate<'e>(function: Function, operands: &[Expr<'e>]) -> Option<Expr<'e>> {
         HighWord => (x.bits() >> 32).resize(32, Opcode::ExtUI),
         FromWords => ((x.resize(64, Opcode::ExtUI) << 32) | y().resize(64, Opcode::ExtUI)).bitcast(Type::F64),
         Abs => x.unary(Opcode::AbsI),
-        MulHi => integers::signed_high_product(x, y()),
         UMulHi => x.binary(Opcode::MulHiUI, y()),
-        Clz => integers::leading_zeros(x),
-        Ffs => integers::first_set_bit(x),
-        Popc => integers::count_ones(x),
         Mul24 => (x << 8).shift_signed(8) * (y() << 8).shift_signed(8),
         UMul24 => (x & 0xff_ffff) * (y() & 0xff_ffff),
         MeanDown => integers::mean_down(x, y(), Opcode::ShrSI),
@@ -196,6 +189,6 @@ fn accurate<'e>(function: Function, operands: &[Expr<'e>]) -> Option<Expr<'e>> {
         UMeanUp => integers::mean_up(x, y(), Opcode::ShrUI),
         Sad => integers::distance(x, y(), [Opcode::MaxSI, Opcode::MinSI]) + operands[2],
         USad => integers::distance(x, y(), [Opcode::MaxUI, Opcode::MinUI]) + operands[2],
-        Rounded(_) | ReverseBits | PermuteBytes => return None,
+        Rounded(_) | MulHi | Clz | Ffs | Popc | ReverseBits | PermuteBytes => return None,
     })
 }
