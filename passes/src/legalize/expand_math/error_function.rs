@@ -77,7 +77,8 @@ pub fn erfinv(x: Expr<'_>) -> Expr<'_> {
 }
 
 pub fn erfcinv(y: Expr<'_>) -> Expr<'_> {
-    inverse(1.0 - y, y * (2.0 - y), y.min(2.0 - y))
+    let mirrored = (-y).unfused_sum(2.0);
+    inverse(1.0 - y, y * mirrored, y.min(mirrored))
 }
 
 pub fn normcdfinv(p: Expr<'_>) -> Expr<'_> {

@@ -8,7 +8,7 @@ use super::expr::Expr;
 pub fn round(x: Expr<'_>) -> Expr<'_> {
     // With a half itself, the sum for the float just below one half would be rounded up to 1.
     let almost_half = x.constant(x.pick(0.5f32.next_down().into(), 0.5f64.next_down()));
-    (x + almost_half.signed_like(x)).unary(Opcode::Trunc)
+    x.unfused_sum(almost_half.signed_like(x)).unary(Opcode::Trunc)
 }
 
 pub fn ldexp<'e>(x: Expr<'e>, exponent: Expr<'e>) -> Expr<'e> {

@@ -120,10 +120,10 @@ pub fn log1p(x: Expr<'_>) -> Expr<'_> {
 /// The result for -0 is +0.
 fn log1p_but_for_sign<'e>(x: Expr<'e>) -> Expr<'e> {
     if x.width() == 64 {
-        // What the sum lost only counts below 2^53, and there this order of its terms finds it exactly.
-        let Pair { head, tail } = Pair::sum(x.constant(1.0), x);
-        let correction = tail * head.reciprocal();
-        return with_special_cases(head, Reduced::of_normal(head).wide_ln(Some(correction)));
+        // What the sum lost only counts below 2^53, and there it is found exactly.
+        let sum = x.unfused_sum(1.0);
+        let correction = x.unfused_sum(1.0 - sum) * sum.reciprocal();
+        return with_special_cases(sum, Reduced::of_normal(sum).wide_ln(Some(correction)));
     }
     // With `1 + f` between 3/4 and 3/2, the sum `f = x / 2^k + (1 / 2^k - 1)` is exact.
     let shift = consts::SQRT_2 / 1.5;
@@ -163,7 +163,7 @@ pub fn asinh(x: Expr<'_>) -> Expr<'_> {
 }
 
 pub fn acosh(x: Expr<'_>) -> Expr<'_> {
-    let t = x - 1.0;
+    let t = x.unfused_sum(-1.0);
     let square = t.fma(t, t + t);
     let root = if x.width() == 32 { square.unary(Opcode::Sqrt) } else { square.root() };
     log1p_or_log_of_twice(root + t, x).unless(x.lt(1.0), f64::NAN)

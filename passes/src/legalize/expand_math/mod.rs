@@ -145,7 +145,7 @@ fn accurate<'e>(function: Function, operands: &[Expr<'e>]) -> Option<Expr<'e>> {
         RoundedRsqrt => (1.0 / x.convert(Type::F64, NEAREST).precise_sqrt()).convert(Type::F32, NEAREST),
         RoughReciprocal => x.unary(Opcode::ApproxReciprocal),
         // These promise a rounding of their own, so they must not be fused with their neighbours.
-        Add => x.fma(1.0, y()),
+        Add => x.unfused_sum(y()),
         Sub => y().fma(-1.0, x),
         Mul => x.unfused_product(y()),
         Div => x.precise_div(y()),

@@ -111,14 +111,6 @@ impl<'e> Pair<'e> {
     }
 }
 
-impl std::ops::Neg for Pair<'_> {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        Self { head: -self.head, tail: -self.tail }
-    }
-}
-
 /// A whole number as a float, and as an integer of the same width.
 pub struct Integer<'e> {
     pub float: Expr<'e>,
@@ -129,6 +121,12 @@ impl<'e> Expr<'e> {
     /// A product that is rounded even if the assembler fuses multiplications with additions.
     pub fn unfused_product(self, factor: Self) -> Self {
         self.fma(factor, -0.0)
+    }
+
+    /// A sum with which the assembler does not fuse a product that made this value. A formula needs that for its operand
+    /// wherever less than a last place decides on a tie, or on the edge of the domain.
+    pub fn unfused_sum(self, addend: impl Operand<'e>) -> Self {
+        self.fma(1.0, addend)
     }
 
     /// Correctly rounded. In `f32`, `/` may be the hardware's approximation.
