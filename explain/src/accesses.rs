@@ -9,6 +9,7 @@ use warploom_passes::analysis::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
 use warploom_passes::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
 use warploom_passes::analysis::stages::STAGES;
 use warploom_passes::schedule::loops;
+use warploom_passes::simplify::version_strides::is_in_aligned_version;
 
 use super::atomics;
 use super::gathers::is_gathered;
@@ -16,7 +17,7 @@ use super::layouts::Layouts;
 use super::promises::{Promises, parameter_of};
 use super::prose::count;
 use super::report::{Access, Method, Pipelining, Remark};
-use super::trace::{Site, Trace, by_site, is_in_producer, loop_depth};
+use super::trace::{Site, Trace, by_site, find, is_in_producer, loop_depth};
 
 fn is_access(opcode: Opcode) -> bool {
     use Opcode::*;
@@ -29,6 +30,7 @@ fn is_access(opcode: Opcode) -> bool {
 /// The loads, the stores and the atomics.
 pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> [Vec<Access>; 3] {
     let (ir, planned) = (&trace.last, by_site(&trace.laid_out, is_access));
+    let aligned = find(ir, is_access).into_iter().filter(|&op| is_in_aligned_version(ir, op));
     let reader = Reader {
         trace,
         file,
@@ -36,6 +38,7 @@ pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> [Vec<Access>; 3
         promises: Promises::new(&trace.laid_out),
         coalesced: by_site(&trace.coalesced, |opcode| matches!(opcode, Opcode::Load | Opcode::DescriptorLoad)),
         coalesced_axis: AxisAnalysis::new(&trace.coalesced),
+        in_aligned_version: aligned.map(|op| (Site::of(ir, op), op)).collect(),
     };
     let [mut loads, mut stores, mut atomics] = [(); 3].map(|()| Vec::new());
     for (site, ops) in by_site(ir, is_access) {
@@ -59,6 +62,8 @@ struct Reader<'a> {
     /// The loads of [`Trace::coalesced`].
     coalesced: BTreeMap<Site, Vec<Op>>,
     coalesced_axis: AxisAnalysis,
+    /// The accesses that run where a check finds the strides aligned.
+    in_aligned_version: BTreeMap<Site, Op>,
 }
 
 impl Reader<'_> {
@@ -114,6 +119,7 @@ impl Reader<'_> {
             element: tile.element(before).display(before),
             method,
             width_bytes,
+            aligned_width_bytes: self.in_aligned_version.get(&site).and_then(|&op| self.width_bytes(op)),
             loop_depth: loop_depth(before, planned),
             pipelining,
             slots: ring.and_then(|ring| Footprint::of(ir, *ring)).map(|footprint| footprint.slots),

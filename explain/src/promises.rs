@@ -2,8 +2,8 @@
 
 use std::cell::OnceCell;
 
-use warploom_dialect::{AttrKind, Ir, NamedAttrs, Op, Type, Value, ValueDef};
-use warploom_passes::analysis::axis::{AxisAnalysis, DIVISIBILITY, MAX_ACCESS_BYTES};
+use warploom_dialect::{Ir, Op, Value, ValueDef};
+use warploom_passes::analysis::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
 use warploom_passes::analysis::roots::Root;
 
 /// Each costs an analysis of the whole kernel.
@@ -54,33 +54,12 @@ impl<'a> Promises<'a> {
         };
         let parameters = ir.kernel().ok()?.entry(ir)?.args(ir);
         let open: Vec<Value> = parameters.iter().copied().filter(can_gain).take(MAX_TRIED).collect();
-        let all_but = |left_out: Value| Some((left_out, self.analyse(|it| it != left_out && open.contains(&it))?));
-        Some(Trials {
-            with_all: self.analyse(|parameter| open.contains(&parameter))?,
-            with_all_but: open.iter().copied().map(all_but).collect::<Option<_>>()?,
-        })
-    }
-
-    fn analyse(&self, is_promised: impl Fn(Value) -> bool) -> Option<AxisAnalysis> {
-        let (ir, kernel) = (&mut self.ir.clone(), self.ir.kernel().ok()?);
-        let divisor = ir.splat_attr(Type::I32, MAX_ACCESS_BYTES.into());
-        let given = kernel.arg_attrs(self.ir).map(|attr| attr.kind(self.ir));
-        let mut all = Vec::new();
-        for (index, &parameter) in kernel.entry(self.ir)?.args(self.ir).iter().enumerate() {
-            let mut attrs = match given {
-                Some(AttrKind::Array(given)) if let AttrKind::Dictionary(attrs) = given[index].kind(self.ir) => {
-                    attrs.clone()
-                }
-                _ => NamedAttrs::new(),
-            };
-            if is_promised(parameter) {
-                ir.insert_attr(&mut attrs, DIVISIBILITY, divisor);
-            }
-            all.push(ir.intern_attr(AttrKind::Dictionary(attrs)));
-        }
-        let all = ir.intern_attr(AttrKind::Array(all));
-        kernel.set_arg_attrs(ir, Some(all));
-        Some(AxisAnalysis::new(ir))
+        let all_but = |&left_out: &Value| {
+            let others: Vec<Value> = open.iter().copied().filter(|&other| other != left_out).collect();
+            (left_out, AxisAnalysis::supposing_aligned(ir, &others))
+        };
+        let with_all_but = open.iter().map(all_but).collect();
+        Some(Trials { with_all: AxisAnalysis::supposing_aligned(ir, &open), with_all_but })
     }
 }
 

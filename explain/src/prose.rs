@@ -192,6 +192,9 @@ fn access(access: &Access, is_load: bool) -> Entry {
         Method::CopyEngine if access.multicast => "the copy engine (TMA), multicast to the cluster".into(),
         Method::CopyEngine => "the copy engine (TMA), in whole tiles".into(),
     }];
+    if let Some(aligned) = access.aligned_width_bytes.filter(|&aligned| Some(aligned) != access.width_bytes) {
+        facts.push(format!("{} at a time if a check at run time finds the strides aligned", count(aligned, "byte")));
+    }
     if access.guarded {
         facts.push("raised from pointers; threads copy any tile that fails a check at run time".into());
     }

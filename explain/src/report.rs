@@ -213,6 +213,8 @@ pub struct Access {
     pub method: Method,
     /// What a thread moves in one instruction. The copy engine moves whole tiles.
     pub width_bytes: Option<u32>,
+    /// The same where the kernel checks its strides at run time, and finds them aligned.
+    pub aligned_width_bytes: Option<u32>,
     pub loop_depth: usize,
     pub pipelining: Pipelining,
     /// The buffers of its ring.

@@ -11,6 +11,7 @@ use warploom_passes::driver::registry::Pass;
 use warploom_passes::place::allocate_shared::Plan;
 use warploom_passes::schedule::loops;
 use warploom_passes::simplify::unswitch_scales::is_in_rare_version;
+use warploom_passes::simplify::version_strides::is_in_aligned_version;
 
 use super::frames::{self, Frame};
 use super::report::{Place, Remark};
@@ -211,10 +212,11 @@ pub fn find(ir: &Ir, wanted: fn(Opcode) -> bool) -> Vec<Op> {
     ir.root().descendants(ir).into_iter().filter(|op| wanted(op.opcode(ir))).collect()
 }
 
-/// Of a loop that has two versions, only the usual one counts.
+/// Of a loop that has two versions, only the usual one counts. Of a kernel that has two, only the one for any strides.
 pub fn by_site(ir: &Ir, wanted: fn(Opcode) -> bool) -> BTreeMap<Site, Vec<Op>> {
     let mut groups = BTreeMap::<Site, Vec<Op>>::new();
-    let usual = find(ir, wanted).into_iter().filter(|&op| !is_in_rare_version(ir, op));
+    let usual =
+        find(ir, wanted).into_iter().filter(|&op| !is_in_rare_version(ir, op) && !is_in_aligned_version(ir, op));
     usual.for_each(|op| groups.entry(Site::of(ir, op)).or_default().push(op));
     groups
 }

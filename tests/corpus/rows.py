@@ -20,7 +20,7 @@ from command_line import parser_for
 from ordering import Case, Into, any_fails, whole
 
 BF16 = ml_dtypes.bfloat16
-SPILLS, PREFETCHES, WIDE = "wl.spill", "prefetch.global.L2", "ld.global.v4"
+SPILLS, VERSIONS, PREFETCHES, WIDE = "wl.spill", "stride_versions", "prefetch.global.L2", "ld.global.v4"
 
 
 def wide_rows():
@@ -59,6 +59,16 @@ def odd_lengths():
         yield f"{form}_{np.dtype(dtype).name}_{n}", Case(kernels.masked_copy, args), [] if form == "band" else [WIDE]
 
 
+def strides():
+    """No parameter is promised to be a multiple of anything, so the kernel must look."""
+    for dtype, n, stride in [(BF16, 1000, 1000), (BF16, 997, 1000), (BF16, 1000, 1004), (np.float32, 1004, 1004),
+                             (np.float32, 1002, 1002)]:
+        args = [whole(2 * stride + n, dtype), whole(2 * stride + n, dtype), n, stride, 1024]
+        yield f"stride_{stride}_of_{n}_{np.dtype(dtype).name}", Case(kernels.centre, args, 4, 3), [WIDE]
+    args = [whole(3000, BF16), whole(1000, BF16), whole(3000, BF16), whole(1000), 3, 1000, 1024]
+    yield "stride_in_a_loop", Case(kernels.gradients, args), [VERSIONS]
+
+
 def check(case, marks, folder, options):
     ordering.check(case, folder, options)
     flags = ["--target", f"sm_{options.target}", "--num-warps", case.warps]
@@ -81,7 +91,8 @@ def main():
     parser = parser_for(__doc__, ["sim", "gpu"])
     parser.add_argument("--seeds", type=int, default=1, help="how many times each case runs")
     parser.set_defaults(num_ctas=1)
-    return any_fails(check, [*wide_rows(), *loops(), *odd_lengths()], parser.parse_intermixed_args())
+    cases = [*wide_rows(), *loops(), *odd_lengths(), *strides()]
+    return any_fails(check, cases, parser.parse_intermixed_args())
 
 
 if __name__ == "__main__":

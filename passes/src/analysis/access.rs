@@ -13,7 +13,7 @@ pub const MIN_COPY_BYTES: u32 = 4;
 /// On an asynchronous copy: how many of a thread's first registers are proven to be one aligned, equally masked run.
 pub const COPY_WIDTH: &str = "warploom.copy_width";
 /// A check at run time pays if it makes accesses this many times as wide.
-const LEAST_WIDENING: u32 = 4;
+pub(crate) const LEAST_WIDENING: u32 = 4;
 /// How many ops deep a mask is looked into.
 const MASK_DEPTH: u32 = 6;
 pub const CACHE_LINE_BYTES: u32 = 128;

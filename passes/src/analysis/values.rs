@@ -2,6 +2,9 @@
 
 use warploom_dialect::{Ir, Op, Opcode, Type, Value};
 
+/// On a conditional at the top of a kernel: its arms are two versions of the whole body, and all programs take the same.
+pub(crate) const STRIDE_VERSIONS: &str = "warploom.stride_versions";
+
 /// The results of `op`, and the arguments of its blocks.
 pub(crate) fn defined_values(ir: &Ir, op: Op) -> impl Iterator<Item = Value> {
     op.results(ir).iter().chain(op.blocks(ir).flat_map(|block| block.args(ir))).copied()

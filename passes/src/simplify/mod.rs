@@ -17,3 +17,4 @@ pub mod skip_masks;
 pub mod swap_operands;
 pub(crate) mod transposed_dots;
 pub mod unswitch_scales;
+pub mod version_strides;

@@ -77,7 +77,8 @@ fn it_agrees_with_the_ptx() {
 
         let widths = |list: &str, method: &str| -> BTreeSet<u64> {
             let accesses = report[list].as_array().unwrap().iter().filter(|access| access["method"] == method);
-            accesses.map(|access| access["width_bytes"].as_u64().unwrap()).collect()
+            let both = |access: &Value| [access["width_bytes"].as_u64(), access["aligned_width_bytes"].as_u64()];
+            accesses.flat_map(both).flatten().collect()
         };
         let uses_engine = each(&report["loads"], "method").any(|method| method == "copy_engine");
         assert_eq!(uses_engine, ptx.contains("cp.async.bulk.tensor"), "{name}");

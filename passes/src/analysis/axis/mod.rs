@@ -40,9 +40,14 @@ pub struct AxisAnalysis {
 
 impl AxisAnalysis {
     pub fn new(ir: &Ir) -> Self {
+        Self::supposing_aligned(ir, &[])
+    }
+
+    /// What would hold if each of `parameters` were a multiple of the widest access.
+    pub fn supposing_aligned(ir: &Ir, parameters: &[Value]) -> Self {
         let analysis = Self { values: vec![None; ir.value_capacity()], unknown: AxisInfo::unknown(ir, Type::I32) };
-        Solver { ir, analysis, visited: SecondaryMap::with_capacity(ir.op_capacity()), stale: BinaryHeap::new() }
-            .solve()
+        let visited = SecondaryMap::with_capacity(ir.op_capacity());
+        Solver { ir, analysis, aligned: parameters, visited, stale: BinaryHeap::new() }.solve()
     }
 
     /// Nothing is known of a value that was made after the analysis.
@@ -73,6 +78,8 @@ impl AxisAnalysis {
 struct Solver<'a> {
     ir: &'a Ir,
     analysis: AxisAnalysis,
+    /// The parameters that are supposed to be multiples of the widest access.
+    aligned: &'a [Value],
     /// The place in the text of each op that has been visited and is not waiting in `stale`.
     visited: SecondaryMap<Op, Option<u32>>,
     stale: BinaryHeap<Reverse<(u32, Op)>>,
@@ -139,7 +146,8 @@ impl Solver<'_> {
         let ir = self.ir;
         for (index, &arg) in func.entry(ir).into_iter().flat_map(|entry| entry.args(ir)).enumerate() {
             let hint = |name: &str| func.arg_attr(ir, index, name);
-            self.set(arg, AxisInfo::unknown(ir, arg.ty(ir)).hinted(ir, arg.shape(ir), hint));
+            let divisor = if self.aligned.contains(&arg) { MAX_ACCESS_BYTES } else { 1 };
+            self.set(arg, AxisInfo::unknown(ir, arg.ty(ir)).hinted(ir, arg.shape(ir), hint).divisible_by(divisor));
         }
     }
 

@@ -110,6 +110,10 @@ passes! {
     SwapOperands { num_warps: u32 = "4", num_stages: u32 = "3" } = "warploom-swap-operands", Any,
         |ir, _| swap_operands::run(ir, num_warps, num_stages);
 
+    /// Copies a kernel without dots for the launches whose strides allow wide accesses
+    VersionStrides { num_warps: u32 = "4" } = "warploom-version-strides", Any,
+        |ir, _| version_strides::run(ir, num_warps);
+
     /// Records the launch on the module, and gives every tensor a blocked layout
     ToGpu {
         target: Capability = "cuda:90",

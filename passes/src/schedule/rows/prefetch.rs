@@ -18,7 +18,7 @@ use crate::analysis::access;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::resources::registers::Registers;
 use crate::analysis::stages::{self, LOOP_STAGES};
-use crate::analysis::values::is_row_kernel;
+use crate::analysis::values::{STRIDE_VERSIONS, is_row_kernel};
 use crate::driver::{dce, regions};
 
 /// A load in narrower pieces takes so many instructions that its prefetch gets a layout of its own.
@@ -33,9 +33,9 @@ pub fn run(ir: &mut Ir) {
         return;
     }
     let mut loops = ir.root().find_all::<For>(ir);
-    let in_program = if loops.is_empty() { stall_of_a_lone_block(ir) } else { None };
+    let in_program = if loops.is_empty() { stalls_of_a_lone_block(ir) } else { Vec::new() };
     loops.retain(|&for_op| is_over_rows(ir, for_op));
-    if loops.is_empty() && in_program.is_none() {
+    if loops.is_empty() && in_program.is_empty() {
         return;
     }
     let axis = AxisAnalysis::new(ir);
@@ -56,12 +56,15 @@ fn crosses_threads(ir: &Ir, op: Op) -> bool {
     layout_and_axis.is_some_and(|(layout, axis)| layout.space.mask(axis as usize) & !layout.mask(Level::Register) != 0)
 }
 
-/// The first reduction of a kernel whose rows leave no registers for a second thread block, which would fill the gaps.
-fn stall_of_a_lone_block(ir: &Ir) -> Option<Op> {
-    let body = ir.functions().next()?.entry(ir).filter(|_| ir.num_ctas() == 1)?;
-    let mut registers = Registers::new(ir, ir.num_warps()?);
-    let stall = body.ops(ir).find(|&op| is_combining(ir, op))?;
-    excess_pressure(ir, &mut registers, stall, 2).map(|_| stall)
+/// The first reduction of each version of a kernel, if its rows leave no registers for a second thread block to fill the gaps.
+fn stalls_of_a_lone_block(ir: &Ir) -> Vec<Op> {
+    let Some(body) = ir.kernel().ok().and_then(|kernel| kernel.entry(ir)).filter(|_| ir.num_ctas() == 1) else {
+        return Vec::new();
+    };
+    let versions = body.ops(ir).filter(|op| op.attr(ir, STRIDE_VERSIONS).is_some()).flat_map(|op| op.blocks(ir));
+    let stalls = versions.chain([body]).filter_map(|block| block.ops(ir).find(|&op| is_combining(ir, op)));
+    let mut registers = Registers::new(ir, ir.num_warps().unwrap_or(1));
+    stalls.filter(|&stall| excess_pressure(ir, &mut registers, stall, 2).is_some()).collect()
 }
 
 fn prefetch_next_trip(ir: &mut Ir, axis: &AxisAnalysis, for_op: For) {
@@ -110,14 +113,14 @@ fn has_few_programs(b: &mut Builder<'_>, each: i64) -> Value {
 }
 
 fn prefetch_next_program(ir: &mut Ir, axis: &AxisAnalysis, stall: Op) {
-    let (Some(body), Some(kernel)) = (stall.block(ir), stall.parent(ir)) else { return };
+    let (Some(body), Ok(kernel)) = (stall.block(ir), ir.kernel()) else { return };
     // Wide loads have a whole row in flight at once. With them, a prefetch has been seen to cost more than it saves.
     let mut loads = plain_loads(ir, body);
     loads.retain(|load| load.ptr(ir).ty(ir).is_tensor(ir) && !is_wide(ir, axis, *load));
     if loads.is_empty() || bytes_of(ir, &loads) > MAX_PROGRAM_BYTES {
         return;
     }
-    let (mut next_program, mut ids) = (Recomputation::new(kernel), kernel.find_all::<ProgramId>(ir));
+    let (mut next_program, mut ids) = (Recomputation::new(*kernel), kernel.find_all::<ProgramId>(ir));
     ids.retain(|id| id.axis(ir) == GridAxis::X);
     let b = &mut Builder::before(ir, stall);
     let own = ProgramId::build(b, Type::I32, GridAxis::X).out(b.ir);
@@ -125,7 +128,8 @@ fn prefetch_next_program(ir: &mut Ir, axis: &AxisAnalysis, stall: Op) {
     let wave = ResidentBlocks::build(b, Type::I32).out(b.ir);
     let next = b.binary(Opcode::AddI, own, wave);
     ids.into_iter().for_each(|id| next_program.substitute(b, id.out(b.ir), next));
-    body.args(b.ir).iter().for_each(|&parameter| next_program.substitute(b, parameter, parameter));
+    let parameters = kernel.body_region(b.ir).entry(b.ir).args(b.ir);
+    parameters.iter().for_each(|&parameter| next_program.substitute(b, parameter, parameter));
     let exists = has_room(b, own, wave, count);
     loads.into_iter().for_each(|load| _ = prefetch(b, axis, load, &mut next_program, exists));
 }
