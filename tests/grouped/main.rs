@@ -96,7 +96,9 @@ fn large_products_keep_their_producer_and_the_copy_engine() {
         let config = problem.pick(&device).unwrap();
         let kernel = cpu::compile(&problem.programs(&config, &device)[0], device.target).unwrap();
         assert!(kernel.launch.num_warps > config.tiling.warps, "{config} has no producer");
-        assert!(kernel.ptx.contains("global.shared::cta.bulk_group"), "{config} stores by threads");
+        // Threads store the thin tiles of decoding.
+        let stores_by_tma = kernel.ptx.contains("global.shared::cta.bulk_group");
+        assert_eq!(stores_by_tma, config.tiling.tile_m >= 64, "{config}");
         assert_eq!(problem.launches(&config, &device).len(), 1);
         Ok(())
     });

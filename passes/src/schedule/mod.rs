@@ -10,6 +10,7 @@ pub mod relieve_registers;
 pub mod reset_accumulators;
 pub(crate) mod rings;
 pub mod rows;
+pub mod sink_vectors;
 pub mod stage_operands;
 pub mod tensor_memory;
 pub mod tma;

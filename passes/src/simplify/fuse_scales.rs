@@ -11,7 +11,7 @@ use warploom_dialect::ops::{Broadcast, MulF, ScaleTwice, Splat};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Type, Value};
 
 use super::skip_masks::is_worth_a_branch;
-use crate::analysis::origin::Origin;
+use crate::analysis::origin::{Origin, is_multiplied_again};
 
 pub fn run(ir: &mut Ir) {
     if ir.root().get(ir, Ir::NO_FP_FUSION) == Some(true) {
@@ -33,7 +33,10 @@ fn scaled_twice(ir: &Ir, outer: Op) -> Option<(Op, [Value; 3])> {
     let (elements, first) = factors(ir, inner)?;
     // Scales of rows and of columns have as many products as there are elements.
     let has_few_products = is_splat(ir, first) || is_splat(ir, second);
-    let pays = || is_worth_a_branch(ir, outer) && Origin::of(ir, outer, elements) == Origin::Product;
+    // Between chained dots registers are scarce, and the branch would keep the assembler from interleaving.
+    let is_a_last_product =
+        || Origin::of(ir, outer, elements) == Origin::Product && !is_multiplied_again(ir, outer.result(ir));
+    let pays = || is_worth_a_branch(ir, outer) && is_a_last_product();
     (has_few_products && elements.element(ir) == Type::F32 && pays()).then_some((inner, [elements, first, second]))
 }
 

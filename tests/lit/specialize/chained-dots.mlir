@@ -32,6 +32,13 @@
 // EXPLAIN: 128x128x128, f16 by f16 into f32
 // EXPLAIN-NOT: split into
 
+// A vector that is loaded at the top of the trip is read after the first dot.
+// RUN: sed 's|// vector: ||; s|exp2 %%scores|exp2 %%shifted|' %s | warploom-opt -convert-triton-to-tritongpu=num-warps=8 -tritongpu-accelerate-matmul -warploom-assign-layouts -warploom-sink-vectors | FileCheck %s --check-prefix=VECTOR
+// VECTOR: scf.for
+// VECTOR-NOT: tensor<128xf32
+// VECTOR: ttng.warp_group_dot
+// VECTOR: tt.load %{{[0-9]+}} : tensor<128x!tt.ptr<f32>
+
 // Both roles run the kernel's own wait for the launch before it. A trigger after an access rules out persistence.
 // RUN: sed 's|// wait: ||' %s | warploom-opt -warploom-compile='num-warps=8' | FileCheck %s --check-prefixes=PERSISTS,WAITS
 // RUN: sed 's|// wait: ||; s|// trigger: ||' %s | warploom-opt -warploom-compile='num-warps=8' | FileCheck %s --check-prefixes=ONCE,WAITS
@@ -55,7 +62,8 @@
 !halves = tensor<128x128xf16>
 !sums = tensor<128x128xf32>
 tt.func public @chained(%q: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %k: !tt.ptr<f16> {tt.divisibility = 16 : i32},
-                        %v: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %out: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %n: i32) {
+                        %v: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %out: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %n: i32,
+                        %shifts: !tt.ptr<f32>) {
   %c0 = arith.constant 0 : i32
   %step = arith.constant 16384 : i32
   %zero = arith.constant dense<0.0> : !sums
@@ -75,8 +83,14 @@ tt.func public @chained(%q: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %k: !tt.p
     %k_first = tt.addptr %k, %first : !tt.ptr<f16>, i32
     %ks = tt.splat %k_first : !tt.ptr<f16> -> !pointers
     %k_at = tt.addptr %ks, %tile : !pointers, !offsets
+    // vector: %shift_base = tt.splat %shifts : !tt.ptr<f32> -> tensor<128x!tt.ptr<f32>>
+    // vector: %shift_at = tt.addptr %shift_base, %range : tensor<128x!tt.ptr<f32>>, tensor<128xi32>
+    // vector: %shift = tt.load %shift_at : tensor<128x!tt.ptr<f32>>
+    // vector: %shift_row = tt.expand_dims %shift {axis = 0 : i32} : tensor<128xf32> -> tensor<1x128xf32>
     %keys = tt.load %k_at : !pointers
     %scores = tt.dot %queries, %keys, %zero : !halves * !halves -> !sums
+    // vector: %all_shifts = tt.broadcast %shift_row : tensor<1x128xf32> -> !sums
+    // vector: %shifted = arith.subf %scores, %all_shifts : !sums
     %weights = math.exp2 %scores : !sums
     %narrow = arith.truncf %weights : !sums to !halves
     %v_first = tt.addptr %v, %first : !tt.ptr<f16>, i32

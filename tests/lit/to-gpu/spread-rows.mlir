@@ -1,10 +1,13 @@
 // Each of four warps' threads would hold 128 scores and 128 sums.
 // RUN: warploom-opt %s -convert-triton-to-tritongpu=spread-rows=true | FileCheck %s --check-prefix=EIGHT
+// RUN: warploom-opt %s -convert-triton-to-tritongpu='num-warps=2 spread-rows=true' | FileCheck %s --check-prefix=EIGHT
 // EIGHT: "ttg.num-warps" = 8
 
 // RUN: warploom-opt %s -convert-triton-to-tritongpu | FileCheck %s --check-prefix=FOUR
 // Smaller tiles fit.
 // RUN: sed 's/128x128/64x64/g' %s | warploom-opt -convert-triton-to-tritongpu=spread-rows=true | FileCheck %s --check-prefix=FOUR
+// They do not fit in one warp, and have rows for one warpgroup.
+// RUN: sed 's/128x128/64x64/g' %s | warploom-opt -convert-triton-to-tritongpu='num-warps=1 spread-rows=true' | FileCheck %s --check-prefix=FOUR
 // FOUR: "ttg.num-warps" = 4
 
 tt.func public @chained(%out: !tt.ptr<f32>, %n: i32) {

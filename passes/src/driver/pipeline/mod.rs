@@ -92,7 +92,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
     ]);
     passes.extend(options.host_tensor_maps.then_some(Pass::HoistTensorMaps));
     if options.specialize {
-        passes.extend([Pass::LongestFirst, Pass::ScheduleLoops { num_stages }]);
+        passes.extend([Pass::SinkVectors, Pass::LongestFirst, Pass::ScheduleLoops { num_stages }]);
     } else {
         passes.push(Pass::PipelineLoops { num_stages });
     }

@@ -172,6 +172,9 @@ passes! {
     /// Has a wgmma ignore its accumulator on the trips on which that would be set to zero
     ResetAccumulators = "warploom-reset-accumulators", Ttgir, |ir, _| reset_accumulators::run(ir);
 
+    /// Loads each vector of a loop of chained dots where it is first used
+    SinkVectors = "warploom-sink-vectors", Ttgir, |ir, _| sink_vectors::run(ir);
+
     /// Numbers the programs backwards along an axis on which their loops grow longer
     LongestFirst = "warploom-longest-first", Any, |ir, _| longest_first::run(ir);
 

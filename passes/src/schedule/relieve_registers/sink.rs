@@ -7,6 +7,7 @@ use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Traits, Type};
 
 use crate::analysis::buffers::{allocation_of, memdesc_operands};
 use crate::analysis::stages::STAGES;
+use crate::schedule::sink_vectors::sink_to_first_use;
 
 /// The copies that refill the rings stay behind the reads, so they start later.
 pub fn reads(ir: &mut Ir, for_op: For) {
@@ -25,10 +26,7 @@ pub fn reads(ir: &mut Ir, for_op: For) {
     for &op in body.iter().rev() {
         // What only rearranges or widens a read goes along, or it would keep the read in its place.
         if is_read(ir, op) || matches!(op.opcode(ir), Opcode::Trans | Opcode::Reshape | Opcode::ExtF) {
-            let first_user = op.result(ir).users(ir).filter_map(|user| user.ancestor_in(ir, for_op.body(ir)));
-            if let Some(user) = first_user.reduce(|a, b| if a.is_before(ir, b) { a } else { b }) {
-                ir.move_op(op, Position::Before(user));
-            }
+            sink_to_first_use(ir, op);
         }
     }
     let Some(last_read) = for_op.body(ir).ops(ir).filter(|&op| is_read(ir, op)).last() else { return };

@@ -3,7 +3,7 @@
 use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::{GROUP_WARPS, WARP_SIZE};
 use warploom_dialect::ops::{For, Load, NumPrograms, ProgramId, Reduce, Store};
-use warploom_dialect::{Ir, Op, Opcode, Target, Traits};
+use warploom_dialect::{Ir, Op, Opcode, Target, Traits, Type};
 
 use super::candidates::Reason;
 use super::transport::Tile;
@@ -23,6 +23,8 @@ const SMALL_STORE_BYTES: u64 = 32;
 const FEW_TRIPS: u64 = 4;
 /// More, if chained dots have reductions between them, for their partial results.
 const REDUCING_REGISTERS: u32 = 8;
+/// More, if a loop counts in 64 bits, since the indices that its masks compare then take two each.
+const WIDE_INDEX_REGISTERS: u32 = 24;
 /// The assembler may take this many more than the estimate.
 const ESTIMATE_ERROR: u32 = 24;
 /// What a producer holds beside the addresses that it gathers from, which take two each.
@@ -102,9 +104,9 @@ pub fn check(ir: &Ir, schedule: &Schedule, bytes: SharedBytes, target: Target) -
     if waits_for_dots && is_idle && !(stores && schedule.has_chained_dots()) {
         return Err(Reason::IdleTensorCores);
     }
-    if needs.has_copying_threads()
-        && schedule.loops.iter().all(|pipelined| pipelined.for_op.trip_count(ir).is_some_and(|trips| trips < FEW_TRIPS))
-    {
+    // With few thread blocks, TMA still gains by overlapping one program with the next.
+    let is_short = |pipelined: &PipelinedLoop| pipelined.for_op.trip_count(ir).is_some_and(|trips| trips < FEW_TRIPS);
+    if (needs.has_copying_threads() || budget.blocks > 2) && schedule.loops.iter().all(is_short) {
         return Err(Reason::ShortLoops);
     }
     let is_thin = |dot: Op| dot.result(ir).shape(ir)[1] <= THIN_COLUMNS && !dot.operand(ir, 0).ty(ir).is_tensor(ir);
@@ -160,6 +162,8 @@ pub fn registers(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> u32 {
             Dots::Chained { .. } => BASE_REGISTERS + REDUCING_REGISTERS,
             _ => overhead,
         };
+        let has_wide_indices = for_op.induction_variable(ir).ty(ir) == Type::I64;
+        let overhead = overhead + if has_wide_indices { WIDE_INDEX_REGISTERS } else { 0 };
         // A late dot holds its operand throughout the next trip.
         let late_operand = pipelined.late().map_or(0, |dot| registers.of(dot.a(ir)));
         let carried: u32 = for_op.carried(ir).iter().map(|&value| registers.of(value)).sum();
