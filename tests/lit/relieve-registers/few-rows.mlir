@@ -8,10 +8,17 @@
 // With deep rings, shared memory is the limit, and the operand stays in registers.
 // RUN: warploom-opt %s -warploom-compile='num-stages=5' | FileCheck %s --check-prefix=HELD
 // HELD-NOT: ttg.local_alloc %
+// HELD: memdesc<4x256x32xf16
+// HELD-NOT: ttg.local_alloc %
 // HELD: tt.dot
 
+// Tiles that are found through a table get half of such stages.
+// RUN: sed 's|// page: ||; s|%%b, %%i :|%%b, %%page :|' %s | warploom-opt -warploom-compile='num-stages=5' | FileCheck %s --check-prefix=PAGED
+// PAGED: ttg.local_alloc {{.*}}memdesc<2x256x32xf16
+
 !pointer = !tt.ptr<f16>
-tt.func public @k(%a: !pointer {tt.divisibility = 16 : i32}, %b: !pointer {tt.divisibility = 16 : i32}, %c: !tt.ptr<f32>, %n: i32) {
+tt.func public @k(%a: !pointer {tt.divisibility = 16 : i32}, %b: !pointer {tt.divisibility = 16 : i32}, %c: !tt.ptr<f32>,
+                  %n: i32, %table: !tt.ptr<i32>) {
   %c0 = arith.constant 0 : i32
   %step = arith.constant 8192 : i32
   %zero = arith.constant dense<0.0> : tensor<16x32xf32>
@@ -23,6 +30,8 @@ tt.func public @k(%a: !pointer {tt.divisibility = 16 : i32}, %b: !pointer {tt.di
   %a_at = tt.addptr %as, %rows : tensor<16x256x!pointer>, tensor<16x256xi32>
   %left = tt.load %a_at : tensor<16x256x!pointer>
   %sum = scf.for %i = %c0 to %n step %step iter_args(%acc = %zero) -> tensor<16x32xf32> : i32 {
+    // page: %entry = tt.addptr %table, %i : !tt.ptr<i32>, i32
+    // page: %page = tt.load %entry {tt.divisibility = dense<16> : tensor<1xi32>} : !tt.ptr<i32>
     %moved = tt.addptr %b, %i : !pointer, i32
     %bs = tt.splat %moved : !pointer -> tensor<256x32x!pointer>
     %b_at = tt.addptr %bs, %tile : tensor<256x32x!pointer>, tensor<256x32xi32>

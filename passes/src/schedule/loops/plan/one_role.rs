@@ -1,8 +1,9 @@
 //! Planning rings that all warps fill, some trips before they read them. Each loop has its own, whatever the others do.
 
 use rustc_hash::FxHashSet;
-use warploom_dialect::ops::{DescriptorLoad, For, Load};
-use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target};
+use warploom_dialect::budget::Budget;
+use warploom_dialect::ops::{DescriptorLoad, Dot, For, Load};
+use warploom_dialect::{Diagnostic, Ir, Op, OpView, Opcode, Target, Value};
 
 use super::capacity::Capacity;
 use super::transport::Tile;
@@ -12,6 +13,9 @@ use crate::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
 use crate::analysis::stages::{MAX_STAGES, stages_of};
 use crate::schedule::loops::address_slice::AddressSlice;
 use crate::schedule::memory_order::run_ahead::Writes;
+
+/// Those of one `mma.sync`.
+const FEW_ROWS: u32 = 16;
 
 pub struct Plan {
     pub schedule: Schedule,
@@ -25,9 +29,12 @@ pub fn plan(ir: &mut Ir, axis: &AxisAnalysis, loops: &[For], num_stages: u32, ta
     let (mut schedule, mut shared_bytes) = (Schedule::new(Roles::One, Vec::new(), Vec::new()), 0);
     let mut all_remarks = Vec::new();
     for &for_op in loops {
-        let stages = stages_of(ir, for_op, num_stages).clamp(2, MAX_STAGES);
+        let mut stages = stages_of(ir, for_op, num_stages).clamp(2, MAX_STAGES);
         let mut remarks = Vec::new();
         let mut tiles = tiles_of(ir, axis, for_op, target, &mut remarks);
+        if rings_crowd_out_blocks(ir, for_op, &tiles, stages, target) {
+            stages = stages.div_ceil(2).max(2);
+        }
         let slots = slots_for(ir, for_op, &tiles, stages);
         let bytes = loop {
             let bytes = bytes_needed(ir, for_op, &tiles, slots);
@@ -73,6 +80,19 @@ fn tiles_of(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, target: Target, remar
     // A load of indices runs early with the addresses that need it.
     tiles.retain(|tile| !addresses.contains(tile.load));
     tiles
+}
+
+/// Whether the loop decodes from pages, and rings for all its `stages` would leave room for few thread blocks.
+///
+/// Triton spends half of the stages on the page numbers, so the user has tuned for rings of half the size. With so few
+/// rows, registers are no limit, and more blocks hide memory's latency better than deeper rings do.
+fn rings_crowd_out_blocks(ir: &Ir, for_op: For, tiles: &[Tile], stages: u32, target: Target) -> bool {
+    let dots: Vec<Dot> = for_op.body(ir).ops(ir).filter_map(|op| op.view(ir)).collect();
+    let has_few_rows = |dot: &Dot| matches!(*dot.out(ir).shape(ir), [rows, _] if rows <= FEW_ROWS);
+    let is_loaded_here = |value: &Value| value.producer::<Load>(ir).is_some() && for_op.defines_inside(ir, *value);
+    let is_paged = |tile: &Tile| tile.sources(ir).iter().any(is_loaded_here);
+    let blocks = || target.blocks_fitting(bytes_needed(ir, for_op, tiles, slots_for(ir, for_op, tiles, stages)));
+    !dots.is_empty() && dots.iter().all(has_few_rows) && tiles.iter().any(is_paged) && blocks() < Budget::MAX_BLOCKS
 }
 
 /// How many fewer slots than stages the rings need. A slot that tensor cores read is busy for the whole trip. One that
