@@ -147,7 +147,7 @@ fn libdevice_calls() {
         check(&format!("let %x = -2.5 : f32\nlet %y = 3.0 : f64\nexpect {call} => {expected}"));
     }
     let call = |symbol| format!("%r = {}", libdevice(symbol, "%c1", "(i32) -> f32"));
-    assert_fails(&call("__nv_j0f"), "extern_elementwise", "`__nv_j0f` is not supported");
+    assert_fails(&call("__nv_unknownf"), "extern_elementwise", "`__nv_unknownf` is not supported");
     assert_fails(&call("__nv_expf"), "extern_elementwise", "`__nv_expf` takes (f32) and gives f32");
 }
 
