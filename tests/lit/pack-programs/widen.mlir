@@ -78,6 +78,20 @@ tt.func public @waits(%turn: !tt.ptr<i32>) {
 
 // -----
 
+// The programs past the end of the grid would load past the end of the buffer.
+// CHECK-LABEL: @loads_in_assembly(
+tt.func public @loads_in_assembly(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>) {
+  %id = tt.get_program_id x : i32
+  %from = tt.addptr %x, %id : !tt.ptr<i32>, i32
+  // expected-remark @below {{may fault or hang for a program that would not run it}}
+  %value = tt.elementwise_inline_asm "ld.global.nc.b32 $0, [$1];" {constraints = "=r,l", packed_element = 1 : i32, pure = true} %from : !tt.ptr<i32> -> i32
+  %to = tt.addptr %y, %id : !tt.ptr<i32>, i32
+  tt.store %to, %value : !tt.ptr<i32>
+  tt.return
+}
+
+// -----
+
 // CHECK-LABEL: @computes_for_long(
 // expected-remark @below {{instructions, which is enough}}
 tt.func public @computes_for_long(%y: !tt.ptr<i32>) {

@@ -7,6 +7,12 @@ use warploom_dialect::{Dims, Ir, Op, OpView, Opcode, Traits, Use, Value};
 
 const FUNCTION_INSTRUCTIONS: u64 = 8;
 
+/// In assembly, special registers start with `%`, and instructions among the lanes of a warp have `.sync`.
+const SIGNS_OF_THREADS: &[&str] = &["%", ".sync"];
+/// Assembly has no mask, so it also runs for idle programs, on any operands. Even if it is marked as pure, it may have an
+/// address, which is in brackets, or may loop or end the kernel.
+const SIGNS_OF_FAULTS: &[&str] = &["[", "bra", "brx", "trap", "exit"];
+
 /// Why programs cannot share a thread block.
 pub(super) struct Obstacle {
     pub op: Op,
@@ -135,7 +141,8 @@ fn why_not_in_lockstep(ir: &Ir, op: Op) -> Option<String> {
         Load | Store if op.operand(ir, 0).ty(ir).pointee(ir).is_some_and(|tile| tile.is_tensor(ir)) => {
             "goes through a block pointer"
         }
-        InlineAsm if sees_its_thread(ir, OpView::wrap(op)) => "may depend on the thread that runs it",
+        InlineAsm if mentions(ir, op, SIGNS_OF_THREADS) => "may depend on the thread that runs it",
+        InlineAsm if mentions(ir, op, SIGNS_OF_FAULTS) => "may fault or hang for a program that would not run it",
         GridDependencyWait | LaunchDependents if op.parent(ir)?.opcode(ir) == Func => return None,
         For | If | Yield | Return | Load | Store | AtomicRmw | Assert => return None,
         Constant | Poison | ProgramId | NumPrograms | MakeRange => return None,
@@ -149,9 +156,9 @@ fn why_not_in_lockstep(ir: &Ir, op: Op) -> Option<String> {
     Some(format!("this `{}` {why}", op.name(ir)))
 }
 
-/// Special registers start with `%`, and instructions among the lanes of a warp have `.sync`.
-fn sees_its_thread(ir: &Ir, assembly: InlineAsm) -> bool {
-    ["%", ".sync"].iter().any(|sign| assembly.text(ir).as_str(ir).contains(sign))
+fn mentions(ir: &Ir, assembly: Op, signs: &[&str]) -> bool {
+    let text = InlineAsm::wrap(assembly).text(ir).as_str(ir);
+    signs.iter().any(|sign| text.contains(sign))
 }
 
 /// All that is computed from `pending`.
