@@ -356,7 +356,7 @@ mod tests {
             extents.map(|extents| (extents.address, [extents.sizes[0], extents.sizes[1]]))
         };
         assert_eq!(address_and_sizes([4096, 10]), Some((4096 + 128, [64, 9])));
-        assert_eq!(address_and_sizes([4096, 1]), Some((ANCHOR, [1, 1])));
+        assert_eq!(address_and_sizes([4096, 1]), Some((ANCHOR, [8, 1])));
         assert_eq!(address_and_sizes([4098, 10]), None);
     }
 

@@ -14,7 +14,7 @@ const MAX_STRIDE: u64 = (1 << 40) - GRAIN;
 /// No GPU has addresses of more bits.
 const ADDRESS_BITS: u32 = 57;
 
-/// Where in the anchor the one element of an empty tensor lies: for loads that pad with NaN, for other loads, and for stores.
+/// Where in the anchor the one row of an empty tensor lies: for loads that pad with NaN, for other loads, and for stores.
 const NAN_PLACE: u64 = 0;
 const ZERO_PLACE: u64 = 128;
 const STORE_PLACE: u64 = 256;
@@ -121,15 +121,22 @@ impl TensorMap {
         let holds = |flag: Option<Size>| flag.is_some_and(|flag| value(flag) != 0);
         let pads_with_nan = holds(plan.nan_padding) && plan.float.is_some();
         let float = if holds(plan.tf32_rounding) { Some(Float::Tf32) } else { plan.float.filter(|_| pads_with_nan) };
-        // The single element that stands for an empty tensor must act as padding does.
+        // The row that stands for an empty tensor must act as padding does.
+        let is_empty = self.is_empty(&value);
         let address = match plan.stored {
-            _ if !self.is_empty(&value) => plan.address.map_or(scratch, |address| value(address) as u64),
+            _ if !is_empty => plan.address.map_or(scratch, |address| value(address) as u64),
             true => anchor + STORE_PLACE,
             false if pads_with_nan => anchor + NAN_PLACE,
             false => anchor + ZERO_PLACE,
         };
         let extents = self.extents(address as i64, value).ok().filter(|_| (1..1 << ADDRESS_BITS).contains(&address));
-        Ok(extents.map(|extents| Extents { float, pads_with_nan, ..extents }))
+        Ok(extents.map(|mut extents| {
+            // TMA stores whole units of 16 bytes, and would overrun a single element.
+            if is_empty {
+                extents.sizes[0] = GRAIN / u64::from(self.element_bytes);
+            }
+            Extents { float, pads_with_nan, ..extents }
+        }))
     }
 
     fn is_empty(&self, value: impl Fn(Size) -> i64) -> bool {
