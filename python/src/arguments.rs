@@ -13,8 +13,8 @@ pub enum Parameter {
     /// It is compiled in, and not passed.
     Constant,
     Pointer,
-    Integer,
-    /// It holds the function that gives the bits.
+    /// It holds the function that gives the bits, as a float does.
+    Integer(fn(&Bound<'_, PyAny>) -> PyResult<u64>),
     Float(fn(f64) -> u64),
     /// It is passed in parts. With `tf32_flag`, one of them says whether loads round.
     Descriptor {
@@ -31,7 +31,11 @@ impl Parameter {
         }
         Ok(match ty.extract::<&str>()? {
             "constexpr" => Self::Constant,
-            "i1" | "i8" | "i16" | "i32" | "i64" | "u1" | "u8" | "u16" | "u32" | "u64" => Self::Integer,
+            // Triton 3.6 refuses a number that these cannot hold, and wraps it for the unsigned types.
+            "i16" => Self::Integer(|number| Ok(number.extract::<i16>()?.cast_unsigned().into())),
+            "i32" => Self::Integer(|number| Ok(number.extract::<i32>()?.cast_unsigned().into())),
+            "i64" => Self::Integer(|number| number.extract().map(i64::cast_unsigned)),
+            "i1" | "i8" | "u1" | "u8" | "u16" | "u32" | "u64" => Self::Integer(integer),
             "fp16" => Self::Float(|number| half::f16::from_f64(number).to_bits().into()),
             // Triton truncates.
             "bf16" => Self::Float(|number| ((number as f32).to_bits() >> 16).into()),
@@ -48,7 +52,7 @@ impl Parameter {
         match self {
             Self::Constant => {}
             Self::Pointer => words.push(address(argument, words.len())?),
-            Self::Integer => words.push(integer(argument)?),
+            Self::Integer(bits) => words.push(bits(argument)?),
             Self::Float(bits) => words.push(bits(argument.extract()?)),
             Self::Descriptor { tf32_flag } => pass_descriptor(argument, *tf32_flag, words)?,
             Self::Tuple(parameters) => {

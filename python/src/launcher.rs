@@ -8,7 +8,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use warploom::cuda::ForeignKernel;
+use warploom::cuda::{Error, ForeignKernel};
 
 use crate::arguments::Parameter;
 use crate::library::exception;
@@ -90,17 +90,19 @@ impl Launcher {
                 return self.launch(py, function, stream, grid, words);
             }
         };
+        // Whatever the cause, as under Triton.
+        let refused = |error: Error| PyRuntimeError::new_err(error.to_string());
         // SAFETY: Triton compiled the kernel for these arguments. It is for its caller to keep the kernel within their
         // memory, and to pass a stream of the current context.
         let launch = |scratch| py.detach(|| unsafe { kernel.launch(stream as sys::CUstream, grid, words, scratch) });
         match kernel.scratch_bytes(grid) {
-            0 => launch(0).map_err(exception),
+            0 => launch(0).map_err(refused),
             bytes => {
                 let scratch = self.scratch.bind(py);
                 let address = scratch.call_method1(intern!(py, "allocate"), (bytes, stream))?.extract()?;
                 let outcome = launch(address);
                 scratch.call_method1(intern!(py, "free"), (address, stream))?;
-                outcome.map_err(exception)
+                outcome.map_err(refused)
             }
         }
     }

@@ -2,6 +2,7 @@ import contextvars
 import copy
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -239,6 +240,24 @@ def test_a_direct_compile_keeps_tritons_abi(gpu):
     assert json.loads(kernel.metadata.warploom_launch)["version"] == 1 and kernel.metadata.global_scratch_size > 0
     kernel[1, 1, 1](a, b, c, 128, 256, 128, 128, 64)
     assert np.array_equal(c.values, want)
+
+
+@pytest.mark.parametrize("in_background", [False, True])
+def test_jit_gets_a_plan_and_a_compile_in_its_hook_gets_none(gpu, monkeypatch, in_background):
+    def fill(x):
+        tl.store(x + tl.program_id(0), 1)
+
+    def export(**_):
+        exported.append(triton.compile(triton.compiler.ASTSource(function, {"x": "*i32"})))
+
+    function, exported, x = triton.jit(fill), [], Array(np.zeros(4, np.int32))
+    monkeypatch.setattr(triton.knobs.runtime, "jit_post_compile_hook", export)
+    warploom.triton.enable(strict=True)
+    if in_background:
+        with ThreadPoolExecutor(1) as thread, triton.AsyncCompileMode(thread):
+            function.warmup(x, grid=(4,))
+    assert "__packed" in function[4,](x).asm["ptx"]
+    assert ["__packed" in kernel.asm["ptx"] for kernel in exported] == [False]
 
 
 def number_planes(x):

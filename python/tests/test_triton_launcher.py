@@ -123,6 +123,18 @@ def test_descriptors_pad_and_round_as_each_launch_says(gpu):
         assert np.array_equal(out.base.download(), padded, equal_nan=True)
 
 
+def fill_rows(x, rows):
+    tile = tl.full([16, 32], 1, tl.float32)
+    tl.make_tensor_descriptor(x, [rows, 32], [32, 1], [16, 32]).store([0, 0], tile)
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_a_store_through_a_planned_map_writes_only_its_rows(gpu, rows):
+    x = gpu.upload(np.zeros((16, 32), np.float32))
+    assert "tensor_maps" in triton.jit(fill_rows)[1,](x, rows).metadata.warploom_launch
+    assert (x.download().T == (np.arange(16) < rows)).all()
+
+
 def test_a_kernel_that_makes_its_own_maps_gets_scratch_memory(gpu):
     x = gpu.upload(np.zeros((3, 512), np.float32))
     assert triton.jit(number_planes)[3,](x).metadata.global_scratch_size > 0
@@ -143,6 +155,10 @@ def test_hooks_empty_grids_and_wrong_arguments_are_as_under_triton(gpu, monkeypa
         launch("out", *SCALARS)
     with pytest.raises(TypeError, match="expected 9 arguments"):
         launch(out, *SCALARS[1:])
+    with pytest.raises(RuntimeError, match="65535"):
+        kernel[1, 65536, 1](out, *SCALARS)
+    with pytest.raises(OverflowError):
+        launch(out, (2**31, (1, 2.5)), *SCALARS[1:])
 
 
 def test_a_new_thread_and_a_caller_of_the_inner_launch_follow_the_plan(gpu):

@@ -37,6 +37,13 @@ def _is_called_from(file: str) -> bool:
     return any(frame.f_code.co_filename == file for frame, _ in traceback.walk_stack(None))
 
 
+def _jit_is_compiling() -> bool:
+    """Whether a `JITFunction` asks for its own kernel. Its hooks are called from elsewhere, and may compile others."""
+    callers = (frame.f_code for frame, _ in traceback.walk_stack(None))
+    nearest = next((code.co_name for code in callers if code.co_filename == triton.runtime.jit.__file__), None)
+    return nearest in ("_do_compile", "async_compile")
+
+
 @functools.cache
 def _build_digest() -> str:
     """Two builds of one version may differ, so the key has the code itself."""
@@ -70,7 +77,7 @@ class Backend(CUDABackend):  # type: ignore[misc]
     @functools.cached_property
     def follows_plan(self) -> bool:
         """Whether `_launcher` will launch the kernel. Any other caller of `triton.compile` may want only its code."""
-        is_launched_here = inductor_wants_plan.get() or _is_called_from(triton.runtime.jit.__file__)
+        is_launched_here = inductor_wants_plan.get() or _jit_is_compiling()
         return is_launched_here and not self.bare_launcher
 
     def hash(self) -> str:
