@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import sys
 from collections.abc import Callable, Sequence
@@ -17,6 +18,9 @@ from triton.runtime.errors import OutOfResources
 import warploom.triton
 
 Result = TypeVar("Result")
+
+TOLERANCE = 2e-2
+"""The `worst_error` that is allowed between two compilers' results in 16-bit floats."""
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python" / "tests"))
 
@@ -54,6 +58,15 @@ def fits(autotuner: Autotuner, config: triton.Config, arguments: dict[str, Any])
         print(f"skip {name}: {compiler} needs {error.required} of {error.name} with {config}", flush=True)
         return False
     return True
+
+
+def start_workers() -> None:
+    """Until they are ready, Inductor would compile in this process, one kernel at a time."""
+    # Left alone, they take PyTorch's ptxas and this process Triton's, and so each template is compiled twice.
+    os.environ.setdefault("TRITON_PTXAS_PATH", triton.knobs.nvidia.ptxas.path)
+    from torch._inductor.async_compile import AsyncCompile
+
+    AsyncCompile.use_process_pool()
 
 
 def in_own_process(work: Callable[[], Result]) -> Result:

@@ -20,7 +20,6 @@ import signal
 import statistics
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -32,10 +31,8 @@ from triton.runtime.autotuner import Autotuner
 
 import library_cases
 import warploom.triton
-from drop_in import argument_parser, fits, in_own_process, last_words, worst_error
-
-TOLERANCE = 2e-2
-REPEATS = 5
+from drop_in import TOLERANCE, argument_parser, fits, in_own_process, last_words, worst_error
+from timing import microseconds_by_kernel
 
 
 def fits_both(autotuner: Autotuner, config: triton.Config, arguments: dict[str, Any]) -> bool:
@@ -105,34 +102,17 @@ def check_alone(name: str, options: argparse.Namespace) -> set[str]:
     return kernels if passed else set()
 
 
-def microseconds_by_kernel(name: str) -> dict[str, float]:
-    """For each kernel, the median over the passes of the time that all its launches take."""
-    library_cases.run(name, "cuda")
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(REPEATS):
-            library_cases.run(name, "cuda")
-        torch.cuda.synchronize()
-    launches = defaultdict(list)
-    for event in sorted(profile.events(), key=lambda event: event.time_range.start):
-        launches[event.name.removesuffix("__packed")].append(event.time_range.elapsed_us())
-    medians = {}
-    for kernel, times in launches.items():
-        each, rest = divmod(len(times), REPEATS)
-        if not rest:
-            medians[kernel] = statistics.median(sum(times[at:at + each]) for at in range(0, len(times), each))
-    return medians
-
-
 def compare_speed(passed: dict[str, set[str]]) -> bool:
     """Whether every kernel was timed."""
     print(f"\n{'microseconds':76} {'Warploom':>9} {'Triton':>9}  ratio")
     ratios = []
     for name, kernels in passed.items():
+        run = partial(library_cases.run, name, "cuda")
         try:
             warploom.triton.enable(strict=True)
-            ours = microseconds_by_kernel(name)
+            ours = microseconds_by_kernel(run)
             warploom.triton.disable()
-            theirs = microseconds_by_kernel(name)
+            theirs = microseconds_by_kernel(run)
         except Exception as error:
             print(f"{name}: not timed: {last_words(error)}", flush=True)
             continue

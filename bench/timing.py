@@ -1,6 +1,7 @@
 """The timing method of every GPU figure, for the peers. `warploom bench` does the same for our kernels."""
 
 import statistics
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ Inputs = TypeVar("Inputs")
 
 ROTATED_BYTES = 150_000_000
 IDLE_CYCLES = 20_000_000
+PROFILED_PASSES = 5
 
 
 def rotations(input_bytes: int) -> int:
@@ -32,6 +34,25 @@ def microseconds_without_graph(run: Callable[[], object]) -> float:
     run()
     calls = 3
     return _median_microseconds(lambda: [run() for _ in range(calls)], rounds=5) / calls
+
+
+def microseconds_by_kernel(run: Callable[[], object]) -> dict[str, float]:
+    """For each kernel, the median over the passes of the time that all its launches take."""
+    run()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(PROFILED_PASSES):
+            run()
+        torch.cuda.synchronize()
+    launches = defaultdict(list)
+    on_gpu = (event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA)
+    for event in sorted(on_gpu, key=lambda event: event.time_range.start):
+        launches[event.name.removesuffix("__packed")].append(event.time_range.elapsed_us())
+    medians = {}
+    for kernel, times in launches.items():
+        each, rest = divmod(len(times), PROFILED_PASSES)
+        if not rest:
+            medians[kernel] = statistics.median(sum(times[at:at + each]) for at in range(0, len(times), each))
+    return medians
 
 
 def _median_microseconds(enqueue: Callable[[], object], rounds: int) -> float:

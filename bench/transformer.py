@@ -10,7 +10,6 @@ of each matmul is compiled and run.
 """
 
 import copy
-import os
 import sys
 import tempfile
 import time
@@ -18,12 +17,11 @@ import traceback
 from pathlib import Path
 
 import torch
-import triton
 from torch.nn import functional
 
 import dropped_templates
 import warploom.triton
-from drop_in import argument_parser, last_words, worst_error
+from drop_in import argument_parser, last_words, start_workers, worst_error
 
 # Against float64, the compiled model may be this many times as far off as the eager one.
 SLACK = 3
@@ -60,15 +58,6 @@ class Transformer(torch.nn.Module):  # type: ignore[misc]
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         logits = self.head(self.layers(self.embedding(tokens[:, :-1])))
         return functional.cross_entropy(logits.flatten(0, 1).float(), tokens[:, 1:].flatten())
-
-
-def start_workers() -> None:
-    """Until they are ready, Inductor would compile in this process, one kernel at a time."""
-    # Left alone, they take PyTorch's ptxas and this process Triton's, and so each template is compiled twice.
-    os.environ.setdefault("TRITON_PTXAS_PATH", triton.knobs.nvidia.ptxas.path)
-    from torch._inductor.async_compile import AsyncCompile
-
-    AsyncCompile.use_process_pool()
 
 
 def loss_and_gradients(model: torch.nn.Module, tokens: torch.Tensor, report: bool = False) -> list[torch.Tensor]:
