@@ -66,3 +66,27 @@ tt.func @last_trip(%first: tensor<128xi32>) -> tensor<128xi32> {
   }
   tt.return %sum : tensor<128xi32>
 }
+
+// The promise is about the result of four trips, and the loop that is left has three.
+// CHECK-LABEL: @promised_result
+// CHECK: scf.for %{{[a-z0-9_]+}} = %c0_i32 to %c384_i32
+// CHECK-NOT: tt.divisibility
+// CHECK: tt.return
+tt.func @promised_result(%p: tensor<128x!tt.ptr<i32>>, %each: i32) -> i32 {
+  %c0 = arith.constant 0 : i32
+  %step = arith.constant 128 : i32
+  %end = arith.constant 500 : i32
+  %size = arith.constant dense<500> : tensor<128xi32>
+  %range = tt.make_range {start = 0 : i32, end = 128 : i32} : tensor<128xi32>
+  %sum = scf.for %start = %c0 to %end step %step iter_args(%total = %c0) -> (i32) : i32 {
+    %starts = tt.splat %start : i32 -> tensor<128xi32>
+    %column = arith.addi %starts, %range : tensor<128xi32>
+    %inside = arith.cmpi slt, %column, %size : tensor<128xi32>
+    %totals = tt.splat %total : i32 -> tensor<128xi32>
+    %chosen = arith.select %inside, %totals, %range : tensor<128xi1>, tensor<128xi32>
+    tt.store %p, %chosen : tensor<128x!tt.ptr<i32>>
+    %next = arith.addi %total, %each : i32
+    scf.yield %next : i32
+  } {tt.divisibility = dense<4> : tensor<1xi32>}
+  tt.return %sum : i32
+}

@@ -6,6 +6,7 @@
 use warploom_dialect::ops::{For, Select};
 use warploom_dialect::{Builder, Ir, Op, ValueMap};
 
+use crate::analysis::axis::remove_hints;
 use crate::analysis::ranges::Ranges;
 use crate::analysis::stages::{self, LOOP_STAGES};
 
@@ -47,6 +48,8 @@ fn peel(ir: &mut Ir, op: For, last_index: i64) {
     let ty = index.ty(ir);
     let last = Builder::before(ir, *op).int(ty, last_index);
     ir.set_operand(*op, UPPER, last);
+    // They were about the result of all trips.
+    remove_hints(ir, *op);
 
     let mut map = ValueMap::default();
     map.insert(index, last);
