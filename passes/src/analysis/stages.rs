@@ -54,7 +54,9 @@ pub(crate) fn of_loop(ir: &Ir, op: For, num_stages: u32) -> Option<&'static str>
 pub(crate) fn of_body(ir: &Ir, op: For) -> Result<bool, &'static str> {
     let (mut has_dot, mut found) = (false, None);
     op.walk(ir, &mut |inner: Op| match inner.opcode(ir) {
-        Opcode::Dot | Opcode::WarpGroupDot | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled => has_dot = true,
+        Opcode::Dot | Opcode::DotScaled | Opcode::WarpGroupDot | Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled => {
+            has_dot = true
+        }
         Opcode::For | Opcode::While => found = Some("its loop is not an innermost one"),
         Opcode::AsyncCommit | Opcode::AsyncWait | Opcode::WarpGroupDotWait | Opcode::WaitBarrier => {
             found = Some("whoever wrote its loop has pipelined that already")

@@ -33,5 +33,5 @@ pub(crate) fn combiner(ir: &Ir, combining: Op) -> Option<Opcode> {
 pub(crate) fn is_row_kernel(ir: &Ir) -> bool {
     let has =
         |opcode: Opcode| ir.may_have(opcode) && ir.root().descendants(ir).iter().any(|op| op.opcode(ir) == opcode);
-    ![Opcode::Dot, Opcode::WarpGroupDot, Opcode::TmemAlloc, Opcode::Specialize].into_iter().any(has)
+    ![Opcode::Dot, Opcode::DotScaled, Opcode::WarpGroupDot, Opcode::TmemAlloc, Opcode::Specialize].into_iter().any(has)
 }
