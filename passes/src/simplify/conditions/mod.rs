@@ -35,7 +35,7 @@ pub fn run(ir: &mut Ir) {
 
 /// `facts` has what the conditionals around `block` say.
 fn simplify_block(ir: &mut Ir, block: Block, facts: &mut Vec<Fact>) {
-    let mut next = block.first(ir);
+    let (mut next, mut budget) = (block.first(ir), nest::BLOCK_BUDGET);
     while let Some(op) = next {
         let nearest = &facts[facts.len().saturating_sub(MAX_FACTS)..];
         if !nearest.is_empty() {
@@ -48,7 +48,7 @@ fn simplify_block(ir: &mut Ir, block: Block, facts: &mut Vec<Fact>) {
                     let constant = Builder::before(ir, op).constant(Type::I1, answer.into());
                     ir.set_operand(op, 0, constant);
                 }
-                None => nest::absorb_implied(ir, branch),
+                None => nest::absorb_implied(ir, branch, &mut budget),
             }
         }
         for (index, inner) in op.blocks(ir).collect::<Vec<_>>().into_iter().enumerate() {

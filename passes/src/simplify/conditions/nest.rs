@@ -22,15 +22,21 @@ const MAX_DEPTH: usize = MAX_REGION_DEPTH as usize / 2;
 const MAX_MOVED_DEPTH: usize = MAX_DEPTH / 2;
 /// How many ops after a conditional are looked at.
 const MAX_FOLLOWERS: usize = 4096;
+/// How many ops of a block are looked at in all. Each of a row of conditionals that cannot move would look at all the rest.
+pub(super) const BLOCK_BUDGET: usize = 4 * MAX_FOLLOWERS;
 
-pub(super) fn absorb_implied(ir: &mut Ir, first: If) {
+/// Takes the ops that it looks at from `budget`, and does nothing once that is spent.
+pub(super) fn absorb_implied(ir: &mut Ir, first: If, budget: &mut usize) {
+    if *budget == 0 || first.ancestors(ir).count() > MAX_DEPTH {
+        return;
+    }
     let followers = implied_followers(ir, first);
+    *budget = budget.saturating_sub(followers.len());
     let Some(&last) = followers.last() else { return };
     let block = first.block(ir).expect("a conditional is in a block");
     let is_after_last = |user: Op| user.ancestor_in(ir, block).is_none_or(|user| last.is_before(ir, user));
     let is_used_later = |&op: &Op| op.results(ir).iter().any(|result| result.users(ir).any(is_after_last));
-    let is_too_deep =
-        first.ancestors(ir).count() > MAX_DEPTH || followers.iter().any(|&op| depth_of(ir, op) > MAX_MOVED_DEPTH);
+    let is_too_deep = followers.iter().any(|&op| depth_of(ir, op) > MAX_MOVED_DEPTH);
     // The scheduler recognises a loop by the conditionals that stand directly in it.
     let is_scheduled = first.ancestors(ir).any(|outer| may_pipeline(ir, outer, MAX_STAGES));
     if is_used_later(&first) || followers.iter().any(is_used_later) || is_too_deep || is_scheduled {
