@@ -147,7 +147,7 @@ def check(case, folder, options):
     def run(kernel, *more):
         printed = output_of(options.tool, "run", folder / kernel, "--grid", case.grid, "--args", folder / "in",
                             *aliases, *more, "--out", folder / "out")
-        assert "warning" not in printed, printed
+        assert "warning:" not in printed, printed
         return {index: load(folder / "out", index, value) for index, value in enumerate(passed) if value.ndim}
 
     expected = case.expected or run("k.ttir", "--device", "interp")

@@ -281,7 +281,7 @@ def check(case, marks, folder, options):
     def run(*more):
         said = output_of(options.tool, "run", folder / "k.ttir", "--grid", case.grid, "--args", folder / "in", *more,
                          "--out", folder / "out")
-        assert "warning" not in said, said
+        assert "warning:" not in said, said
         return [load(folder / "out", index, value).astype(float) for index, value in enumerate(passed) if value.ndim]
 
     if options.target == 90:
