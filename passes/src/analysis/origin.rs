@@ -42,6 +42,10 @@ pub fn chained_dots(ir: &Ir, for_op: For) -> impl Iterator<Item = Op> {
     dots.filter(|&dot| Origin::of(ir, dot, dot.operand(ir, 0)) == Origin::Product)
 }
 
+pub fn has_chained_wgmma(ir: &Ir, for_op: For) -> bool {
+    chained_dots(ir, for_op).any(|dot| dot.opcode(ir) == Opcode::WarpGroupDot)
+}
+
 /// The tensor whose elements `value` only renumbers.
 pub fn unmoved(ir: &Ir, mut value: Value) -> Value {
     use Opcode::*;

@@ -1,6 +1,7 @@
 //! Finding the values that ops define.
 
-use warploom_dialect::{Ir, Op, Opcode, Type, Value};
+use warploom_dialect::ops::Splat;
+use warploom_dialect::{Block, Ir, Op, Opcode, Type, Value};
 
 /// On a conditional at the top of a kernel: its arms are two versions of the whole body, and all programs take the same.
 pub(crate) const STRIDE_VERSIONS: &str = "warploom.stride_versions";
@@ -19,6 +20,23 @@ pub(crate) fn find_value(ir: &Ir, wanted: impl Fn(&Ir, Type) -> bool) -> Option<
         }
     });
     found
+}
+
+/// Whether `value` is a splat of a scalar, or a constant whose elements are all equal.
+pub(crate) fn is_splat(ir: &Ir, value: Value) -> bool {
+    value.producer::<Splat>(ir).is_some() || value.constant_bits(ir).is_some()
+}
+
+/// The first op of `block` that uses `value`, itself or in its regions.
+pub(crate) fn first_user_in(ir: &Ir, value: Value, block: Block) -> Option<Op> {
+    let users = value.users(ir).filter_map(|user| user.ancestor_in(ir, block));
+    users.reduce(|a, b| if a.is_before(ir, b) { a } else { b })
+}
+
+/// Whether `op` is in the first arm of the nearest conditional around it that has the attribute `mark`.
+pub(crate) fn is_in_first_arm(ir: &Ir, op: Op, mark: &str) -> bool {
+    let branch = op.ancestors(ir).skip(1).find(|outer| outer.attr(ir, mark).is_some());
+    branch.and_then(|branch| op.ancestor_in(ir, branch.blocks(ir).next()?)).is_some()
 }
 
 /// The opcode of the one op that the region of a reduction or a scan applies to its two arguments, if it does nothing else.

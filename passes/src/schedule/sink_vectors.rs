@@ -6,13 +6,13 @@
 use warploom_dialect::ops::For;
 use warploom_dialect::{Ir, Op, Opcode, Position, Traits};
 
-use crate::analysis::origin::chained_dots;
+use crate::analysis::origin::has_chained_wgmma;
+use crate::analysis::values::first_user_in;
 
 pub fn run(ir: &mut Ir) {
     for for_op in ir.root().find_all::<For>(ir) {
-        let has_chained_wgmma = chained_dots(ir, for_op).any(|dot| dot.opcode(ir) == Opcode::WarpGroupDot);
         // A load must not pass a store, or anything else that another program could answer.
-        if !has_chained_wgmma || for_op.effects(ir).intersects(Traits::KEEPS_ALIVE) {
+        if !has_chained_wgmma(ir, for_op) || for_op.effects(ir).intersects(Traits::KEEPS_ALIVE) {
             continue;
         }
         for op in for_op.body(ir).ops(ir).filter(|&op| loads_a_vector(ir, op)).collect::<Vec<_>>().into_iter().rev() {
@@ -35,9 +35,7 @@ fn loads_a_vector(ir: &Ir, op: Op) -> bool {
 
 /// Moves `op` down to the first op of its block that uses its result.
 pub(super) fn sink_to_first_use(ir: &mut Ir, op: Op) {
-    let Some(block) = op.block(ir) else { return };
-    let users = op.result(ir).users(ir).filter_map(|user| user.ancestor_in(ir, block));
-    if let Some(first) = users.reduce(|a, b| if a.is_before(ir, b) { a } else { b }) {
+    if let Some(first) = op.block(ir).and_then(|block| first_user_in(ir, op.result(ir), block)) {
         ir.move_op(op, Position::Before(first));
     }
 }

@@ -15,7 +15,7 @@ use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Type, Value};
 use super::canonicalize::fold;
 use super::skip_masks::{SHORTCUT, is_worth_a_branch};
 use crate::analysis::origin::Origin;
-use crate::analysis::values::combiner;
+use crate::analysis::values::{combiner, is_splat};
 use crate::driver::dce::erase_if_unused;
 use crate::driver::regions::conditional;
 
@@ -117,9 +117,8 @@ impl ScaledMaximum {
             op = in_block(input)?;
         }
         steps.reverse();
-        let is_uniform = |value: Value| value.producer::<Splat>(ir).is_some() || value.constant_bits(ir).is_some();
         let (unscaled, scales) = match (op.opcode(ir), op.operands(ir)) {
-            (Opcode::MulF, &[unscaled, scales] | &[scales, unscaled]) if is_uniform(scales) => (unscaled, scales),
+            (Opcode::MulF, &[unscaled, scales] | &[scales, unscaled]) if is_splat(ir, scales) => (unscaled, scales),
             _ => return None,
         };
 

@@ -7,11 +7,12 @@
 //!
 //! That multiplication then fuses with the addition to the sums, which halves the arithmetic of a block-scaled matmul.
 
-use warploom_dialect::ops::{Broadcast, MulF, ScaleTwice, Splat};
+use warploom_dialect::ops::{Broadcast, MulF, ScaleTwice};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Type, Value};
 
 use super::skip_masks::is_worth_a_branch;
 use crate::analysis::origin::{Origin, is_multiplied_again};
+use crate::analysis::values::is_splat;
 
 pub fn run(ir: &mut Ir) {
     if ir.root().get(ir, Ir::NO_FP_FUSION) == Some(true) {
@@ -49,8 +50,4 @@ fn factors(ir: &Ir, op: Op) -> Option<(Value, Value)> {
         }
         _ => None,
     }
-}
-
-fn is_splat(ir: &Ir, value: Value) -> bool {
-    value.producer::<Splat>(ir).is_some() || value.constant_bits(ir).is_some()
 }

@@ -14,6 +14,7 @@ use warploom_dialect::ops::{For, Splat, While};
 use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Type, Value, ValueDef};
 
 use crate::analysis::axis::{AxisAnalysis, DIVISIBILITY, copy_hints, has_hints};
+use crate::analysis::values::is_splat;
 use crate::driver::dce;
 
 pub fn run(ir: &mut Ir) {
@@ -45,16 +46,15 @@ struct Motion {
 impl Motion {
     /// Follows the value that `block` passes on at `index` back through the steps taken in the block.
     fn out_of(ir: &Ir, block: Block, index: usize) -> Self {
-        let is_uniform = |value: Value| value.producer::<Splat>(ir).is_some() || value.constant_bits(ir).is_some();
         let origin = block.terminator(ir).operand(ir, index);
         let mut motion = Self { origin, steps: Vec::new(), has_hints: false };
         while let Some(op) =
             motion.origin.op(ir).filter(|op| op.block(ir) == Some(block) && origin.ty(ir).is_tensor(ir))
         {
             let (opcode, from, by) = match (op.opcode(ir), op.operands(ir)) {
-                (Opcode::AddPtr | Opcode::AddI, &[from, by]) if is_uniform(by) => (Opcode::AddI, from, by),
-                (Opcode::AddI, &[by, from]) if is_uniform(by) => (Opcode::AddI, from, by),
-                (Opcode::SubI, &[from, by]) if is_uniform(by) => (Opcode::SubI, from, by),
+                (Opcode::AddPtr | Opcode::AddI, &[from, by]) if is_splat(ir, by) => (Opcode::AddI, from, by),
+                (Opcode::AddI, &[by, from]) if is_splat(ir, by) => (Opcode::AddI, from, by),
+                (Opcode::SubI, &[from, by]) if is_splat(ir, by) => (Opcode::SubI, from, by),
                 _ => break,
             };
             motion.has_hints |= has_hints(ir, op) || by.op(ir).is_some_and(|op| has_hints(ir, op));

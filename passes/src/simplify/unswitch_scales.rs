@@ -13,11 +13,12 @@
 //! argument, and the last tile wraps round.
 
 use rustc_hash::FxHashMap;
-use warploom_dialect::ops::{Flag, For, Load, Splat};
+use warploom_dialect::ops::{Flag, For, Load};
 use warploom_dialect::{Builder, Ir, NewOp, Op, Opcode, Position, Traits, Type, Value, ValueMap, Values};
 
 use super::intervals;
 use crate::analysis::axis;
+use crate::analysis::values::{is_in_first_arm, is_splat};
 use crate::driver::dce;
 use crate::driver::regions::conditional;
 
@@ -52,8 +53,7 @@ pub fn run(ir: &mut Ir) {
 
 /// Whether `op` is in the version of a loop that only the tiles with several scales run.
 pub fn is_in_rare_version(ir: &Ir, op: Op) -> bool {
-    let branch = op.ancestors(ir).skip(1).find(|outer| outer.attr(ir, VERSIONS).is_some());
-    branch.is_some_and(|branch| op.ancestor_in(ir, branch.regions(ir)[0].entry(ir)).is_some())
+    is_in_first_arm(ir, op, VERSIONS)
 }
 
 /// A load of floats whose lanes differ only through one quotient, which is the same on each trip.
@@ -100,7 +100,7 @@ impl Lookup {
 }
 
 fn is_uniform(ir: &Ir, value: Value) -> bool {
-    !value.ty(ir).is_tensor(ir) || value.producer::<Splat>(ir).is_some() || value.constant_bits(ir).is_some()
+    !value.ty(ir).is_tensor(ir) || is_splat(ir, value)
 }
 
 /// Whether `op` gives all elements one value if its operands do.

@@ -18,7 +18,7 @@ use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Position, Traits, Type, V
 
 use crate::analysis::access::LEAST_WIDENING;
 use crate::analysis::axis::{AxisAnalysis, DIVISIBILITY};
-use crate::analysis::values::{STRIDE_VERSIONS, is_row_kernel};
+use crate::analysis::values::{STRIDE_VERSIONS, is_in_first_arm, is_row_kernel};
 use crate::driver::regions;
 
 /// A longer kernel is not worth compiling twice.
@@ -34,8 +34,7 @@ pub fn run(ir: &mut Ir, num_warps: u32) {
 
 /// Whether `op` runs only in the launches that pass the check.
 pub fn is_in_aligned_version(ir: &Ir, op: Op) -> bool {
-    let branch = op.ancestors(ir).skip(1).find(|outer| outer.attr(ir, STRIDE_VERSIONS).is_some());
-    branch.and_then(|branch| op.ancestor_in(ir, branch.blocks(ir).next()?)).is_some()
+    is_in_first_arm(ir, op, STRIDE_VERSIONS)
 }
 
 struct Versioning {

@@ -13,6 +13,7 @@ use warploom_dialect::{Builder, Ir, Op, Position, Type, Value};
 
 use super::{Mma, operand_group};
 use crate::analysis::resources::tensor_columns::columns;
+use crate::analysis::values::first_user_in;
 use crate::driver::dce;
 
 pub fn run(ir: &mut Ir) {
@@ -105,8 +106,7 @@ fn skip_zero_fill(ir: &mut Ir, alloc: TmemAlloc) {
     if alloc.src(ir).is_none_or(|src| src.constant_bits(ir) != Some(0)) {
         return;
     }
-    let users = buffer.users(ir).filter_map(|user| user.ancestor_in(ir, block));
-    let first = users.reduce(|a, b| if a.is_before(ir, b) { a } else { b }).and_then(|op| Mma::of(ir, op));
+    let first = first_user_in(ir, buffer, block).and_then(|op| Mma::of(ir, op));
     if let Some(dot) = first.filter(|dot| dot.always_runs(ir) && dot.inputs(ir).all(|input| input != buffer)) {
         let no = Builder::before(ir, *dot).constant(Type::I1, 0);
         dot.set_use_acc(ir, no);

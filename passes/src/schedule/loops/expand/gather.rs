@@ -7,7 +7,8 @@ use warploom_dialect::ops::{AsyncCopy, Constant, For};
 use warploom_dialect::{AttrKind, Dims, Ir, Op, Opcode, Type, Value, Values};
 
 use super::prefetch;
-use crate::schedule::loops::plan::transport::{LINE_BYTES, is_gathered};
+use crate::analysis::access::CACHE_LINE_BYTES;
+use crate::schedule::loops::plan::transport::is_gathered;
 
 /// `producer` is all that the producer runs.
 pub fn streamline(ir: &mut Ir, producer: &[Op]) {
@@ -42,14 +43,14 @@ fn stays_within_threads(ir: &mut Ir, op: Op, replacements: &FxHashMap<Encoding, 
 }
 
 /// The encoding of `pointers`, and one in which a warp copies a single cache line of each row at a time. A thread then
-/// comes back for the rest of its rows, and so has fewer rows to find.
+/// comes back for the rest of its rows, and so has fewer rows to find. A whole line is enough for the full rate.
 fn with_a_line_for_each_row(ir: &mut Ir, pointers: Value) -> Option<(Encoding, Encoding)> {
     let encoding = pointers.encoding(ir)?;
     let blocked = encoding.as_blocked(ir)?.clone();
     let &[columns, rows] = &blocked.order[..] else { return None };
     let (columns, rows) = (columns as usize, rows as usize);
     let run_bytes = blocked.size_per_thread[columns] * pointers.element(ir).pointee(ir)?.element_bytes(ir);
-    let lanes = (LINE_BYTES / run_bytes).max(1);
+    let lanes = (CACHE_LINE_BYTES / run_bytes).max(1);
     if blocked.threads_per_warp[columns] <= lanes {
         return None;
     }

@@ -7,8 +7,9 @@ use warploom_dialect::ops::For;
 use warploom_dialect::{Block, Diagnostic, Ir, Op, Target};
 
 use super::candidates::{Candidate, Kind, Reason};
-use super::{Planner, Roles, Schedule, benefit, dots, loads_of, one_role};
+use super::{Planner, Roles, Schedule, benefit, loads_of, one_role};
 use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::origin::has_chained_wgmma;
 use crate::analysis::stages::pipelinable_loops;
 use crate::schedule::loops::Options;
 use crate::schedule::memory_order::run_ahead::Writes;
@@ -41,7 +42,7 @@ pub fn best(
         return Ok(None);
     }
     let mut chained = pipelinable_loops(ir, MIN_STAGES);
-    chained.retain(|&for_op| dots::has_chained_wgmma(ir, for_op) && Writes::of(ir, *for_op).is_empty());
+    chained.retain(|&for_op| has_chained_wgmma(ir, for_op) && Writes::of(ir, *for_op).is_empty());
     if chained.is_empty() {
         return Ok(None);
     }

@@ -5,7 +5,7 @@ use warploom_dialect::{Ir, Op, Opcode, Traits, Value};
 
 use super::transport::Tile;
 use crate::analysis::buffers::{Footprint, allocation_of, owner_of};
-use crate::analysis::origin::{Origin, chained_dots};
+use crate::analysis::origin::{Origin, chained_dots, has_chained_wgmma};
 use crate::analysis::stages::{STAGES, stages_of};
 use crate::schedule::tensor_memory::Mma;
 
@@ -44,10 +44,6 @@ impl Dots {
             *late = None;
         }
     }
-}
-
-pub fn has_chained_wgmma(ir: &Ir, for_op: For) -> bool {
-    chained_dots(ir, for_op).any(|dot| dot.opcode(ir) == Opcode::WarpGroupDot)
 }
 
 /// Whether a slot of one of the `tiles` replaces the buffer that `op` makes.

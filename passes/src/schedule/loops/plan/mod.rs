@@ -20,6 +20,7 @@ use warploom_dialect::{Block, Diagnostic, Ir, Op, Opcode, Target, Traits, Value}
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::invariants::Invariants;
+use crate::analysis::origin::has_chained_wgmma;
 use crate::analysis::roots::Root;
 use crate::analysis::stages::{MAX_STAGES, may_stage, stages_of};
 use crate::schedule::memory_order::run_ahead::is_ordering_update;
@@ -99,7 +100,7 @@ impl<'a> Planner<'a> {
 
     /// Once there is an obstacle, it only looks for more of them.
     fn pipelined(&mut self, for_op: For, obstacles: &mut Vec<Obstacle>) -> Option<PipelinedLoop> {
-        let is_chained = dots::has_chained_wgmma(self.ir, for_op);
+        let is_chained = has_chained_wgmma(self.ir, for_op);
         let mut tiles = Vec::new();
         for op in loads_of(self.ir, for_op).collect::<Vec<_>>() {
             match self.tile(op, is_chained) {

@@ -6,14 +6,13 @@ use warploom_dialect::ops::{DescriptorLoad, Load, LocalAlloc, Specialize};
 use warploom_dialect::{Ir, Op, Opcode, Value};
 
 use super::thread_copy::ThreadCopy;
+use crate::analysis::access::CACHE_LINE_BYTES;
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::invariants::Invariants;
 use crate::analysis::slice;
 use crate::schedule::raise::Window;
 use crate::schedule::tma;
 
-/// A cache line. A warp copies at the full rate if each row that it touches gives one.
-pub const LINE_BYTES: u32 = 128;
 const COPYING_THREADS: u32 = Specialize::COPYING_WARPS * WARP_SIZE;
 
 #[derive(Debug)]
@@ -96,7 +95,7 @@ impl Tile {
         let loaded = load.out(ir);
         let columns = loaded.encoding(ir).and_then(|encoding| encoding.as_blocked(ir)).map(|blocked| blocked.order[0]);
         let row_bytes = columns.map_or(0, |dim| loaded.shape(ir)[dim as usize] * loaded.ty(ir).element_bytes(ir));
-        copies_per_thread(ir, load, width) / (row_bytes / LINE_BYTES).max(1)
+        copies_per_thread(ir, load, width) / (row_bytes / CACHE_LINE_BYTES).max(1)
     }
 
     /// Whether one ring can hold both tiles in turn.
