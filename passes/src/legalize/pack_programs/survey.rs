@@ -144,7 +144,9 @@ fn why_not_in_lockstep(ir: &Ir, op: Op) -> Option<String> {
         InlineAsm if mentions(ir, op, SIGNS_OF_THREADS) => "may depend on the thread that runs it",
         InlineAsm if mentions(ir, op, SIGNS_OF_FAULTS) => "may fault or hang for a program that would not run it",
         GridDependencyWait | LaunchDependents if op.parent(ir)?.opcode(ir) == Func => return None,
-        For | If | Yield | Return | Load | Store | AtomicRmw | Assert => return None,
+        // The driver's message has the coordinates of the thread block, which must be those of the program.
+        Assert => "would not name the program in which it fails",
+        For | If | Yield | Return | Load | Store | AtomicRmw => return None,
         Constant | Poison | ProgramId | NumPrograms | MakeRange => return None,
         Splat | Unsplat | ExpandDims | Broadcast | Reshape | Trans | Join | Split => return None,
         Reduce | ReduceReturn | Scan | ScanReturn | Gather | Histogram | Cat => return None,

@@ -1,7 +1,7 @@
 //! Gives each varying value a first dimension with an entry for each program of the thread block, in place.
 //!
 //! `active` is a vector with a flag for each program: whether it is in the grid, and would run the code in hand. It masks
-//! all accesses and assertions. The other ops cannot fault, so they compute anything for the programs that are not active.
+//! all accesses. The other ops cannot fault, so they compute anything for the programs that are not active.
 
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
@@ -136,7 +136,6 @@ impl Widener<'_> {
             // Each program does its own atomic, even where all do the same.
             AtomicRmw => self.access(ir, op, active),
             Load | Store if varies || active.is_in_branch => self.access(ir, op, active),
-            Assert if varies || active.is_in_branch => self.assertion(ir, op, active),
             _ if !varies => {}
             Splat | Unsplat => {
                 let shape = self.packed_shape(ir, op.result(ir));
@@ -181,15 +180,6 @@ impl Widener<'_> {
         let mask = own_mask.map_or(flags, |own| b.binary(Opcode::AndI, own, flags));
         ir.set_operand_group(op, mask_group, &[mask]);
         Values::from(op.results(ir)).into_iter().for_each(|result| self.widen_type(ir, result));
-    }
-
-    fn assertion(&mut self, ir: &mut Ir, op: Op, active: Active) {
-        let (condition, b) = (op.operand(ir, 0), &mut Builder::before(ir, op));
-        let shape = self.packed_shape(b.ir, condition);
-        let idle = with_constant(b, Opcode::XorI, active.flags, 1);
-        let (holds, idle) = (self.spread(b, condition, &shape), spread_programs(b, idle, &shape));
-        let passes = b.binary(Opcode::OrI, holds, idle);
-        ir.set_operand(op, 0, passes);
     }
 
     /// All programs make the same trips.
