@@ -4,46 +4,42 @@
     launch_time.py ['matmul_*' ...]
 
 Needs a GPU, PyTorch, Triton and the optimised warploom package that `pip install ./python` makes. Each workload takes
-its first tiling. Ratios above 1 are in Warploom's favour.
+its first tiling: once with the same tensors in each launch, and once with two sets of them in turn. Ratios above 1 are
+in Warploom's favour.
 """
 
 import argparse
 import fnmatch
-import time
+from collections.abc import Sequence
+from functools import partial
 
-import torch
-
+import warploom.triton
 from drop_in import print_mean
 from everyday import checked_tilings
 from everyday_workloads import WORKLOADS, Work
-
-# Few enough for the driver's queue, so that the host never waits for the GPU.
-LAUNCHES = 50
-ROUNDS = 5
+from timing import host_microseconds
 
 
-def host_microseconds(work: Work, ours: bool) -> float:
-    tiling, times = next(checked_tilings(work, ours)), []
-    for _ in range(ROUNDS):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(LAUNCHES):
-            work.launch(*tiling)
-        times.append((time.perf_counter() - start) / LAUNCHES * 1e6)
-    return min(times)
+def compare(works: Sequence[Work]) -> list[float]:
+    """Triton's time and Warploom's, for launches that take turns among `works`."""
+    tilings = [next(checked_tilings(works[0], ours)) for ours in (False, True)]
+    sides = [[partial(work.launch, *tiling) for work in works] for tiling in tilings]
+    return host_microseconds(sides, before=[warploom.triton.disable, partial(warploom.triton.enable, strict=True)])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", default=["*"], help="the workloads to run (default: all)")
     patterns, ratios = parser.parse_args().patterns, []
-    print("| Workload | Triton, us | Warploom, us | Against Triton |\n|---|---|---|---|")
+    print("| Workload | Triton, us | Warploom, us | Ratio | Other tensors: Triton, us | Warploom, us | Ratio |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for name, make_work in WORKLOADS.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in patterns):
-            work = make_work()
-            theirs, ours = host_microseconds(work, ours=False), host_microseconds(work, ours=True)
-            ratios.append(theirs / ours)
-            print(f"| {name} | {theirs:.1f} | {ours:.1f} | {theirs / ours:.2f} |", flush=True)
+            works = [make_work(), make_work()]
+            times = [compare(works[:1]), compare(works)]
+            ratios += [theirs / ours for theirs, ours in times]
+            cells = [f"{theirs:.1f} | {ours:.1f} | {theirs / ours:.2f}" for theirs, ours in times]
+            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
     print_mean("Triton", ratios)
 
 

@@ -1,8 +1,10 @@
 """The timing method of every GPU figure, for the peers. `warploom bench` does the same for our kernels."""
 
+import itertools
 import statistics
+import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import torch
@@ -12,6 +14,9 @@ Inputs = TypeVar("Inputs")
 ROTATED_BYTES = 150_000_000
 IDLE_CYCLES = 20_000_000
 PROFILED_PASSES = 5
+# Few enough for the driver's queue, so that the host never waits for the GPU.
+HOST_CALLS = 20
+HOST_ROUNDS = 15
 
 
 def rotations(input_bytes: int) -> int:
@@ -53,6 +58,29 @@ def microseconds_by_kernel(run: Callable[[], object]) -> dict[str, float]:
         if not rest:
             medians[kernel] = statistics.median(sum(times[at:at + each]) for at in range(0, len(times), each))
     return medians
+
+
+def host_microseconds(
+    sides: Sequence[Sequence[Callable[[], object]]], before: Sequence[Callable[[], object]] = ()
+) -> list[float]:
+    """For each side, the host's time for a call. A side makes its calls in turn, after any of `before` that is its own.
+
+    The host's speed drifts by more than the sides differ, so they take turns in short rounds, and the median counts.
+    """
+    turns = [itertools.cycle(calls) for calls in sides]
+    times: list[list[float]] = [[] for _ in sides]
+    for _ in range(HOST_ROUNDS):
+        for side, calls in enumerate(turns):
+            if before:
+                before[side]()
+            torch.cuda.synchronize()
+            # The first calls after a wait find the host's caches cold.
+            next(calls)(), next(calls)()
+            start = time.perf_counter()
+            for call in itertools.islice(calls, HOST_CALLS):
+                call()
+            times[side].append((time.perf_counter() - start) / HOST_CALLS * 1e6)
+    return [statistics.median(rounds) for rounds in times]
 
 
 def _median_microseconds(enqueue: Callable[[], object], rounds: int) -> float:

@@ -7,7 +7,7 @@ use cudarc::driver::{DriverError, result, sys};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyTuple, PyType};
 use warploom::cuda::{Error, ForeignKernel};
 
 use crate::arguments::Parameter;
@@ -25,6 +25,8 @@ pub struct Launcher {
     cooperative: bool,
     /// It has `allocate(bytes, stream)` and `free(address, stream)`, both in the order of the stream.
     scratch: Py<PyAny>,
+    /// Triton's `HookChain`.
+    hook_chain: Py<PyType>,
     /// Triton makes a launcher before it loads the function, whose handle comes with each launch.
     kernel: OnceLock<(usize, ForeignKernel)>,
 }
@@ -32,7 +34,7 @@ pub struct Launcher {
 #[pymethods]
 impl Launcher {
     #[new]
-    #[pyo3(signature = (launch_json, types, *, device, cooperative, tf32_flag, scratch))]
+    #[pyo3(signature = (launch_json, types, *, device, cooperative, tf32_flag, scratch, hook_chain))]
     fn new(
         launch_json: String,
         types: &Bound<'_, PyTuple>,
@@ -40,9 +42,10 @@ impl Launcher {
         cooperative: bool,
         tf32_flag: bool,
         scratch: Py<PyAny>,
+        hook_chain: Py<PyType>,
     ) -> PyResult<Self> {
         let parameters = Parameter::parse(types, tf32_flag)?;
-        Ok(Self { launch_json, parameters, device, cooperative, scratch, kernel: OnceLock::new() })
+        Ok(Self { launch_json, parameters, device, cooperative, scratch, hook_chain, kernel: OnceLock::new() })
     }
 
     /// `_sizes` are those of the plain entry, which the description has too. Each hook is None, or is called with `info`.
@@ -63,19 +66,28 @@ impl Launcher {
     ) -> PyResult<()> {
         let no_context = |error| PyRuntimeError::new_err(format!("cannot use the CUDA context: {error:?}"));
         ensure_context(self.device).map_err(no_context)?;
-        enter_hook.map(|hook| hook.call1((info,))).transpose()?;
+        self.call_hook(enter_hook, info)?;
         let mut words = Vec::with_capacity(USUAL_WORDS);
         self.parameters.pass(arguments, &mut words)?;
         // As under Triton, a grid with no programs is no error.
         if x > 0 && y > 0 && z > 0 {
             self.launch(arguments.py(), function, stream.unwrap_or(0), [x, y, z].map(i32::cast_unsigned), &words)?;
         }
-        exit_hook.map(|hook| hook.call1((info,))).transpose()?;
-        Ok(())
+        self.call_hook(exit_hook, info)
     }
 }
 
 impl Launcher {
+    /// Triton passes its chains of hooks even when they are empty, and calling one costs a frame of Python.
+    fn call_hook(&self, hook: Option<&Bound<'_, PyAny>>, info: &Bound<'_, PyAny>) -> PyResult<()> {
+        let Some(hook) = hook else { return Ok(()) };
+        let is_chain = hook.get_type().is(&self.hook_chain);
+        if is_chain && !hook.getattr(intern!(hook.py(), "calls"))?.is_truthy()? {
+            return Ok(());
+        }
+        hook.call1((info,)).map(drop)
+    }
+
     fn launch(&self, py: Python<'_>, function: usize, stream: usize, grid: [u32; 3], words: &[u64]) -> PyResult<()> {
         let other;
         let kernel = match self.kernel.get() {

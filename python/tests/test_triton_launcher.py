@@ -19,6 +19,7 @@ from warploom import _native
 from warploom.triton import _launcher
 
 MULTIPROCESSOR_COUNT, CAPABILITY_MAJOR, CAPABILITY_MINOR = 16, 75, 76
+NON_BLOCKING, STRICTEST_CAPTURE = 1, 0
 
 
 class DriverGpu(SimulatedGpu):
@@ -105,8 +106,12 @@ def test_tensor_maps_follow_the_arguments_of_each_launch(gpu):
     for depth in (128, 64, 128):
         *arrays, want = matrices(128, 128, depth)
         a, b, c = (gpu.upload(array.values) for array in arrays)
-        kernel = product[1, 1](a, b, c, 128, depth, 128, 128, 64, num_warps=8)
-        assert np.array_equal(c.download(), want) and "tensor_maps" in kernel.metadata.warploom_launch
+        # The second launch has the very arguments of the first.
+        for _ in range(2):
+            c.values[...] = 0
+            gpu.cuda.call("cuMemcpyHtoDAsync_v2", c.address, c.host, c.size, None)
+            kernel = product[1, 1](a, b, c, 128, depth, 128, 128, 64, num_warps=8)
+            assert np.array_equal(c.download(), want) and "tensor_maps" in kernel.metadata.warploom_launch
 
 
 def test_descriptors_pad_and_round_as_each_launch_says(gpu):
@@ -159,6 +164,45 @@ def test_hooks_empty_grids_and_wrong_arguments_are_as_under_triton(gpu, monkeypa
         kernel[1, 65536, 1](out, *SCALARS)
     with pytest.raises(OverflowError):
         launch(out, (2**31, (1, 2.5)), *SCALARS[1:])
+
+
+def test_hooks_that_are_added_to_tritons_chains_are_called(gpu, monkeypatch):
+    calls, out = [], gpu.upload(np.zeros((1, 9)))
+    kernel = triton.jit(spell)
+    kernel[1,](out, *SCALARS)
+    for side in "enter", "exit":
+        chain = getattr(triton.knobs.runtime, f"launch_{side}_hook")
+        monkeypatch.setattr(chain, "calls", [lambda _, side=side: calls.append(side)])
+    kernel[1,](out, *SCALARS)
+    assert calls == ["enter", "exit"]
+
+
+def test_the_first_launch_of_a_packed_entry_can_be_captured(gpu):
+    cuda, programs = gpu.cuda, 256 * gpu.attribute(MULTIPROCESSOR_COUNT)
+    gpu.edit = without_stores("spell")
+    out, stream = gpu.upload(np.zeros((programs, 9))), cuda.get("cuStreamCreate", NON_BLOCKING)
+    launch = triton.jit(spell).warmup(out, *SCALARS, grid=(1,))[programs, 1, 1]
+    graph = ctypes.c_void_p()
+    cuda.call("cuCtxSynchronize")
+    cuda.call("cuStreamBeginCapture_v2", stream, STRICTEST_CAPTURE)
+    launch(out, *SCALARS, stream=stream.value)
+    cuda.call("cuStreamEndCapture", stream, ctypes.byref(graph))
+    assert not out.download().any()
+    cuda.call("cuGraphLaunch", cuda.get("cuGraphInstantiateWithFlags", graph, ctypes.c_uint64(0)), stream)
+    cuda.call("cuStreamSynchronize", stream)
+    assert out.download().tolist() == [[*SPELLED, program] for program in range(programs)]
+
+
+def check_programs(x):
+    tl.device_assert(tl.load(x + tl.program_id(0)) >= 0, "negative")
+    tl.store(x + tl.program_id(0), 1)
+
+
+def test_a_kernel_that_asserts_keeps_a_thread_block_for_each_program(gpu):
+    x = gpu.upload(np.zeros(3, np.int32))
+    for debug in False, True:
+        kernel = triton.jit(check_programs)[3,](x, debug=debug)
+        assert ("packed" in kernel.metadata.warploom_launch) != debug
 
 
 def test_a_new_thread_and_a_caller_of_the_inner_launch_follow_the_plan(gpu):

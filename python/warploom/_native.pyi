@@ -61,6 +61,7 @@ class Launcher:
         cooperative: bool,
         tf32_flag: bool,
         scratch: object,
+        hook_chain: type,
     ) -> None: ...
     def __call__(self, x: int, y: int, z: int, stream: int | None, function: int, *rest: object) -> None: ...
 

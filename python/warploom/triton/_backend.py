@@ -7,6 +7,7 @@ the cache keys in Triton 3.6.
 import dataclasses
 import functools
 import hashlib
+import operator
 import traceback
 from collections import defaultdict
 from collections.abc import Callable
@@ -100,26 +101,18 @@ class StrictBackend(Backend):
     strict = True
 
 
-class _CacheForEachBackend:
-    """Stands in for an attribute that is a cache in memory, so that no back end sees what another put there.
+def _keep_apart(owner: type, name: str, empty: Callable[[Any], Any], backend: type[Backend] | None) -> None:
+    """Makes an attribute that is a cache in memory the back end's own, so that it sees nothing that another put there.
 
-    Emptying the caches would not do: that unloads kernels which a CUDA graph may still launch.
+    Emptying the caches would not do: that unloads kernels which a CUDA graph may still launch. Each launch reads them,
+    so reading one that exists runs no Python.
     """
-
-    def __init__(self, name: str, empty: Callable[[Any], Any]) -> None:
-        self.name = name
-        self.empty = empty
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if instance is None:
-            return self
-        try:
-            return instance.__dict__[self.name]
-        except KeyError:
-            return instance.__dict__.setdefault(self.name, self.empty(instance))
-
-    def __set__(self, instance: Any, value: Any) -> None:
-        instance.__dict__[self.name] = value
+    own_name = f"{name}_of_{backend.__name__}" if backend else name
+    made_at_first_use = functools.cached_property(empty)
+    made_at_first_use.__set_name__(owner, own_name)
+    setattr(owner, own_name, made_at_first_use)
+    if backend:
+        setattr(owner, name, property(operator.attrgetter(own_name), lambda it, cache: setattr(it, own_name, cache)))
 
 
 _TRITONS_OWN = backends["nvidia"]
@@ -138,4 +131,4 @@ def select(backend: type[Backend] | None) -> None:
     _launcher.install()
     backends["nvidia"] = dataclasses.replace(_TRITONS_OWN, compiler=backend or _TRITONS_OWN.compiler)
     for owner, name, empty in _CACHES:
-        setattr(owner, name, _CacheForEachBackend(f"{name}_of_{backend.__name__}" if backend else name, empty))
+        _keep_apart(owner, name, empty, backend)

@@ -1,7 +1,4 @@
-"""Puts Warploom's native launcher in the place of Triton's, for kernels with a plan, scratch memory or descriptors.
-
-Other kernels keep Triton's launcher as it is.
-"""
+"""Puts Warploom's native launcher in the place of Triton's, for the kernels that Warploom compiled."""
 
 import ctypes
 import functools
@@ -77,6 +74,7 @@ class _Launch:
             cooperative=bool(metadata.launch_cooperative_grid),
             tf32_flag=_options.DESCRIPTORS_MAY_ROUND,
             scratch=_scratch_allocator(),
+            hook_chain=triton.knobs.HookChain,
         )
         # The path to each in the arguments, counted from their end.
         self.fp8_descriptors = list(_descriptor_paths(types, "fp8")) if _options.capability(metadata) >= 90 else []
@@ -115,9 +113,13 @@ def _descriptor_paths(types: Iterable[Any], element: str = "") -> Iterator[tuple
             yield (index,)
 
 
+def _is_ours(metadata: Any) -> bool:
+    return hasattr(metadata, "warploom_launch")
+
+
 def is_needed(source: Any, metadata: Any) -> bool:
-    """Whether the kernel should have this module's launcher."""
-    if not hasattr(metadata, "warploom_launch"):
+    """Whether only this module's launcher can run the kernel."""
+    if not _is_ours(metadata):
         return False
     has_plan: bool = json.loads(metadata.warploom_launch)["version"] >= _FIRST_VERSION_WITH_A_PLAN
     return has_plan or metadata.global_scratch_size > 0 or any(_descriptor_paths(source.signature.values()))
@@ -131,7 +133,7 @@ def install() -> None:
     @functools.wraps(tritons_init)
     def init(launcher: Any, source: Any, metadata: Any) -> None:
         tritons_init(launcher, source, metadata)
-        if is_needed(source, metadata):
+        if _is_ours(metadata):
             launch = _Launch(source, metadata)
             # Triton's native call has two forms, of which the later has annotations.
             launcher.launch = launch.annotated if hasattr(launcher, "arg_annotations") else launch.flat

@@ -6,9 +6,10 @@ use std::{mem, ptr};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction_attribute, CUlaunchAttributeID};
 use cudarc::driver::{DriverError, result};
 use smallvec::SmallVec;
-use warploom_lowering::launch::{Evaluation, LaunchDescription, Param, sign_extend};
+use warploom_lowering::launch::{LaunchDescription, Param};
 
-use super::{BesideCapture, LastMaps, Stream, gpu, tensor_map};
+use super::last_launch::{Inputs, TensorMaps};
+use super::{BesideCapture, LastLaunch, Stream, gpu};
 use crate::error::{During, Error};
 
 const WARP_SIZE: u32 = 32;
@@ -31,7 +32,7 @@ pub struct Entry {
     /// The address of the module's anchor, or 0 if the plan has no use for one.
     anchor: u64,
     is_cooperative: bool,
-    last_maps: LastMaps,
+    last_launch: LastLaunch,
 }
 
 // SAFETY: the driver's handles belong to the context and not to a thread, and its calls are thread-safe.
@@ -82,10 +83,11 @@ impl Entry {
             multiprocessors: 0,
             anchor: 0,
             is_cooperative: false,
-            last_maps: LastMaps::default(),
+            last_launch: LastLaunch::default(),
         };
         entry.opt_in()?;
         if let Some(packed) = &entry.description.packed {
+            // Finding a function also loads it, and so no later launch has to, which might be in a capture.
             // SAFETY: as above. It has no tensor maps, so it never reads an argument.
             let packed = unsafe { Self::find(module, &packed.description(&entry.description), Vec::new()) }?;
             entry.packed = Some(Box::new(packed));
@@ -137,7 +139,7 @@ impl Entry {
     /// [`scratch_bytes`](Self::scratch_bytes) at `scratch`, must be its to touch until it has run.
     pub unsafe fn enqueue(&self, stream: Stream, blocks: [u32; 3], words: &[u64], scratch: u64) -> Result<(), Error> {
         // SAFETY: passed on to the caller.
-        unsafe { self.enqueue_after(&self.last_maps, stream, blocks, words, scratch) }
+        unsafe { self.enqueue_after(&self.last_launch, stream, blocks, words, scratch) }
     }
 
     /// Like [`enqueue`](Self::enqueue), for one of several users of the function that each keep to their own sizes.
@@ -147,7 +149,7 @@ impl Entry {
     /// As for `enqueue`. `last` must be used with no other function.
     pub(crate) unsafe fn enqueue_after(
         &self,
-        last: &LastMaps,
+        last: &LastLaunch,
         stream: Stream,
         blocks: [u32; 3],
         words: &[u64],
@@ -165,13 +167,11 @@ impl Entry {
             0 => self.anchor,
             _ => scratch.next_multiple_of(description.global_scratch_align.into()),
         };
-        let argument = |index: usize| sign_extend(&words[index].to_le_bytes()[..self.param_bytes[index]]);
-        let (evaluation, mut maps) = (Evaluation::new(description, argument), tensor_map::Encoded::new());
-        if !description.tensor_maps.is_empty() {
-            last.update(evaluation.tensor_maps(scratch, self.anchor), &mut maps)?;
-        }
+        let inputs = Inputs { words, param_bytes: &self.param_bytes, scratch, anchor: self.anchor };
+        let mut maps = TensorMaps::new();
+        let guard_bits = last.evaluate(description, &inputs, &mut maps)?;
         // SAFETY: these are the parameters of the plain entry.
-        unsafe { self.launch(stream, blocks, words, &[scratch, evaluation.guard_bits()], &maps) }
+        unsafe { self.launch(stream, blocks, words, &[scratch, guard_bits], &maps) }
     }
 
     /// # Safety

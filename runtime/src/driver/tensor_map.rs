@@ -1,11 +1,9 @@
 //! Has the driver encode the tensor maps that a kernel takes by value.
 
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
 
 use cudarc::driver::sys::{self, CUtensorMapDataType as Element, CUtensorMapSwizzle as Swizzle};
-use smallvec::SmallVec;
-use warploom_lowering::launch::{Extents, Float, LaunchError, MAX_RANK, TensorMap};
+use warploom_lowering::launch::{Extents, Float, MAX_RANK, TensorMap};
 
 use super::gpu::driver_version;
 use crate::error::{During, Error};
@@ -17,38 +15,28 @@ const ZEROS: sys::CUtensorMap = sys::CUtensorMap { opaque: [0; 16] };
 const LAST_DRIVER_WITH_STRAY_BIT: i32 = 13_010;
 const STRAY_BIT_OF_SECOND_WORD: u64 = 1 << 21;
 
-/// More than any of the library's kernels has, so that they stay on the stack.
-pub(super) type Encoded = SmallVec<[sys::CUtensorMap; 8]>;
+/// A kernel's tensor map, and the numbers that it was encoded from.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct EncodedMap {
+    extents: Option<Extents>,
+    pub bytes: sys::CUtensorMap,
+}
 
-/// The tensor maps of one kernel's last launch. The next mostly has the same sizes, and often the same addresses.
-#[derive(Debug, Default)]
-pub struct LastMaps(Mutex<Vec<(Option<Extents>, sys::CUtensorMap)>>);
+impl EncodedMap {
+    /// What is passed for a map that TMA cannot take.
+    pub const UNUSABLE: Self = Self { extents: None, bytes: ZEROS };
 
-impl LastMaps {
-    /// `maps` must be those of the same description in each call.
-    pub(super) fn update<'a>(
-        &self,
-        maps: impl Iterator<Item = Result<(&'a TensorMap, Option<Extents>), LaunchError>>,
-        out: &mut Encoded,
-    ) -> Result<(), Error> {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        for (index, resolved) in maps.enumerate() {
-            let (map, extents) = resolved?;
-            if index == last.len() {
-                last.push((None, ZEROS));
+    /// Has the driver do as little as it can. `map` must be the same in each call.
+    pub fn update(&mut self, map: &TensorMap, extents: Option<Extents>) -> Result<(), Error> {
+        self.bytes = match (self.extents, extents) {
+            _ if self.extents == extents => return Ok(()),
+            (_, None) => ZEROS,
+            (Some(old), Some(new)) if Extents { address: new.address, ..old } == new => {
+                moved(map, self.bytes, new.address)?
             }
-            let (known, encoded) = &mut last[index];
-            *encoded = match (*known, extents) {
-                _ if *known == extents => *encoded,
-                (_, None) => ZEROS,
-                (Some(old), Some(new)) if Extents { address: new.address, ..old } == new => {
-                    moved(map, *encoded, new.address)?
-                }
-                (_, Some(new)) => encode(map, &new)?,
-            };
-            *known = extents;
-            out.push(*encoded);
-        }
+            (_, Some(new)) => encode(map, &new)?,
+        };
+        self.extents = extents;
         Ok(())
     }
 }

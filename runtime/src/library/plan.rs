@@ -8,7 +8,7 @@ use warploom_lowering::launch::thread_blocks;
 
 use super::workspace::Workspaces;
 use super::{Executor, External};
-use crate::driver::LastMaps;
+use crate::driver::LastLaunch;
 use crate::{Buffer, Error, Function, Gpu, Stream};
 
 /// Device memory.
@@ -54,7 +54,7 @@ struct Step {
     /// Where in the workspace the kernel's global scratch memory is.
     scratch: u64,
     only_without_counters: bool,
-    last_maps: LastMaps,
+    last_launch: LastLaunch,
 }
 
 impl Executor {
@@ -79,7 +79,7 @@ impl Executor {
                 arguments,
                 scratch,
                 only_without_counters,
-                last_maps: LastMaps::default(),
+                last_launch: LastLaunch::default(),
             });
         }
         let (work, workspaces) = (Work::Kernels(steps), self.workspaces.clone());
@@ -206,10 +206,10 @@ impl Plan {
                 steps.iter().filter(|step| !step.only_without_counters || memory.counters.is_none())
             }
         };
-        for Step { function, blocks, arguments, scratch, last_maps, .. } in steps {
+        for Step { function, blocks, arguments, scratch, last_launch, .. } in steps {
             let words: SmallVec<[u64; 64]> = arguments.iter().map(|value| value.bits(addresses, memory).0).collect();
             // SAFETY: the arguments were checked with the plan, and the kernels keep within their operands.
-            unsafe { function.enqueue_after(last_maps, stream, *blocks, &words, memory.workspace + scratch) }?;
+            unsafe { function.enqueue_after(last_launch, stream, *blocks, &words, memory.workspace + scratch) }?;
         }
         Ok(())
     }

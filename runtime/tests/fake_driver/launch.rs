@@ -32,7 +32,9 @@ calls! {
         Ok(())
     }
     cuModuleUnload(_machine) { Ok(()) }
-    cuModuleGetFunction(_machine, out: &mut *const Function, module: *const c_char, name: *const c_char) {
+    cuModuleGetFunction(machine, out: &mut *const Function, module: *const c_char, name: *const c_char) {
+        // With lazy loading, this is the call that loads the function.
+        machine.refuse_unless_relaxed()?;
         let [ptx, name] = [module, name].map(|text| CStr::from_ptr(text).to_str().unwrap());
         let invalid = |error: sim::SimError| (CUDA_ERROR_INVALID_PTX, error.to_string());
         let param_bytes = Vec::from_iter(sim::signature(ptx, name).map_err(invalid)?.iter().map(|param| param.size));
