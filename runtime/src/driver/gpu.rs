@@ -13,7 +13,7 @@ use super::{CurrentContext, InContext, Stream};
 use crate::error::{During, Error, describe};
 
 /// CUDA 12.0 has every call that this crate needs. cudarc panics on one that is missing.
-const OLDEST_DRIVER: i32 = 12_000;
+pub(super) const OLDEST_DRIVER: i32 = 12_000;
 
 /// A context, what its device is like, and a stream for our own work.
 #[derive(Debug)]
@@ -32,8 +32,7 @@ pub struct Gpu {
 /// The primary context of one of the devices that `CUDA_VISIBLE_DEVICES` shows. Unlike cudarc, it does not panic where
 /// there is no driver, and does not make the context current.
 pub fn open_context(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
-    // SAFETY: this runs the initialisers of the system's CUDA driver, which we trust.
-    if !unsafe { sys::is_culib_present() } {
+    if !is_driver_installed() {
         return Err(Error::Unavailable("NVIDIA's driver (libcuda) is not installed".into()));
     }
     driver_version()?;
@@ -42,6 +41,13 @@ pub fn open_context(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
         count if ordinal < count => retain_primary(ordinal).map_err(unavailable),
         count => Err(Error::Unavailable(format!("there is no device {ordinal} among the {count} that are visible"))),
     }
+}
+
+/// cudarc can tell this only if it loads the driver itself, and the application may have told it to link the driver.
+fn is_driver_installed() -> bool {
+    let names: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
+    // SAFETY: this runs the initialisers of the system's CUDA driver, which we trust.
+    names.iter().any(|&name| unsafe { libloading::Library::new(name) }.is_ok())
 }
 
 impl Gpu {

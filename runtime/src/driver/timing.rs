@@ -1,11 +1,13 @@
 //! Timing launches without the host's share: they are replayed from a CUDA graph, between two events.
 
+use std::ffi::c_void;
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUgraphInstantiate_flags, CUstreamCaptureMode};
 use cudarc::driver::{CudaEvent, CudaGraph, DriverError};
 use warploom_lowering::launch::LaunchDescription;
 
+use super::gpu::OLDEST_DRIVER;
 use super::{DeviceArgument, Gpu, Kernel, Launch};
 use crate::error::{During, Error};
 
@@ -130,11 +132,14 @@ impl<'gpu> Timer<'gpu> {
 fn milliseconds_between(start: &CudaEvent, end: &CudaEvent) -> Result<f32, DriverError> {
     type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
     end.synchronize()?;
-    let mut milliseconds = 0.0;
-    // SAFETY: this is the function's type. Both events are alive and have completed.
+    let (mut milliseconds, mut address) = (0.0, std::ptr::null_mut());
+    // SAFETY: this is the function's type, and its address is null if the driver lacks it. Both events are alive and have
+    // completed.
     unsafe {
-        let elapsed = sys::culib().get::<Elapsed>("cuEventElapsedTime");
-        let elapsed = elapsed.map_err(|_| DriverError(sys::CUresult::CUDA_ERROR_NOT_FOUND))?;
+        let name = c"cuEventElapsedTime".as_ptr();
+        sys::cuGetProcAddress_v2(name, &mut address, OLDEST_DRIVER, 0, std::ptr::null_mut()).result()?;
+        let elapsed = std::mem::transmute::<*mut c_void, Option<Elapsed>>(address);
+        let elapsed = elapsed.ok_or(DriverError(sys::CUresult::CUDA_ERROR_NOT_FOUND))?;
         elapsed(&mut milliseconds, start.cu_event(), end.cu_event()).result()?;
     }
     Ok(milliseconds)

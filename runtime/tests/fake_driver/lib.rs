@@ -74,6 +74,10 @@ answers! {
     cuEventCreate(out: *mut *mut Instant) out <- Box::into_raw(Box::new(Instant::now()));
     cuEventRecord(event: *mut Instant) event <- Instant::now();
     cuEventElapsedTime(out: *mut f32, start: &Instant, end: &Instant) out <- (*end - *start).as_secs_f32() * 1e3;
+    cuGetProcAddress_v2(name: *const c_char, out: *mut *const ()) out <- match CStr::from_ptr(name).to_bytes() {
+        b"cuEventElapsedTime" => cuEventElapsedTime as *const (),
+        _ => std::ptr::null(),
+    };
     cuEventSynchronize();
     cuEventDestroy_v2();
     cuGraphInstantiateWithFlags(out: *mut usize, graph: usize) out <- graph;
