@@ -1,8 +1,8 @@
 //! Running on a GPU: the matmul library, and kernels that you compiled. It needs the feature `cuda`.
 //!
-//! All work goes to the caller's [`cudarc`] context, stream and buffers, and there is no global state. The driver is
-//! loaded at run time, so a program that uses this module still starts where there is none. No call and no drop
-//! changes which context is current in the calling thread.
+//! All work goes to the caller's [`cudarc`] context, stream and buffers, and there is no global state. Unless the
+//! application has cudarc link the driver, it is loaded at run time, so a program that uses this module still starts where
+//! there is none. No call and no drop changes which context is current in the calling thread.
 //!
 //! ```no_run
 //! use warploom::cuda::{self, DType, Library, Matmul, Matrix};
@@ -24,6 +24,7 @@
 // Each operation is one file, with a public type that implements `Problem` by wrapping a `Runnable`.
 mod buffer;
 mod builder;
+mod checkpoint;
 mod error;
 mod foreign;
 mod format;
@@ -40,6 +41,7 @@ use std::sync::Arc;
 
 pub use buffer::{Input, Output, RawBuffer};
 pub use builder::{CublasUse, LibraryBuilder, Progress};
+pub use checkpoint::{Checkpoint, StoredTensor};
 use cudarc::driver::{CudaContext, CudaStream};
 pub use error::{Error, ErrorKind};
 pub use foreign::ForeignKernel;
@@ -52,7 +54,7 @@ pub use matmul::{Activation, Candidate, Matmul, Precision, Tiling};
 pub use matrix::{DType, Matrix};
 use warploom_runtime::CurrentContext;
 pub use warploom_runtime::cudarc;
-pub use weights::{Checkpoint, GpuWeights, WeightType, Weights};
+pub use weights::{GpuWeights, WeightType, Weights};
 
 /// The primary context of a GPU, which is the one that PyTorch and the CUDA runtime use too. It is not made current.
 ///

@@ -1,16 +1,14 @@
 use std::fmt;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use warploom_kernels::weights::checkpoint::{self, LoadOptions};
 use warploom_kernels::weights::{self as inner, Floats, Packing, Parts, Shape};
 use warploom_runtime::{CurrentContext, InContext};
 
 use super::cudarc::driver::{CudaSlice, CudaStream};
 use super::{DType, Error, ErrorKind, Input, Propagation, WeightFormat};
 
-fn invalid(cause: inner::Error) -> Error {
+pub(super) fn invalid(cause: inner::Error) -> Error {
     Error::new(ErrorKind::Data, cause)
 }
 
@@ -84,6 +82,37 @@ impl Weights {
         inner::Weights::from_ternary(buffer, columns, Packing::default()).map(Self).map_err(invalid)
     }
 
+    /// Takes back what [`buffers`](Self::buffers) gave for weights of this type.
+    pub fn from_buffers(ty: &WeightType, buffers: &[&[u8]]) -> Result<Self, Error> {
+        inner::Weights::from_buffers(&ty.inner, ty.has_bias, buffers).map(Self).map_err(invalid)
+    }
+
+    /// One layer with the output features of all, in order, such as Q, K and V. Stacks are joined matrix by matrix.
+    ///
+    /// The layers need the same K, codes and groups, and with act-order the same order. One without a bias gets zeros if
+    /// another has one. Scales of different types become f32, and so do NVFP4's if the layers' tensor scales differ.
+    ///
+    /// ```
+    /// use warploom::cuda::{Code, ScaleType, WeightFormat, Weights, Zeros};
+    ///
+    /// let format = WeightFormat::per_channel(Code::Signed(8), ScaleType::F16, Zeros::None);
+    /// let gate = Weights::from_codes(&format, &[1, 2], &[1, 2], &[0.5], &[])?;
+    /// let up = Weights::from_codes(&format, &[1, 2], &[3, 4], &[2.0], &[])?;
+    /// let expert = Weights::join([&gate, &up])?;
+    /// assert_eq!(expert.dequantize(), [0.5, 1.0, 6.0, 8.0]);
+    /// assert_eq!(Weights::stack([&expert, &expert, &expert])?.ty().shape(), [3, 2, 2]);
+    /// # Ok::<(), warploom::cuda::Error>(())
+    /// ```
+    pub fn join<'a>(layers: impl IntoIterator<Item = &'a Self>) -> Result<Self, Error> {
+        inner::Weights::join(&Vec::from_iter(layers.into_iter().map(|layer| &layer.0))).map(Self).map_err(invalid)
+    }
+
+    /// One stack with the matrices of all, in order, for [`GroupedMatmul::packed`](super::GroupedMatmul::packed). The
+    /// layers need the same N, and must otherwise agree as for [`join`](Self::join).
+    pub fn stack<'a>(layers: impl IntoIterator<Item = &'a Self>) -> Result<Self, Error> {
+        inner::Weights::stack(&Vec::from_iter(layers.into_iter().map(|layer| &layer.0))).map(Self).map_err(invalid)
+    }
+
     /// Sets the bias, which has a value for each row. An empty one removes it.
     pub fn with_bias(self, bias: &[f32]) -> Result<Self, Error> {
         self.0.with_bias(bias).map(Self).map_err(invalid)
@@ -129,6 +158,11 @@ impl Weights {
     /// The weights in row-major order.
     pub fn dequantize(&self) -> Vec<f32> {
         self.0.dequantize()
+    }
+
+    /// The bias, with a value for each row of each matrix. It is empty if there is none.
+    pub fn bias(&self) -> Vec<f32> {
+        self.0.bias()
     }
 
     /// What [`upload`](Self::upload) copies, for a host that has its own memory. The bias is the last, if there is one.
@@ -211,59 +245,5 @@ impl GpuWeights {
 impl fmt::Debug for GpuWeights {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("GpuWeights").field(&self.ty).finish()
-    }
-}
-
-/// A safetensors file or a folder of them, and the `config.json` beside it.
-///
-/// The files are mapped and not read whole, so nothing may rewrite them in place while this exists. Every error is of
-/// [`ErrorKind::Data`], and names the file and the tensor.
-pub struct Checkpoint {
-    inner: checkpoint::Checkpoint,
-    path: PathBuf,
-}
-
-impl Checkpoint {
-    /// Reads the headers.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        Ok(Self { inner: checkpoint::Checkpoint::open(path).map_err(|cause| in_file(path, cause))?, path: path.into() })
-    }
-
-    /// The quantized layer whose tensors start with `layer`, in the format that they and the configuration show.
-    pub fn load(&self, layer: &str) -> Result<Weights, Error> {
-        self.finish(self.inner.load(layer, LoadOptions::default()))
-    }
-
-    /// Likewise in a given format, named as for `warploom linear --format`: `gptq`, `gptq-v2`, `awq`,
-    /// `compressed-tensors`, `nf4`, `mxfp4`, `mxfp8`, `nvfp4`, `fp8-block` or `packed`.
-    pub fn load_as(&self, layer: &str, format: &str) -> Result<Weights, Error> {
-        let convention = Some(format.parse().map_err(invalid)?);
-        self.finish(self.inner.load(layer, LoadOptions { convention, ..LoadOptions::default() }))
-    }
-
-    /// A tensor that holds a buffer for [`Weights::from_ternary`].
-    pub fn load_ternary(&self, layer: &str, columns: usize) -> Result<Weights, Error> {
-        let (convention, columns) = (Some(checkpoint::Convention::Ternary), Some(columns));
-        self.finish(self.inner.load(layer, LoadOptions { convention, columns, packing: None }))
-    }
-
-    /// Quantizes a layer of floats.
-    pub fn quantize(&self, layer: &str, format: &WeightFormat) -> Result<Weights, Error> {
-        self.finish(self.inner.quantize(layer, &format.0, Packing::default()))
-    }
-
-    fn finish(&self, weights: inner::Result<inner::Weights>) -> Result<Weights, Error> {
-        weights.map(Weights).map_err(|cause| in_file(&self.path, cause))
-    }
-}
-
-fn in_file(path: &Path, cause: inner::Error) -> Error {
-    Error::new(ErrorKind::Data, format!("{}: {cause}", path.display()))
-}
-
-impl fmt::Debug for Checkpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Checkpoint").field(&self.path).finish()
     }
 }

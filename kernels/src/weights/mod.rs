@@ -5,6 +5,7 @@
 
 mod arrangement;
 pub mod checkpoint;
+mod combine;
 mod format;
 mod packed_file;
 mod quantize;
@@ -237,6 +238,11 @@ pub struct Weights {
 impl Weights {
     /// Packs the codes that `fill` gives, which must fit the format's bits.
     pub fn assemble(parts: &Parts, packing: Packing, fill: impl Fn(&mut Strip<'_>) + Sync) -> Result<Self> {
+        Self::around_codes(parts, packing, |ty| strips::pack(ty, &parts.order, fill))
+    }
+
+    /// Packs `parts`, and takes the packed codes from `codes`.
+    fn around_codes(parts: &Parts, packing: Packing, codes: impl FnOnce(&WeightType) -> Vec<u8>) -> Result<Self> {
         parts.format.check()?;
         parts.shape.check()?;
         let reordered = (!parts.order.is_empty()).then_some(parts.order.len());
@@ -246,7 +252,7 @@ impl Weights {
 
         let floats = |values: &[f32]| values.iter().flat_map(|value| value.to_le_bytes()).collect();
         let mut buffers = Buffers {
-            codes: strips::pack(&ty, &parts.order, fill),
+            codes: codes(&ty),
             tensor_scales: floats(&parts.tensor_scales),
             order: parts.order.iter().flat_map(|column| column.to_le_bytes()).collect(),
             bias: floats(&parts.bias),
@@ -294,7 +300,7 @@ impl Weights {
         let mut parts = Parts {
             tensor_scales: words(&buffers.tensor_scales, f32::from_le_bytes),
             order: words(&buffers.order, i32::from_le_bytes),
-            bias: words(&buffers.bias, f32::from_le_bytes),
+            bias: self.bias(),
             ..Parts::new(ty.format.clone(), ty.shape)
         };
         if let Some(scaling) = ty.format.scaling {
@@ -343,6 +349,11 @@ impl Weights {
             }
         });
         all
+    }
+
+    /// [matrices, rows], or nothing.
+    pub fn bias(&self) -> Vec<f32> {
+        words(&self.buffers.bias, f32::from_le_bytes)
     }
 
     /// Sets or removes the bias, [matrices, rows].

@@ -1,6 +1,9 @@
 //! The packed file: a layer's buffers as safetensors, described by JSON in the metadata. `docs/weights.md` specifies it.
+//!
+//! The state dict of a PyTorch layer holds the same buffers as bytes, and the JSON as one more tensor.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
@@ -13,6 +16,10 @@ use super::{
 };
 
 const VERSION: u32 = 1;
+/// What follows a layer's name in the key of its description.
+pub(super) const KEY: &str = "warploom";
+/// The tensors that the state dict of every PyTorch layer has: its first buffer, and its type.
+pub(super) const STATE_PARTS: [&str; 2] = ["packed_0", "_extra_state"];
 
 #[derive(Serialize, Deserialize)]
 struct Description {
@@ -97,7 +104,11 @@ impl WeightType {
 
 /// The key of a layer's description in the metadata.
 pub(super) fn key(layer: &str) -> String {
-    tensor_name(layer, "warploom")
+    tensor_name(layer, KEY)
+}
+
+pub(super) fn is_state(layer: &Layer<'_>) -> bool {
+    STATE_PARTS.into_iter().all(|part| layer.has(part))
 }
 
 /// The name, type and shape of each buffer that a type has, in the order of [`buffers_mut`]. Absent ones are empty.
@@ -148,7 +159,54 @@ impl Weights {
         safetensors::serialize(views, Some(metadata)).map_err(Error::new)
     }
 
-    pub(super) fn from_file(layer: &Layer<'_>) -> Result<Self> {
+    /// Takes back those of the [buffers](Buffers::named) of a layer that are not empty.
+    pub fn from_buffers(ty: &WeightType, has_bias: bool, stored: &[&[u8]]) -> Result<Self> {
+        Self::of_matrices(ty.clone(), has_bias, stored, 0..ty.shape.matrices)
+    }
+
+    /// Checks the buffers of a whole stack, and copies the `chosen` matrices.
+    fn of_matrices(mut ty: WeightType, has_bias: bool, stored: &[&[u8]], chosen: Range<usize>) -> Result<Self> {
+        let mut buffers = Buffers::default();
+        let all = tensors(&ty, has_bias).into_iter().zip(buffers_mut(&mut buffers));
+        let present: Vec<_> = all.filter(|((_, _, shape), _)| !shape.contains(&0)).collect();
+        if present.len() != stored.len() {
+            return Err(Error::new(format!("these weights have {} buffers, not {}", present.len(), stored.len())));
+        }
+        for (((name, dtype, shape), buffer), &bytes) in present.into_iter().zip(stored) {
+            let wanted = shape.iter().product::<usize>() * dtype.bitsize() / 8;
+            if bytes.len() != wanted {
+                return Err(Error::new(format!("the buffer of {name} has {} bytes, not {wanted}", bytes.len())));
+            }
+            // The matrices share their order.
+            let size = wanted / shape[0];
+            *buffer = if name == "order" { bytes } else { &bytes[chosen.start * size..chosen.end * size] }.to_vec();
+        }
+        ty.shape.matrices = chosen.len();
+        let mut weights = Self { ty, buffers };
+        let parts = weights.parts();
+        parts.check(&weights.ty)?;
+        weights.ty.peak = parts.peak();
+        Ok(weights)
+    }
+
+    /// Reads a packed file, or the state dict of a PyTorch layer.
+    pub(super) fn from_packed(layer: &Layer<'_>) -> Result<Self> {
+        if is_state(layer) { Self::from_state(layer) } else { Self::from_file(layer) }
+    }
+
+    fn from_state(layer: &Layer<'_>) -> Result<Self> {
+        let state = layer.tensor(STATE_PARTS[1])?.of_type(&[Dtype::U8])?;
+        let (ty, has_bias) =
+            WeightType::from_json(&String::from_utf8_lossy(state.bytes)).map_err(|it| state.error(it))?;
+        let mut stored = Vec::new();
+        while let Some(buffer) = layer.find(&format!("packed_{}", stored.len()))? {
+            stored.push(buffer.of_type(&[Dtype::U8])?.bytes);
+        }
+        let chosen = layer.chosen(ty.shape.matrices)?;
+        Self::of_matrices(ty, has_bias, &stored, chosen).map_err(|cause| state.error(cause))
+    }
+
+    fn from_file(layer: &Layer<'_>) -> Result<Self> {
         let key = key(layer.prefix);
         let invalid = |cause: &dyn std::fmt::Display| Error::new(format!("the metadata \"{key}\": {cause}"));
         let text =
@@ -170,21 +228,15 @@ impl Weights {
             ty.reordered = (!columns.is_empty()).then_some(columns.len());
         }
 
-        let (mut buffers, chosen) = (Buffers::default(), layer.chosen(ty.shape.matrices)?);
-        for ((name, dtype, shape), buffer) in tensors(&ty, layer.has("bias")).into_iter().zip(buffers_mut(&mut buffers))
-        {
+        let (mut stored, has_bias) = (Vec::new(), layer.has("bias"));
+        for (name, dtype, shape) in tensors(&ty, has_bias) {
             if !shape.contains(&0) {
-                let whole = layer.tensor(name)?.of_type(&[dtype])?.of_shape(&shape)?;
-                // The matrices share their order.
-                *buffer = if name == "order" { whole } else { whole.matrices(&chosen, shape[0]) }.bytes.to_vec();
+                stored.push(layer.tensor(name)?.of_type(&[dtype])?.of_shape(&shape)?.bytes);
             }
         }
-        ty.shape.matrices = chosen.len();
-        let mut weights = Self { ty, buffers };
-        let parts = weights.parts();
-        parts.check(&weights.ty).map_err(|cause| Error::in_tensor(&layer.name("zeros"), cause))?;
-        weights.ty.peak = parts.peak();
-        Ok(weights)
+        let chosen = layer.chosen(ty.shape.matrices)?;
+        // All but the values of the zeros has been checked above.
+        Self::of_matrices(ty, has_bias, &stored, chosen).map_err(|cause| Error::in_tensor(&layer.name("zeros"), cause))
     }
 }
 

@@ -106,7 +106,7 @@ impl Weights {
     }
 
     /// The column that each stored column is.
-    fn column_order(&self) -> Vec<i32> {
+    pub(super) fn column_order(&self) -> Vec<i32> {
         match self.ty.reordered {
             Some(_) => super::words(&self.buffers.order, i32::from_le_bytes),
             None => (0..self.ty.shape.columns as i32).collect(),

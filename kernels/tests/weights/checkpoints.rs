@@ -206,7 +206,7 @@ fn one_matrix_of_a_stack_is_read_alone() {
             assert_eq!(weights.dequantize(), stack.expected[expert * 6 * 64..][..6 * 64]);
             assert_eq!(weights.parts().bias, biases[expert * 6..][..6]);
         }
-        assert_refused(load(&model, Some(2)), "--expert is from 0 to 1, not 2");
+        assert_refused(load(&model, Some(2)), "experts are from 0 to 1, not 2");
         assert_refused(load(&model, None), "a stack of 2; choose one with --expert");
     }
     // 0.5 times 2 times the second scale.
@@ -219,5 +219,5 @@ fn one_matrix_of_a_stack_is_read_alone() {
 
     let single = Packed::named("gptq_4");
     single.assert_is(load(&single.model(), Some(0)));
-    assert_refused(load(&single.model(), Some(1)), "not a stack; leave --expert out");
+    assert_refused(load(&single.model(), Some(1)), "not a stack, so it has no experts");
 }

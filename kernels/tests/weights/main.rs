@@ -1,7 +1,9 @@
 //! Weights on the host: formats, packing, and files.
 
 mod checkpoints;
+mod combining;
 mod configuration;
+mod contents;
 mod formats;
 mod gptqmodel;
 mod packing;

@@ -88,7 +88,7 @@ fn bad_layers_and_flags_are_refused() {
     folder.fails(&format!("{linear} model --layer awq --format gguf"), &["gguf", "compressed-tensors"]);
     folder.fails(&format!("{linear} model --layer nf4"), &["`x` is [1, 64]", "128 columns"]);
     folder.fails(&format!("{linear} model --layer mxfp4"), &["stack of 2", "--expert"]);
-    folder.fails(&format!("{linear} model --layer mxfp4 --expert 2"), &["--expert is from 0 to 1"]);
+    folder.fails(&format!("{linear} model --layer mxfp4 --expert 2"), &["experts are from 0 to 1"]);
     folder.fails("pack --weights model --layer awq --out p --quantize int4", &["quantized already, as awq"]);
     folder.fails("pack --weights model --layer awq --out p --quantize int3", &["int3", "nvfp4"]);
     folder.fails("pack --weights model --layer awq --out p --group 32", &["--quantize"]);

@@ -17,7 +17,7 @@ fn ambiguous(layer: &Layer<'_>, why: String) -> Error {
 
 /// Passes over a packed file that lies beside the layer's original.
 pub fn original(layer: &Layer<'_>) -> Result<Option<Convention>> {
-    if layer.metadata(&packed_file::key(layer.prefix)).next().is_some() {
+    if layer.metadata(&packed_file::key(layer.prefix)).next().is_some() || packed_file::is_state(layer) {
         return Ok(Some(Convention::Packed));
     }
     by_tensors(layer).map_err(|cause| {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -21,6 +22,8 @@ pub struct Files {
     /// The files of the folder that its index does not name.
     pub left_out: Vec<String>,
     index: Index,
+    /// The tensors that a shard has or the index lists. A model of many experts has a hundred thousand.
+    names: BTreeSet<String>,
     /// Why a shard of the index could not be opened, which matters only to the layers that it has a part of.
     unread: HashMap<PathBuf, Error>,
 }
@@ -35,6 +38,12 @@ struct Index {
 
 impl Files {
     pub fn open(path: &Path, folder: &Path) -> Result<Self> {
+        let files = Self::choose(path, folder)?;
+        let in_shards = files.shards.iter().flat_map(Shard::names).map(String::from);
+        Ok(Self { names: in_shards.chain(files.index.places.keys().cloned()).collect(), ..files })
+    }
+
+    fn choose(path: &Path, folder: &Path) -> Result<Self> {
         if !path.is_dir() {
             let shard = Shard::open(path)?;
             // A folder that cannot be listed may still let the usual index be read.
@@ -88,9 +97,14 @@ impl Files {
         shards.chain(&self.index.path).map(PathBuf::as_path)
     }
 
-    /// The tensors that a shard has or the index lists. A name may come more than once.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.shards.iter().flat_map(Shard::names).chain(self.index.places.keys().map(String::as_str))
+    /// The names that begin with `start`, in order.
+    pub fn names_from(&self, start: &str) -> impl Iterator<Item = &str> {
+        let later = self.names.range::<str, _>((Bound::Included(start), Bound::Unbounded));
+        later.map(String::as_str).take_while(move |name| name.starts_with(start))
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.names.contains(name)
     }
 
     /// Looks in the shards that `counts` accepts. A tensor that should be there and is not, or is there twice, is an error.

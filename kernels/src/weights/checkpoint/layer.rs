@@ -13,6 +13,11 @@ use crate::weights::{Error, Packing, Result, Weights, packed_file};
 /// The part that holds the weights themselves, in every convention but the packed one.
 const BODIES: [&str; 4] = ["weight", "qweight", "weight_packed", "blocks"];
 
+/// gpt-oss has the bias of `mlp1_weight` in `mlp1_bias`.
+pub fn bias_beside(layer: &str) -> Option<String> {
+    Some(format!("{}_bias", layer.strip_suffix("_weight")?))
+}
+
 /// Which matrices of a stack to load.
 #[derive(Clone, Copy)]
 pub enum Choice {
@@ -70,11 +75,6 @@ impl<'a> Layer<'a> {
         [self.name(part), format!("{}_{part}", self.prefix)]
     }
 
-    /// gpt-oss has the bias of `mlp1_weight` in `mlp1_bias`.
-    fn bias_beside(&self) -> Option<String> {
-        Some(format!("{}_bias", self.prefix.strip_suffix("_weight")?))
-    }
-
     /// Forgets the tensors that detection has looked at.
     pub fn start_reading(&self) {
         self.read.take();
@@ -89,8 +89,11 @@ impl<'a> Layer<'a> {
         // If the weights are spelled with an underscore, so are the other parts, and so are layers with longer names.
         let is_underscored = bodies.iter().any(|body| read.contains(&&*format!("{}{body}", self.prefix)));
         let layer_of = |name: &'a str| bodies.iter().find_map(|body| name.strip_suffix(body));
-        let longer: Vec<_> =
-            files.names().filter_map(layer_of).filter(|other| other.starts_with(&underscored)).collect();
+        let longer: Vec<_> = files
+            .names_from(&underscored)
+            .filter_map(layer_of)
+            .filter(|other| other.starts_with(&underscored))
+            .collect();
         let is_of_longer = |name: &str| longer.iter().any(|other| name.starts_with(&format!("{other}_")));
         let part_of = |name: &'a str| match name.strip_prefix(&dotted) {
             // With no prefix, longer names are those of other layers.
@@ -102,7 +105,7 @@ impl<'a> Layer<'a> {
                 .strip_prefix(&underscored)
                 .filter(|part| is_underscored && !part.contains('.') && !is_of_longer(name)),
         };
-        let names = files.names().filter(|name| !read.contains(name));
+        let names = files.names_from(self.prefix).filter(|name| !read.contains(name));
         let parts: BTreeSet<_> = names.filter_map(|name| Some((part_of(name)?, name))).collect();
         let mut unread = Vec::new();
         for (part, name) in parts {
@@ -189,9 +192,11 @@ impl<'a> Layer<'a> {
             }
             Choice::All | Choice::Only => Ok(0..count),
             Choice::Expert(index) if index < count => Ok(index..index + 1),
-            Choice::Expert(_) if count == 1 => Err(Error::new("the layer is not a stack; leave --expert out")),
+            Choice::Expert(_) if count == 1 => {
+                Err(Error::new("the layer is not a stack, so it has no experts to choose from"))
+            }
             Choice::Expert(index) => Err(Error::new(format!(
-                "the layer is a stack of {count}, so --expert is from 0 to {}, not {index}",
+                "the layer is a stack of {count}, so its experts are from 0 to {}, not {index}",
                 count - 1
             ))),
         }
@@ -199,7 +204,7 @@ impl<'a> Layer<'a> {
 
     pub fn add_bias(&self, Loaded { weights, matrices }: Loaded) -> Result<Weights> {
         let chosen = self.chosen(matrices)?;
-        let names = self.spellings("bias").into_iter().chain(self.bias_beside());
+        let names = self.spellings("bias").into_iter().chain(bias_beside(self.prefix));
         let Some(bias) = self.first_of(names)? else { return Ok(weights) };
         let shape = [matrices, weights.ty().shape.rows];
         let bias = bias.of_shape(&shape[usize::from(matrices == 1 && bias.shape.len() < 2)..])?;

@@ -1,9 +1,10 @@
-//! Loading one layer from safetensors as other libraries write it. Each convention has a file here.
+//! Loading layers from safetensors as other libraries write it. Each convention has a file here.
 
 mod bitsandbytes;
 mod comfy;
 mod compressed_tensors;
 mod config;
+mod contents;
 mod detect;
 mod files;
 mod gptq;
@@ -25,10 +26,11 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use config::{Config, Settings, Sizes};
+pub use contents::Contents;
 use files::Files;
 pub(super) use layer::Layer;
 use layer::{Choice, Loaded};
-use tensor::Tensor;
+pub use tensor::Tensor;
 
 use super::{Error, Format, Packing, Result, Shape, Weights};
 use crate::block_size;
@@ -103,6 +105,16 @@ impl Checkpoint {
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let folder = if path.is_dir() { path } else { parent };
         Ok(Self { files: Files::open(path, folder)?, config: Config::read(folder) })
+    }
+
+    pub fn contents(&self) -> Contents {
+        Contents::of(&self.files)
+    }
+
+    /// Any tensor, by its whole name.
+    pub fn tensor(&self, name: &str) -> Result<Tensor<'_>> {
+        let missing = || Error::in_tensor(name, format!("it is missing; {}", Layer::new(self, name).listing()));
+        self.files.find(name, |_| true)?.ok_or_else(missing)
     }
 
     /// The convention of a layer, or `None` if it is not quantized.
@@ -198,7 +210,7 @@ fn read(layer: &Layer<'_>, convention: Convention, options: LoadOptions) -> Resu
         Convention::Fp8Block => scaled_floats::load_bytes(layer, "weight_scale_inv")?.into(),
         Convention::Ternary => ternary::load(layer, options.columns)?.into(),
         Convention::Packed => {
-            let weights = Weights::from_file(layer)?;
+            let weights = Weights::from_packed(layer)?;
             return match options.packing {
                 Some(packing) if packing != weights.ty().packing => weights.repacked(packing),
                 _ => Ok(weights),
