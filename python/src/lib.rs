@@ -2,7 +2,9 @@
 #![cfg(feature = "bindings")]
 
 mod arguments;
+mod checkpoint;
 mod compile;
+mod experts;
 mod grouped;
 mod launcher;
 mod library;
@@ -12,7 +14,11 @@ mod weights;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
+    use super::checkpoint::Checkpoint;
+    #[pymodule_export]
     use super::compile::{Kernel, compile, target_for_capability, targets};
+    #[pymodule_export]
+    use super::experts::grouped_linear;
     #[pymodule_export]
     use super::grouped::{grouped_lists, grouped_stack};
     #[pymodule_export]

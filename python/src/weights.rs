@@ -1,11 +1,11 @@
 //! Quantized weights on the host, and products with them.
 
-use std::path::PathBuf;
-
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyByteArray;
-use warploom::cuda::{self, Checkpoint, Code, Error, Linear, ScaleType, WeightFormat, WeightType, Zeros};
+use warploom::cuda::{self, Code, Error, Linear, ScaleType, WeightFormat, WeightType, Zeros};
+use zerocopy::IntoBytes;
 
 use crate::library::exception;
 use crate::problem::{self, Layout, Problem, named, with};
@@ -14,7 +14,7 @@ use crate::problem::{self, Layout, Problem, named, with};
 pub struct Weights(cuda::Weights);
 
 impl Weights {
-    fn make(py: Python<'_>, make: impl FnOnce() -> Result<cuda::Weights, Error> + Send) -> PyResult<Self> {
+    pub fn make(py: Python<'_>, make: impl FnOnce() -> Result<cuda::Weights, Error> + Send) -> PyResult<Self> {
         py.detach(make).map(Self).map_err(exception)
     }
 }
@@ -22,11 +22,19 @@ impl Weights {
 #[pymethods]
 impl Weights {
     #[staticmethod]
-    fn load(py: Python<'_>, path: PathBuf, layer: &str, format: Option<&str>) -> PyResult<Self> {
-        Self::make(py, || {
-            let checkpoint = Checkpoint::open(path)?;
-            format.map_or_else(|| checkpoint.load(layer), |format| checkpoint.load_as(layer, format))
-        })
+    fn from_buffers(py: Python<'_>, type_json: &str, buffers: Vec<PyBackedBytes>) -> PyResult<Self> {
+        let buffers: Vec<&[u8]> = buffers.iter().map(|bytes| &**bytes).collect();
+        Self::make(py, || cuda::Weights::from_buffers(&WeightType::from_json(type_json)?, &buffers))
+    }
+
+    #[staticmethod]
+    fn join(py: Python<'_>, layers: Vec<Py<Self>>) -> PyResult<Self> {
+        Self::make(py, || cuda::Weights::join(layers.iter().map(|layer| &layer.get().0)))
+    }
+
+    #[staticmethod]
+    fn stack(py: Python<'_>, layers: Vec<Py<Self>>) -> PyResult<Self> {
+        Self::make(py, || cuda::Weights::stack(layers.iter().map(|layer| &layer.get().0)))
     }
 
     #[staticmethod]
@@ -58,8 +66,11 @@ impl Weights {
     }
 
     fn dequantize<'py>(&self, py: Python<'py>) -> Bound<'py, PyByteArray> {
-        let bytes: Vec<u8> = py.detach(|| self.0.dequantize().into_iter().flat_map(f32::to_ne_bytes).collect());
-        PyByteArray::new(py, &bytes)
+        PyByteArray::new(py, py.detach(|| self.0.dequantize()).as_bytes())
+    }
+
+    fn bias(&self) -> Vec<f32> {
+        self.0.bias()
     }
 
     fn buffers<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyByteArray>> {

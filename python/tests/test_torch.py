@@ -128,7 +128,7 @@ def test_weights_load_one_expert_of_a_stack():
     wanted = torch.frombuffer(bytearray(file[header_end:][start:stop]), dtype=torch.float32).view(2, 6, 64)
     for expert in 0, 1:
         assert torch.equal(Weights.load(LIBRARIES, "mxfp4", expert=expert).dequantize(), wanted[expert])
-    for expert, cause in [(None, "stack of 2.*`expert`"), (2, "from 0 to 1"), (-1, "from 0 to 1")]:
+    for expert, cause in [(None, "stack of 2.*`expert`"), (2, "from 0 to 1"), (-1, "counted from 0")]:
         with pytest.raises(ValueError, match=cause):
             Weights.load(LIBRARIES, "mxfp4", expert=expert)
 
@@ -143,7 +143,7 @@ def test_bad_weights_name_the_cause():
         (whole_numbers().int(), "int4", {}, '"int32"'),
     ]:
         with pytest.raises(ValueError, match=cause):
-            Weights.quantize(weight, format, **options)
+            Linear(Weights.quantize(weight, format, **options))
 
 
 def test_a_layer_traces_whole():
@@ -233,7 +233,7 @@ def test_an_exported_layer_is_saved_and_loaded():
 
 
 def test_the_operators_keep_the_schemas_that_exported_programs_rely_on():
-    operators = [getattr(torch.ops.warploom, name).default for name in sorted([*OPERATORS, "linear"])]
+    operators = [getattr(torch.ops.warploom, name).default for name in sorted([*OPERATORS, "grouped_linear", "linear"])]
     kept = (FIXTURES / "schemas.txt").read_text().splitlines()
     assert [operator._schema for operator in operators] == [torch._C.parse_schema(line) for line in kept]
     assert sum(torch.Tag.cudagraph_unsafe in operator.tags for operator in operators) == 10

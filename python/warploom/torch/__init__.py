@@ -8,7 +8,10 @@ try:
 except ImportError as error:
     raise ImportError("warploom.torch needs PyTorch: pip install torch") from error
 
+from ._checkpoint import Checkpoint
+from ._convert import Report, convert, load_model
 from ._device import autotune
+from ._experts import Experts
 from ._grouped_lists import (
     grouped_matmul,
     grouped_matmul_fp8,
@@ -24,12 +27,20 @@ from ._grouped_lists import (
 from ._grouped_stack import grouped_matmul_stacked
 from ._linear import Linear
 from ._matmul import matmul
+from ._parallel import ColumnParallel, ExpertParallel, RowParallel, shard
 from ._weights import Weights
 
 __all__ = [
+    "Checkpoint",
+    "ColumnParallel",
+    "ExpertParallel",
+    "Experts",
     "Linear",
+    "Report",
+    "RowParallel",
     "Weights",
     "autotune",
+    "convert",
     "grouped_matmul",
     "grouped_matmul_fp8",
     "grouped_matmul_fp8_swiglu",
@@ -41,5 +52,7 @@ __all__ = [
     "grouped_matmul_quant_swiglu",
     "grouped_matmul_stacked",
     "grouped_matmul_swiglu",
+    "load_model",
     "matmul",
+    "shard",
 ]

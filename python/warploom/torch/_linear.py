@@ -63,7 +63,7 @@ class Linear(torch.nn.Module):
         self, weights: Weights, *, activation: str | None = None, device: torch.device | str | None = None
     ) -> None:
         super().__init__()
-        self.out_features, self.in_features = weights.shape
+        self.out_features, self.in_features = self._features_of(weights)
         self.activation = activation
         self._weight_type = weights._packed.type_json()
         buffers = {f"packed_{index}": buffer for index, buffer in enumerate(weights._packed.buffers())}
@@ -71,6 +71,12 @@ class Linear(torch.nn.Module):
         for name, buffer in buffers.items():
             # The copy is aligned, as Python's bytes need not be.
             self.register_buffer(name, torch.frombuffer(buffer, dtype=torch.uint8).to(device, copy=True))
+
+    @staticmethod
+    def _features_of(weights: Weights) -> torch.Size:
+        if len(weights.shape) != 2:
+            raise ValueError(f"these weights are a stack of {weights.shape[0]} matrices, and a layer has one")
+        return weights.shape
 
     @classmethod
     def from_float(cls, layer: torch.nn.Linear, format: str, *, group: int | None = None) -> "Linear":

@@ -1,5 +1,6 @@
 import ctypes
 import os
+from collections.abc import Iterable
 
 import torch
 
@@ -8,16 +9,15 @@ from ._operands import name_of
 
 
 class Weights:
-    """A quantized layer of [N, K] and any bias, packed for the kernels. It is in host memory, and needs no GPU.
+    """A quantized layer of [N, K], or a stack of [matrices, N, K], and any bias, packed for the kernels.
 
-    Make it with `load` or `quantize`. Data that does not fit its format raises ValueError.
+    It is in host memory, and needs no GPU. Make it with `load` or `quantize`, or from a `Checkpoint`. Data that does
+    not fit its format raises ValueError.
     """
 
     def __init__(self, packed: _native.Weights) -> None:
-        (matrices, *shape), self._format = _native.describe_weights(packed.type_json())
-        if matrices != 1:
-            raise ValueError(f"these weights are a stack of {matrices} matrices, and a layer has one")
-        self._packed, self._shape = packed, torch.Size(shape)
+        (self._matrices, *shape), self._format = _native.describe_weights(packed.type_json())
+        self._packed, self._shape = packed, torch.Size(shape if self._matrices == 1 else [self._matrices, *shape])
 
     @classmethod
     def load(
@@ -26,36 +26,63 @@ class Weights:
         """The layer whose tensors start with `layer`, from a safetensors file or a folder of them.
 
         The format is detected unless it is given, by the name that `warploom linear --format` takes. `expert` picks
-        one matrix of a stack, with its bias.
+        one matrix of a stack, with its bias. To read several layers, or a whole stack, open a `Checkpoint`.
         """
-        packed = _native.Weights.load(path, layer, format)
-        (matrices, *_), _ = _native.describe_weights(packed.type_json())
-        if expert is None:
-            if matrices != 1:
-                raise ValueError(f"{layer} is a stack of {matrices} matrices; choose one with `expert`")
-            return cls(packed)
-        if not 0 <= expert < matrices:
-            raise ValueError(f"`expert` is {expert}, but those of {layer} are from 0 to {matrices - 1}")
-        return cls(packed.select_matrices(expert, expert + 1))
+        weights = load_layer(_native.Checkpoint(path), layer, format, expert)
+        if weights._matrices != 1:
+            raise ValueError(f"{layer} is a stack of {weights._matrices} matrices; choose one with `expert`")
+        return weights
 
     @classmethod
     def quantize(
         cls, weight: torch.Tensor, format: str, *, group: int | None = None, bias: torch.Tensor | None = None
     ) -> "Weights":
-        """Rounds floats of [N, K] to the nearest codes.
+        """Rounds floats of [N, K] or [matrices, N, K] to the nearest codes.
 
         "mxfp4", "mxfp8", "nvfp4", "nf4" and "ternary" have their own scales. "int2", "int4", "int8" and "e4m3" get a
         scale of the weight's type for each `group` along K, or for each row. "uint2", "uint4" and "uint8" get a
         zero too.
         """
-        values = weight.detach().cpu().contiguous()
-        data = bytes((ctypes.c_char * values.nbytes).from_address(values.data_ptr()))
-        biases = [] if bias is None else bias.tolist()
-        return cls(_native.Weights.quantize(data, name_of(values.dtype), list(values.shape), format, group, biases))
+        dtype, biases = name_of(weight.dtype), [] if bias is None else bias.flatten().tolist()
+        return cls(_native.Weights.quantize(_bytes_of(weight), dtype, list(weight.shape), format, group, biases))
+
+    @classmethod
+    def from_layer(cls, layer: torch.nn.Module) -> "Weights":
+        """A copy of what a `Linear`, or a stack in `Experts`, holds."""
+        buffers = layer.state_dict()
+        if "_extra_state" not in buffers or "packed_0" not in buffers:
+            raise TypeError(f"this {type(layer).__name__} is not a quantized layer of Warploom's")
+        weight_type = _bytes_of(buffers.pop("_extra_state")).decode()
+        return cls(_native.Weights.from_buffers(weight_type, [_bytes_of(buffer) for buffer in buffers.values()]))
+
+    @classmethod
+    def join(cls, layers: Iterable["Weights"]) -> "Weights":
+        """One layer with the output features of all, in order, such as Q, K and V."""
+        return cls(_native.Weights.join([layer._packed for layer in layers]))
+
+    @classmethod
+    def stack(cls, layers: Iterable["Weights"]) -> "Weights":
+        """One stack with the matrices of all, in order, such as the experts of a block."""
+        return cls(_native.Weights.stack([layer._packed for layer in layers]))
 
     @property
     def shape(self) -> torch.Size:
         return self._shape
+
+    @property
+    def format(self) -> str:
+        """In words, such as "int4 with f16 scales by 128"."""
+        return self._format
+
+    @property
+    def bias(self) -> torch.Tensor | None:
+        """[N] or [matrices, N], as float32 on the CPU."""
+        values = self._packed.bias()
+        return torch.tensor(values, dtype=torch.float32, device="cpu").view(self.shape[:-1]) if values else None
+
+    def select_matrices(self, start: int, stop: int) -> "Weights":
+        """Some matrices of a stack."""
+        return Weights(self._packed.select_matrices(start, stop))
 
     def select_rows(self, start: int, stop: int) -> "Weights":
         """Some output features: one rank's part of a column-parallel layer."""
@@ -71,3 +98,16 @@ class Weights:
 
     def __repr__(self) -> str:
         return f"<Weights {list(self.shape)} in {self._format}>"
+
+
+def load_layer(checkpoint: _native.Checkpoint, layer: str, format: str | None, expert: int | None) -> Weights:
+    if expert is not None and expert < 0:
+        raise ValueError(f"`expert` is {expert}, but experts are counted from 0")
+    return Weights(checkpoint.load(layer, format, expert))
+
+
+def _bytes_of(tensor: torch.Tensor) -> bytes:
+    if tensor.is_meta:
+        raise ValueError("the tensor is on the meta device, so it has no values")
+    values = tensor.detach().cpu().contiguous()
+    return bytes((ctypes.c_char * values.nbytes).from_address(values.data_ptr()))
