@@ -179,3 +179,53 @@ fn a_reduction_that_loops_accumulate_is_finished_after_them() {
         }
     }
 }
+
+#[test]
+fn extremes_of_widened_floats_are_found_in_pairs() {
+    let ops = ["maxnumf", "minnumf", "maximumf", "minimumf"];
+    let shapes = [("2048", 0, 4), ("8x256", 1, 2), ("64x32", 0, 2)];
+    for (number, (op, (shape, axis, warps))) in ops.into_iter().flat_map(|op| shapes.map(|it| (op, it))).enumerate() {
+        let (narrow, is_absolute) = (["bf16", "f16"][number % 2], number % 4 >= 2);
+        let (left, wide) = (without_axis(shape, axis), type_of(Some(shape), "f32"));
+        let widening =
+            format!("%wide = arith.extf %x : tensor<{shape}x{narrow}> to {wide}\n%size = math.absf %wide : {wide}");
+        let names = ("y", if is_absolute { "size" } else { "wide" });
+        let result = type_of(left.as_deref(), "f32");
+        let reduction = combining("reduce", &format!("axis = {axis} : i32"), names, op, "f32", [&wide, &result]);
+        // One element in 64 is any bits, so that some results meet a NaN and others do not.
+        let values = random(5).map(|bits| if (bits >> 32) % 64 == 0 { bits } else { bits & 0xbfff });
+        let kernel = Kernel::default().load("x", shape, narrow, values).then(&widening).then(&reduction);
+        let kernel = store_result(kernel, "y", left.as_deref(), "f32");
+        let lowered = kernel.compile(80, warps).unwrap();
+        assert!(lowered.ptx.contains(&format!(".{narrow}x2")), "{op} of {shape}");
+        let [ours, expected] = [kernel.simulate(&lowered).unwrap(), kernel.interpret()].map(|outcome| {
+            let floats = outcome.buffers[1].chunks(4).map(|bytes| f32::from_le_bytes(bytes.try_into().unwrap()));
+            floats.map(|float| (!float.is_nan()).then_some(float)).collect::<Vec<_>>()
+        });
+        assert_eq!(ours, expected, "{op} of {shape}x{narrow}");
+    }
+}
+
+/// Each row is one number repeated, from where the sum is zero, through the subnormals, to where it overflows.
+#[test]
+fn a_sum_of_exponentials_squares_them_and_keeps_subnormals() {
+    let arguments = [f32::NEG_INFINITY, -200.0, -100.0, -90.0, -1.5, 0.0, 80.0, 89.0];
+    let exponentials = "%e = math.exp %x : tensor<8x64xf32>";
+    let sum = combining("reduce", "axis = 1 : i32", ("y", "e"), "addf", "f32", ["tensor<8x64xf32>", "tensor<8xf32>"]);
+    let values = (0..).map(|index: usize| arguments[index / 64].to_bits().into());
+    let kernel =
+        Kernel::default().load("x", "8x64", "f32", values).then(exponentials).then(&sum).store("y", "8", "f32");
+    let lowered = kernel.compile(90, 1).unwrap();
+    assert!(!lowered.ptx.contains("ex2.approx.f32"));
+    let outcome = kernel.simulate(&lowered).unwrap();
+    for (bytes, argument) in outcome.buffers[1].chunks(4).zip(arguments) {
+        let (ours, expected) =
+            (f32::from_le_bytes(bytes.try_into().unwrap()), (64.0 * f64::from(argument).exp()) as f32);
+        let tolerance = expected * 1e-5 + 64.0 * f32::from_bits(1);
+        assert!(ours == expected || (ours - expected).abs() <= tolerance, "{ours} for {argument}");
+    }
+
+    // An exponential that is stored in f32 keeps the instruction's own accuracy.
+    let stored = kernel.store("e", "8x64", "f32").compile(90, 1).unwrap();
+    assert!(!stored.ptx.contains("ex2.approx.ftz"));
+}

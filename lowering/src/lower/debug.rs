@@ -60,8 +60,9 @@ impl Lowerer<'_> {
             let args = [message, file, f.word(line), function, f.constant(Class::B64, 1)];
             f.call(SystemCall::FailAssertion, &args);
         });
-        // The access that this guards may be another thread's, and its fault would hide the message.
-        if condition.ty(ir).is_tensor(ir) && self.region_leader.is_none() {
+        // The access that this guards may be another thread's, and its fault would hide the message. All threads hold a
+        // single element.
+        if condition.shape(ir).iter().any(|&size| size > 1) && self.region_leader.is_none() {
             self.f.barrier();
         }
     }

@@ -7,7 +7,7 @@ use warploom_dialect::ops::{ClampF, CmpF, FloatPredicate, PropagateNan};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Target, Type, Value};
 
 use super::cast::{narrow_f32, to_f32};
-use super::{Lowerer, Result};
+use super::{Lowerer, Result, exponential};
 use crate::ptx::{BinaryOp, Class, Comparison, Function, Reg, Regs, Round, TernaryOp, Ty, UnaryOp};
 
 impl Lowerer<'_> {
@@ -40,6 +40,10 @@ impl Lowerer<'_> {
         if let Some([flushing, keeping]) = approximations(opcode).filter(|_| ty == Ty::F32) {
             let keeps_subnormals = self.ir.root().get(self.ir, Ir::KEEP_SUBNORMALS) == Some(true);
             self.map(op, |f, x| f.unary(if keeps_subnormals { keeping } else { flushing }, ty, x[0]));
+            return Ok(());
+        }
+        if opcode == Opcode::Exp && ty == Ty::F32 && exponential::is_rounded_coarsely(self.ir, out) {
+            self.map(op, |f, x| exponential::by_squaring(f, x[0]));
             return Ok(());
         }
         if op.view(self.ir).is_some_and(|division| self.divide_by_few(division)) {
@@ -156,11 +160,7 @@ fn compute(f: &mut Function, opcode: Opcode, ty: Ty, keeps_nan: bool, x: &[Reg])
         Opcode::Rsqrt => f.unary(UnaryOp::RsqrtApprox, ty, x[0]),
         Opcode::Log2 => f.unary(UnaryOp::Log2Approx, ty, x[0]),
         Opcode::Exp2 => f.unary(UnaryOp::Exp2Flushing, ty, x[0]),
-        Opcode::Exp => {
-            let log2_e = f.word(std::f32::consts::LOG2_E.to_bits());
-            let exponent = f.binary(BinaryOp::Mul, ty, x[0], log2_e);
-            f.unary(UnaryOp::Exp2Approx, ty, exponent)
-        }
+        Opcode::Exp => exponential::direct(f, x[0]),
         _ => unreachable!("{} is not float arithmetic", opcode.name()),
     }
 }

@@ -67,6 +67,7 @@ impl Lowerer<'_> {
         let (within_warps, across_warps) = reduction_across_warps(&partial.layout, axis);
 
         let combiner = Combiner::of(ir, *op);
+        partial = self.narrow_extremes(op, combiner, axis).unwrap_or(partial);
         partial = self.fold_registers(combiner, partial, axis)?;
         // Left to their first use, these could come after a wait, and would hold all their terms in registers until then.
         partial.items.iter().flatten().for_each(|&reg| self.f.place(reg));
