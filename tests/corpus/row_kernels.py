@@ -71,3 +71,45 @@ def masked_copy(x, y, z, n, rows, stride, FORM: tl.constexpr, ROWS: tl.constexpr
     tile = tl.load(x + row * stride + column, mask, (column % 7).to(x.dtype.element_ty))
     tl.store(y + row * BLOCK + column, tile)
     tl.store(z + row * stride + column, tile + 1, mask)
+
+
+@triton.jit
+def two_passes(x, weight, y, totals, N: tl.constexpr, ROWS: tl.constexpr, B: tl.constexpr):
+    """A norm's gradient as a graph compiler writes it: one loop sums each row, and another updates `y` in place."""
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    sums = tl.zeros((ROWS, B), tl.float32)
+    for start in range(0, N, B):
+        column = start + tl.arange(0, B)[None, :]
+        sums += tl.load(x + row * N + column, column < N, 0.0) * tl.load(weight + column, column < N, 0.0)
+    total = tl.sum(sums, 1)[:, None] % 4
+    tl.store(totals + row, total)
+    for start in range(0, N, B):
+        column = start + tl.arange(0, B)[None, :]
+        scaled = tl.load(x + row * N + column, column < N, 0.0) * tl.load(weight + column, column < N, 0.0)
+        at = y + row * N + column
+        tl.store(at, (tl.load(at, column < N, 0.0) + scaled + total) % 8, column < N)
+
+
+@triton.jit
+def looked_up_rows(tokens, table, copy, sums, N: tl.constexpr, B: tl.constexpr):
+    """The first loop stores what the second loads, and the second adds to a row whose number is loaded."""
+    row = tl.program_id(0) + tl.arange(0, 1)[:, None]
+    token = tl.load(tokens + row)
+    largest = tl.zeros((1, B), tl.float32)
+    for start in range(0, N, B):
+        column = start + tl.arange(0, B)[None, :]
+        value = tl.load(table + token * N + column, column < N, 0.0)
+        largest = tl.maximum(largest, value)
+        tl.store(copy + row * N + column, value + 1, column < N)
+    top = tl.max(largest, 1)[:, None]
+    for start in range(0, N, B):
+        column = start + tl.arange(0, B)[None, :]
+        value = tl.load(copy + row * N + column, column < N, 0.0) + tl.load(table + token * N + column, column < N, 0.0)
+        tl.atomic_add(sums + token * N + column, value + top, column < N, sem="relaxed")
+
+
+@triton.jit
+def overlapping_blocks(x, STEP: tl.constexpr, TRIPS: tl.constexpr, B: tl.constexpr):
+    for trip in range(TRIPS):
+        at = x + trip * STEP + tl.arange(0, B)
+        tl.store(at, tl.load(at) + 1)

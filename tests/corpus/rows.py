@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run kernels whose rows are very wide, of odd length or prefetched, and compare with the interpreter.
+"""Run kernels whose rows are very wide, short, of odd length or prefetched, and compare with the interpreter.
 
     rows.py target/release/warploom --device sim --target 90 [NAME...]
 
@@ -21,6 +21,7 @@ from ordering import Case, Into, any_fails, whole
 
 BF16 = ml_dtypes.bfloat16
 SPILLS, VERSIONS, PREFETCHES, WIDE = "wl.spill", "stride_versions", "prefetch.global.L2", "ld.global.v4"
+OVERLAPS = "overlap_versions"
 
 
 def wide_rows():
@@ -69,6 +70,27 @@ def strides():
     yield "stride_in_a_loop", Case(kernels.gradients, args), [VERSIONS]
 
 
+def short_rows():
+    """Stores land on the blocks that later trips load, and on the weights, or else nowhere near them."""
+    n, block = 1152, 512
+    for rows in (1, 2):
+        size = rows * n
+        places = {"apart": (whole(size), whole(rows)), "in_place": (Into(0), whole(rows)),
+                  "a_block_on": (Into(0, block), whole(rows)), "over_weights": (Into(1, 4), whole(rows)),
+                  "total_in_row": (whole(size), Into(0, n - 4))}
+        for name, (y, totals) in places.items():
+            args = [whole(size + block), whole(size + 4), y, totals, n, rows, block]
+            yield f"two_passes_{rows}_{name}", Case(kernels.two_passes, args, 4 * rows), [OVERLAPS]
+    for name, copy, sums in [("apart", whole(n), whole(3 * n)), ("copy_in_table", Into(1, n + block), whole(3 * n)),
+                             ("sums_in_table", whole(n), Into(1, block)), ("sums_in_copy", whole(3 * n), Into(2))]:
+        token = 0 if name == "sums_in_copy" else 1
+        args = [np.int32([token]), whole(3 * n), copy, sums, n, block]
+        yield f"looked_up_{name}", Case(kernels.looked_up_rows, args), [OVERLAPS]
+    for step, trips in [(512, 4), (256, 4), (512, 20), (260, 20), (0, 3)]:
+        args = [whole(trips * block), step, trips, block]
+        yield f"blocks_{trips}_by_{step}", Case(kernels.overlapping_blocks, args), []
+
+
 def check(case, marks, folder, options):
     ordering.check(case, folder, options)
     flags = ["--target", f"sm_{options.target}", "--num-warps", case.warps]
@@ -91,7 +113,7 @@ def main():
     parser = parser_for(__doc__, ["sim", "gpu"])
     parser.add_argument("--seeds", type=int, default=1, help="how many times each case runs")
     parser.set_defaults(num_ctas=1)
-    cases = [*wide_rows(), *loops(), *odd_lengths(), *strides()]
+    cases = [*wide_rows(), *loops(), *odd_lengths(), *strides(), *short_rows()]
     return any_fails(check, cases, parser.parse_intermixed_args())
 
 

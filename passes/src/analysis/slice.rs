@@ -4,6 +4,9 @@ use cranelift_entity::EntitySet;
 use warploom_dialect::ops::{For, While};
 use warploom_dialect::{Block, Ir, Op, OpView, Opcode, Traits, Value, ValueDef};
 
+/// How many ops of an address may be moved.
+const MAX_MOVED: usize = 64;
+
 #[derive(Default)]
 pub(crate) struct Slice {
     ops: EntitySet<Op>,
@@ -109,4 +112,20 @@ impl Slice {
             }
         }
     }
+}
+
+/// The ops that must move before `anchor` for `values` to be known there, in their order. `None` unless all are pure.
+pub(crate) fn ops_to_hoist(ir: &Ir, values: &[Value], anchor: Op) -> Option<Vec<Op>> {
+    let is_late = |op: &Op| op.block(ir) == anchor.block(ir) && !op.is_before(ir, anchor);
+    let (mut found, mut pending) = (Vec::new(), values.to_vec());
+    while let Some(value) = pending.pop() {
+        let Some(op) = value.op(ir).filter(|op| is_late(op) && !found.contains(op)) else { continue };
+        if !op.own_effects(ir).is_empty() || !op.regions(ir).is_empty() || found.len() == MAX_MOVED {
+            return None;
+        }
+        found.push(op);
+        pending.extend(op.operands(ir));
+    }
+    found.sort_by(|&a, &b| b.is_before(ir, a).cmp(&a.is_before(ir, b)));
+    Some(found)
 }

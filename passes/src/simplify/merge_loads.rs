@@ -13,18 +13,17 @@
 //! that the new selects go again in [`super::conditions`].
 
 use warploom_dialect::ops::{AddPtr, AndI, CacheModifier, Load};
-use warploom_dialect::{Builder, Ir, NewOp, Op, Opcode, Position, Traits, Value};
+use warploom_dialect::{Builder, Ir, NewOp, Opcode, Position, Traits, Value};
 
 use super::conditions::is_only_taken_where;
 use crate::analysis::axis::{AxisAnalysis, has_hints};
 use crate::analysis::conditions::Fact;
 use crate::analysis::divergence::is_loop;
 use crate::analysis::roots::Root;
+use crate::analysis::slice::ops_to_hoist;
 
 /// How many earlier loads each is compared with.
 const MAX_CANDIDATES: usize = 16;
-/// How many ops of an address may be moved.
-const MAX_MOVED: usize = 64;
 
 pub fn run(ir: &mut Ir) {
     let mut pairs = Vec::new();
@@ -86,7 +85,7 @@ fn is_in_loop(ir: &Ir, load: Load) -> bool {
 }
 
 /// What `load` gives where its mask is false.
-fn fill(b: &mut Builder<'_>, load: Load) -> Value {
+pub(crate) fn fill(b: &mut Builder<'_>, load: Load) -> Value {
     load.other(b.ir).unwrap_or_else(|| b.constant(load.out(b.ir).ty(b.ir), 0))
 }
 
@@ -162,7 +161,7 @@ impl Halves {
     fn merge(self, ir: &mut Ir) {
         let Self { first, second } = self;
         let Some(Masks { common, takes_first }) = Masks::of(ir, first, second) else { return };
-        let Some(address) = ops_to_hoist(ir, second.ptr(ir), *first) else { return };
+        let Some(address) = ops_to_hoist(ir, &[second.ptr(ir)], *first) else { return };
         address.into_iter().for_each(|op| ir.move_op(op, Position::Before(*first)));
 
         let b = &mut Builder::before(ir, *first);
@@ -193,20 +192,4 @@ fn select_pointers(b: &mut Builder<'_>, condition: Value, [if_true, if_false]: [
         }
         _ => b.select(condition, if_true, if_false),
     }
-}
-
-/// The ops that must move before `anchor` for `value` to be known there, in their order. `None` unless all are pure.
-fn ops_to_hoist(ir: &Ir, value: Value, anchor: Op) -> Option<Vec<Op>> {
-    let is_late = |op: &Op| op.block(ir) == anchor.block(ir) && !op.is_before(ir, anchor);
-    let (mut found, mut pending) = (Vec::new(), vec![value]);
-    while let Some(value) = pending.pop() {
-        let Some(op) = value.op(ir).filter(|op| is_late(op) && !found.contains(op)) else { continue };
-        if !op.own_effects(ir).is_empty() || !op.regions(ir).is_empty() || found.len() == MAX_MOVED {
-            return None;
-        }
-        found.push(op);
-        pending.extend(op.operands(ir));
-    }
-    found.sort_by(|&a, &b| b.is_before(ir, a).cmp(&a.is_before(ir, b)));
-    Some(found)
 }

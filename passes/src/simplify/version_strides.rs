@@ -22,7 +22,7 @@ use crate::analysis::values::{STRIDE_VERSIONS, is_in_first_arm, is_row_kernel};
 use crate::driver::regions;
 
 /// A longer kernel is not worth compiling twice.
-const MAX_OPS: usize = 512;
+pub(crate) const MAX_COPIED_OPS: usize = 512;
 /// Each costs an analysis of the kernel.
 const MAX_PARAMETERS: usize = 16;
 
@@ -58,7 +58,7 @@ impl Versioning {
             return None;
         }
         let ops = kernel.descendants(ir);
-        if ops.len() > MAX_OPS || !ops.iter().all(|&op| may_be_copied(ir, op)) {
+        if ops.len() > MAX_COPIED_OPS || !ops.iter().all(|&op| may_be_copied(ir, op)) {
             return None;
         }
 
@@ -106,7 +106,7 @@ impl Versioning {
 
 /// Assembly may define labels, each descriptor takes memory from the launcher, and ops that synchronise are best left at the
 /// depth where their author put them.
-fn may_be_copied(ir: &Ir, op: Op) -> bool {
+pub(crate) fn may_be_copied(ir: &Ir, op: Op) -> bool {
     let is_single =
         matches!(op.opcode(ir), Opcode::InlineAsm | Opcode::MakeDescriptor) || op.attr(ir, STRIDE_VERSIONS).is_some();
     !is_single && (op.opcode(ir) == Opcode::Assert || !op.own_effects(ir).contains(Traits::OBSERVABLE))

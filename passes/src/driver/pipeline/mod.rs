@@ -57,6 +57,7 @@ fn ttir_passes(options: &Options) -> Vec<Pass> {
     passes.extend([Pass::Canonicalize, Pass::Licm, Pass::Cse]);
     passes.extend((target.has_wgmma() && num_ctas == 1).then_some(Pass::SwapOperands { num_warps, num_stages }));
     passes.push(Pass::VersionStrides { num_warps });
+    passes.extend((num_ctas == 1).then_some(Pass::LoadEarly { num_warps }));
     passes.push(Pass::ToGpu {
         target: Capability(target.capability),
         num_warps,

@@ -114,6 +114,9 @@ passes! {
     VersionStrides { num_warps: u32 = "4" } = "warploom-version-strides", Any,
         |ir, _| version_strides::run(ir, num_warps);
 
+    /// Starts the loads of a kernel without dots before its reductions and stores, and loads a short row only once
+    LoadEarly { num_warps: u32 = "4" } = "warploom-load-early", Any, |ir, _| rows::load_early::run(ir, num_warps);
+
     /// Records the launch on the module, and gives every tensor a blocked layout
     ToGpu {
         target: Capability = "cuda:90",

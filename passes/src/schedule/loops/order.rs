@@ -153,7 +153,7 @@ impl Level for Roles {
         RoleBarrier::build(b);
     }
 
-    fn is_costly(&self, steps: Steps, _: &Access, repeats: bool) -> bool {
+    fn is_costly(&self, steps: Steps, _: &Access, _: &Access, repeats: bool) -> bool {
         // A cluster is never made persistent, so there a meeting outside all loops holds back no other program's loads.
         !steps.is_empty() && (repeats || !self.spans_cluster)
     }

@@ -3,10 +3,10 @@
 //! The bounds are `i64`s that never wrap. They describe the kernel's own arithmetic only while that does not wrap either
 //! and its factors are not negative, so the code also finds out [whether that is so](Intervals::are_unsound).
 
-use warploom_dialect::ops::{CmpI, For, IntPredicate, MakeRange, While};
+use warploom_dialect::ops::{CmpI, For, IntPredicate, Load, MakeRange, While};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Type, Value, ValueDef, ValueMap};
 
-use super::Level;
+use crate::analysis::slice;
 use crate::analysis::views::{Positions, viewed};
 use crate::driver::arithmetic::Arithmetic;
 use crate::schedule::raise::progression;
@@ -17,6 +17,9 @@ const MAX_NODES: u32 = 1024;
 const SMALL_BITS: u32 = 31;
 /// Other values of `i64` must be below 2^48. So no sum of them can wrap, in elements or in bytes.
 const LARGE_BITS: u32 = 48;
+
+/// Whether all who need the bounds can have a value.
+pub type CanCompute<'a> = &'a dyn Fn(&Ir, Value) -> bool;
 
 /// Both ends are included.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +43,7 @@ pub struct Intervals<'a> {
     pub math: Arithmetic<'a>,
     /// The op before which the bounds are computed. What is known there needs no bounding.
     anchor: Op,
-    level: &'a dyn Level,
+    can_compute: CanCompute<'a>,
     facts: Vec<Fact>,
     fuel: u32,
     /// The numbers that must not be negative, each with the number of bits that it must fit in.
@@ -48,8 +51,8 @@ pub struct Intervals<'a> {
 }
 
 impl<'a> Intervals<'a> {
-    pub fn new(math: Arithmetic<'a>, anchor: Op, level: &'a dyn Level) -> Self {
-        Self { math, anchor, level, facts: Vec::new(), fuel: 0, required: Vec::new() }
+    pub fn new(math: Arithmetic<'a>, anchor: Op, can_compute: CanCompute<'a>) -> Self {
+        Self { math, anchor, can_compute, facts: Vec::new(), fuel: 0, required: Vec::new() }
     }
 
     /// The bounds of `value` at the elements where `mask` is true.
@@ -169,6 +172,12 @@ impl<'a> Intervals<'a> {
         if is_scalar && self.is_known(value) {
             return Some(self.point(value));
         }
+        // A graph compiler loads a row's index as a tensor of one element.
+        let is_single = value.shape(ir).iter().all(|&size| size == 1);
+        if is_single && self.is_known(value) && is_loaded(ir, value) {
+            let scalar = self.math.b.simple(Unsplat, element, &[value]);
+            return Some(self.point(scalar));
+        }
         let Some(op) = value.op(ir) else { return self.of_argument(value) };
         let (opcode, bytes) = (op.opcode(ir), pointee.map_or(1, |pointee| pointee.element_bytes(ir)));
         let operands: Vec<Placed> = op.operands(ir).iter().map(|&operand| (operand, positions.clone())).collect();
@@ -227,12 +236,12 @@ impl<'a> Intervals<'a> {
         })
     }
 
-    /// Whether a scalar is there to be used before the anchor.
+    /// Whether a value is there to be used before the anchor.
     fn is_known(&self, value: Value) -> bool {
         let ir = self.ir();
         let user = value.block(ir).and_then(|block| self.anchor.ancestor_in(ir, block));
         let dominates = user.is_some_and(|user| value.op(ir).is_none_or(|op| op.is_before(ir, user)));
-        dominates && self.level.can_compute(ir, value)
+        dominates && (self.can_compute)(ir, value)
     }
 
     fn point(&mut self, scalar: Value) -> Interval {
@@ -366,4 +375,9 @@ impl<'a> Intervals<'a> {
         }
         interval
     }
+}
+
+fn is_loaded(ir: &Ir, value: Value) -> bool {
+    let sources = slice::sources(ir, [].into_iter(), [value].into_iter());
+    sources.iter().any(|source| source.producer::<Load>(ir).is_some())
 }

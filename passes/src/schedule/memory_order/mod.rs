@@ -17,13 +17,13 @@ mod access;
 mod intervals;
 mod placer;
 pub mod polls;
-mod ranges;
+pub(crate) mod ranges;
 pub mod run_ahead;
 mod state;
 mod threads;
 
-pub(crate) use access::Access;
-pub use placer::RANGE_CHECK;
+pub(crate) use access::{Access, TRIPS_OF, are_apart_as_unrolled, are_apart_between_trips};
 pub(crate) use placer::{Level, place};
+pub use placer::{OVERLAP_VERSIONS, RANGE_CHECK};
 pub(crate) use state::{Pending, State, Steps};
 pub use threads::{order_blocks, order_threads};

@@ -10,12 +10,15 @@ use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Value};
 use super::ranges::{self, Pair};
 use super::{Access, Pending, State, Steps};
 use crate::analysis::divergence;
+use crate::analysis::values::is_in_first_arm;
 use crate::driver::dce::erase_if_unused;
 use crate::driver::regions::arm;
 use crate::schedule::loops::PROGRAMS;
 
 /// On a conditional that holds a synchronisation: its condition is a range check, which is best computed only once.
 pub const RANGE_CHECK: &str = "warploom.range_check";
+/// On a conditional whose arms are two versions of the same code. The first runs if a range check has failed.
+pub const OVERLAP_VERSIONS: &str = "warploom.overlap_versions";
 
 /// Whose accesses are ordered against whose, and by what.
 pub trait Level {
@@ -34,7 +37,7 @@ pub trait Level {
     fn synchronise(&self, b: &mut Builder<'_>, steps: Steps);
 
     /// Whether a range check costs less than `steps` before `later` do. With `repeats`, they would run in a loop.
-    fn is_costly(&self, steps: Steps, later: &Access, repeats: bool) -> bool;
+    fn is_costly(&self, steps: Steps, earlier: &Access, later: &Access, repeats: bool) -> bool;
 
     /// Whether all who would synchronise take the same path through this loop or conditional.
     fn can_enter(&self, ir: &Ir, op: Op) -> bool;
@@ -118,7 +121,8 @@ impl Placer<'_> {
         if let Mode::Survey(pairs) = self.visit_in(Mode::Survey(Vec::new()), op, state)
             && !pairs.is_empty()
         {
-            let (may_overlap, checked) = ranges::check(self.ir, op, &pairs, self.level);
+            let level = self.level;
+            let (may_overlap, checked) = ranges::check(self.ir, op, &pairs, &|ir, value| level.can_compute(ir, value));
             *state = self.visit_again(Mode::Unchecked(checked), op, before, &entry);
             if let Some(may_overlap) = may_overlap {
                 self.visit_again(Mode::Checked(may_overlap), op, before, &entry);
@@ -226,6 +230,8 @@ impl Placer<'_> {
         // A load overtakes only the present run of its loop. If that starts within `unit`, all that is pending is older.
         let overtaken_loop = (self.level.runs_ahead_within(ir, later.op))
             .filter(|&for_op| unit.ancestors(ir).skip(1).any(|outer| outer == for_op));
+        // Where one check has failed, another would too.
+        let may_check = !is_in_first_arm(ir, later.op, OVERLAP_VERSIONS);
         for (pending, missing) in state.rivals(later.writes) {
             let earlier = &self.accesses[pending.access];
             let is_overtaken = earlier.op.ancestors(ir).any(|outer| Some(outer) == overtaken_loop);
@@ -238,7 +244,9 @@ impl Placer<'_> {
             let pair = Pair { earlier: earlier.op, later: later.op, is_same_trip: !pending.is_from_earlier_trip };
             match &mut self.mode {
                 Mode::Survey(pairs)
-                    if self.level.is_costly(steps, later, repeats) && !earlier.synchronises_with(later) =>
+                    if may_check
+                        && self.level.is_costly(steps, earlier, later, repeats)
+                        && !earlier.synchronises_with(later) =>
                 {
                     pairs.push(pair)
                 }

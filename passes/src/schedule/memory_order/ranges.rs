@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use warploom_dialect::ops::{IntPredicate, MakeDescriptor};
 use warploom_dialect::{Builder, Ir, Op, Opcode, Type, Value};
 
-use super::Level;
-use super::intervals::{Interval, Intervals};
+use super::access::{mask_of, named_operands};
+use super::intervals::{CanCompute, Interval, Intervals};
 use crate::analysis::descriptors::block_of;
 use crate::analysis::roots::Root;
 use crate::driver::arithmetic::Arithmetic;
@@ -24,9 +24,9 @@ pub struct Pair {
 }
 
 /// Builds, before `anchor`, the `i1` that says whether any of some pairs may overlap. Returns it, and those pairs.
-pub fn check(ir: &mut Ir, anchor: Op, pairs: &[Pair], level: &dyn Level) -> (Option<Value>, FxHashSet<Pair>) {
+pub fn check(ir: &mut Ir, anchor: Op, pairs: &[Pair], can_compute: CanCompute<'_>) -> (Option<Value>, FxHashSet<Pair>) {
     let before = anchor.prev(ir);
-    let intervals = Intervals::new(Arithmetic::new(Builder::before(ir, anchor)), anchor, level);
+    let intervals = Intervals::new(Arithmetic::new(Builder::before(ir, anchor)), anchor, can_compute);
     let mut ranges = Ranges { intervals, known: FxHashMap::default() };
     let (mut verdicts, mut checked) = (Vec::new(), FxHashSet::default());
     for &pair in pairs {
@@ -90,7 +90,7 @@ impl Ranges<'_> {
         let target = access.operand(ir, 0);
         let (elements, bytes) = match (target.element(ir).pointee(ir), block_of(ir, target)) {
             (Some(pointee), _) => {
-                let (bytes, mask) = (pointee.element_bytes(ir), named_operands(ir, access, "mask").first().copied());
+                let (bytes, mask) = (pointee.element_bytes(ir), mask_of(ir, access));
                 (self.intervals.of(target, mask)?, bytes)
             }
             (_, Some(block)) => {
@@ -173,10 +173,4 @@ fn without_constant(ir: &Ir, mut value: Value) -> (Option<Value>, i32) {
         };
         (value, offset) = (rest, offset.wrapping_add(number as i32));
     }
-}
-
-/// The operands of `op` in the group of this name. None if it has no such group.
-fn named_operands<'a>(ir: &'a Ir, op: Op, name: &str) -> &'a [Value] {
-    let group = op.opcode(ir).def().operands.iter().position(|group| group.name == name);
-    group.map_or(&[], |group| op.operand_group(ir, group))
 }

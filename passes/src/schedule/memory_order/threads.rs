@@ -6,7 +6,7 @@ use warploom_dialect::ops::{
 use warploom_dialect::{Block, Builder, Ir, Op, OpView, Opcode, Position, Traits, Value};
 
 use super::run_ahead::RUNS_AHEAD;
-use super::{Access, Level, Pending, State, Steps, place};
+use super::{Access, Level, Pending, State, Steps, are_apart_between_trips, place};
 use crate::analysis::divergence::{Divergence, combines, has_barrier};
 use crate::schedule::raise::has_distinct_addresses;
 
@@ -53,6 +53,10 @@ impl Level for Threads {
     }
 
     fn needs(&self, ir: &Ir, earlier: &Access, pending: Pending, missing: Steps, later: &Access) -> Steps {
+        let is_only_for_their_bytes = pending.is_from_earlier_trip && !earlier.synchronises_with(later);
+        if is_only_for_their_bytes && are_apart_between_trips(ir, earlier.op, later.op) {
+            return Steps::empty();
+        }
         let (earlier, later, is_same_trip) = (earlier.op, later.op, !pending.is_from_earlier_trip);
         if is_same_trip && are_pieces_of_one_tile(ir, earlier, later) {
             return Steps::empty();
@@ -118,10 +122,11 @@ impl Level for Threads {
         }
     }
 
-    /// A barrier before a store passes while the loads are under way. One before a load holds all warps to the slowest.
-    fn is_costly(&self, steps: Steps, later: &Access, repeats: bool) -> bool {
+    /// A barrier before a store passes while the loads are under way. One before a load holds all warps to the slowest,
+    /// which after a release is waiting for all its earlier writes.
+    fn is_costly(&self, steps: Steps, earlier: &Access, later: &Access, repeats: bool) -> bool {
         let stalls = self.spans_cluster || !later.writes && self.has_several_warps;
-        steps.contains(Steps::WAIT) || stalls && repeats && !steps.is_empty()
+        steps.contains(Steps::WAIT) || stalls && (repeats || earlier.releases) && !steps.is_empty()
     }
 
     fn can_enter(&self, _: &Ir, op: Op) -> bool {
@@ -169,5 +174,5 @@ fn is_one_thread_per_address(ir: &Ir, first: Op, second: Op, is_same_trip: bool)
     pointers == second.operand(ir, 0)
         && is_fixed
         && pointers.ty(ir).layout(ir).is_some_and(|layout| layout.cluster_copy_bits() == 0)
-        && has_distinct_addresses(ir, pointers)
+        && has_distinct_addresses(ir, pointers, None, None)
 }

@@ -69,26 +69,6 @@ impl Window {
     }
 }
 
-/// Whether no two elements of a vector or a matrix of pointers are equal, because its steps are constants that nest.
-pub fn has_distinct_addresses(ir: &Ir, pointers: Value) -> bool {
-    let shape = pointers.shape(ir);
-    let mut reader = Reader::new(ir, None);
-    let formula = reader.formula(pointers, (0..shape.len()).map(Some).collect()).filter(|_| reader.clamps.is_empty());
-    let Some(mut address) = formula.filter(|_| shape.len() <= 2).and_then(|formula| Polynomial::of(ir, &formula))
-    else {
-        return false;
-    };
-    let step_along =
-        |dim: usize| Some((address.take_coefficient(Atom::Position(dim)).as_constant()?.unsigned_abs(), shape[dim]));
-    let steps: Option<Vec<(u64, u32)>> = (0..shape.len()).filter(|&dim| shape[dim] > 1).map(step_along).collect();
-    let Some(mut steps) = steps else { return false };
-    steps.sort_unstable();
-    // Offsets may wrap in 32 bits, which keeps them distinct only while all of them span less than that.
-    let span =
-        steps.into_iter().try_fold(1, |span, (step, size)| step.checked_mul(size.into()).filter(|_| step >= span));
-    span.is_some_and(|span| span < 1 << 31)
-}
-
 fn plain_access(ir: &Ir, access: Op) -> Matched<(Value, Option<Value>)> {
     let (pointers, mask, moved) = match (access.view::<Load>(ir), access.view::<Store>(ir)) {
         (Some(load), _) if load.other(ir).is_some_and(|other| other.constant_bits(ir) != Some(0)) => {

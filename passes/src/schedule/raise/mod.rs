@@ -13,6 +13,7 @@
 //! The descriptor is of one [matrix] if all tiles of the launch lie in one, and else it is [floating].
 
 mod dead_lanes;
+mod distinct;
 mod floating;
 mod formula;
 mod guard;
@@ -25,10 +26,10 @@ use warploom_dialect::ops::{For, MakeDescriptor, RunAt};
 use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Position, Type, TypeKind, Value, Values};
 
 use crate::driver::arithmetic::Arithmetic;
+pub use distinct::has_distinct_addresses;
 use floating::Floating;
 use formula::{Bound, Formula, TRIP};
 use guard::{Affine, Guard};
-pub use matching::has_distinct_addresses;
 use matrix::Matrix;
 use polynomial::{Atom, Polynomial};
 pub use trips::{TripCounters, progression};

@@ -1,5 +1,6 @@
 //! Kernels that work on whole rows: they load one, reduce it, and go on with the result.
 
+pub mod load_early;
 pub mod prefetch;
 mod recompute;
 pub mod spill;

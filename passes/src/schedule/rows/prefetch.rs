@@ -25,6 +25,10 @@ use crate::driver::{dce, regions};
 const WIDE_BYTES: u32 = 8;
 /// A multiprocessor with more than this in flight keeps memory busy, and a prefetch then only competes with its loads.
 const ENOUGH_BYTES: u64 = 32 << 10;
+/// A prefetch doubles what a loop that never stalls has in flight.
+const FEW_BYTES: u64 = ENOUGH_BYTES / 2;
+/// Half of those that a multiprocessor has room for. More of them fill each other's stalls.
+const FEW_WARPS: u32 = 32;
 /// The next rows of all multiprocessors must stay in L2 beside the results of these.
 const MAX_PROGRAM_BYTES: u64 = 128 << 10;
 
@@ -75,11 +79,17 @@ fn prefetch_next_trip(ir: &mut Ir, axis: &AxisAnalysis, for_op: For) {
     if !(1..=ENOUGH_BYTES).contains(&trip_bytes) {
         return;
     }
+    // A loop that never stalls has its loads in flight most of the time, so enough bytes keep memory busy. One that stalls
+    // needs enough other warps, which its registers or its grid may rule out.
+    let num_warps = ir.num_warps().unwrap_or(1);
+    let few_programs = if stalls { u64::from(FEW_WARPS / num_warps) } else { FEW_BYTES / trip_bytes };
+    let mut registers = Registers::new(ir, num_warps);
+    let takes_too_many = |&op: &Op| excess_pressure(ir, &mut registers, op, few_programs as u32 + 1).is_some();
+    let is_always_sparse = stalls && combining.iter().any(takes_too_many);
     // Before the trip's own loads, the prefetches would delay them.
     let b = &mut Builder::before(ir, combining[0]);
-    // A loop that never stalls has its loads in flight most of the time, so enough programs keep memory busy.
-    if !stalls {
-        let is_sparse = has_few_programs(b, (ENOUGH_BYTES / trip_bytes) as i64);
+    if !is_always_sparse {
+        let is_sparse = has_few_programs(b, few_programs as i64);
         let branch = If::build(b, &[], is_sparse);
         b.position = regions::arm(b.ir, branch, 0).position;
     }

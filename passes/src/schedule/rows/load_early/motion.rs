@@ -1,0 +1,142 @@
+//! Walks a block, and gives each load a value from before it: that of a store, of an earlier load, or of a copy of itself.
+
+use rustc_hash::FxHashSet;
+use warploom_dialect::ops::{Load, Store};
+use warploom_dialect::{Block, Builder, Ir, Op, OpView, Position, Value, ValueMap};
+
+use super::hazards::{Hazards, Overlap};
+use super::unroll::Origins;
+use super::{Kind, Room, depends_on_program};
+use crate::analysis::resources::registers::Registers;
+use crate::analysis::slice::ops_to_hoist;
+use crate::schedule::memory_order::are_apart_as_unrolled;
+use crate::schedule::raise::has_distinct_addresses;
+use crate::simplify::merge_loads::fill;
+
+/// An op, and how many of the pending writes come before it.
+#[derive(Clone, Copy)]
+struct Place {
+    op: Op,
+    writes_before: usize,
+}
+
+struct Motion<'a> {
+    hazards: &'a Hazards,
+    origins: &'a Origins,
+    room: Room,
+    registers_left: u32,
+    /// The writes since the last fence.
+    writes: Vec<Op>,
+    /// The loads since the last fence.
+    loads: Vec<Place>,
+    /// The reductions and writes since the last fence or assertion. A load gains only by passing one of these.
+    stops: Vec<Place>,
+    /// The conditions of the assertions so far.
+    asserted: FxHashSet<Value>,
+    /// Whether some load has passed a write that only the range check keeps apart from it.
+    needs_check: bool,
+}
+
+/// Returns whether the result counts on the range check.
+pub(super) fn move_loads(ir: &mut Ir, block: Block, hazards: &Hazards, origins: &Origins, room: Room) -> bool {
+    let ops: Vec<Op> = block.ops(ir).collect();
+    let reduction = ops.iter().find(|&&op| Kind::of(ir, op) == Kind::Reduction);
+    let taken = reduction.map_or(0, |&op| Registers::new(ir, room.num_warps).at(op).total);
+    let (writes, loads, stops, asserted, needs_check) = Default::default();
+    let registers_left = room.registers.saturating_sub(taken);
+    let mut motion = Motion { hazards, origins, room, registers_left, writes, loads, stops, asserted, needs_check };
+    ops.into_iter().for_each(|op| motion.visit(ir, op));
+    motion.needs_check
+}
+
+impl Motion<'_> {
+    fn visit(&mut self, ir: &mut Ir, op: Op) {
+        let (kind, here) = (Kind::of(ir, op), Place { op, writes_before: self.writes.len() });
+        match kind {
+            // The loads that start before the check hide the time that it takes.
+            _ if self.hazards.fallback(ir).is_some_and(|fallback| fallback.op() == op) => self.stops.push(here),
+            Kind::Neutral => {}
+            Kind::Load => {
+                if self.do_earlier(ir, Load::wrap(op)).is_none() {
+                    self.loads.push(here);
+                }
+            }
+            Kind::Write => {
+                self.stops.push(here);
+                self.writes.push(op);
+            }
+            Kind::Reduction => self.stops.push(here),
+            // Unrolling repeats the assertion of a loop.
+            Kind::Assertion if !self.asserted.insert(op.operand(ir, 0)) => ir.erase_op(op),
+            Kind::Assertion => self.stops.clear(),
+            Kind::Fence => (self.writes, self.loads, self.stops) = Default::default(),
+        }
+    }
+
+    fn do_earlier(&mut self, ir: &mut Ir, load: Load) -> Option<()> {
+        let registers = Registers::new(ir, self.room.num_warps).of(load.out(ir));
+        let left = self.registers_left.checked_sub(registers).filter(|_| self.room.is_for(ir, *load))?;
+        let overlap_with = |&write: &Op| self.hazards.between(ir, self.origins, write, *load);
+        let overlaps: Vec<Overlap> = self.writes.iter().map(overlap_with).collect();
+        let (value, passed) =
+            self.stored_value(ir, load, &overlaps).or_else(|| self.loaded_value(ir, load, &overlaps))?;
+        self.registers_left = left;
+        self.needs_check |= passed.contains(&Overlap::Checked);
+        ir.replace_op(*load, &[value]);
+        Some(())
+    }
+
+    /// What a store through the same pointers and mask has left for `load`, and how the writes since then overlap it.
+    fn stored_value(&self, ir: &mut Ir, load: Load, overlaps: &[Overlap]) -> Option<(Value, Vec<Overlap>)> {
+        let (pointers, mask) = (load.ptr(ir), load.mask(ir));
+        let is_source = |store: Store| store.ptr(ir) == pointers && store.mask(ir) == mask;
+        let index = self.writes.iter().rposition(|write| write.view(ir).is_some_and(is_source))?;
+        let store = Store::wrap(self.writes[index]);
+        let later = self.writes.iter().zip(overlaps).skip(index + 1);
+        let passed: Vec<Overlap> = later
+            .filter(|&(&write, _)| !are_apart_as_unrolled(ir, *store, write))
+            .map(|(_, &overlap)| overlap)
+            .collect();
+        // Of two elements with one address, only one is stored.
+        let is_whole =
+            store.value(ir).ty(ir) == load.out(ir).ty(ir) && has_distinct_addresses(ir, pointers, mask, None);
+        if !is_whole || passed.contains(&Overlap::Possible) {
+            return None;
+        }
+        let (stored, b) = (store.value(ir), &mut Builder::before(ir, *load));
+        let masked = mask.map(|mask| {
+            let fill = fill(b, load);
+            b.select(mask, stored, fill)
+        });
+        Some((masked.unwrap_or(stored), passed))
+    }
+
+    /// The result of an earlier load that reads the same, and how the writes since then overlap it.
+    fn loaded_value(&mut self, ir: &mut Ir, load: Load, overlaps: &[Overlap]) -> Option<(Value, Vec<Overlap>)> {
+        let can_reach = |place: &Place| !overlaps[place.writes_before..].contains(&Overlap::Possible);
+        let reads_the_same = |other: &Place| other.op.operands(ir) == load.operands(ir);
+        let early = match self.loads.iter().copied().filter(can_reach).find(reads_the_same) {
+            Some(first) => {
+                // It now stands for the last read too, which says whether the bytes are worth keeping in the cache.
+                Load::wrap(first.op).set_evict(ir, load.evict(ir));
+                first
+            }
+            None => self.hoist_copy(ir, load, can_reach)?,
+        };
+        Some((early.op.result(ir), overlaps[early.writes_before..].to_vec()))
+    }
+
+    /// Puts a copy of `load` before the first stop that it can reach, and where its operands can be computed.
+    fn hoist_copy(&mut self, ir: &mut Ir, load: Load, can_reach: impl Fn(&Place) -> bool) -> Option<Place> {
+        // A load from the cache only gains by sparing the barrier after a write.
+        let is_from_cache = !depends_on_program(ir, *load);
+        let gains = |stop: &Place| !is_from_cache || Kind::of(ir, stop.op) == Kind::Write;
+        let mut stops = self.stops.iter().copied().filter(can_reach).filter(gains);
+        let (stop, moved) = stops.find_map(|stop| Some((stop, ops_to_hoist(ir, load.operands(ir), stop.op)?)))?;
+        moved.into_iter().for_each(|op| ir.move_op(op, Position::Before(stop.op)));
+        let copy = Builder::before(ir, stop.op).clone_op(*load, &mut ValueMap::default());
+        let early = Place { op: copy, ..stop };
+        self.loads.push(early);
+        Some(early)
+    }
+}
