@@ -6,7 +6,8 @@
 Each kernel applies one function to 8 elements in each thread. Counts are instructions for one element, less those of a
 kernel that only copies. `common` is the common path. Warploom branches only to rare ranges, so there that is the
 shortest path. libdevice also has short cuts for special values, and a branch for each range, so for Triton there are
-two counts: the shortest path, and the shortest of those with the most multiply-adds. `all` counts every instruction.
+two counts: the shortest path, and the shortest of those with the most multiply-adds. In a function with no
+multiply-add, the second is the longest path, with one trip of each loop. `all` counts every instruction.
 """
 
 import re
@@ -22,6 +23,7 @@ from math_error import BLOCK, THREADS
 from math_kernels import cubins, matching, output
 
 INSTRUCTION_BYTES = 16
+MULTIPLY_ADD = re.compile(r"\b[FD]FMA")
 
 
 class Route(NamedTuple):
@@ -52,7 +54,7 @@ def best_length(code: list[str], rank: Callable[[Route], tuple[int, ...]]) -> in
             # The slow paths of division and of square roots are calls, so multiply-adds in a call attract no path.
             onward = [Route(route.multiply_adds, route.length + routes[target].length) for route in onward if route]
         if best := min(filter(None, onward), key=rank, default=None):
-            routes[at] = Route(best.multiply_adds + bool(re.search(r"\b[FD]FMA", instruction)), best.length + 1)
+            routes[at] = Route(best.multiply_adds + bool(MULTIPLY_ADD.search(instruction)), best.length + 1)
     return routes[0].length
 
 
@@ -61,8 +63,9 @@ def cost(cubin: bytes) -> Cost:
         Path(file.name).write_bytes(cubin)
         listing = output(triton.knobs.nvidia.cuobjdump.path, "-res-usage", "-sass", file.name)
     code = re.findall(r"/\*[0-9a-f]{4,}\*/\s+(.*?) ?;", listing)
+    direction = 1 if any(map(MULTIPLY_ADD.search, code)) else -1
     return Cost(shortest=best_length(code, lambda route: (route.length,)),
-                fullest=best_length(code, lambda route: (-route.multiply_adds, route.length)),
+                fullest=best_length(code, lambda route: (-route.multiply_adds, direction * route.length)),
                 size=len(code) - code.count("NOP"), registers=int(re.findall(r"REG:(\d+)", listing)[0]))
 
 

@@ -111,7 +111,20 @@ pub fn yn(n: i32, x: f64) -> f64 {
 /// The length of a vector, in a unit in which it neither overflows nor is subnormal, and that unit.
 fn scaled_norm(sides: &[f64]) -> (f64, f64) {
     let unit = if sides.iter().any(|side| side.abs() > 1.0) { 16.0 } else { 2f64.powi(-64) };
-    (sides.iter().fold(0.0, |length, side| libm::hypot(length, side / unit)), unit)
+    let length = sides.iter().fold(0.0, |length, side| libm::hypot(length, side / unit));
+    if !length.is_normal() {
+        return (length, unit);
+    }
+    // Each `hypot` has rounded. A step of Newton's method on the exact squares, in a unit near the length, undoes that.
+    let exponent = libm::ilogb(length);
+    let root = libm::scalbn(length, -exponent);
+    let (mut excess, mut lost) = (-(root * root), -root.mul_add(root, -(root * root)));
+    for side in sides.iter().map(|side| libm::scalbn(side / unit, -exponent)) {
+        let (square, before) = (side * side, excess);
+        excess += square;
+        lost += (square - (excess - before)) + side.mul_add(side, -square);
+    }
+    (libm::scalbn(root + (excess + lost) / (2.0 * root), exponent), unit)
 }
 
 pub fn norm(sides: &[f64]) -> f64 {

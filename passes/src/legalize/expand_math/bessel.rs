@@ -56,6 +56,8 @@ pub const ORDER_1: Order = Order {
 
 /// From here on, J and Y are waves whose amplitude and phase change slowly.
 const FAR: f64 = 8.0;
+/// `e^x` is less than 2 to this power times the greatest float, wherever I is computed.
+const HEADROOM: i32 = 16;
 
 impl Order {
     /// The value of `I(x) / x^order` and of `J(x) / x^order` at 0.
@@ -76,8 +78,10 @@ impl Order {
         // Past this limit it overflows.
         let (size, square) = (x.abs().min(x.pick(93.0, 715.0)), x * x);
         let near = self.times_power(square.fma(self.i_near.at(square), self.leading_term()), size);
-        let (power, factor) = (Power::of(size), self.i_far.at(size.reciprocal().fma(12.0, -1.0)));
-        let far = (factor * size.inverse_root() * power.significand).scale(power.exponent);
+        // The power overflows a little sooner than the result, so it is kept smaller until the last product.
+        let (power, inverse_root) = (Power::new(size, None, -HEADROOM).normal(), size.inverse_root());
+        let factor = self.i_far.at(size.reciprocal().fma(12.0, -1.0));
+        let far = factor * inverse_root * power * 2f64.powi(HEADROOM);
         self.with_parity(near.unless(size.gt(6.0), far), x)
     }
 

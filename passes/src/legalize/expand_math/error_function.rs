@@ -13,17 +13,17 @@ use super::tables::{ERF, ERFCINV_TAIL, ERFCX, ERFINV, LOG2_ERFC};
 pub fn erf(x: Expr<'_>) -> Expr<'_> {
     let size = x.abs();
     let log2_erfc = LOG2_ERFC.at((size - 1.0).min(x.pick(3.0, 5.0)));
-    let erfc = if x.width() == 32 { exp2(log2_erfc) } else { Power::of(log2_erfc * consts::LN_2).shifted(0) };
-    (1.0 - erfc).signed_like(x).unless(size.lt(1.0), x.fma(ERF.at(x * x), x))
+    let erfc = if x.width() == 32 { exp2(log2_erfc) } else { Power::of(log2_erfc * consts::LN_2).normal() };
+    x.fma(ERF.at(x * x), x).unless(size.ge(1.0), (1.0 - erfc).signed_like(x))
 }
 
-/// `e^(size^2) erfc(size)`, for a size under 2^100.
-fn erfcx_of_size(size: Expr<'_>) -> Expr<'_> {
+/// `2 e^(size^2) erfc(size)`, for a size under 2^100.
+fn twice_erfcx(size: Expr<'_>) -> Expr<'_> {
     let excess = ERFCX.at(size.folded(4.0));
-    // This is `(1 + excess) / (1 + 2 size)`, without rounding either sum.
-    let reciprocal = size.fma(2.0, 1.0).reciprocal();
+    // This is `(1 + excess) / (1 / 2 + size)`, without rounding either sum.
+    let reciprocal = size.unfused_sum(0.5).reciprocal();
     let guess = excess.fma(reciprocal, reciprocal);
-    let remainder = (guess * -2.0).fma(size, 1.0) + (excess - guess);
+    let remainder = (-guess).fma(size, 1.0) + guess.fma(-0.5, excess);
     remainder.fma(reciprocal, guess)
 }
 
@@ -31,7 +31,8 @@ fn erfcx_of_size(size: Expr<'_>) -> Expr<'_> {
 fn upper_tail<'e>(size: Expr<'e>, minus_square: Pair<'e>, factor: f64) -> Expr<'e> {
     // The power is kept normal until the last product, so that a subnormal result is rounded once.
     let headroom = size.pick(64, 128);
-    erfcx_of_size(size) * Power::of_pair(minus_square).shifted(headroom) * (factor * 2f64.powi(-headroom))
+    let power = Power::new(minus_square.head, Some(minus_square.tail), headroom).normal();
+    twice_erfcx(size) * power * (factor * 2f64.powi(-headroom - 1))
 }
 
 /// From here on, `erfc` is 0 and `e^(x^2)` is infinite.
@@ -54,7 +55,7 @@ pub fn normcdf(x: Expr<'_>) -> Expr<'_> {
 /// `e^(x^2) erfc(x)`.
 pub fn erfcx(x: Expr<'_>) -> Expr<'_> {
     let bounded = x.max(-saturation(x));
-    let positive = erfcx_of_size(bounded.abs());
+    let positive = twice_erfcx(bounded.abs()) * 0.5;
     let twice_power = Power::of_pair(Pair::product(bounded, bounded)).scaled() * 2.0;
     let asymptote = x.constant(consts::FRAC_2_SQRT_PI / 2.0).precise_div(x);
     positive.unless(x.lt(0.0), twice_power - positive).unless_rare(x.gt(2f64.powi(100)), asymptote)

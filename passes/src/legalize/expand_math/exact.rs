@@ -78,17 +78,29 @@ pub fn next_after<'e>(x: Expr<'e>, toward: Expr<'e>) -> Expr<'e> {
     stepped.unless(x.eq(0.0), least).unless(x.eq(toward), toward).unless(x.ne(x) | toward.ne(toward), f64::NAN)
 }
 
+/// The exponent of `x` as an `i32`, if it is normal, and whether it is.
+fn normal_exponent(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
+    let bias = x.format().bias;
+    let field = (x.upper_word() >> x.field_position()) & (2 * bias + 1);
+    (field - bias, field.is_within(1, 2 * bias + 1))
+}
+
+/// The exponent of `x` as an `i32`, if it is subnormal.
+fn subnormal_exponent(x: Expr<'_>) -> Expr<'_> {
+    normal_exponent(x * x.integer_threshold()).0 - x.format().fraction_bits
+}
+
 /// Zero and NaN give the least `i32`, and infinity the greatest.
 pub fn ilogb(x: Expr<'_>) -> Expr<'_> {
-    let (format, size) = (x.format(), x.abs());
-    let (significand, field) = size.significand_and_exponent();
-    let highest_bit = significand.to_float().bits() >> format.fraction_bits;
-    let exponent = (field + highest_bit - (2 * format.bias + format.fraction_bits as i32)).resize(32, Opcode::ExtSI);
-    exponent.constant(i32::MIN).unless(size.gt(0.0), exponent).unless(size.eq(f64::INFINITY), i32::MAX)
+    let ((exponent, is_normal), size) = (normal_exponent(x), x.abs());
+    let unusual = exponent.constant(i32::MIN).unless(size.gt(0.0), subnormal_exponent(x));
+    exponent.unless_rare(!is_normal, unusual.unless(size.eq(f64::INFINITY), i32::MAX))
 }
 
 /// Like [`ilogb`], as a float.
 pub fn logb(x: Expr<'_>) -> Expr<'_> {
-    let (size, exponent) = (x.abs(), ilogb(x).cast(Opcode::SIToFP, x.element));
-    (size + size).unless(size.lt(f64::INFINITY), exponent).unless(size.eq(0.0), f64::NEG_INFINITY)
+    let ((exponent, is_normal), size) = (normal_exponent(x), x.abs());
+    let [usual, subnormal] = [exponent, subnormal_exponent(x)].map(|it| it.cast(Opcode::SIToFP, x.element));
+    let unusual = (size + size).unless(size.lt(1.0), subnormal).unless(size.eq(0.0), f64::NEG_INFINITY);
+    usual.unless_rare(!is_normal, unusual)
 }

@@ -6,47 +6,47 @@ use warploom_dialect::Opcode;
 
 use super::expr::Expr;
 use super::precise::{Constant, Integer, Pair};
-use super::tables::{EXP, EXPM1, LN_2, LN_10, LOG2_10, LOG2_E, SINH, TANH};
+use super::tables::{EXP, EXPM1, LN_2, LN_10, LOG2_10, LOG2_E, LOG10_2, SINH, TANH};
 
 /// e^x as `significand * 2^exponent`, with a significand within a factor of √2 of 1.
 pub struct Power<'e> {
     pub significand: Expr<'e>,
-    pub exponent: Expr<'e>,
+    pub exponent: Integer<'e>,
 }
 
 impl<'e> Power<'e> {
-    /// Of `x + tail`. It means nothing if `|x|` is past a few thousand.
-    fn new(x: Expr<'e>, tail: Option<Expr<'e>>) -> Self {
-        let (n, ln_2) = (x.nearest_multiple(consts::LOG2_E), LN_2.beside(x));
+    /// `e^(x + tail) * 2^shift`. It means nothing if `|x|` is past a few thousand.
+    pub fn new(x: Expr<'e>, tail: Option<Expr<'e>>, shift: i32) -> Self {
+        let (n, ln_2) = (x.nearest_multiple_plus(consts::LOG2_E, shift), LN_2.beside(x));
         let exact = (-n.float).fma(ln_2.head, x);
         let r = match tail {
             None => (-n.float).fma(ln_2.tail, exact),
             Some(tail) => exact + (-n.float).fma(ln_2.tail, tail),
         };
-        Self::of_reduced(r, n.bits)
+        Self::of_reduced(r, n)
     }
 
     /// Of `r + exponent * ln(2)`.
-    fn of_reduced(r: Expr<'e>, exponent: Expr<'e>) -> Self {
+    fn of_reduced(r: Expr<'e>, exponent: Integer<'e>) -> Self {
         Self { significand: EXP.at(r).fma(r, 1.0).fma(r, 1.0), exponent }
     }
 
     pub fn of(x: Expr<'e>) -> Self {
-        Self::new(x, None)
+        Self::new(x, None, 0)
     }
 
     pub fn of_pair(x: Pair<'e>) -> Self {
-        Self::new(x.head, Some(x.tail))
+        Self::new(x.head, Some(x.tail), 0)
     }
 
-    /// The power times 2^`shift`, while that is normal.
-    pub fn shifted(&self, shift: i32) -> Expr<'e> {
-        self.significand * self.significand.power_of_two(self.exponent + shift)
+    /// The power, while it is normal. That of a NaN may be any value.
+    pub fn normal(&self) -> Expr<'e> {
+        self.significand.scale_normal(self.exponent.low_bits)
     }
 
     /// The power, even if it is subnormal or overflows, up to [`saturation`].
     pub fn scaled(&self) -> Expr<'e> {
-        self.significand.scale(self.exponent)
+        self.significand.scale(self.exponent.bits)
     }
 }
 
@@ -67,7 +67,7 @@ pub fn zero_or_infinity<'e>(like: Expr<'e>, is_infinite: Expr<'e>) -> Expr<'e> {
 /// `power`, which is `base^x`, for any `x`.
 fn for_any_size<'e>(power: Power<'e>, x: Expr<'e>, ln_base: f64) -> Expr<'e> {
     let extreme = power.scaled().unless(x.abs().gt(saturation(x) / ln_base), zero_or_infinity(x, x.gt(0.0)));
-    power.shifted(0).unless_rare(x.abs().gt(normal_limit(x) / ln_base), extreme)
+    power.normal().unless_rare(!x.abs().le(normal_limit(x) / ln_base), extreme)
 }
 
 /// `base^x` in `f32`, as the hardware's `exp2` of a fraction, times a normal power of two.
@@ -97,14 +97,18 @@ pub fn exp2(x: Expr<'_>) -> Expr<'_> {
     }
     let (n, ln_2) = (x.nearest_multiple(1.0), LN_2.beside(x));
     let fraction = x - n.float;
-    for_any_size(Power::of_reduced(fraction.fma(ln_2.head, fraction * ln_2.tail), n.bits), x, LN_2.0)
+    for_any_size(Power::of_reduced(fraction.fma(ln_2.head, fraction * ln_2.tail), n), x, LN_2.0)
 }
 
 pub fn exp10(x: Expr<'_>) -> Expr<'_> {
     if x.width() == 32 {
         return by_hardware(x, LOG2_10);
     }
-    for_any_size(Power::of_pair(LN_10.beside(x).times(x)), x, LN_10.0)
+    let (n, ln_10) = (x.nearest_multiple(consts::LOG2_10), LN_10.beside(x));
+    // With `x = n log10(2) + rest`, the reduced argument is `rest ln(10)`. Only its last sum rounds.
+    let exact = n.float.fma(-LOG10_2.0, x);
+    let r = exact.fma(ln_10.head, exact.fma(ln_10.tail, n.float * (-LOG10_2.1 * LN_10.0)));
+    for_any_size(Power::of_reduced(r, n), x, LN_10.0)
 }
 
 /// `e^r - 1` as `r` and the rest, where `x = n ln(2) + r`.
@@ -127,7 +131,8 @@ pub fn expm1(x: Expr<'_>) -> Expr<'_> {
 
 /// `e^size / 2`, and `e^-size / 2`.
 fn half_powers(size: Expr<'_>) -> [Expr<'_>; 2] {
-    let rising = Power::of(size.min(size.pick(89.5, 710.6))).shifted(-2) * 2.0;
+    let Power { significand, exponent } = Power::of(size.min(size.pick(89.5, 710.6)));
+    let rising = significand * significand.power_of_two(exponent.bits - 2) * 2.0;
     [rising, rising.reciprocal_of_large() * 0.25]
 }
 
@@ -150,7 +155,7 @@ pub fn tanh(x: Expr<'_>) -> Expr<'_> {
     }
     // With `e = e^2x - 1` it is `e / (e + 2)`, in which nothing cancels.
     let twice = (size + size).min(40.0);
-    let Integer { float: n, bits } = twice.nearest_multiple(consts::LOG2_E);
+    let Integer { float: n, bits, .. } = twice.nearest_multiple(consts::LOG2_E);
     let (excess, power) = (excess_beside(twice, n), x.power_of_two(bits));
     let (excess, offset) = (Pair::sum(excess.head, excess.tail), power - 1.0);
     let head = excess.head.fma(power, offset);

@@ -197,6 +197,11 @@ impl<'e> Expr<'e> {
         ge Sge Oge;
     }
 
+    /// Whether this integer is at least `low` and under `end`, by one comparison without sign.
+    pub fn is_within(self, low: i32, end: i32) -> Self {
+        (self - low).compare(IntPredicate::Ult, FloatPredicate::False, self.constant(end - low))
+    }
+
     fn compare(self, on_integers: IntPredicate, on_floats: FloatPredicate, rhs: Self) -> Self {
         let is_float = self.float().is_some();
         self.emitter.make(Type::I1, |builder, ty| match is_float {

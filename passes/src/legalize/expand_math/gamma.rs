@@ -38,9 +38,9 @@ pub fn tgamma(x: Expr<'_>) -> Expr<'_> {
     let Pair { head, tail } = Pair::sum_of_any(product.head, -z);
     let Power { significand, exponent } = Power::of_pair(Pair { head, tail: tail + product.tail });
     let significand = significand * GAMMA.at(z.folded(3.0));
-    let positive = significand.unless(is_small, significand.quotient(size)).scale(exponent);
+    let positive = significand.unless(is_small, significand.quotient(size)).scale(exponent.bits);
 
-    let magnitude = one.quotient(significand * sine_over_pi(size) * z.unless(is_small, 1.0)).scale(-exponent);
+    let magnitude = one.quotient(significand * sine_over_pi(size) * z.unless(is_small, 1.0)).scale(-exponent.bits);
     let half = x.floor() * 0.5;
     let negative = magnitude.unless(half.floor().ne(half), -magnitude).unless(x.floor().eq(x), f64::NAN);
     // Beside 0, it is `1 / x`.

@@ -38,15 +38,21 @@ impl<'e> Reduced<'e> {
     }
 
     fn of_normal(x: Expr<'e>) -> Self {
-        let without = |exponent_bits| (x.bits() - exponent_bits).bitcast(x.element) - 1.0;
         if x.width() == 32 {
             let (k, exponent_bits) = nearest_exponent(x);
-            return Self { k, f: bounded(without(exponent_bits)) };
+            return Self { k, f: bounded((x.bits() - exponent_bits).bitcast(x.element) - 1.0) };
         }
+        Self::of_wide(x, None)
+    }
+
+    /// Of a normal `f64`, or of twice that where `is_doubled` holds.
+    fn of_wide(x: Expr<'e>, is_doubled: Option<Expr<'e>>) -> Self {
         // Only the upper word is compared.
-        let (lowest, shift) = (consts::FRAC_1_SQRT_2.to_bits() >> 32, x.format().fraction_bits);
-        let k = ((x.bits() >> 32).resize(32, Opcode::ExtUI) - lowest).shift_signed(shift - 32);
-        Self { k: k.cast(Opcode::SIToFP, x.element), f: without(k.resize(64, Opcode::ExtUI) << shift) }
+        let lowest = consts::FRAC_1_SQRT_2.to_bits() >> 32;
+        let k = (x.upper_word() - lowest).shift_signed(x.field_position());
+        let f = x.scale_normal(-k) - 1.0;
+        let k = is_doubled.map_or(k, |is_doubled| k.unless(is_doubled, k + 1));
+        Self { k: k.cast(Opcode::SIToFP, x.element), f }
     }
 
     /// `u = 2 f / (2 + f)`, for which `ln(1 + f)` is `2 atanh(u / 2)`.
@@ -114,17 +120,25 @@ pub fn log10(x: Expr<'_>) -> Expr<'_> {
 }
 
 pub fn log1p(x: Expr<'_>) -> Expr<'_> {
-    log1p_but_for_sign(x).signed_like(x)
+    if x.width() == 32 {
+        return narrow_log1p(x).signed_like(x);
+    }
+    let sum = x.unfused_sum(1.0);
+    // The sum is never subnormal, so its upper word tells whether it is positive and finite.
+    let is_ordinary = sum.upper_word().is_within(1, (f64::INFINITY.to_bits() >> 32) as i32);
+    wide_log1p(x, None).signed_like(x).unless_rare(!is_ordinary, with_special_cases(sum, sum))
 }
 
-/// The result for -0 is +0.
-fn log1p_but_for_sign<'e>(x: Expr<'e>) -> Expr<'e> {
-    if x.width() == 64 {
-        // What the sum lost only counts below 2^53, and there it is found exactly.
-        let sum = x.unfused_sum(1.0);
-        let correction = x.unfused_sum(1.0 - sum) * sum.reciprocal();
-        return with_special_cases(sum, Reduced::of_normal(sum).wide_ln(Some(correction)));
-    }
+/// `ln(1 + x)` in `f64`, for a finite `x` over -1, plus ln(2) where `is_doubled` holds. NaN gives NaN, and -0 gives +0.
+fn wide_log1p<'e>(x: Expr<'e>, is_doubled: Option<Expr<'e>>) -> Expr<'e> {
+    // What the sum lost only counts below 2^53, and there it is found exactly.
+    let sum = x.unfused_sum(1.0);
+    let correction = x.unfused_sum(1.0 - sum) * sum.reciprocal();
+    Reduced::of_wide(sum, is_doubled).wide_ln(Some(correction))
+}
+
+/// `ln(1 + x)` in `f32`. The result for -0 is +0.
+fn narrow_log1p<'e>(x: Expr<'e>) -> Expr<'e> {
     // With `1 + f` between 3/4 and 3/2, the sum `f = x / 2^k + (1 / 2^k - 1)` is exact.
     let shift = consts::SQRT_2 / 1.5;
     let (k, exponent_bits) = nearest_exponent(x.fma(shift, shift));
@@ -152,7 +166,11 @@ pub fn extended_log(x: Expr<'_>) -> Pair<'_> {
 /// `log1p(argument)`, or ln(2 `size`) where `size` is so large that this is the same and its square might overflow.
 fn log1p_or_log_of_twice<'e>(argument: Expr<'e>, size: Expr<'e>) -> Expr<'e> {
     let is_large = size.gt(2.0 * size.integer_threshold());
-    let log = log1p_but_for_sign(argument.unless(is_large, size));
+    let argument = argument.unless(is_large, size);
+    if size.width() == 64 {
+        return wide_log1p(argument, Some(is_large)).unless(size.eq(f64::INFINITY), f64::INFINITY);
+    }
+    let log = narrow_log1p(argument);
     log.unless(is_large, log + consts::LN_2)
 }
 
@@ -171,6 +189,7 @@ pub fn acosh(x: Expr<'_>) -> Expr<'_> {
 
 pub fn atanh(x: Expr<'_>) -> Expr<'_> {
     let size = x.abs();
-    let inside = log1p_but_for_sign((size + size).quotient(1.0 - size)) * 0.5;
+    let ratio = (size + size).quotient(1.0 - size);
+    let inside = if x.width() == 32 { narrow_log1p(ratio) } else { wide_log1p(ratio, None) } * 0.5;
     inside.unless(size.ge(1.0), f64::INFINITY).unless(size.gt(1.0), f64::NAN).signed_like(x)
 }

@@ -62,5 +62,5 @@ fn from_logarithm<'e>(x: Expr<'e>, exponent: Exponent<'e>, logarithm: Pair<'e>) 
     let signed = magnitude.unless(x.has_sign_bit() & exponent.is_odd, -magnitude);
     let has_no_value = (x.lt(0.0) & size.lt(f64::INFINITY) & !exponent.is_whole) | x.ne(x) | y.ne(y);
     let is_one = y.eq(0.0) | x.eq(1.0) | (size.eq(1.0) & y.abs().eq(f64::INFINITY));
-    power.shifted(0).unless_rare(!is_usual, signed.unless(has_no_value, f64::NAN).unless(is_one, 1.0))
+    power.normal().unless_rare(!is_usual, signed.unless(has_no_value, f64::NAN).unless(is_one, 1.0))
 }

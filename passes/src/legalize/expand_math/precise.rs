@@ -1,6 +1,6 @@
 //! What the formulas for `f32` and `f64` are made of: polynomials, numbers of twice the precision, and powers of two.
 
-use warploom_dialect::Opcode;
+use warploom_dialect::{Opcode, Type};
 
 use super::expr::{Expr, Operand};
 
@@ -112,9 +112,12 @@ impl<'e> Pair<'e> {
 }
 
 /// A whole number as a float, and as an integer of the same width.
+#[derive(Clone, Copy)]
 pub struct Integer<'e> {
     pub float: Expr<'e>,
     pub bits: Expr<'e>,
+    /// An `i32` that has the same 22 lowest bits, and takes no instruction.
+    pub low_bits: Expr<'e>,
 }
 
 impl<'e> Expr<'e> {
@@ -170,14 +173,14 @@ impl<'e> Expr<'e> {
         remainder.fma(reciprocal, guess)
     }
 
-    /// Within two last places, for a positive normal value.
+    /// Within one last place in `f64` and two in `f32`, for a positive normal value.
     pub fn inverse_root(self) -> Self {
         let guess = self.unary(Opcode::ApproxRsqrt);
         if self.width() == 32 {
             return guess;
         }
-        // As for the reciprocal, one step triples the bits.
-        let error = (-guess.unfused_product(self)).fma(guess, 1.0);
+        // As for the reciprocal, one step triples the bits. The guess is so short that its square is exact.
+        let error = (-(guess * guess)).fma(self, 1.0);
         (guess * error).fma(error.fma(0.375, 0.5), guess)
     }
 
@@ -200,9 +203,18 @@ impl<'e> Expr<'e> {
 
     /// The integer nearest to this value times `factor`, for a product under a third of [`Expr::anchor`].
     pub fn nearest_multiple(self, factor: impl Operand<'e>) -> Integer<'e> {
-        let anchor = self.constant(self.anchor());
-        let anchored = self.fma(factor, anchor);
-        Integer { float: anchored - anchor, bits: anchored.bits() - anchor.bits() }
+        self.nearest_multiple_plus(factor, 0)
+    }
+
+    /// The same, with `offset` added to both integers, but not to the float. That takes no further instruction.
+    pub fn nearest_multiple_plus(self, factor: impl Operand<'e>, offset: i32) -> Integer<'e> {
+        let moved_anchor = self.anchor() + f64::from(offset);
+        let anchored = self.fma(factor, moved_anchor);
+        Integer {
+            float: anchored - moved_anchor,
+            bits: anchored.bits() - self.constant(self.anchor()).bits(),
+            low_bits: anchored.bits().resize(32, Opcode::ExtUI),
+        }
     }
 
     /// Adding this number rounds to an integer, and leaves that integer in the low bits.
@@ -237,6 +249,29 @@ impl<'e> Expr<'e> {
     pub fn power_of_two(self, exponent: Self) -> Self {
         let format = self.format();
         ((exponent + format.bias) << format.fraction_bits).bitcast(self.element)
+    }
+
+    /// The `i32` that has this float's sign, its exponent field and the start of its fraction.
+    pub fn upper_word(self) -> Self {
+        if self.width() == 32 { self.bits() } else { (self.bits() >> 32).resize(32, Opcode::ExtUI) }
+    }
+
+    /// Where the exponent field starts in [`Expr::upper_word`].
+    pub fn field_position(self) -> u32 {
+        self.format().fraction_bits + 32 - self.width()
+    }
+
+    /// This float with another [`Expr::upper_word`].
+    pub fn with_upper_word(self, word: Self) -> Self {
+        if self.width() == 32 {
+            return word.bitcast(Type::F32);
+        }
+        ((word.resize(64, Opcode::ExtUI) << 32) | (self.bits() & u32::MAX)).bitcast(Type::F64)
+    }
+
+    /// Multiplies by 2^`exponent`, an `i32`, by adding to the exponent field. This value and the result must be normal.
+    pub fn scale_normal(self, exponent: Self) -> Self {
+        self.with_upper_word(self.upper_word() + (exponent << self.field_position()))
     }
 
     /// Multiplies by 2^`exponent` in two halves, so that it may be twice what is normal.

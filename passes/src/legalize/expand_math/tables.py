@@ -19,6 +19,8 @@ NODES = 96
 PRECISIONS = (24, 53)
 # The first coefficients are rounded one by one, and the others are fitted again to make up for that.
 ROUNDED_FIRST = 4
+# An f64 with no more bits than its upper word has fits in an instruction. Any other takes two instructions to load.
+SHORT_PRECISION = 21
 # `m - 1`, for `m` within a factor of sqrt(2) of 1.
 AROUND_ONE = (-0.293, 0.4143)
 
@@ -175,16 +177,33 @@ def coefficients(fit: Fit, limits: Range, precision: int) -> list[Real]:
     def residuals(known: list[Real]) -> list[Real]:
         return [wanted[i] - mp.fdot(known, [row[i] for row in powers[: len(known)]]) for i in range(NODES)]
 
-    def completed(known: list[Real], terms: int) -> list[Real]:
-        free, rest = range(len(known), terms), residuals(known)
+    def error(solution: list[Real]) -> Real:
+        return max(map(abs, residuals(solution)))
+
+    def completed(first: list[Real], last: list[Real], terms: int) -> list[Real]:
+        free = range(len(first), terms - len(last))
+        rest = residuals(first + [0] * len(free) + last)
         normal = mp.matrix([[moments[j + k] for k in free] for j in free])
-        return known + list(mp.lu_solve(normal, [mp.fdot(powers[k], rest) for k in free]))
+        return first + list(mp.lu_solve(normal, [mp.fdot(powers[k], rest) for k in free])) + last
+
+    def shortened(solution: list[Real]) -> tuple[list[Real], list[Real]]:
+        """The solution with as many short coefficients at its end as add next to nothing to the error, and those."""
+        tolerance = max(1.125 * error(solution), mp.ldexp(1, -precision - 5))
+        short: list[Real] = []
+        while len(solution) - len(short) > ROUNDED_FIRST + 1:
+            longer = [rounded(solution[-len(short) - 1], SHORT_PRECISION), *short]
+            refitted = completed([], longer, len(solution))
+            if error(refitted) > tolerance:
+                break
+            solution, short = refitted, longer
+        return solution, short
 
     for terms in range(1, len(powers) + 1):
-        solution = completed([], terms)
-        if max(map(abs, residuals(solution))) < mp.ldexp(1, -precision - 2):
+        solution = completed([], [], terms)
+        if error(solution) < mp.ldexp(1, -precision - 2):
+            solution, short = shortened(solution) if precision == 53 else (solution, [])
             for count in range(1, min(terms, ROUNDED_FIRST + 1)):
-                solution = completed([rounded(c, precision) for c in solution[:count]], terms)
+                solution = completed([rounded(c, precision) for c in solution[:count]], short, terms)
             return [rounded(c, precision) for c in solution]
     raise ValueError(f"{fit.name} does not converge")
 

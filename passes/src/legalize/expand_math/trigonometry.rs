@@ -23,10 +23,9 @@ impl<'e> Reduced<'e> {
         let quarters = x.nearest_multiple(consts::FRAC_2_PI);
         let parts = x.pick(QUARTER_TURN[0], QUARTER_TURN[1]);
         let r = parts.into_iter().fold(x, |rest, part| quarters.float.fma(-part, rest));
-        let quadrant = quarters.bits.resize(32, Opcode::ExtSI);
 
         let (is_large, large) = (x.abs().gt(2f64.powi(x.pick(17, 36))), Self::of_large(x));
-        Self { quadrant: quadrant.unless_rare(is_large, large.quadrant), r: r.unless_rare(is_large, large.r) }
+        Self { quadrant: quarters.low_bits.unless_rare(is_large, large.quadrant), r: r.unless_rare(is_large, large.r) }
     }
 
     /// Payne and Hanek's method, which is as accurate for any size.
@@ -92,18 +91,6 @@ impl<'e> Angle<'e> {
         Self { quadrant, sin_r: r.fma(SIN.odd_excess(square), r), cos_r: square.fma(COS.at(square), 1.0) }
     }
 
-    fn of_half_turns(x: Expr<'e>) -> Self {
-        let within_a_turn = (x * 0.5).rint().fma(-2.0, x);
-        let quarters = within_a_turn.nearest_multiple(2.0);
-        let (r, pi) = (quarters.float.fma(-0.5, within_a_turn), PI.beside(x));
-        let square = r * r;
-        Self {
-            quadrant: quarters.bits.resize(32, Opcode::ExtSI),
-            sin_r: r.fma(pi.head, r * square.fma(SINPI.at(square), pi.tail)),
-            cos_r: square.fma(COSPI.at(square), 1.0),
-        }
-    }
-
     /// The sine of this angle plus `quarters` quarter turns.
     pub fn sin_after(&self, quarters: i32) -> Expr<'e> {
         // The sign changes in every second quadrant. An odd shift swaps the two arms, so that all shifts share the test.
@@ -122,13 +109,25 @@ pub fn cos(x: Expr<'_>) -> Expr<'_> {
     Angle::of_radians(x).sin_after(1)
 }
 
-/// A zero has the sign of `x`. Adding +0 makes it positive first.
+/// `sin(pi x + quarters * pi / 2)`. A zero is positive.
+fn sine_of_half_turns(x: Expr<'_>, quarters: i32) -> Expr<'_> {
+    let within_a_turn = (x * 0.5).rint().fma(-2.0, x);
+    let nearest = within_a_turn.nearest_multiple_plus(2.0, quarters);
+    let (r, pi, quadrant) = (nearest.float.fma(-0.5, within_a_turn), PI.beside(x), nearest.low_bits);
+    let square = r * r;
+    let sin_r = r.fma(pi.head, r * square.fma(SINPI.at(square), pi.tail));
+    let value = sin_r.unless((quadrant & 1).ne(0), square.fma(COSPI.at(square), 1.0));
+    // An exact difference is +0, so this is one too, where a negation would give -0.
+    value.unless((quadrant & 2).ne(0), 0.0 - value)
+}
+
+/// A zero has the sign of `x`.
 pub fn sinpi(x: Expr<'_>) -> Expr<'_> {
-    (Angle::of_half_turns(x.abs()).sin_after(0) + 0.0).negated_like(x)
+    sine_of_half_turns(x.abs(), 0).negated_like(x)
 }
 
 pub fn cospi(x: Expr<'_>) -> Expr<'_> {
-    Angle::of_half_turns(x).sin_after(1) + 0.0
+    sine_of_half_turns(x, 1)
 }
 
 pub fn tan(x: Expr<'_>) -> Expr<'_> {
