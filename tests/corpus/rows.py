@@ -58,6 +58,12 @@ def odd_lengths():
         args = [whole(size, dtype), whole(8 * 256, dtype), whole(size, dtype), n, rows, stride, form, 8, 256]
         # A band can start and end inside one run, so its ends do not tell.
         yield f"{form}_{np.dtype(dtype).name}_{n}", Case(kernels.masked_copy, args), [] if form == "band" else [WIDE]
+    # With one warp, a thread has two runs in each row. The first is cut in some rows, and the second in others.
+    args = [whole(6 * stride + 137), whole(8 * 256), whole(6 * stride + 137), 136, rows, stride, "triangle", 8, 256]
+    yield "triangle_across_runs", Case(kernels.masked_copy, args, 1), [WIDE]
+    for n in (5, 1029, 4093):
+        args = [whole(4096 + n, BF16), whole(4096 + n, BF16), n, 4096, 4096]
+        yield f"one_of_four_runs_{n}", Case(kernels.centre, args, 4, 2), [WIDE]
 
 
 def strides():

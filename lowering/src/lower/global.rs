@@ -30,6 +30,8 @@ pub(super) enum Runs<'a> {
     Uniform(&'a Bases),
     /// The mask may end inside a run, which is then left out.
     Ragged(&'a Bases),
+    /// Like `Uniform`, but only the runs that start in one of these registers.
+    Among(&'a Bases, &'a [usize]),
 }
 
 impl Lowerer<'_> {
@@ -111,10 +113,13 @@ impl Lowerer<'_> {
         takes_part: Reg,
     ) -> Vec<(SmallVec<[usize; 16]>, Reg)> {
         let (bases, deciding) = match runs {
-            Runs::Uniform(bases) => (bases, 0),
+            Runs::Uniform(bases) | Runs::Among(bases, _) => (bases, 0),
             Runs::Ragged(bases) => (bases, (1 << bases.len()) - 1),
         };
-        let groups = self.layout(ptr).groups(bases);
+        let groups = self.layout(ptr).groups(bases).filter(|group| match runs {
+            Runs::Among(_, registers) => registers.contains(&group[0]),
+            Runs::Uniform(_) | Runs::Ragged(_) => true,
+        });
         let with_mask = |group: SmallVec<[usize; 16]>| {
             let enabled = self.enabled(mask, group[deciding]);
             (group, self.f.and(enabled, takes_part))
