@@ -9,7 +9,7 @@ use std::{process, thread};
 
 use fastrand::Rng;
 use warploom::{ErrorKind, Resource, Target};
-use warploom_dialect::Diagnostic;
+use warploom_dialect::{Diagnostic, Ir};
 use warploom_emulator::interp;
 use warploom_emulator::sim::{self, SimOptions};
 use warploom_harness::device::Program;
@@ -137,9 +137,13 @@ fn exit_if_stuck<T>(seed: u64, work: impl FnOnce() -> T) -> T {
 }
 
 fn interpret(case: &Case) -> Result<Vec<Tensor>, Diagnostic> {
-    let ir = warploom_dialect::parse(&case.source, &case.file_name())?;
+    interpret_ir(case, &warploom_dialect::parse(&case.source, &case.file_name())?)
+}
+
+/// Runs `ir` in place of the case's own kernel.
+pub(crate) fn interpret_ir(case: &Case, ir: &Ir) -> Result<Vec<Tensor>, Diagnostic> {
     let mut tensors = case.tensors();
-    interp::run(warploom_dialect::verify(&ir)?, case.grid, &mut arguments(&mut tensors))?;
+    interp::run(warploom_dialect::verify(ir)?, case.grid, &mut arguments(&mut tensors))?;
     Ok(tensors)
 }
 

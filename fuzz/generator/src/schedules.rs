@@ -3,12 +3,12 @@
 use fastrand::Rng;
 use warploom::{Module, PrintOptions, Target};
 use warploom_dialect::budget::Budget;
-use warploom_dialect::ops::{For, If, WaitBarrier, WarpGroupDot, WarpGroupDotWait};
+use warploom_dialect::ops::{For, If, Store, WaitBarrier, WarpGroupDot, WarpGroupDotWait};
 use warploom_dialect::{Ir, Op, Opcode, Value};
 use warploom_lowering::launch::{LaunchDescription, Packed};
 
 use crate::case::Case;
-use crate::check::Checker;
+use crate::check::{Checker, interpret_ir};
 use crate::generate::{Family, generate};
 
 const SEEDS: u64 = 100;
@@ -87,6 +87,31 @@ fn launch_plans_reach_packed_programs_and_tensor_maps_from_the_host() {
     assert_some_kernel(Family::Tiled, "a map of all memory", |case| {
         plan(case).tensor_maps.iter().any(|map| map.plan.is_some_and(|plan| plan.address.is_none()))
     });
+}
+
+#[test]
+fn rows_reach_both_versions_for_their_strides() {
+    assert_some_kernel(Family::Rows, "aligned strides", |case| runs_version(case, 0));
+    assert_some_kernel(Family::Rows, "other strides", |case| runs_version(case, 1));
+}
+
+/// Whether the kernel has two versions, and its results change without the stores of this one.
+fn runs_version(case: &Case, version: usize) -> bool {
+    let mut module = Module::parse(&case.source, "kernel").unwrap();
+    let passes = module.default_passes(&case.options()).unwrap();
+    let last = passes.iter().position(|pass| pass.name().ends_with("version-strides")).unwrap();
+    passes[..=last].iter().for_each(|pass| module.run(pass).unwrap());
+    let mut ir = warploom_dialect::parse(&module.print(&PrintOptions::new()), "kernel").unwrap();
+
+    let branches = ir.root().find_all::<If>(&ir);
+    let Some(branch) = branches.iter().find(|op| op.attr(&ir, "warploom.stride_versions").is_some()) else {
+        return false;
+    };
+    let (expected, body) = (interpret_ir(case, &ir).unwrap(), branch.regions(&ir)[version].entry(&ir));
+    let mut stores = branch.find_all::<Store>(&ir);
+    stores.retain(|store| store.ancestor_in(&ir, body).is_some());
+    stores.into_iter().for_each(|store| ir.erase_op(*store));
+    case.compare(&expected, &interpret_ir(case, &ir).unwrap()).is_err()
 }
 
 /// Finds such a kernel among the family's first seeds, and runs it in the simulator.

@@ -18,6 +18,7 @@ impl Generator {
             Family::Attention => return self.attention(),
             Family::Rounding => return self.rounded_sum(),
             Family::Small => return self.small_program(),
+            Family::Rows => return self.row_program(),
             Family::Waiting => {
                 let x = self.operand();
                 self.spin_wait(&x);
@@ -94,7 +95,8 @@ impl Generator {
                 11..=13 if self.depth < MAX_DEPTH => self.control_flow(x),
                 14 | 15 => self.atomic(&x),
                 16 => vec![self.look_up(&x)],
-                17 if !self.seeks_producer => vec![self.round_trip(&x)],
+                // A barrier would cost a kernel its producer, or its second version.
+                17 if !self.seeks_producer && self.family != Family::Rows => vec![self.round_trip(&x)],
                 18 if x.count() <= 4 * self.threads => {
                     self.store_approximation(&x);
                     vec![x]
@@ -225,7 +227,11 @@ impl Generator {
     }
 
     pub(super) fn max_elements(&self) -> u32 {
-        if self.family == Family::Small { 128 } else { (16 * self.threads).min(4096) }
+        match self.family {
+            Family::Small => 128,
+            Family::Rows => 16 * self.threads,
+            _ => (16 * self.threads).min(4096),
+        }
     }
 
     pub(super) fn shape(&mut self) -> Vec<u32> {

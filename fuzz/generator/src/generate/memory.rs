@@ -3,7 +3,7 @@
 use super::arena::Span;
 use super::fill::Fill;
 use super::value::{list, pointer_to, type_of};
-use super::{Element, Generator, Input, Value};
+use super::{Element, Family, Generator, Input, Value};
 
 /// Fits an i32, but twice it does not.
 const LEAP: i64 = 0x6000_0000;
@@ -100,7 +100,9 @@ impl Generator {
         fill: Fill,
     ) -> Array {
         let suits_descriptor = tile[tile.len() - 1] as usize * element.bytes() >= 16;
+        let is_of_rows = self.family == Family::Rows;
         let access = match self.rng.u32(..16) {
+            0..=3 if is_of_rows => Access::Pointers(Reach::Near),
             0..=3 if suits_descriptor => Access::Descriptor,
             5..=8 if suits_descriptor && self.seeks_producer => Access::Descriptor,
             4 | 5 => Access::BlockPointer,
@@ -115,18 +117,22 @@ impl Generator {
         }
         // Padding would be a scale of 2^-127, among others near 1.
         let may_pad = !matches!(fill, Fill::Scales { .. });
-        let ragged: Vec<usize> = (0..rank).filter(|_| may_pad && self.one_in(4)).collect();
+        let ragged: Vec<usize> = (0..rank).filter(|_| may_pad && self.one_in(if is_of_rows { 2 } else { 4 })).collect();
         let mut extents: Vec<u32> = tile.iter().zip(tiles).map(|(size, count)| size * count).collect();
         for &axis in &ragged {
             let granule = if axis != order[0] || !self.seeks_producer { self.pick(&[1, 16]) } else { 16 };
             extents[axis] -= self.rng.u32(..tile[axis]) / granule * granule;
         }
-        let is_aligned = is_descriptor || !self.spoils_one_in(5);
+        let is_aligned = is_descriptor || is_of_rows || !self.spoils_one_in(5);
         let (mut strides, mut stride) = (vec![0; rank], if !is_aligned && self.one_in(4) { 2 } else { 1 });
         for &axis in &order {
             strides[axis] = stride;
             stride *= extents[axis];
-            stride = if is_aligned { stride.next_multiple_of(16) } else { stride + self.rng.u32(..3) };
+            stride = match is_aligned {
+                true if is_of_rows => self.row_stride(stride),
+                true => stride.next_multiple_of(16),
+                false => stride + self.rng.u32(..3),
+            };
         }
         let skipped = if is_aligned { 0 } else { self.pick(&[0, 1, 2, 4]) };
         let last: u32 = extents.iter().zip(&strides).map(|(extent, stride)| (extent - 1) * stride).sum();
@@ -147,6 +153,7 @@ impl Generator {
         let extents: Vec<Value> = extents.iter().map(|&extent| self.number(extent_type, extent.into())).collect();
         let stride = |&stride: &u32| match stride {
             1 => self.constant(&[], stride_type, 1.0),
+            _ if is_of_rows => self.argument(stride_type, stride.into(), false),
             _ => self.number(stride_type, stride.into()),
         };
         let strides: Vec<Value> = strides.iter().map(stride).collect();

@@ -26,6 +26,7 @@ mod operand;
 mod product;
 mod reduce;
 mod rounding;
+mod rows;
 mod scaled;
 mod sequences;
 mod shape;
@@ -62,10 +63,12 @@ pub enum Family {
     Rounding,
     /// Many small programs with no dot, which a launch plan packs
     Small,
+    /// Dataflow on rows of any length, whose strides are arguments that nothing is promised of
+    Rows,
 }
 
 pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>, family: Option<Family>) -> Case {
-    let drawn = match rng.u32(..27) {
+    let drawn = match rng.u32(..29) {
         0..=8 => Family::Plain,
         9..=12 => Family::Aliased,
         13 => Family::Waiting,
@@ -73,7 +76,8 @@ pub fn generate(seed: u64, mut rng: Rng, target: Option<Target>, family: Option<
         17..=19 => Family::Attention,
         20 | 21 => Family::Merged,
         22 | 23 => Family::Rounding,
-        _ => Family::Small,
+        24..=26 => Family::Small,
+        _ => Family::Rows,
     };
     let family = family.unwrap_or(drawn);
     loop {
@@ -92,7 +96,8 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
     let is_idiom = matches!(family, Family::Tiled | Family::Attention | Family::Merged);
     let target = target.unwrap_or(if is_idiom && rng.u32(..3) > 0 { Sm90 } else { drawn });
     let is_small = family == Family::Small;
-    let seeks_producer = target == Sm90 && !is_small && rng.u32(..8) < if is_idiom { 7 } else { 4 };
+    let forbids_dots = is_small || family == Family::Rows;
+    let seeks_producer = target == Sm90 && !forbids_dots && rng.u32(..8) < if is_idiom { 7 } else { 4 };
     let warp_counts: &[u32] = match (seeks_producer, family) {
         (true, Family::Attention) => &[4, 8, 8],
         (true, _) => &[4, 4, 8],
@@ -103,6 +108,7 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
     let programs = if is_small { rng.u32(3..=70) } else { programs + u32::from(family == Family::Waiting) };
     let num_ctas = if target.capability() >= 90 && rng.u32(..10) == 0 { [2, 2, 4][rng.usize(..3)] } else { 1 };
     let hides_roots = is_idiom && rng.u32(..10) == 0;
+    let has_aligned_rows = family == Family::Rows && rng.u32(..3) > 0;
     let program = Slot { index: Value::new("%pid".into(), &[], Element::I32), count: programs };
     let mut generator = Generator {
         rng,
@@ -111,13 +117,14 @@ fn draw(seed: u64, mut rng: Rng, target: Option<Target>, family: Family) -> Opti
         threads: 32 * num_warps,
         seeks_producer,
         hides_roots,
+        has_aligned_rows,
         grid: [programs, 1, 1],
         params: Vec::new(),
         inputs: Vec::new(),
         body: "  %pid = tt.get_program_id x : i32\n".into(),
         depth: 0,
         loops: Vec::new(),
-        forbids_dots: is_small,
+        forbids_dots,
         arenas: Vec::new(),
         touches: Vec::new(),
         streamed: Vec::new(),
@@ -149,6 +156,8 @@ struct Generator {
     seeks_producer: bool,
     /// Whether the views of matrices start at pointers that cannot be traced to a parameter.
     hides_roots: bool,
+    /// Whether all strides of a kernel of rows pass the compiler's check at run time. By chance alone, few would.
+    has_aligned_rows: bool,
     grid: [u32; 3],
     params: Vec<String>,
     inputs: Vec<Input>,
@@ -249,9 +258,13 @@ impl Generator {
         if self.rng.bool() {
             return self.constant(&[], element, number as f64);
         }
+        self.argument(element, number, number % 16 == 0)
+    }
+
+    fn argument(&mut self, element: Element, number: i64, has_hint: bool) -> Value {
         let bytes = number.to_le_bytes()[..element.bytes()].to_vec();
         let input = Input::scalar(element, bytes);
-        self.param(input, element.to_string(), number % 16 == 0).within(Some(number.unsigned_abs()))
+        self.param(input, element.to_string(), has_hint).within(Some(number.unsigned_abs()))
     }
 
     fn param(&mut self, input: Input, ty: String, is_aligned: bool) -> Value {
