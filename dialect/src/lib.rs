@@ -25,6 +25,6 @@ pub use ir::{Block, Builder, Ir, NewOp, Op, Position, Region, Use, Value, ValueD
 pub use location::{FilePosition, Loc, LocKind, Location};
 pub use ops::{OpView, Opcode, Traits};
 pub use target::Target;
-pub use text::{PrintOptions, parse, print};
+pub use text::{PrintOptions, parse, parse_with_unregistered, print};
 pub use types::{Dims, FloatKind, MemDescType, MemorySpace, Signedness, TensorType, Type, TypeKind};
-pub use verify::{Verified, verify, verify_all, verify_alone};
+pub use verify::{Strictness, Verified, verify, verify_all, verify_alone, verify_as};

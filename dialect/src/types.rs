@@ -3,9 +3,9 @@
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
-use crate::Ir;
 use crate::intern::{Interner, entity};
 use crate::layout::Encoding;
+use crate::{Attr, Ir};
 
 entity!(
     /// An interned [`TypeKind`]: two types are equal when their indices are.
@@ -34,6 +34,8 @@ pub enum TypeKind {
     TensorDesc(Type),
     MemDesc(MemDescType),
     AsyncToken,
+    /// A type of an unregistered dialect. The attribute is an [`AttrKind::Opaque`](crate::AttrKind) with its spelling.
+    Opaque(Attr),
     Function {
         inputs: Vec<Type>,
         results: Vec<Type>,

@@ -194,6 +194,12 @@ impl Op {
         self.opcode(ir).name()
     }
 
+    /// Like [`Op::name`], but an unregistered op gives its own.
+    pub fn spelled_name(self, ir: &Ir) -> &str {
+        let own = self.view::<ops::Unregistered>(ir).and_then(|op| op.get::<Symbol>(ir, ops::Unregistered::NAME));
+        own.map_or(self.name(ir), |name| name.as_str(ir))
+    }
+
     /// Whether the op has any of `traits`.
     pub fn has(self, ir: &Ir, traits: Traits) -> bool {
         self.opcode(ir).def().traits.intersects(traits)

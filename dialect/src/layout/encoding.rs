@@ -23,6 +23,7 @@ pub enum EncodingKind {
     Linear(Layout),
     SwizzledShared(SwizzledShared),
     NvmmaShared(NvmmaShared),
+    PaddedShared(PaddedShared),
     TensorMemory(TensorMemory),
     TensorMemoryScales {
         split_m: u32,
@@ -75,6 +76,15 @@ pub struct SwizzledShared {
     pub vec: u32,
     pub per_phase: u32,
     pub max_phase: u32,
+    pub order: Dims,
+    pub cta: CtaLayout,
+}
+
+/// Rows with gaps between them. It is read and printed, but has no [`SharedLayout`](super::SharedLayout).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PaddedShared {
+    /// After every so many elements, a gap of so many.
+    pub pads: Vec<(u32, u32)>,
     pub order: Dims,
     pub cta: CtaLayout,
 }

@@ -20,7 +20,8 @@ pub use bits::{Bases, IndexSpace, Span, apply};
 pub use cells::{CellLayout, CellTransfer, TENSOR_MEMORY_COLUMNS};
 pub use conversion::{Conversion, EXCHANGE_LATENCY, Shuffles, Trade};
 pub use encoding::{
-    Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, NvidiaMma, NvmmaShared, SwizzledShared, TensorMemory,
+    Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, NvidiaMma, NvmmaShared, PaddedShared, SwizzledShared,
+    TensorMemory,
 };
 pub use exchange::Exchange;
 pub use linear::{Layout, Level};

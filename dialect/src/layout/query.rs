@@ -66,6 +66,7 @@ impl Encoding {
             EncodingKind::NvidiaMma(mma) => mma.cta.clone(),
             EncodingKind::SwizzledShared(shared) => shared.cta.clone(),
             EncodingKind::NvmmaShared(shared) => shared.cta.clone(),
+            EncodingKind::PaddedShared(shared) => shared.cta.clone(),
             &EncodingKind::Slice { dim, parent } => parent.cta_layout(ir).without(dim),
             EncodingKind::DotOperand(operand) => operand.cta(&operand.parent.cta_layout(ir)),
             EncodingKind::Linear(layout) => CtaLayout::new(

@@ -11,6 +11,7 @@
 ///   written in generic form.
 /// - `names`: what the printer calls each group of results, in place of a number.
 /// - `verify`: a function of `verify::rules` that checks what `types` cannot say.
+/// - `limits`: another such function, for what must hold if the op is to be compiled and not only read.
 ///
 /// `build` takes the result types, the operands, the required attributes and the successors, in this order, and makes
 /// the regions empty. The header `$ name;` names a macro that passes this file's ops on to the one `Opcode` enum.
@@ -50,6 +51,7 @@ macro_rules! op {
             $(custom: $custom:ident,)?
             $(names: [$($result_name:literal),*],)?
             $(verify: $($check:ident)::+,)?
+            $(limits: $($limit:ident)::+,)?
             traits: [$($trait:ident),*] $(,)?
         }
     ) => {
@@ -99,6 +101,7 @@ macro_rules! op {
                     ),
                     result_names: &[$($($result_name),*)?],
                     verify: first!($(|ir, op| crate::verify::rules::$($check)::+(ir, $view(op)),)? |_, _| Ok(()),),
+                    limits: first!($(|ir, op| crate::verify::rules::$($limit)::+(ir, $view(op)),)? |_, _| Ok(()),),
                 }
             };
 

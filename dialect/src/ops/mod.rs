@@ -9,6 +9,8 @@ mod control;
 #[macro_use]
 mod math;
 #[macro_use]
+mod opaque;
+#[macro_use]
 mod tt;
 #[macro_use]
 mod ttg;
@@ -27,6 +29,7 @@ pub use attr_value::{AttrForm, AttrValue, Callee, FastMath, Flag, Keywords, Over
 pub use control::*;
 pub use enums::*;
 pub use math::*;
+pub use opaque::*;
 pub use tt::*;
 pub use ttg::*;
 pub use ttng::*;
@@ -36,7 +39,7 @@ pub use wl::*;
 use crate::text::Syntax;
 use crate::{Attr, AttrKind, Block, Builder, Dims, Ir, NewOp, Op, Region, Symbol, Type, Value};
 
-control_ops! { [arith_ops math_ops tt_ops ttg_ops ttng_ops wl_ops opcodes] }
+control_ops! { [arith_ops math_ops tt_ops ttg_ops ttng_ops wl_ops opaque_ops opcodes] }
 
 // The formats that many ops share.
 const UNARY: &str = "{src} {attrs} : {out.ty}";
@@ -67,6 +70,10 @@ bitflags::bitflags! {
         const VIEW = 1 << 4;
         /// Its operand groups that vary all have one size, so the generic form does not list their sizes.
         const EQUAL_GROUPS = 1 << 5;
+        /// Warploom reads and prints it, but cannot compile or interpret it.
+        const OPAQUE = 1 << 6;
+        /// It may have any number of regions and successors.
+        const ANY_REGIONS = 1 << 7;
 
         const READS_GLOBAL = 1 << 8;
         const WRITES_GLOBAL = 1 << 9;
@@ -99,6 +106,8 @@ pub struct OpDef {
     pub(crate) result_names: &'static [&'static str],
     /// Runs once the op has its declared parts and types, and its regions are verified.
     pub(crate) verify: fn(&Ir, Op) -> Result<(), String>,
+    /// What Warploom's passes and lowering ask of the op beyond `verify`, and Triton does not.
+    pub(crate) limits: fn(&Ir, Op) -> Result<(), String>,
 }
 
 /// A named run of operands or results.

@@ -491,7 +491,7 @@ ops! {
         attrs: [prefix: Symbol = "prefix", hex: bool = "hex", signed: Dims = "isSigned"],
         types: [args: Data],
         syntax: "{prefix} {attrs}{? : {args} : {args.ty}}",
-        verify: elementwise::print,
+        limits: elementwise::print,
         traits: [OBSERVABLE],
     }
     Assert = "tt.assert" {

@@ -62,6 +62,7 @@ ops! {
         types: [src: Buffer, index: I32, out: Buffer],
         syntax: "{src}[{index}] {attrs} : {src.ty} -> {out.ty}",
         verify: buffers::index,
+        limits: buffers::index_limits,
         traits: [VIEW],
     }
     MemDescTrans = "ttg.memdesc_trans" {

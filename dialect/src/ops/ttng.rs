@@ -18,6 +18,7 @@ ops! {
         types: [b: SharedBuffer, use_acc: I1, out: Tensor, acc: Same(out)],
         syntax: "{a}, {b}, {acc}{?, {use_acc}} {attrs} : {a.ty} * {b.ty} -> {out.ty}",
         verify: dots::warp_group_dot,
+        limits: dots::warp_group_dot_limits,
         traits: [READS_LOCAL],
     }
     /// Waits until at most `pending` asynchronous dots are in flight, and passes its operands on.
@@ -85,6 +86,7 @@ ops! {
         syntax: "{desc}[{indices}] {dst}, {barrier}, {predicate}{? cacheModifier = {cache}}\
                  {? evictionPolicy = {evict}} {attrs} : {desc.ty}, {barrier.ty} -> {dst.ty}",
         verify: barriers::tma_load,
+        limits: barriers::tma_load_limits,
         traits: [READS_GLOBAL, WRITES_LOCAL],
     }
     /// Has the copy engine write one block. `src` must stay as it is until a wait.
@@ -92,7 +94,7 @@ ops! {
         operands: [desc: One, indices: Many, src: One],
         types: [desc: Descriptor, indices: I32, src: SharedBuffer],
         syntax: "{desc}[{indices}] {src} {attrs} : {desc.ty}, {src.ty}",
-        verify: barriers::tma_store,
+        limits: barriers::tma_store_limits,
         traits: [WRITES_GLOBAL, READS_LOCAL],
     }
     /// Waits until at most `pending` stores are still reading shared memory, or with `written` still writing.
@@ -145,8 +147,8 @@ ops! {
         options: [is_async / set_async: Flag = "is_async", two_ctas / set_two_ctas: Flag = "two_ctas"],
         types: [
             a: Buffer,
-            b: SharedBuffer,
-            acc: TensorBuffer,
+            b: Buffer,
+            acc: Buffer,
             dep: Token,
             use_acc: I1,
             predicate: I1,
@@ -157,6 +159,7 @@ ops! {
         syntax: "{a}, {b}, {acc}{dep.token}, {use_acc}, {predicate}{barriers.guarded} {attrs} \
                  : {a.ty}, {b.ty}, {acc.ty}{?, {barriers.ty}}",
         verify: dots::tc_gen5_mma,
+        limits: dots::tc_gen5_mma_limits,
         traits: [READS_LOCAL, WRITES_LOCAL],
     }
     TcGen5MmaScaled = "ttng.tc_gen5_mma_scaled" {
@@ -177,8 +180,8 @@ ops! {
         options: [is_async / set_async: Flag = "is_async"],
         types: [
             a: Buffer,
-            b: SharedBuffer,
-            acc: TensorBuffer,
+            b: Buffer,
+            acc: Buffer,
             dep: Token,
             a_scale: Buffer,
             b_scale: Buffer,
@@ -192,6 +195,7 @@ ops! {
                  lhs = {a_format} rhs = {b_format}{barriers.guarded} {attrs} \
                  : {a.ty}, {b.ty}, {acc.ty}, {a_scale.ty}, {b_scale.ty}{?, {barriers.ty}}",
         verify: dots::tc_gen5_mma_scaled,
+        limits: dots::tc_gen5_mma_scaled_limits,
         traits: [READS_LOCAL, WRITES_LOCAL],
     }
 }

@@ -6,7 +6,7 @@ use super::parse::{Argument, Draft, Operand, Operands, Parsed, Parser, error};
 use super::print::{Entry, Printer};
 use super::releases::BARRIER_WITH_SPACES;
 use crate::ops::{self, OpView, Opcode, Traits};
-use crate::{Attr, AttrKind, Block, Builder, Op, Region, Type, TypeKind, Value, Values};
+use crate::{Attr, AttrKind, Block, Builder, Dims, NewOp, Op, Region, Type, TypeKind, Value, Values};
 
 /// Both start after the op's name. The printer gets only ops that have their declared parts.
 #[derive(Debug)]
@@ -379,6 +379,55 @@ fn print_barrier(p: &mut Printer, op: Op) {
         }
     }
     p.other_attrs(op, "", &["addrSpace"]);
+}
+
+/// `ttg.warp_specialize(%a) default { ... } partition0(%x: type) num_warps(4) { ... } : (type) -> types`
+pub(crate) const WARP_SPECIALIZE: Custom = Custom { parse: parse_warp_specialize, print: print_warp_specialize };
+
+fn parse_warp_specialize(p: &mut Parser, op: &mut Draft) -> Parsed<()> {
+    let captures: Operands = p.delimited("(", ")", Parser::operand)?;
+    op.new.attrs = p.keyword_dictionary()?;
+    p.expect("default")?;
+    let default = p.region(Opcode::WarpSpecialize, &[])?;
+
+    let (mut partitions, mut warps) = (NewOp::new(Opcode::WarpPartitions), Dims::new());
+    while p.eat(&format!("partition{}", warps.len())) {
+        let arguments: Vec<_> = p.delimited("(", ")", |p| Ok(p.argument(false)?.0))?;
+        p.expect("num_warps")?;
+        p.expect("(")?;
+        warps.push(p.number("a number of warps")?);
+        p.expect(")")?;
+        partitions.regions.push(p.region(Opcode::WarpPartitions, &arguments)?);
+    }
+    op.set_attr(&mut p.ir, "partitionNumWarps", warps);
+    let (holder, location) = (p.ir.new_region(), p.location_at(op.place));
+    let block = p.ir.append_block(holder);
+    Builder::at_end(&mut p.ir, block, location).insert(partitions);
+    op.new.regions.extend([default, holder]);
+
+    p.expect(":")?;
+    let offset = p.offset();
+    let (inputs, results) = p.signature()?;
+    (op.new.operands, op.new.result_types) = (p.all_typed(&captures, &inputs, offset)?, results);
+    Ok(())
+}
+
+fn print_warp_specialize(p: &mut Printer, op: Op) {
+    let (ir, specialize) = (p.ir, ops::WarpSpecialize::wrap(op));
+    p.list("(", op.operands(ir).iter().copied(), Printer::value, ")");
+    p.other_attrs(op, "attributes ", &["partitionNumWarps"]);
+    p.line_break();
+    p.text("default");
+    p.region(specialize.default(ir), Entry::Named);
+    let partitions = specialize.partitions(ir).map_or(&[][..], |holder| holder.regions(ir));
+    for (index, (&partition, warps)) in partitions.iter().zip(specialize.warps(ir)).enumerate() {
+        p.line_break();
+        let (open, close) = (format!("partition{index}("), format!(") num_warps({warps})"));
+        p.list(&open, partition.entry(ir).args(ir), |p, &arg| p.argument(arg, None), &close);
+        p.region(partition, Entry::Named);
+    }
+    p.text(" : ");
+    p.signature_of(op);
 }
 
 /// `(%argument = %operand, ...)`

@@ -5,6 +5,7 @@
 //! | `{src}` | A group of operands, or an attribute by the name of its accessor |
 //! | `{src.ty}` | The types of a group of operands or results |
 //! | `{src.ptr}`, `.tensordesc`, `.memdesc` | The same, without the type's name: `<f32>` |
+//! | `{offsets.list}` | The numbers of an `array<i32: ...>`, with commas between them |
 //! | `{attrs}` | The dictionary of the attributes that the format does not name |
 //! | `{signature}` | `(operand types) -> result types` |
 //! | `{dep.token}` | `[%dep]` or `[]` if the op gives a token as its last result |
@@ -22,7 +23,7 @@ use super::parse::{Draft, Operand, Operands, Parsed, Parser, error};
 use super::print::Printer;
 use super::{Syntax, continues_identifier};
 use crate::ops::{Arity, AttrDef, AttrForm, OpDef, Opcode, Slot};
-use crate::{Attr, AttrKind, Op, Type};
+use crate::{Attr, AttrKind, Dims, Op, Type};
 
 enum Piece {
     Space,
@@ -31,6 +32,7 @@ enum Piece {
     /// With the name of the type, if that is left out.
     Types(Slot, Option<&'static str>),
     Attr(&'static AttrDef),
+    List(&'static AttrDef),
     Dictionary,
     Signature,
     Token(Slot),
@@ -100,10 +102,10 @@ fn variable(def: &'static OpDef, text: &str, named: &mut Vec<&'static str>) -> P
         _ if text == "attrs" => Piece::Dictionary,
         _ if text == "signature" => Piece::Signature,
         _ => {
-            let attr = def.attrs.iter().find(|attr| attr.accessor == text);
+            let attr = def.attrs.iter().find(|attr| attr.accessor == name);
             let attr = attr.unwrap_or_else(|| panic!("the format of {} names no part of it: {text}", def.name));
             named.push(attr.name);
-            Piece::Attr(attr)
+            if aspect == "list" { Piece::List(attr) } else { Piece::Attr(attr) }
         }
     }
 }
@@ -137,6 +139,10 @@ impl<'a> Reader<'_, 'a> {
                 Piece::Attr(def) => {
                     let attr = parse_attr(self.parser, def)?;
                     self.draft.set_attr(&mut self.parser.ir, def.name, attr);
+                }
+                Piece::List(def) => {
+                    let numbers: Dims = self.parser.separated(|p| p.number("a number"))?;
+                    self.draft.set_attr(&mut self.parser.ir, def.name, numbers);
                 }
                 Piece::Dictionary if self.parser.peek() != b'{' => {}
                 Piece::Dictionary => self.draft.new.attrs.extend(self.parser.dictionary()?),
@@ -332,6 +338,10 @@ fn print_pieces(p: &mut Printer, op: Op, format: &Format, pieces: &[Piece]) {
             Piece::Types(slot, None) => p.types_of(op.slot(ir, slot)),
             Piece::Types(slot, Some(name)) => p.abbreviated_type(op.slot(ir, slot)[0].ty(ir), name),
             Piece::Attr(def) => op.attr(ir, def.name).into_iter().for_each(|attr| print_attr(p, def, attr)),
+            Piece::List(def) => {
+                let numbers: Dims = op.get(ir, def.name).unwrap_or_default();
+                p.list("", numbers, |p, number| p.text(&number.to_string()), "");
+            }
             Piece::Dictionary => p.other_attrs(op, "", &format.named),
             Piece::Signature => p.signature_of(op),
             Piece::Token(slot) => {

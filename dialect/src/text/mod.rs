@@ -7,8 +7,9 @@ mod parse;
 mod print;
 mod releases;
 
-pub use parse::parse;
+pub use parse::{parse, parse_with_unregistered};
 pub use print::{PrintOptions, print};
+pub(crate) use releases::WAY_OUT;
 
 /// How an op is written when it is not in generic form.
 #[derive(Clone, Copy, Debug)]

@@ -66,7 +66,7 @@ pub fn buffer_encoding(ir: &mut Ir, encoding: Encoding, element: Type) -> Encodi
 pub const BARRIER_WITH_SPACES: &str = "ttg.barrier";
 
 pub fn opcode_named(name: &str) -> Option<Opcode> {
-    Opcode::named(name).or(match name {
+    Opcode::named(name).filter(|&opcode| opcode != Opcode::Unregistered).or(match name {
         BARRIER_WITH_SPACES => Some(Opcode::Barrier),
         _ => None,
     })

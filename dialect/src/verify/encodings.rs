@@ -3,7 +3,8 @@
 use super::{Rule, ensure};
 use crate::Ir;
 use crate::layout::{
-    Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, Layout, NvidiaMma, NvmmaShared, SwizzledShared, WARP_SIZE,
+    Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, Layout, NvidiaMma, NvmmaShared, PaddedShared,
+    SwizzledShared, WARP_SIZE,
 };
 use crate::limits::{MAX_CTAS, MAX_ELEMENTS, MAX_RANK, MAX_WARPS};
 
@@ -17,7 +18,8 @@ pub fn rank_of(ir: &Ir, encoding: Encoding) -> usize {
         EncodingKind::Blocked(Blocked { cta, .. })
         | EncodingKind::NvidiaMma(NvidiaMma { cta, .. })
         | EncodingKind::SwizzledShared(SwizzledShared { cta, .. })
-        | EncodingKind::NvmmaShared(NvmmaShared { cta, .. }) => cta.rank(),
+        | EncodingKind::NvmmaShared(NvmmaShared { cta, .. })
+        | EncodingKind::PaddedShared(PaddedShared { cta, .. }) => cta.rank(),
         EncodingKind::Slice { parent, .. } => rank_of(ir, *parent) - 1,
         EncodingKind::DotOperand(operand) => rank_of(ir, operand.parent),
         EncodingKind::Linear(layout) => layout.space.rank(),
@@ -25,7 +27,7 @@ pub fn rank_of(ir: &Ir, encoding: Encoding) -> usize {
     }
 }
 
-/// Checks one encoding, given that its parent is checked.
+/// Checks that one encoding can be read, given that its parent is checked.
 pub fn check_encoding(ir: &Ir, kind: &EncodingKind) -> Rule {
     match *kind {
         EncodingKind::Blocked(ref blocked) => check_blocked(blocked),
@@ -49,9 +51,17 @@ pub fn check_encoding(ir: &Ir, kind: &EncodingKind) -> Rule {
         EncodingKind::NvmmaShared(ref shared) => {
             let NvmmaShared { swizzle_bytes: bytes, element_bits: bits, .. } = *shared;
             ensure!(matches!(bytes, 0 | 32 | 64 | 128), "swizzlingByteWidth must be 0, 32, 64 or 128, not {bytes}");
-            ensure!(matches!(bits, 8 | 16 | 32 | 64), "elementBitWidth must be 8, 16, 32 or 64, not {bits}");
             ensure!(bits == 8 || !shared.fp4_padded, "fp4Padded needs elementBitWidth = 8");
             check_cta(&shared.cta, shared.cta.rank())
+        }
+        EncodingKind::PaddedShared(ref shared) => {
+            ensure!(!shared.pads.is_empty(), "there must be at least one `interval:+padding`");
+            for &(interval, padding) in &shared.pads {
+                power_of_two("an interval", interval, MAX_ELEMENTS as u32)?;
+                power_of_two("a padding", padding, MAX_ELEMENTS as u32)?;
+            }
+            check_permutation("order", &shared.order, shared.order.len())?;
+            check_cta(&shared.cta, shared.order.len())
         }
         EncodingKind::TensorMemory(memory) => {
             ensure!(matches!(memory.block_m, 64 | 128), "blockM must be 64 or 128, not {}", memory.block_m);
@@ -61,6 +71,19 @@ pub fn check_encoding(ir: &Ir, kind: &EncodingKind) -> Rule {
         EncodingKind::TensorMemoryScales { split_m, split_n } => {
             counts("[CTASplitM, CTASplitN]", &[split_m, split_n], 2, MAX_CTAS).map(drop)
         }
+    }
+}
+
+/// What layout queries ask of an encoding that can be read.
+pub fn check_supported_encoding(_: &Ir, kind: &EncodingKind) -> Rule {
+    match *kind {
+        EncodingKind::NvidiaMma(ref mma) => check_instruction(mma),
+        EncodingKind::NvmmaShared(NvmmaShared { element_bits: bits, .. }) => {
+            ensure!(matches!(bits, 8 | 16 | 32 | 64), "elementBitWidth must be 8, 16, 32 or 64, not {bits}");
+            Ok(())
+        }
+        EncodingKind::PaddedShared(_) => Err("#ttg.padded_shared can be read and printed, but not compiled".into()),
+        _ => Ok(()),
     }
 }
 
@@ -127,19 +150,24 @@ fn check_dot_operand(ir: &Ir, operand: DotOperand) -> Rule {
 }
 
 fn check_mma(mma: &NvidiaMma) -> Rule {
-    let (rank, shape) = (mma.warps_per_cta.len(), &mma.instr_shape[..]);
+    let (rank, version) = (mma.warps_per_cta.len(), mma.version_major);
     check_cta(&mma.cta, rank)?;
     counts("warpsPerCTA", &mma.warps_per_cta, rank, MAX_WARPS)?;
+    ensure!(matches!(version, 2 | 3), "versionMajor must be 2 or 3, not {version}");
+    if matches!(rank, 2 | 3) { Ok(()) } else { check_instruction(mma) }
+}
+
+fn check_instruction(mma: &NvidiaMma) -> Rule {
+    let (rank, shape) = (mma.warps_per_cta.len(), &mma.instr_shape[..]);
     match (mma.version_major, rank, shape) {
         (2, 2, [16, 8]) | (2, 3, [1, 16, 8]) | (3, 2, [16, 8 | 16 | 32 | 64 | 128 | 256, 8 | 16 | 32]) => Ok(()),
         (2, ..) => {
             Err(format!("instrShape must be [16, 8] at rank 2 or [1, 16, 8] at rank 3, not {shape:?} at rank {rank}"))
         }
-        (3, ..) => Err(format!(
+        _ => Err(format!(
             "instrShape must be [16, N, K] at rank 2, with N a power of two from 8 to 256 and K 8, 16 or 32, \
              not {shape:?} at rank {rank}"
         )),
-        (version, ..) => Err(format!("versionMajor must be 2 or 3, not {version}")),
     }
 }
 

@@ -14,6 +14,8 @@ use crate::{Ir, Op, Symbol, Type, TypeKind};
 pub struct Launch {
     pub warps: u32,
     pub ctas: u32,
+    /// Whether the module states its warps. If only a partition or a function does, tensors may still lack layouts.
+    pub is_of_module: bool,
 }
 
 #[derive(Default)]
@@ -70,7 +72,7 @@ fn launch(ir: &Ir, module: Op, outer: Option<Launch>) -> Result<Option<Launch>, 
         "`ttg.target` must be a string, such as \"cuda:90\""
     );
     let ctas = count(Ir::NUM_CTAS, MAX_CTAS)?.unwrap_or(1);
-    let own = count(Ir::NUM_WARPS, MAX_WARPS)?.map(|warps| Launch { warps, ctas });
+    let own = count(Ir::NUM_WARPS, MAX_WARPS)?.map(|warps| Launch { warps, ctas, is_of_module: true });
     ensure!(
         own.zip(outer).is_none_or(|(own, outer)| own == outer),
         "must have the warps and CTAs of the module around it"

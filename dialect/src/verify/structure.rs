@@ -1,9 +1,9 @@
 //! What every op must have by its declaration alone: its parts, the forms of its attributes, and its type rules.
 
-use super::{Checked, Rule, ensure};
+use super::{Checked, Rule, Strictness, ensure};
 use crate::ops::{Arity, Group, OpDef, Slot, Traits, TypeRule};
 use crate::text::SEGMENT_SIZES;
-use crate::{Ir, Op};
+use crate::{Ir, Op, Opcode};
 
 /// `counts` are the numbers of operands, results, successors and regions.
 pub fn check_parts(def: &OpDef, segments: &[u16], counts: [usize; 4]) -> Rule {
@@ -19,6 +19,9 @@ pub fn check_parts(def: &OpDef, segments: &[u16], counts: [usize; 4]) -> Rule {
         check_count(def.operands, operands, || "operands".into())?;
     }
     check_count(def.results, results, || "results".into())?;
+    if def.traits.contains(Traits::ANY_REGIONS) {
+        return Ok(());
+    }
     ensure!(successors == def.successors.len(), "requires {} successors, but has {successors}", def.successors.len());
     ensure!(regions == def.regions.len(), "requires {} regions, but has {regions}", def.regions.len());
     Ok(())
@@ -94,12 +97,21 @@ pub fn check_type_rules(ir: &Ir, op: Op) -> Rule {
 }
 
 /// Every block ends in a terminator, whose successors are later blocks of the same region.
-pub fn check_blocks(ir: &Ir, op: Op) -> Checked {
+///
+/// As in MLIR, an unregistered op may be a terminator, and may have regions of one block that need none.
+pub fn check_blocks(ir: &Ir, op: Op, strictness: Strictness) -> Checked {
+    let is_unregistered = |op: Op| op.opcode(ir) == Opcode::Unregistered;
+    // Passes take the end of a function for a return or a branch.
+    let may_end_unregistered =
+        is_unregistered(op) || op.opcode(ir) == Opcode::Func && strictness == Strictness::Readable;
+    let is_terminator = |last: Op| last.has(ir, Traits::TERMINATOR) || may_end_unregistered && is_unregistered(last);
     for block in op.blocks(ir) {
         let region = block.region(ir);
+        let needs_terminator = !is_unregistered(op) || region.blocks(ir).len() > 1;
         let error = match block.last(ir) {
+            None if !needs_terminator => continue,
             None => op.error(ir, "empty block: expect at least a terminator"),
-            Some(last) if !last.has(ir, Traits::TERMINATOR) => {
+            Some(last) if needs_terminator && !is_terminator(last) => {
                 last.error(ir, format!("block with no terminator: it ends in '{}'", last.name(ir)))
             }
             Some(last) if last.successors(ir).contains(&region.entry(ir)) => {

@@ -1,7 +1,7 @@
 //! What must hold for any text at all. The fuzzer runs this too.
 
 use warploom_dialect::layout::Level;
-use warploom_dialect::{Ir, PrintOptions, parse, print, verify};
+use warploom_dialect::{Ir, PrintOptions, Strictness, parse_with_unregistered, print, verify_as};
 
 /// Each combination of printing flags, by the low bits of `flags`.
 pub fn options(flags: usize) -> PrintOptions {
@@ -11,8 +11,9 @@ pub fn options(flags: usize) -> PrintOptions {
 
 /// Panics if an error has no place in the text, or if valid IR does not survive printing. Says whether it is valid.
 pub fn exercise(text: &str, options: PrintOptions) -> bool {
+    let parse = |text| parse_with_unregistered(text, "input.mlir", true);
     let is_placed = |offset: Option<u32>| offset.is_some_and(|offset| text.is_char_boundary(offset as usize));
-    let ir = match parse(text, "input.mlir") {
+    let ir = match parse(text) {
         Ok(ir) => ir,
         Err(error) => {
             assert!(is_placed(error.offset), "{error} has no place");
@@ -20,16 +21,18 @@ pub fn exercise(text: &str, options: PrintOptions) -> bool {
         }
     };
     let printed = print(&ir, &options);
-    if let Err(error) = verify(&ir) {
+    if let Err(error) = verify_as(&ir, Strictness::Readable) {
         assert!(is_placed(error.offset), "{error} has no place");
         return false;
     }
-    compute_layouts(&ir);
-    match parse(&printed, "input.mlir") {
+    if verify_as(&ir, Strictness::OpaqueOps).is_ok() {
+        compute_layouts(&ir);
+    }
+    match parse(&printed) {
         // Another form can nest an attribute a little deeper.
         Err(error) => assert!(error.message.contains("limit of"), "{error} in\n{printed}"),
         Ok(again) => {
-            verify(&again).unwrap_or_else(|error| panic!("{error} in\n{printed}"));
+            verify_as(&again, Strictness::Readable).unwrap_or_else(|error| panic!("{error} in\n{printed}"));
             // Names come from locations, and the custom form does not print all of those.
             if !options.source_names || options.generic && options.debug_info {
                 assert_eq!(print(&again, &options), printed);

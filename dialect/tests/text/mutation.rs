@@ -59,7 +59,10 @@ fn mutate(random: &mut Rng, text: &str) -> String {
 fn damaged_text_is_refused_or_survives_printing() {
     let rounds = std::env::var("WARPLOOM_MUTATIONS").map_or(30, |rounds| rounds.parse().unwrap());
     let (mut valid, mut invalid) = (0, 0);
-    for (seed, (name, text)) in valid_inputs().into_iter().enumerate() {
+    let is_only_readable = |(name, _): &(String, String)| ["opaque-ops.mlir", "unregistered.mlir"].contains(&&name[..]);
+    let inputs =
+        valid_inputs().into_iter().chain(crate::files("../tests/lit/opt").into_iter().filter(is_only_readable));
+    for (seed, (name, text)) in inputs.enumerate() {
         let mut random = Rng::with_seed(seed as u64);
         for round in 0..rounds {
             let mutant = mutate(&mut random, &text);

@@ -49,10 +49,10 @@ fn printing_is_a_fixed_point() {
 #[test]
 fn the_manual_lists_every_op() {
     let manual = include_str!("../../../docs/ir.md");
-    for opcode in Opcode::ALL {
+    for opcode in Opcode::ALL.iter().filter(|&&opcode| opcode != Opcode::Unregistered) {
         let (dialect, name) = opcode.name().split_once('.').unwrap();
-        let row = manual.lines().find(|line| line.starts_with(&format!("| `{dialect}` |"))).unwrap_or_default();
-        assert!(row.contains(&format!("`{name}`")), "docs/ir.md does not list {}", opcode.name());
+        let mut rows = manual.lines().filter(|line| line.starts_with(&format!("| `{dialect}` |")));
+        assert!(rows.any(|row| row.contains(&format!("`{name}`"))), "docs/ir.md does not list {}", opcode.name());
     }
 }
 

@@ -59,17 +59,16 @@ impl Slice {
             if self.ops.contains(op) {
                 return;
             }
+            self.ops.insert(op);
             let terminators = op.blocks(ir).filter_map(|block| block.last(ir));
-            for op in terminators.filter(|last| last.has(ir, Traits::TERMINATOR)).chain([op]) {
-                self.ops.insert(op);
-                let needed = match op.opcode(ir) {
-                    Opcode::For => For::FIRST_INIT,
-                    Opcode::Condition => 1,
-                    Opcode::While | Opcode::Yield => 0,
-                    _ => usize::MAX,
-                };
-                op.operands(ir).iter().take(needed).for_each(|&operand| self.mark(operand));
-            }
+            terminators.filter(|last| last.has(ir, Traits::TERMINATOR)).for_each(|last| self.mark_op(ir, last));
+            let needed = match op.opcode(ir) {
+                Opcode::For => For::FIRST_INIT,
+                Opcode::Condition => 1,
+                Opcode::While | Opcode::Yield => 0,
+                _ => usize::MAX,
+            };
+            op.operands(ir).iter().take(needed).for_each(|&operand| self.mark(operand));
         }
     }
 

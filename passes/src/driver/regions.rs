@@ -1,7 +1,7 @@
-//! Giving the regions of a new op their blocks.
+//! Giving the regions of a new op their blocks, and what may enter a region.
 
 use warploom_dialect::ops::{If, Yield};
-use warploom_dialect::{Block, Builder, Ir, Op, Type, Value};
+use warploom_dialect::{Block, Builder, Ir, Op, Opcode, Traits, Type, Value};
 
 /// Gives region `index` of `op` a block that yields nothing.
 pub fn empty_body(ir: &mut Ir, op: Op, index: usize) -> Block {
@@ -23,4 +23,9 @@ pub fn conditional(b: &mut Builder<'_>, condition: Value, values: &[Value]) -> (
     let ends = [0, 1].map(|index| empty_body(b.ir, *branch, index).terminator(b.ir));
     ends.iter().for_each(|&end| b.ir.set_operands(end, values));
     (branch, ends)
+}
+
+/// Whether no pass may have the regions of `op` use further values from outside. An unregistered op may forbid that.
+pub(crate) fn is_closed(ir: &Ir, op: Op) -> bool {
+    op.has(ir, Traits::ISOLATED) || op.opcode(ir) == Opcode::Unregistered
 }

@@ -8,10 +8,11 @@ use std::collections::VecDeque;
 
 use cranelift_entity::{EntityRef, EntitySet};
 use rustc_hash::FxHashMap;
-use warploom_dialect::ops::{Constant, Func, Specialize};
+use warploom_dialect::ops::{Constant, Specialize};
 use warploom_dialect::{Attr, Block, Builder, Diagnostic, Ir, Op, Opcode, Position, Traits, Type, Value, Values};
 
 use crate::analysis::axis::has_hints;
+use crate::driver::regions::is_closed;
 
 /// How many more rewrites a pass may make. Every driver that repeats rewrites until none applies counts them here.
 pub struct RewriteLimit {
@@ -205,7 +206,8 @@ impl Rewriter<'_> {
 
     fn pool(&mut self, constant: Constant) {
         let (ir, op) = (&*self.ir, *constant);
-        let entry = role_around(ir, op).or_else(|| op.ancestors(ir).find_map(|op| op.view::<Func>(ir))?.entry(ir));
+        let outermost = op.ancestors(ir).find(|inner| inner.parent(ir).is_some_and(|parent| is_closed(ir, parent)));
+        let entry = role_around(ir, op).or_else(|| Some(outermost?.block(ir)?.region(ir).entry(ir)));
         let Some(entry) = entry.filter(|_| !has_hints(ir, op)) else { return };
         let key = (entry, constant.value(ir));
         match self.constants.get(&key).filter(|pooled| !pooled.is_erased(ir)) {

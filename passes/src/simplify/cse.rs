@@ -7,6 +7,8 @@ use std::hash::{Hash, Hasher};
 use rustc_hash::{FxHashMap, FxHasher};
 use warploom_dialect::{Block, Ir, Op, Opcode, Region, Traits, ValueMap, Values};
 
+use crate::driver::regions::is_closed;
+
 pub fn run(ir: &mut Ir) {
     Available::default().visit_region(ir, ir.body().region(ir));
 }
@@ -43,7 +45,11 @@ impl Available {
         while let Some(op) = next {
             next = op.next(ir);
             for index in 0..op.regions(ir).len() {
-                self.visit_region(ir, op.regions(ir)[index]);
+                let region = op.regions(ir)[index];
+                match is_closed(ir, op) {
+                    true => Self::default().visit_region(ir, region),
+                    false => self.visit_region(ir, region),
+                }
             }
             if !is_candidate(ir, op) {
                 continue;

@@ -5,13 +5,15 @@ use smallvec::SmallVec;
 use super::{Parsed, Parser, error};
 use crate::Dims;
 use crate::layout::{
-    Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, Layout, NvidiaMma, NvmmaShared, SwizzledShared,
-    TensorMemory,
+    Blocked, CtaLayout, DotOperand, Encoding, EncodingKind, Layout, NvidiaMma, NvmmaShared, PaddedShared,
+    SwizzledShared, TensorMemory,
 };
 use crate::text::releases::{self, WAY_OUT};
 use crate::verify::{check_cta, check_encoding};
 
 const MAX_FIELDS: usize = 12;
+/// The list before the fields of `#ttg.padded_shared` goes by this name, which no text can spell.
+const PADS: &str = "[pads]";
 
 enum Field {
     Number(u32),
@@ -36,10 +38,12 @@ impl Parser<'_> {
             "#ttg.linear" => linear,
             "#ttg.swizzled_shared" => swizzled_shared,
             "#ttg.nvmma_shared" => nvmma_shared,
+            "#ttg.padded_shared" => padded_shared,
             "#ttng.tensor_memory_encoding" => tensor_memory,
             "#ttng.tensor_memory_scales_encoding" => tensor_memory_scales,
             _ => {
-                let known = "blocked, slice, dot_op, nvidia_mma, linear, swizzled_shared and nvmma_shared";
+                let known =
+                    "blocked, slice, dot_op, nvidia_mma, linear, swizzled_shared, nvmma_shared and padded_shared";
                 return error(
                     offset,
                     format!("unknown attribute '{name}'; the `#ttg` encodings are {known}; {WAY_OUT}"),
@@ -50,11 +54,13 @@ impl Parser<'_> {
         if open == "{" {
             self.expect("<")?;
         }
+        let pads = if name == "#ttg.padded_shared" { Some(self.delimited("[", "]", Self::pad)?) } else { None };
         let mut fields = Fields(self.delimited(open, close, |p| {
             let name = p.identifier("the name of a field")?;
             p.expect("=")?;
             Ok((name, p.field()?))
         })?);
+        fields.0.extend(pads.map(|pads| (PADS, Field::Lists(pads))));
         if open == "{" {
             self.expect(">")?;
         }
@@ -64,6 +70,14 @@ impl Parser<'_> {
         }
         check_encoding(&self.ir, &kind).or_else(|message| error(offset, format!("in {name}: {message}")))?;
         Ok(self.ir.intern_encoding(kind))
+    }
+
+    /// `interval:+padding`
+    fn pad(&mut self) -> Parsed<Dims> {
+        let interval = self.number("an interval")?;
+        self.expect(":")?;
+        self.expect("+")?;
+        Ok(Dims::from_slice(&[interval, self.number("a padding")?]))
     }
 
     fn field(&mut self) -> Parsed<Field> {
@@ -205,10 +219,16 @@ fn nvmma_shared(fields: &mut Fields) -> Read<EncodingKind> {
     Ok(EncodingKind::NvmmaShared(NvmmaShared {
         swizzle_bytes: fields.number("swizzlingByteWidth")?,
         transposed: fields.flag("transposed")?,
-        element_bits: fields.number("elementBitWidth")?,
+        element_bits: fields.number_or("elementBitWidth", 0)?,
         fp4_padded: fields.flag("fp4Padded")?,
         cta: fields.cta(rank as usize)?,
     }))
+}
+
+fn padded_shared(fields: &mut Fields) -> Read<EncodingKind> {
+    let pads = fields.lists(PADS)?.iter().map(|pad| (pad[0], pad[1])).collect();
+    let order = fields.list("order")?;
+    Ok(EncodingKind::PaddedShared(PaddedShared { pads, cta: fields.cta(order.len())?, order }))
 }
 
 fn tensor_memory(fields: &mut Fields) -> Read<EncodingKind> {

@@ -32,11 +32,16 @@ use crate::{Block, Diagnostic, Ir, Symbol};
 ///
 /// The result is well formed as text only: [`verify`](crate::verify) it before asking anything else of it.
 pub fn parse(text: &str, file: &str) -> Result<Ir, Diagnostic> {
+    parse_with_unregistered(text, file, false)
+}
+
+/// Like [`parse`]. With `allows_unregistered`, it also keeps the types of unknown dialects, and their ops in generic form.
+pub fn parse_with_unregistered(text: &str, file: &str, allows_unregistered: bool) -> Result<Ir, Diagnostic> {
     if text.len() > MAX_TEXT_BYTES {
         let message = format!("the input is larger than the limit of {} MiB; split it", MAX_TEXT_BYTES >> 20);
         return error(0, message).map_err(|error| *error);
     }
-    let mut parser = Parser::within(Ir::new(), text, file);
+    let mut parser = Parser { allows_unregistered, ..Parser::within(Ir::new(), text, file) };
     parser.top_level().map_err(|error| *error)?;
     Ok(parser.ir)
 }
@@ -52,6 +57,7 @@ pub(crate) struct Parser<'a> {
     /// Holds a stand-in for each value that is used above its definition.
     stand_ins: Option<Block>,
     region_depth: u32,
+    allows_unregistered: bool,
 }
 
 impl<'a> Deref for Parser<'a> {
@@ -79,6 +85,7 @@ impl<'a> Parser<'a> {
             deferred: Vec::new(),
             stand_ins: None,
             region_depth: 0,
+            allows_unregistered: false,
         }
     }
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::locations::Located;
 use super::{Operands, Parsed, Parser, Place, error, sort_attrs};
 use crate::limits::MAX_OPERANDS;
-use crate::ops::{Arity, AttrValue, Opcode, Traits};
+use crate::ops::{Arity, AttrValue, Opcode, Traits, Unregistered};
 use crate::text::{SEGMENT_SIZES, Syntax, format, releases};
 use crate::verify::check_parts;
 use crate::{AttrKind, Block, Ir, Location, NewOp, Position};
@@ -35,7 +35,7 @@ impl<'a> Parser<'a> {
         }
         let place = self.place();
         let is_generic = self.peek() == b'"';
-        let mut draft = Draft { new: NewOp::new(self.opcode()?), place };
+        let mut draft = Draft { new: self.named_op()?, place };
         match draft.new.opcode.def().syntax {
             _ if is_generic => self.generic_form(&mut draft)?,
             Syntax::Format(_) => format::parse(self, &mut draft)?,
@@ -57,17 +57,26 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn opcode(&mut self) -> Parsed<Opcode> {
-        let offset = self.offset();
+    /// Reads an op's name, and gives an op of that kind with no parts yet.
+    fn named_op(&mut self) -> Parsed<NewOp> {
+        let (offset, is_generic) = (self.offset(), self.peek() == b'"');
         let name = match self.peek_identifier().len() {
-            _ if self.peek() == b'"' => self.string()?,
+            _ if is_generic => self.string()?,
             0 => return error(offset, format!("expected an operation, but found {}", self.next_token())),
             length => self.advance(length).into(),
         };
         match releases::opcode_named(&name) {
-            Some(opcode) => Ok(opcode),
-            None if name == "module" => Ok(Opcode::Module),
-            None => error(offset, unknown_op(&name)),
+            Some(opcode) => Ok(NewOp::new(opcode)),
+            None if name == "module" => Ok(NewOp::new(Opcode::Module)),
+            None if !is_generic || name.is_empty() || is_of_known_dialect(&name) => error(offset, unknown_op(&name)),
+            None if !self.allows_unregistered => {
+                error(offset, unknown_op(&name) + ", and `warploom-opt --allow-unregistered-dialect` keeps others")
+            }
+            None => {
+                let mut new = NewOp::new(Opcode::Unregistered);
+                new.attrs.push((self.ir.symbol(Unregistered::NAME), self.ir.symbol(&name).write(&mut self.ir)));
+                Ok(new)
+            }
         }
     }
 
@@ -110,7 +119,13 @@ impl<'a> Parser<'a> {
             new.successors = self.delimited("[", "]", Self::successor)?;
         }
         if self.eat("<") {
-            new.attrs = self.dictionary()?;
+            let properties = self.dictionary()?;
+            if new.opcode == Opcode::Unregistered {
+                let properties = self.ir.intern_attr(AttrKind::Dictionary(properties));
+                new.attrs.push((self.ir.symbol(Unregistered::PROPERTIES), properties));
+            } else {
+                new.attrs = properties;
+            }
             self.expect(">")?;
         }
         if self.at("(") {
@@ -152,9 +167,15 @@ pub(super) fn take_segments(ir: &Ir, new: &mut NewOp) -> Result<(), String> {
     )
 }
 
+/// Whether Warploom reads the whole of the dialect that an op or a type is in, so that an unknown name is a mistake.
+pub(super) fn is_of_known_dialect(name: &str) -> bool {
+    name.split_once('.').is_some_and(|(dialect, _)| matches!(dialect, "tt" | "ttg" | "ttng" | "wl"))
+}
+
 pub(super) fn unknown_op(name: &str) -> String {
     let shared_prefix = |known: &&str| known.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
-    let nearest = Opcode::ALL.iter().map(|opcode| opcode.name()).rev().max_by_key(shared_prefix);
+    let known = Opcode::ALL.iter().filter(|&&opcode| opcode != Opcode::Unregistered);
+    let nearest = known.map(|opcode| opcode.name()).rev().max_by_key(shared_prefix);
     match nearest.filter(|known| shared_prefix(known) + 2 >= known.len().max(name.len())) {
         Some(known) => format!("custom op '{name}' is unknown; did you mean '{known}'?"),
         None if name.starts_with("ttg.") || name.starts_with("ttng.") => {

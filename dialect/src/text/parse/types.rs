@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::aliases::Aliased;
+use super::ops::is_of_known_dialect;
 use super::{Parsed, Parser, error};
 use crate::limits::MAX_RANK;
 use crate::text::releases;
@@ -114,6 +115,11 @@ impl Parser<'_> {
             "!tt.tensordesc" => Self::descriptor_body,
             "!ttg.memdesc" => Self::memdesc_body,
             "!ttg.async.token" => return Ok(Type::TOKEN),
+            _ if self.allows_unregistered && !is_of_known_dialect(&name[1..]) => {
+                let spelling = self.opaque_attr(&name[1..])?;
+                let spelling = self.ir.intern_attr(spelling);
+                return Ok(self.ir.intern_type(TypeKind::Opaque(spelling)));
+            }
             _ => return error(offset, format!("unknown type '{name}'")),
         };
         self.expect("<")?;

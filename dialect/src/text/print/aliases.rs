@@ -48,7 +48,9 @@ impl Aliased {
                 EncodingKind::Blocked(_) => "blocked",
                 EncodingKind::NvidiaMma(_) => "mma",
                 EncodingKind::Linear(_) => "linear",
-                EncodingKind::SwizzledShared(_) | EncodingKind::NvmmaShared(_) => "shared",
+                EncodingKind::SwizzledShared(_) | EncodingKind::NvmmaShared(_) | EncodingKind::PaddedShared(_) => {
+                    "shared"
+                }
                 EncodingKind::TensorMemory(_) => "tmem",
                 EncodingKind::TensorMemoryScales { .. } => "tmem_scales",
                 EncodingKind::Slice { .. } | EncodingKind::DotOperand(_) => return None,
@@ -96,7 +98,7 @@ impl Printer<'_> {
             self.aliases.table.insert(aliased, Alias { depth: 1, deferred: false, number: 0 });
             if let Aliased::Opaque(attr) = aliased {
                 let outer = std::mem::take(&mut self.aliases.deepest);
-                self.opaque_in_full(attr);
+                self.opaque_in_full("#", attr);
                 self.aliases.table[&aliased].depth += std::mem::replace(&mut self.aliases.deepest, outer);
             }
         }
@@ -139,7 +141,7 @@ impl Printer<'_> {
             match aliased {
                 Aliased::Encoding(encoding) => self.encoding_in_full(encoding),
                 Aliased::SharedMemory => self.text("#ttg.shared_memory"),
-                Aliased::Opaque(attr) => self.opaque_in_full(attr),
+                Aliased::Opaque(attr) => self.opaque_in_full("#", attr),
                 Aliased::Loc(loc) => self.list("loc(", [loc], Self::loc_in_full, ")"),
             }
             self.text("\n");

@@ -39,13 +39,13 @@ impl Printer<'_> {
             AttrKind::Encoding(encoding) => self.encoding(encoding),
             AttrKind::MemorySpace(space) => self.memory_space(space),
             AttrKind::Opaque { .. } if self.alias(Aliased::Opaque(attr)) => {}
-            AttrKind::Opaque { .. } => self.opaque_in_full(attr),
+            AttrKind::Opaque { .. } => self.opaque_in_full("#", attr),
         }
     }
 
-    pub(super) fn opaque_in_full(&mut self, attr: Attr) {
+    pub(super) fn opaque_in_full(&mut self, sigil: &str, attr: Attr) {
         let AttrKind::Opaque { name, body, inner } = attr.kind(self.ir) else { return };
-        write!(self, "#{}", name.as_str(self.ir));
+        write!(self, "{sigil}{}", name.as_str(self.ir));
         let body = body.as_str(self.ir);
         if !body.is_empty() {
             self.text("<");
@@ -138,7 +138,7 @@ impl Printer<'_> {
         if is_bare { self.text(text) } else { self.string(name) }
     }
 
-    fn string(&mut self, text: Symbol) {
+    pub(super) fn string(&mut self, text: Symbol) {
         self.text("\"");
         for byte in text.as_str(self.ir).bytes() {
             match byte {

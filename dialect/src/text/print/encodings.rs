@@ -56,6 +56,12 @@ impl Printer<'_> {
                 }
                 self.cta(&shared.cta, 2);
             }
+            EncodingKind::PaddedShared(shared) => {
+                let pad = |p: &mut Self, (interval, padding): &(u32, u32)| write!(p, "{interval}:+{padding}");
+                self.list("#ttg.padded_shared<[", &shared.pads, pad, "] ");
+                write!(self, "{{order = {:?}", shared.order);
+                self.cta(&shared.cta, shared.order.len());
+            }
             EncodingKind::TensorMemory(memory) => {
                 write!(self, "#ttng.tensor_memory_encoding<blockM = {}", memory.block_m);
                 write!(self, ", blockN = {}, unpacked = {}", memory.block_n, memory.unpacked);

@@ -14,7 +14,7 @@ pub(super) use ops::Entry;
 use self::aliases::Aliases;
 use self::names::Names;
 use crate::layout::Encoding;
-use crate::{Attr, Ir, Type, verify};
+use crate::{Attr, Ir, Strictness, Type, verify_as};
 
 /// MLIR's printing flags. The default is what `triton-opt` prints.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,7 +31,8 @@ pub struct PrintOptions {
 
 /// The module's text. IR that does not verify is written in generic form, which assumes nothing of an op.
 pub fn print(ir: &Ir, options: &PrintOptions) -> String {
-    let options = PrintOptions { generic: options.generic || verify(ir).is_err(), ..*options };
+    let generic = options.generic || verify_as(ir, Strictness::Readable).is_err();
+    let options = PrintOptions { generic, ..*options };
     let mut printer = Printer::new(ir, options);
     printer.names = Names::new(ir, &options);
     if !options.local_scope {

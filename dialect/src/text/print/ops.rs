@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Printer;
-use crate::ops::{AttrDef, AttrForm, Opcode, Traits};
+use crate::ops::{AttrDef, AttrForm, Opcode, Traits, Unregistered};
 use crate::text::{SEGMENT_SIZES, Syntax, format, releases};
 use crate::{Attr, Block, Op, Region, Symbol, Type, Value};
 
@@ -62,6 +62,13 @@ impl Printer<'_> {
         self.text("\n");
     }
 
+    /// Goes on with the op on a new line.
+    pub(in crate::text) fn line_break(&mut self) {
+        self.drop_space();
+        self.text("\n");
+        self.indentation();
+    }
+
     fn indentation(&mut self) {
         self.out.extend(std::iter::repeat_n("  ", self.indent));
     }
@@ -74,12 +81,19 @@ impl Printer<'_> {
             self.signature_of(op);
             return op.attrs(ir).iter().for_each(|&(_, attr)| self.attr(attr));
         }
-        write!(self, "\"{}\"", releases::name_of(ir, op));
+        let unregistered = op.view::<Unregistered>(ir);
+        match unregistered {
+            Some(op) => self.string(op.spelling(ir)),
+            None => write!(self, "\"{}\"", releases::name_of(ir, op)),
+        }
         self.list("(", op.operands(ir).iter().copied(), Self::value, ")");
         if !op.successors(ir).is_empty() {
             self.list("[", op.successors(ir).iter().copied(), Self::label, "]");
         }
-        self.properties(op);
+        match unregistered {
+            Some(op) => op.properties(ir).into_iter().for_each(|all| self.list(" <", [all], Self::attr, ">")),
+            None => self.properties(op),
+        }
         for (index, &region) in op.regions(ir).iter().enumerate() {
             self.text(if index == 0 { " (" } else { ", " });
             self.blocks(region, Entry::Generic);

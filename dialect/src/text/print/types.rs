@@ -23,6 +23,7 @@ impl Printer<'_> {
             TypeKind::Index => return self.text("index"),
             TypeKind::Float(kind) => return self.text(kind.spelling()),
             TypeKind::AsyncToken => return self.text("!ttg.async.token"),
+            TypeKind::Opaque(spelling) => return self.opaque_in_full("!", spelling),
             TypeKind::Function { ref inputs, ref results } => {
                 self.list("(", inputs.iter().copied(), Self::ty, ") -> ");
                 return self.result_types(results);

@@ -33,12 +33,15 @@ pub fn barrier_expect(ir: &Ir, op: BarrierExpect) -> Rule {
 
 pub fn tma_load(ir: &Ir, op: TmaLoad) -> Rule {
     check_barrier(ir, op.barrier(ir))?;
+    check_mutable(ir, op.dst(ir))
+}
+
+pub fn tma_load_limits(ir: &Ir, op: TmaLoad) -> Rule {
     check_shared_operand(ir, "the destination", op.dst(ir))?;
-    check_mutable(ir, op.dst(ir))?;
     check_tile(ir, op.desc(ir), op.indices(ir), op.dst(ir))
 }
 
-pub fn tma_store(ir: &Ir, op: TmaStore) -> Rule {
+pub fn tma_store_limits(ir: &Ir, op: TmaStore) -> Rule {
     check_shared_operand(ir, "the source", op.src(ir))?;
     check_tile(ir, op.desc(ir), op.indices(ir), op.src(ir))
 }

@@ -115,9 +115,13 @@ fn check_view(src: &MemDescType, out: &MemDescType) -> Rule {
 
 pub fn index(ir: &Ir, op: MemDescIndex) -> Rule {
     let (src, out) = (buffer(ir, op.src(ir)), buffer(ir, op.out(ir)));
-    ensure!(src.encoding == out.encoding, "src and result must have the same encoding");
     check_shape(ir, "result", op.out(ir), &src.shape[1..])?;
     check_view(src, out)
+}
+
+pub fn index_limits(ir: &Ir, op: MemDescIndex) -> Rule {
+    ensure!(op.src(ir).encoding(ir) == op.out(ir).encoding(ir), "src and result must have the same encoding");
+    Ok(())
 }
 
 /// Each element must lie where it did. `moved` gives its index in the view from its index in the source.

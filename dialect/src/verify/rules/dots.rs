@@ -145,14 +145,27 @@ pub fn warp_group_dot(ir: &Ir, op: WarpGroupDot) -> Rule {
         _ => check_shared_operand(ir, "A, unless it is in #ttg.dot_op,", a)?,
     }
     check_shared_operand(ir, "B", b)?;
-    check_product(ir, a, b, out)?;
+    check_product(ir, a, b, out)
+}
+
+pub fn warp_group_dot_limits(ir: &Ir, op: WarpGroupDot) -> Rule {
+    let (a, mma) = (op.a(ir), op.out(ir).encoding(ir).and_then(|encoding| encoding.as_mma(ir)));
     let k = 256 / a.ty(ir).element_bits(ir);
-    ensure!(mma.instr_shape[2] == k, "needs instrShape = [16, N, {k}] for '{}'", a.element(ir).display(ir));
+    ensure!(
+        mma.is_some_and(|mma| mma.instr_shape[2] == k),
+        "needs instrShape = [16, N, {k}] for '{}'",
+        a.element(ir).display(ir)
+    );
     Ok(())
 }
 
-/// What both `tcgen05` dots ask of their buffers and barriers.
-fn check_tensor_memory_dot(ir: &Ir, [a, b, acc]: [Value; 3], barriers: &[Value], predicates: usize) -> Rule {
+fn check_completion(ir: &Ir, barriers: &[Value], predicates: usize) -> Rule {
+    ensure!(barriers.len() == predicates, "has {} barriers, but {predicates} predicates for them", barriers.len());
+    barriers.iter().try_for_each(|&barrier| check_barrier(ir, barrier))
+}
+
+/// What both `tcgen05` dots ask of their buffers.
+fn check_tensor_memory_dot(ir: &Ir, [a, b, acc]: [Value; 3]) -> Rule {
     let is_in_tensor_memory = |value| matches!(encoding_of(ir, value), Some(EncodingKind::TensorMemory(_)));
     match is_in_tensor_memory(a) {
         true => drop(tile(ir, a)?),
@@ -161,22 +174,27 @@ fn check_tensor_memory_dot(ir: &Ir, [a, b, acc]: [Value; 3], barriers: &[Value],
     check_shared_operand(ir, "B", b)?;
     ensure!(is_in_tensor_memory(acc), "the accumulator must be in a #ttng.tensor_memory_encoding");
     tile(ir, acc)?;
-    ensure!(barriers.len() == predicates, "has {} barriers, but {predicates} predicates for them", barriers.len());
-    barriers.iter().try_for_each(|&barrier| check_barrier(ir, barrier))?;
     check_mutable(ir, acc)
 }
 
 pub fn tc_gen5_mma(ir: &Ir, op: TcGen5Mma) -> Rule {
-    let buffers @ [a, b, acc] = [op.a(ir), op.b(ir), op.acc(ir)];
     check_tokens(op.dep(ir), op.token(ir))?;
-    check_tensor_memory_dot(ir, buffers, op.barriers(ir), op.barrier_predicates(ir).len())?;
-    check_product(ir, a, b, acc)
+    check_completion(ir, op.barriers(ir), op.barrier_predicates(ir).len())?;
+    check_product(ir, op.a(ir), op.b(ir), op.acc(ir))
+}
+
+pub fn tc_gen5_mma_limits(ir: &Ir, op: TcGen5Mma) -> Rule {
+    check_tensor_memory_dot(ir, [op.a(ir), op.b(ir), op.acc(ir)])
 }
 
 pub fn tc_gen5_mma_scaled(ir: &Ir, op: TcGen5MmaScaled) -> Rule {
-    let buffers @ [a, b, acc] = [op.a(ir), op.b(ir), op.acc(ir)];
     check_tokens(op.dep(ir), op.token(ir))?;
-    check_tensor_memory_dot(ir, buffers, op.barriers(ir), op.barrier_predicates(ir).len())?;
+    check_completion(ir, op.barriers(ir), op.barrier_predicates(ir).len())
+}
+
+pub fn tc_gen5_mma_scaled_limits(ir: &Ir, op: TcGen5MmaScaled) -> Rule {
+    let buffers @ [a, b, acc] = [op.a(ir), op.b(ir), op.acc(ir)];
+    check_tensor_memory_dot(ir, buffers)?;
     tile(ir, op.a_scale(ir)).and(tile(ir, op.b_scale(ir)))?;
     // The op does not say how its operands are packed: one that is as long as the accumulator is packed along K.
     let along_k = [a.shape(ir).first() == acc.shape(ir).first(), b.shape(ir).last() == acc.shape(ir).last()];

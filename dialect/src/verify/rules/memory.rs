@@ -152,7 +152,7 @@ pub fn descriptor_write(ir: &Ir, op: impl OpView) -> Rule {
     check_tile(ir, op.operand(ir, 0), &op.operands(ir)[2..], op.operand(ir, 1))
 }
 
-fn check_rows(ir: &Ir, desc: Value, rows: Value, tile: Value) -> Rule {
+pub(super) fn check_rows(ir: &Ir, desc: Value, rows: Value, tile: Value) -> Rule {
     let block = known_block(ir, desc);
     let &[1, columns] = &block.shape[..] else { return Err("block must be a 2D tensor with exactly one row".into()) };
     let &[rows] = rows.shape(ir) else { return Err("row offsets must be a 1D tensor".into()) };

@@ -6,13 +6,14 @@ pub mod control;
 pub mod dots;
 pub mod elementwise;
 pub mod memory;
+pub mod opaque;
 pub mod reductions;
 pub mod roles;
 pub mod shapes;
 
 use super::{Rule, ensure};
 use crate::layout::Layout;
-use crate::{Block, Ir, Region, Type, Value};
+use crate::{Block, Ir, Op, OpView, Region, Type, Value};
 
 pub(super) fn types_of(ir: &Ir, values: &[Value]) -> impl Iterator<Item = Type> + Clone {
     values.iter().map(|value| value.ty(ir))
@@ -34,6 +35,11 @@ pub(super) fn same_types(
         }
         None => Ok(()),
     }
+}
+
+fn parent<T: OpView>(ir: &Ir, op: Op) -> Result<T, String> {
+    let missing = || format!("expects parent op '{}'", T::OPCODE.name());
+    op.parent(ir).and_then(|parent| parent.view(ir)).ok_or_else(missing)
 }
 
 fn only_block(ir: &Ir, region: Region, name: &str) -> Result<Block, String> {

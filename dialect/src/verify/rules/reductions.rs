@@ -3,8 +3,10 @@
 use std::iter::repeat_n;
 
 use super::shapes::{element_count, is_named_slice};
-use super::{Rule, check_alike, check_axis, check_shape, check_threads, ensure, only_block, same_types, types_of};
-use crate::ops::{MapElementwise, MapElementwiseReturn, OpView, Opcode, Reduce, ReduceReturn, Scan, ScanReturn};
+use super::{
+    Rule, check_alike, check_axis, check_shape, check_threads, ensure, only_block, parent, same_types, types_of,
+};
+use crate::ops::{MapElementwise, MapElementwiseReturn, Reduce, ReduceReturn, Scan, ScanReturn};
 use crate::verify::encodings::power_of_two;
 use crate::{Dims, Ir, Op, Type, Value};
 
@@ -56,11 +58,6 @@ fn check_packs(ir: &Ir, name: &str, scalars: &[Value], tensors: &[Value], pack: 
     let needed = tensors.len() as u64 * u64::from(pack);
     ensure!(scalars.len() as u64 == needed, "has {} {name}, but needs {needed}", scalars.len());
     same_types(ir, (name, types_of(ir, scalars)), ("the tensors' elements", elements(ir, tensors, pack)))
-}
-
-fn parent<T: OpView>(ir: &Ir, op: Op) -> Result<T, String> {
-    let missing = || format!("expects parent op '{}'", Opcode::name(T::OPCODE));
-    op.parent(ir).and_then(|parent| parent.view(ir)).ok_or_else(missing)
 }
 
 pub fn reduce_return(ir: &Ir, op: ReduceReturn) -> Rule {
