@@ -48,6 +48,10 @@ impl Versioning {
     fn find(ir: &Ir, num_warps: u32) -> Option<Self> {
         let kernel = ir.kernel().ok()?;
         let &[body] = kernel.body_region(ir).blocks(ir) else { return None };
+        // The versions yield nothing, so a function that returns values stays as it is.
+        if !body.terminator(ir).operands(ir).is_empty() {
+            return None;
+        }
         let is_open = |&(index, parameter): &(usize, &Value)| {
             let is_size = matches!(parameter.ty(ir), Type::I32 | Type::I64) && !parameter.uses(ir).is_empty();
             is_size && kernel.arg_attr(ir, index, DIVISIBILITY).is_none()
