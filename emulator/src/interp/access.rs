@@ -88,7 +88,7 @@ impl Machine<'_> {
         self.access(op, src, addresses, &vec![0; values.len()], update).map(Datum::Elements)
     }
 
-    fn overwrite(&mut self, op: Op, addresses: Addresses, src: Value) -> Result<()> {
+    pub fn overwrite(&mut self, op: Op, addresses: Addresses, src: Value) -> Result<()> {
         self.modify(op, addresses, src, |_, new| new).map(drop)
     }
 
@@ -109,6 +109,10 @@ impl Machine<'_> {
     ) -> Result<Elements> {
         let other = self.elements_or(other, 0, element_count(like.shape(self.ir)))?;
         self.access(op, like, self.masked(pointers, mask)?, &other, |_, _| None)
+    }
+
+    pub fn load_or_zero(&mut self, op: Op, like: Value, addresses: Addresses) -> Result<Elements> {
+        self.load_padded(op, like, addresses, Padding::Zero)
     }
 
     fn load_padded(&mut self, op: Op, out: Value, addresses: Addresses, padding: Padding) -> Result<Elements> {
@@ -237,7 +241,10 @@ impl Machine<'_> {
     pub fn make_descriptor(&self, op: ops::MakeDescriptor) -> Result<Datum> {
         let ir = self.ir;
         let &TypeKind::TensorDesc(block) = op.out(ir).ty(ir).kind(ir) else { return Err(self.unsupported(*op)) };
-        let window = self.new_window(block, op.base(ir), op.shape(ir), op.strides(ir))?;
+        let mut window = self.new_window(block, op.base(ir), op.shape(ir), op.strides(ir))?;
+        if op.from_zero(ir).0 {
+            window.base = 0;
+        }
         let outer_strides = window.strides.iter().rev().skip(1).map(|&stride| stride as u64);
         if !outer_strides.chain([window.base]).all(|bytes| bytes.is_multiple_of(DESCRIPTOR_ALIGNMENT)) {
             let message = format!(
@@ -284,13 +291,16 @@ impl Machine<'_> {
         if self.is_true(op.predicate(ir))? {
             let block = self.load_through(*op, desc, dst, self.tile(desc, op.indices(ir))?)?;
             self.write(*op, dst, &block)?;
+            self.count_bytes(*op, op.barrier(ir), dst)?;
         }
         Ok(())
     }
 
     pub fn tma_store(&mut self, op: ops::TmaStore) -> Result<()> {
         let ir = self.ir;
-        self.overwrite(*op, self.tile(op.desc(ir), op.indices(ir))?, op.src(ir))
+        self.overwrite(*op, self.tile(op.desc(ir), op.indices(ir))?, op.src(ir))?;
+        self.in_flight.start_store(self.view(op.src(ir))?.clone());
+        Ok(())
     }
 
     pub fn descriptor_gather(&mut self, op: ops::DescriptorGather) -> Result<Datum> {

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use smallvec::SmallVec;
+use warploom_dialect::Diagnostic;
 
 use super::access::Window;
 use super::local::View;
@@ -20,6 +21,8 @@ pub enum Datum {
     Window(Rc<Window>),
     /// A memdesc.
     View(View),
+    /// A slot that its ring does not have. Only using it is an error, since the use may be under a false predicate.
+    MissingSlot(Rc<Diagnostic>),
     /// A token, or poison of a type that has no elements.
     #[default]
     Nothing,

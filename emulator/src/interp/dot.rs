@@ -86,25 +86,45 @@ impl Machine<'_> {
         Ok(Datum::Elements(out))
     }
 
-    pub fn tc_gen5_mma(&self, op: TcGen5Mma) -> Result<()> {
+    pub fn tc_gen5_mma(&mut self, op: TcGen5Mma) -> Result<()> {
         let ir = self.ir;
         let factors = [op.a(ir), op.b(ir)].map(Factor::plain);
-        self.multiply_in_place(*op, factors, op.acc(ir), op.use_acc(ir), op.predicate(ir))
+        if self.is_true(op.predicate(ir))? {
+            self.multiply_in_place(*op, factors, op.acc(ir), op.use_acc(ir))?;
+            self.report_dot(*op, op.is_async(ir).0, op.barriers(ir), op.barrier_predicates(ir))?;
+        }
+        Ok(())
     }
 
-    pub fn tc_gen5_mma_scaled(&self, op: TcGen5MmaScaled) -> Result<()> {
+    pub fn tc_gen5_mma_scaled(&mut self, op: TcGen5MmaScaled) -> Result<()> {
         let ir = self.ir;
         let a = Factor::scaled(op.a(ir), op.a_format(ir), Some(op.a_scale(ir)));
         let b = Factor::scaled(op.b(ir), op.b_format(ir), Some(op.b_scale(ir)));
-        self.multiply_in_place(*op, [a, b], op.acc(ir), op.use_acc(ir), op.predicate(ir))
+        if self.is_true(op.predicate(ir))? {
+            self.multiply_in_place(*op, [a, b], op.acc(ir), op.use_acc(ir))?;
+            self.report_dot(*op, op.is_async(ir).0, op.barriers(ir), op.barrier_predicates(ir))?;
+        }
+        Ok(())
     }
 
-    fn multiply_in_place(&self, op: Op, [a, b]: [Factor; 2], acc: Value, use_acc: Value, enabled: Value) -> Result<()> {
-        if !self.is_true(enabled)? {
-            return Ok(());
-        }
+    fn multiply_in_place(&mut self, op: Op, [a, b]: [Factor; 2], acc: Value, use_acc: Value) -> Result<()> {
         let product = Product { op, a, b, acc, use_acc: self.is_true(use_acc)?, precision: InputPrecision::Tf32 };
-        self.write(op, acc, &self.multiply(product)?)
+        self.write(op, acc, &self.multiply(product)?)?;
+        let operands: Vec<Value> = [a.value, b.value].into_iter().chain(a.scale).chain(b.scale).collect();
+        self.start_tensor_dot(&operands, acc)
+    }
+
+    /// Has a `tcgen05` dot arrive at those of `barriers` whose predicates hold. One that is not asynchronous ends here.
+    fn report_dot(&mut self, op: Op, is_async: bool, barriers: &[Value], predicates: &[Value]) -> Result<()> {
+        for (&barrier, &predicate) in barriers.iter().zip(predicates) {
+            if self.is_true(predicate)? {
+                self.commit_tensor_dots(op, barrier)?;
+            }
+        }
+        if !is_async {
+            self.retire_tensor_dots(u64::MAX);
+        }
+        Ok(())
     }
 
     fn multiply(&self, product: Product) -> Result<Elements> {

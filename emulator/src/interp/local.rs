@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use warploom_dialect::ops::{self, AsyncCopy, LocalDealloc, LocalStore, TmemStore, WarpGroupDotWait};
-use warploom_dialect::{Op, OpView, Opcode, Value};
+use warploom_dialect::{Diagnostic, Op, OpView, Opcode, Value};
 
 use super::Result;
 use super::datum::{Data, Datum, Elements, element_count, transposed};
@@ -23,6 +23,13 @@ pub struct View {
     offsets: Rc<[usize]>,
 }
 
+/// Where a view starts. No other buffer has this place as long as the view exists.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Place {
+    buffer: usize,
+    offset: usize,
+}
+
 #[derive(Clone)]
 struct Slot {
     bits: Cell<u64>,
@@ -34,12 +41,38 @@ enum State {
     Idle,
     /// An asynchronous copy is writing it.
     Filling,
-    /// So many asynchronous dots are reading it.
+    /// So many asynchronous dots and stores are reading it.
     Feeding(u32),
     Freed,
 }
 
 impl View {
+    pub fn place(&self) -> Place {
+        Place { buffer: self.buffer.as_ptr().addr(), offset: self.offsets[0] }
+    }
+
+    /// A view is a whole buffer or one slot of it, so two that overlap share the first element of one.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let has_start_of = |outer: &Self, inner: &Self| outer.offsets.contains(&inner.offsets[0]);
+        Rc::ptr_eq(&self.buffer, &other.buffer) && (has_start_of(self, other) || has_start_of(other, self))
+    }
+
+    pub fn start_filling(&self) {
+        self.change_state(|_| State::Filling);
+    }
+
+    pub fn start_reading(&self) {
+        self.change_state(|state| State::Feeding(if let State::Feeding(readers) = state { readers + 1 } else { 1 }));
+    }
+
+    /// Ends one asynchronous access.
+    pub fn retire(&self) {
+        self.change_state(|state| match state {
+            State::Feeding(readers @ 2..) => State::Feeding(readers - 1),
+            _ => State::Idle,
+        });
+    }
+
     fn slots(&self) -> impl Iterator<Item = &Slot> {
         self.offsets.iter().map(|&offset| &self.buffer[offset])
     }
@@ -56,6 +89,8 @@ pub struct InFlight {
     copy_groups: VecDeque<Vec<View>>,
     /// The operands that each dot has in shared memory.
     dots: VecDeque<Vec<View>>,
+    /// The source of each TMA store.
+    stores: VecDeque<Vec<View>>,
 }
 
 impl InFlight {
@@ -67,10 +102,23 @@ impl InFlight {
         retire(&mut self.copy_groups, pending);
     }
 
+    /// Gives up all copies, for an mbarrier to track.
+    pub fn take_copies(&mut self) -> Vec<View> {
+        self.commit_copies();
+        self.copy_groups.drain(..).flatten().collect()
+    }
+
+    pub fn start_store(&mut self, source: View) {
+        source.start_reading();
+        self.stores.push_back(vec![source]);
+    }
+
+    pub fn wait_for_stores(&mut self, pending: u32) {
+        retire(&mut self.stores, pending);
+    }
+
     pub fn start_dot(&mut self, operands: Vec<View>) {
-        for view in &operands {
-            view.change_state(|state| State::Feeding(if let State::Feeding(dots) = state { dots + 1 } else { 1 }));
-        }
+        operands.iter().for_each(View::start_reading);
         self.dots.push_back(operands);
     }
 
@@ -80,18 +128,14 @@ impl InFlight {
 }
 
 fn retire(queue: &mut VecDeque<Vec<View>>, pending: u32) {
-    for view in queue.drain(..queue.len().saturating_sub(pending as usize)).flatten() {
-        view.change_state(|state| match state {
-            State::Feeding(dots @ 2..) => State::Feeding(dots - 1),
-            _ => State::Idle,
-        });
-    }
+    queue.drain(..queue.len().saturating_sub(pending as usize)).flatten().for_each(|view| view.retire());
 }
 
 impl Machine<'_> {
     pub fn view(&self, memdesc: Value) -> Result<&View> {
         match self.datum(memdesc) {
             Datum::View(view) => Ok(view),
+            Datum::MissingSlot(error) => Err(Diagnostic::clone(error)),
             _ => Err(self.misuse(memdesc, "a buffer")),
         }
     }
@@ -99,15 +143,19 @@ impl Machine<'_> {
     /// The view that `op` reads or writes, if it may do so now.
     fn accessible(&self, op: Op, memdesc: Value, writes: bool) -> Result<&View> {
         let view = self.view(memdesc)?;
+        // One `tcgen05` dot may follow another into an accumulator with no wait.
+        let is_in_order = matches!(op.opcode(self.ir), Opcode::TcGen5Mma | Opcode::TcGen5MmaScaled);
+        let is_accumulating = !is_in_order && self.mbarriers.is_accumulating(view);
         let problem = view.slots().find_map(|slot| match slot.state.get() {
-            State::Filling => Some("that an asynchronous copy may still be writing; wait for the copy's group first"),
+            State::Filling => Some("that an asynchronous copy may still be writing; wait for the copy first"),
             State::Feeding(_) if writes => {
-                Some("that an asynchronous dot may still be reading; wait for the dot first")
+                Some("that an asynchronous dot or store may still be reading; wait for it first")
             }
             State::Freed => Some("that has been deallocated"),
             _ => None,
         });
         problem
+            .or(is_accumulating.then_some("that an asynchronous dot may still be writing; wait for its mbarrier first"))
             .map_or(Ok(view), |problem| Err(op.error(self.ir, format!("`{}` uses memory {problem}", op.name(self.ir)))))
     }
 
@@ -144,8 +192,11 @@ impl Machine<'_> {
             Opcode::MemDescIndex => {
                 let (index, size) = (self.signed(op.operand(ir, 1))?, element_count(op.result(ir).shape(ir)));
                 let slot = usize::try_from(index).ok().and_then(|index| offsets.chunks_exact(size).nth(index));
-                let outside = || format!("slot {index} is out of bounds: the buffer has {}", offsets.len() / size);
-                slot.ok_or_else(|| op.error(ir, outside()))?.into()
+                let Some(slot) = slot else {
+                    let message = format!("slot {index} is out of bounds: the buffer has {}", offsets.len() / size);
+                    return Ok(Datum::MissingSlot(Rc::new(op.error(ir, message))));
+                };
+                slot.into()
             }
             Opcode::MemDescTrans => {
                 let order = ops::MemDescTrans::wrap(op).order(ir);
@@ -170,7 +221,7 @@ impl Machine<'_> {
         let elements = self.load_masked(*op, op.dst(ir), op.src(ir), op.mask(ir), op.other(ir))?;
         self.write(*op, op.dst(ir), &elements)?;
         let view = self.view(op.dst(ir))?.clone();
-        view.change_state(|_| State::Filling);
+        view.start_filling();
         self.in_flight.uncommitted_copies.push(view);
         Ok(())
     }

@@ -12,6 +12,7 @@ use super::datum::{Data, Datum, Elements, element_count};
 use super::global::GlobalMemory;
 use super::integer::Int;
 use super::local::InFlight;
+use super::mbarrier::Mbarriers;
 
 /// The steps that an op takes, apart from those for its elements.
 const OP_STEPS: u64 = 64;
@@ -21,14 +22,17 @@ pub struct Machine<'a> {
     pub global: GlobalMemory<'a>,
     pub output: &'a mut dyn Write,
     pub program: [u32; 3],
+    /// The work and the warps of the role that is running.
     pub in_flight: InFlight,
+    pub warps: u32,
+    pub mbarriers: Mbarriers,
     /// The functions that have been entered and not left.
     pub calls: Vec<Func>,
-    /// How many regions have been entered and not left.
+    /// How many calls and combiners have been entered and not left.
     pub depth: usize,
     values: SecondaryMap<Value, Datum>,
     grid: [u32; 3],
-    steps: u64,
+    pub steps: u64,
     step_limit: u64,
 }
 
@@ -47,6 +51,8 @@ impl<'a> Machine<'a> {
             output,
             program: [0; 3],
             in_flight,
+            warps: ir.num_warps().unwrap_or(1),
+            mbarriers: Mbarriers::default(),
             calls: vec![],
             depth: 0,
             values,
@@ -58,6 +64,7 @@ impl<'a> Machine<'a> {
 
     pub fn run_program(&mut self, kernel: Func, program: [u32; 3], params: Data) -> Result<()> {
         (self.program, self.steps, self.in_flight) = (program, 0, InFlight::default());
+        self.mbarriers = Mbarriers::default();
         self.run_function(kernel, params).map(drop)
     }
 
@@ -120,14 +127,11 @@ impl<'a> Machine<'a> {
             .note("programs run one after another here, so none can wait for a later one"))
     }
 
-    /// The results of an op that is not a terminator. Tokens, which come last, are left out.
+    /// The results of an op that is neither a terminator, a loop nor a conditional. Tokens, which come last, are left out.
     pub fn evaluate(&mut self, op: Op) -> Result<Data> {
         use Opcode::*;
         let ir = self.ir;
         let datum = match op.opcode(ir) {
-            For => return self.run_for(OpView::wrap(op)),
-            If => return self.run_if(OpView::wrap(op)),
-            While => return self.run_while(OpView::wrap(op)),
             Call => return self.call(OpView::wrap(op)),
             Reduce => return self.reduce(OpView::wrap(op)),
             Scan => return self.scan(OpView::wrap(op)),
@@ -202,9 +206,22 @@ impl<'a> Machine<'a> {
             Assert => self.assert(OpView::wrap(op)),
             TmaLoad => self.tma_load(OpView::wrap(op)),
             TmaStore => self.tma_store(OpView::wrap(op)),
-            // One thread does all the work here, and the copy engine's is done at once.
-            Assume | Barrier | ClusterBarrier | FenceAsyncShared | FenceAsyncGlobal | TmaStoreWait => Ok(()),
-            InitBarrier | InvalBarrier | BarrierExpect | WaitBarrier => Ok(()),
+            TmaStoreWait => {
+                self.in_flight.wait_for_stores(ops::TmaStoreWait::wrap(op).pending(self.ir));
+                Ok(())
+            }
+            InitBarrier => self.init_barrier(OpView::wrap(op)),
+            InvalBarrier => self.inval_barrier(OpView::wrap(op)),
+            BarrierExpect => self.barrier_expect(OpView::wrap(op)),
+            WaitBarrier => self.wait_barrier(OpView::wrap(op)),
+            CopiesArrive => self.copies_arrive(OpView::wrap(op)),
+            Release => self.release(OpView::wrap(op)),
+            Specialize => self.specialize(OpView::wrap(op)),
+            LoadRuns => self.load_runs(OpView::wrap(op)),
+            StoreRuns => self.store_runs(OpView::wrap(op)),
+            // One thread does all the work of a role here, and no other launch runs meanwhile.
+            Assume | Barrier | ClusterBarrier | FenceAsyncShared | FenceAsyncGlobal | TakeTurn | PassTurn => Ok(()),
+            GridDependencyWait | LaunchDependents => Ok(()),
             Spill | Prefetch => Ok(()),
             _ => Err(self.unsupported(op)),
         }

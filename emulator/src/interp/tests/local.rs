@@ -7,11 +7,13 @@ const HEADER: &str = r#"
 #rows = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
 #columns = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0, 1]}>
 #nvmma = #ttg.nvmma_shared<{swizzlingByteWidth = 32, transposed = false, elementBitWidth = 16}>
+#flat = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
+#words = #ttg.nvmma_shared<{swizzlingByteWidth = 0, transposed = false, elementBitWidth = 32}>
 #tmem = #ttng.tensor_memory_encoding<blockM = 64, blockN = 64, unpacked = true>
 #smem = #ttg.shared_memory
 module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 4 : i32, "ttg.threads-per-warp" = 32 : i32}"#;
 
-fn ttgir(body: &str) -> String {
+pub fn ttgir(body: &str) -> String {
     let types = [
         ("TILE", "tensor<2x2xi32, #blocked>"),
         ("POINTERS", "tensor<2x2x!tt.ptr<i32>, #blocked>"),
@@ -20,6 +22,10 @@ fn ttgir(body: &str) -> String {
         ("TURNED", "!ttg.memdesc<2x2xi32, #columns, #smem, mutable>"),
         ("FACTOR", "tensor<64x64xf16, #blocked>"),
         ("SHARED", "!ttg.memdesc<64x64xf16, #nvmma, #smem, mutable>"),
+        ("BARRIER", "!ttg.memdesc<1xi64, #flat, #smem, mutable>"),
+        ("DESCRIPTOR", "!tt.tensordesc<tensor<1x8xi32>>"),
+        ("ROW_BUFFER", "!ttg.memdesc<1x8xi32, #words, #smem, mutable>"),
+        ("ROW", "tensor<1x8xi32, #blocked>"),
         ("SUMS", "tensor<64x64xf32, #mma>"),
         ("LANES", "tensor<64x64xf32, #lanes>"),
         ("TMEM", "!ttg.memdesc<64x64xf32, #tmem, #ttng.tensor_memory, mutable>"),
@@ -61,12 +67,19 @@ fn views_share_their_buffer() {
 }
 
 #[test]
+fn a_slot_past_the_end_is_an_error_once_it_is_used() {
+    let index = "%third = ttg.memdesc_index %ring[%c2] : RING -> SLOT";
+    check_module(&after_two_copies(index));
+    let used = after_two_copies(&format!("{index}\n%r = ttg.local_load %third : SLOT -> TILE"));
+    assert_module_fails(&used, "%third =", "slot 2 is out of bounds: the buffer has 2");
+}
+
+#[test]
 fn misused_buffers_are_errors() {
     let freed = "%all = ttg.async_wait {num = 0 : i32}\nttg.local_dealloc %ring : RING\n";
     for (before, line, message) in [
         ("", "%r = ttg.local_load %second : SLOT -> TILE", "copy may still be writing"),
         ("", "ttg.local_dealloc %ring : RING", "copy may still be writing"),
-        ("", "%r = ttg.memdesc_index %ring[%c2] : RING -> SLOT", "slot 2 is out of bounds: the buffer has 2"),
         (freed, "%r = ttg.local_load %first : SLOT -> TILE", "has been deallocated"),
     ] {
         assert_module_fails(&after_two_copies(&format!("{before}{line}")), &line[..20], message);
@@ -90,7 +103,7 @@ fn an_asynchronous_dot_holds_its_operands_until_the_wait() {
         ))
     };
     check_module(&dots(0));
-    assert_module_fails(&dots(1), "ttg.local_store", "dot may still be reading");
+    assert_module_fails(&dots(1), "ttg.local_store", "dot or store may still be reading");
 }
 
 #[test]

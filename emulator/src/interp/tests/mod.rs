@@ -6,6 +6,7 @@ mod dot;
 mod elementwise;
 mod local;
 mod memory;
+mod roles;
 mod shape;
 
 use warploom_dialect::{Diagnostic, parse, verify};
