@@ -8,7 +8,7 @@ use warploom_dialect::{self as dialect, Diagnostic, DiagnosticKind};
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    diagnostic: Box<Diagnostic>,
     line: Option<usize>,
     rendered: String,
 }
@@ -80,8 +80,13 @@ impl Error {
             kind: ErrorKind::of(diagnostic.kind),
             rendered: diagnostic.render(file_name, source),
             line: diagnostic.offset.map(line_of),
-            message: diagnostic.message,
+            diagnostic: Box::new(diagnostic),
         }
+    }
+
+    #[cfg(feature = "opt")]
+    pub(crate) fn into_diagnostic(self) -> Diagnostic {
+        *self.diagnostic
     }
 
     /// What went wrong, in a form that a program can match.
@@ -91,7 +96,7 @@ impl Error {
 
     /// The cause alone, without its place.
     pub fn message(&self) -> &str {
-        &self.message
+        &self.diagnostic.message
     }
 
     /// The line of the source text, counted from 1. A fault in the options has none.

@@ -23,7 +23,8 @@
 //! ```
 //!
 //! A [`Module`] is the longer way. It can be built with no text, printed, and changed by passes of your choice and of your
-//! own. With the feature `cuda`, the module `cuda` launches kernels and runs the matmul library.
+//! own. With the feature `cuda`, the module `cuda` launches kernels and runs the matmul library. With the feature `opt`, the
+//! module `opt` builds a command like `warploom-opt` that has your passes too.
 #![deny(missing_docs)]
 
 #[cfg(feature = "cuda")]
@@ -34,6 +35,8 @@ mod kernel;
 #[cfg(feature = "mlir")]
 mod mlir;
 mod module;
+#[cfg(feature = "opt")]
+pub mod opt;
 mod options;
 mod pass;
 mod target;

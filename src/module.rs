@@ -46,6 +46,10 @@ pub(crate) struct Source {
 }
 
 impl Source {
+    pub(crate) fn new(name: &str, text: &str) -> Self {
+        Self { name: name.into(), text: text.into() }
+    }
+
     pub(crate) fn error(&self, diagnostic: Diagnostic) -> Error {
         Error::new(diagnostic, &self.name, &self.text)
     }
@@ -55,12 +59,12 @@ impl Module {
     /// Reads and verifies MLIR text, in custom or generic form. Messages call it `file_name`; no file is read.
     pub fn parse(source: &str, file_name: &str) -> Result<Self, Error> {
         let ir = dialect::parse(source, file_name).map_err(|fault| Error::new(fault, file_name, source))?;
-        Self::verified(ir, Source { name: file_name.into(), text: source.into() })
+        Self::verified(ir, Source::new(file_name, source))
     }
 
     /// A module with one kernel, to which `body` gives its parameters and its ops. The [`ir`] module has an example.
     pub fn build(name: &str, body: impl FnOnce(&mut Builder<'_>) -> Result<(), Error>) -> Result<Self, Error> {
-        let mut module = Self::verified(ir::empty_kernel(name), Source { name: name.into(), text: "".into() })?;
+        let mut module = Self::verified(ir::empty_kernel(name), Source::new(name, ""))?;
         module.edit(body)?;
         Ok(module)
     }

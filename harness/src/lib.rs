@@ -2,9 +2,7 @@
 //!
 //! That is reading and writing files, reporting a failure, and running a kernel on the GPU or on the CPU.
 
-pub mod alias;
 pub mod cpu;
 pub mod device;
-pub mod failure;
-pub mod files;
-pub mod tensors;
+
+pub use warploom_command::{alias, failure, files, grid, tensors};

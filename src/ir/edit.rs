@@ -11,7 +11,8 @@ impl<'m> Builder<'m> {
         self.ir.root().descendants(self.ir).into_iter().filter_map(|op| self.inside_function(op)).collect()
     }
 
-    /// The op's name, such as `tt.load`.
+    /// The op's name, such as `tt.load`. An op of an unregistered dialect is a `builtin.unregistered`, and has its own
+    /// name in the attribute `$name`.
     pub fn name(&self, op: Op<'m>) -> &'static str {
         op.0.name(self.ir)
     }

@@ -96,8 +96,13 @@ pub struct Builder<'m> {
 impl<'m> Builder<'m> {
     pub(crate) fn new(ir: &'m mut Ir, source: &'m Source) -> Result<Self> {
         let kernel = ir.kernel().map_err(|fault| source.error(fault))?;
+        Ok(Self::in_function(ir, source, kernel))
+    }
+
+    /// `kernel` is any function that has a body.
+    pub(crate) fn in_function(ir: &'m mut Ir, source: &'m Source, kernel: dialect::ops::Func) -> Self {
         let next = kernel.body_region(ir).entry(ir).terminator(ir);
-        Ok(Self { ir, source, kernel, next, location: Location::UNKNOWN, brand: PhantomData })
+        Self { ir, source, kernel, next, location: Location::UNKNOWN, brand: PhantomData }
     }
 
     /// Says where in your own source the next ops come from. Errors and remarks about them name that place.

@@ -48,27 +48,38 @@ fn is_structured(opcode: Opcode) -> bool {
 /// Drops the dead slots of a live loop or conditional, whose dead ops are gone.
 fn prune(ir: &mut Ir, live: &Slice, op: Op) {
     let which_live = |values: &[Value]| values.iter().map(|&value| live.has_value(value)).collect::<Vec<_>>();
-    let results = which_live(op.results(ir));
+    if op.opcode(ir) == Opcode::While {
+        let (before, after) = (op.regions(ir)[0].entry(ir), op.regions(ir)[1].entry(ir));
+        let carried = which_live(before.args(ir));
+        retain_operands(ir, op, 0, &carried);
+        retain_operands(ir, after.terminator(ir), 0, &carried);
+        // The condition may pass on an argument that is dead, so its operands go first.
+        retain_results(ir, op, &which_live(op.results(ir)));
+        ir.retain_args(before, |index| carried[index]);
+    } else {
+        retain_results(ir, op, &which_live(op.results(ir)));
+    }
+}
+
+/// Drops the unused results of a loop or a conditional that `results` does not keep, with the operands and the unused
+/// block arguments that stand for them.
+pub fn retain_results(ir: &mut Ir, op: Op, results: &[bool]) {
     let (first, last) = (op.regions(ir)[0].entry(ir), op.blocks(ir).last().expect("a region has a block"));
     match op.opcode(ir) {
         Opcode::For => {
-            retain_operands(ir, op, For::FIRST_INIT, &results);
-            retain_operands(ir, first.terminator(ir), 0, &results);
+            retain_operands(ir, op, For::FIRST_INIT, results);
+            retain_operands(ir, first.terminator(ir), 0, results);
             ir.retain_args(first, |index| index == 0 || results[index - 1]);
         }
         Opcode::While => {
-            let carried = which_live(first.args(ir));
-            retain_operands(ir, op, 0, &carried);
-            retain_operands(ir, last.terminator(ir), 0, &carried);
-            retain_operands(ir, first.terminator(ir), 1, &results);
-            ir.retain_args(first, |index| carried[index]);
+            retain_operands(ir, first.terminator(ir), 1, results);
             ir.retain_args(last, |index| results[index]);
         }
         _ => {
-            retain_operands(ir, first.terminator(ir), 0, &results);
+            retain_operands(ir, first.terminator(ir), 0, results);
             if last != first {
                 let exit = last.terminator(ir);
-                retain_operands(ir, exit, 0, &results);
+                retain_operands(ir, exit, 0, results);
                 if exit.operands(ir).is_empty() && exit.prev(ir).is_none() {
                     ir.erase_op(exit);
                     ir.set_blocks(last.region(ir), &[]);

@@ -14,6 +14,11 @@ pub trait Observer {
 
     /// Called when the output has been verified, if the manager verifies.
     fn verified(&mut self) {}
+
+    /// Called last. An error ends the run, as one of the pass would.
+    fn check(&mut self, _pass: &Pass, _ir: &Ir) -> Result<(), Diagnostic> {
+        Ok(())
+    }
 }
 
 /// Observes nothing.
@@ -54,7 +59,7 @@ impl PassManager<'_> {
             })?;
             self.observer.verified();
         }
-        Ok(())
+        self.observer.check(pass, self.ir)
     }
 }
 

@@ -6,11 +6,13 @@ mod demo;
 mod explain;
 mod fuzz;
 mod grouped;
+mod interpret_each;
 mod linear;
 mod lower_only;
 mod mm;
 #[cfg(target_os = "linux")]
 mod outputs;
+mod reduce;
 mod run;
 
 use std::fs;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use libtest_mimic::Failed;
-use warploom_dialect::{Ir, verify};
+use warploom_dialect::{Ir, Strictness, verify_as};
 use warploom_passes::driver::manager::PassManager;
 use warploom_passes::driver::registry::{Pass, PassInfo};
 
@@ -24,12 +24,16 @@ pub fn check(path: &Path) -> Result<(), Failed> {
 
 /// The output, unless the pass refuses the input.
 fn run(pass: &PassInfo, input: &Ir) -> Result<Option<Ir>, Failed> {
-    let mut ir = input.clone();
+    let (mut ir, built) = (input.clone(), pass.with_options("")?);
+    let is_valid_input = |&level: &Strictness| level >= built.strictness() && verify_as(input, level).is_ok();
+    let Some(level) = [Strictness::Compilable, Strictness::OpaqueOps].into_iter().find(is_valid_input) else {
+        return Ok(None);
+    };
     let mut manager = PassManager { ir: &mut ir, diagnostics: &mut Vec::new(), observer: &mut (), verify_each: false };
-    if manager.run(&[pass.with_options("")?]).is_err() {
+    if manager.run(&[built]).is_err() {
         return Ok(None);
     }
     let function = || input.functions().next().map_or("", |func| func.symbol(input).as_str(input));
-    verify(&ir).map_err(|fault| format!("{} left @{} invalid: {fault}", pass.name, function()))?;
+    verify_as(&ir, level).map_err(|fault| format!("{} left @{} invalid: {fault}", pass.name, function()))?;
     Ok(Some(ir))
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use libtest_mimic::Failed;
-use warploom_dialect::{Diagnostic, Ir, PrintOptions, Target, parse, print, verify};
+use warploom_dialect::{Diagnostic, Ir, PrintOptions, Strictness, Target, parse_with_unregistered, print, verify_as};
 use warploom_passes::driver::manager::{Observer, PassManager};
 use warploom_passes::driver::pipeline;
 use warploom_passes::driver::registry::Pass;
@@ -54,8 +54,8 @@ fn parts(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn read(text: &str) -> Result<Ir, Diagnostic> {
-    let ir = parse(text, FILE)?;
-    verify(&ir)?;
+    let ir = parse_with_unregistered(text, FILE, true)?;
+    verify_as(&ir, Strictness::Readable)?;
     Ok(ir)
 }
 

@@ -2,6 +2,7 @@
 
 mod fewer_stages;
 pub mod packed;
+mod written_layouts;
 
 use warploom_dialect::layout::WARP_SIZE;
 use warploom_dialect::{Diagnostic, DiagnosticKind, Ir, Resource, Severity, Target};
@@ -131,13 +132,26 @@ pub fn run(ir: &mut Ir, options: &Options, diagnostics: &mut Vec<Diagnostic>) ->
 /// Like [`run`], under the caller's manager.
 pub fn run_in(manager: &mut PassManager<'_>, options: &Options) -> Result<(), Diagnostic> {
     let written = manager.ir.clone();
-    let all = [&passes(manager.ir, options)?, PLACEMENT].concat();
-    manager.run(&all).map_err(|fault| match fault.kind {
+    schedule_from(&written, manager, options).and_then(|()| manager.run(PLACEMENT)).map_err(|fault| match fault.kind {
         DiagnosticKind::OutOfResources { resource: Resource::SharedMemory, .. } => {
             fewer_stages::refusal(&written, manager.ir, options).unwrap_or(fault)
         }
         _ => fault,
     })
+}
+
+/// Like [`run_in`], but stops before [`PLACEMENT`].
+pub fn schedule_in(manager: &mut PassManager<'_>, options: &Options) -> Result<(), Diagnostic> {
+    schedule_from(&manager.ir.clone(), manager, options)
+}
+
+/// `written` is a copy of the manager's module.
+fn schedule_from(written: &Ir, manager: &mut PassManager<'_>, options: &Options) -> Result<(), Diagnostic> {
+    manager.run(&passes(written, options)?)?;
+    if written.num_warps().is_some() {
+        manager.diagnostics.extend(written_layouts::remarks(written, manager.ir));
+    }
+    Ok(())
 }
 
 /// Layouts are chosen for one GPU, so a module that names its own cannot be compiled for another.

@@ -1,6 +1,8 @@
 //! The macro through which each pass is declared once.
 
-use warploom_dialect::Diagnostic;
+use std::fmt;
+
+use warploom_dialect::{Diagnostic, Strictness};
 
 use super::{OptionInfo, OptionList, Pass};
 
@@ -31,6 +33,26 @@ impl PassInfo {
     /// The pass with options given as `name=value name=value`.
     pub fn with_options(&self, text: &str) -> Result<Pass, String> {
         (self.build)(&OptionList::parse(text, self.options)?)
+    }
+}
+
+impl Pass {
+    /// What the pass asks of its input. Those that go by the effects of an op can do without knowing it.
+    pub fn strictness(&self) -> Strictness {
+        match self {
+            Self::Inline | Self::Canonicalize | Self::Dce | Self::Cse | Self::Licm => Strictness::OpaqueOps,
+            _ => Strictness::Compilable,
+        }
+    }
+}
+
+/// As in a pipeline's text: `name{option=value ...}`.
+impl fmt::Display for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let PassInfo { name, options, .. } = self.info();
+        let setting = |(option, value): (&OptionInfo, String)| format!("{}={value}", option.name());
+        let settings: Vec<String> = options.iter().zip(self.option_values()).map(setting).collect();
+        if settings.is_empty() { f.write_str(name) } else { write!(f, "{name}{{{}}}", settings.join(" ")) }
     }
 }
 
@@ -89,6 +111,12 @@ macro_rules! passes {
             pub fn info(&self) -> &'static PassInfo {
                 match self {
                     $(Self::$variant { .. } => &PassInfo::$variant,)*
+                }
+            }
+
+            pub(super) fn option_values(&self) -> Vec<String> {
+                match self {
+                    $(Self::$variant $({ $($option),* })? => vec![$($($option.to_string()),*)?],)*
                 }
             }
 

@@ -12,7 +12,7 @@ pub struct OptionInfo {
 }
 
 impl OptionInfo {
-    fn name(&self) -> String {
+    pub(super) fn name(&self) -> String {
         self.field.replace('_', "-")
     }
 }
@@ -46,7 +46,8 @@ impl<'a> OptionList<'a> {
     }
 
     pub fn get<T: FromStr<Err: Display>>(&self, field: &str) -> Result<T, String> {
-        let (option, text) = self.values.iter().find(|(option, _)| option.field == field).expect("a declared option");
+        let found = self.values.iter().find(|(option, _)| option.field == field);
+        let (option, text) = found.ok_or_else(|| format!("the pass declares no option '{field}'"))?;
         text.parse().map_err(|cause| format!("bad value '{text}' for '{}': {cause}", option.name()))
     }
 }
@@ -54,6 +55,12 @@ impl<'a> OptionList<'a> {
 /// A compute capability times ten. Unlike a `Target`, it need not be a GPU that PTX can be written for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capability(pub u32);
+
+impl Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cuda:{}", self.0)
+    }
+}
 
 impl FromStr for Capability {
     type Err = &'static str;

@@ -14,6 +14,7 @@ mod linear;
 mod mm;
 mod named;
 mod pack;
+mod reduce;
 mod run;
 mod timing;
 
@@ -32,6 +33,8 @@ enum Command {
     Explain(explain::Command),
     /// Launch a kernel on arguments from a safetensors file
     Run(run::Command),
+    /// Shrink a module while a command keeps failing on it
+    Reduce(reduce::Command),
     /// Multiply matrices from a safetensors file
     Mm(mm::Command),
     /// Multiply activations by one layer of a quantized checkpoint
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         Command::Compile(command) => command.run(),
         Command::Explain(command) => command.run(),
         Command::Run(command) => command.run(),
+        Command::Reduce(command) => command.run(),
         Command::Mm(command) => command.run(),
         Command::Linear(command) => command.run(),
         Command::Grouped(command) => command.run(),

@@ -8,9 +8,9 @@ use warploom_emulator::sim::SimOptions;
 use warploom_harness::alias::{self, Alias};
 use warploom_harness::device::{Device, Program};
 use warploom_harness::failure::{Failure, InFile, Result, note};
-use warploom_harness::files;
 use warploom_harness::tensors::{self, Tensor, arguments};
-use warploom_lowering::launch::{Param, thread_blocks};
+use warploom_harness::{files, grid};
+use warploom_lowering::launch::Param;
 use warploom_runtime::Header;
 
 use crate::compile::Flags;
@@ -21,7 +21,7 @@ pub struct Command {
     /// Triton IR, or K.ptx with K.json beside it
     kernel: PathBuf,
     /// Programs along each axis. With --num-ctas, a program is a cluster
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_grid, allow_hyphen_values = true)]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = grid::parse, allow_hyphen_values = true)]
     grid: [u32; 3],
     /// A safetensors file of the arguments, named "0", "1", ...; a scalar has rank 0
     #[arg(long, value_name = "IN")]
@@ -129,13 +129,4 @@ impl Command {
     fn is_ptx(&self) -> bool {
         self.kernel.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"))
     }
-}
-
-fn parse_grid(text: &str) -> Result<[u32; 3], String> {
-    let mut grid = [1; 3];
-    for (axis, extent) in text.split(',').enumerate() {
-        let slot = grid.get_mut(axis).ok_or("a grid has at most three axes")?;
-        *slot = extent.trim().parse().map_err(|_| format!("`{extent}` is not a count of programs"))?;
-    }
-    thread_blocks(grid, 1).map_err(|error| error.to_string())
 }

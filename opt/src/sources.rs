@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use warploom_command::files;
 use warploom_dialect::FilePosition;
-use warploom_harness::files;
 
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 

@@ -1,7 +1,12 @@
-//! The `warploom-opt` command: reads IR, runs passes on it and prints it, with the habits of mlir-opt.
+//! Internal to Warploom: the driver of `warploom-opt`, and the reducer behind `warploom reduce`. To build an `opt` of your
+//! own, use `warploom::opt` instead.
 
 mod cli;
 mod expected;
+mod interpret;
+pub mod reduce;
+pub mod reproducer;
+mod session;
 mod sources;
 mod steps;
 mod trace;
@@ -9,36 +14,42 @@ mod trace;
 use std::ops::Range;
 use std::process::ExitCode;
 
-use warploom_dialect::{Diagnostic, Severity, parse, print, verify};
-use warploom_harness::failure::{Failure, Result, note, run_parsed};
-use warploom_harness::files;
-use warploom_lowering::lower;
-use warploom_passes::driver::manager::PassManager;
-use warploom_passes::driver::pipeline;
+use warploom_command::failure::{Failure, Result, note, run_parsed};
+use warploom_command::files;
+use warploom_dialect::{Diagnostic, Severity};
 
 use crate::cli::Cli;
-use crate::trace::Trace;
+use crate::session::Session;
+pub use crate::steps::CustomPass;
 
 const SPLIT_MARKER: &str = "// -----";
 
-fn main() -> ExitCode {
-    run_parsed(Cli::try_parse(), |cli| run(&cli))
+/// The text of one module, and the name of its file.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub file: &'a str,
+    pub text: &'a str,
 }
 
-fn run(cli: &Cli) -> Result<()> {
+/// Runs the command `name`, which has `custom` beside the built-in passes, on the process's command line.
+pub fn main(name: &'static str, custom: &[CustomPass]) -> ExitCode {
+    run_parsed(Cli::try_parse(name, custom), |cli| run(&cli))
+}
+
+fn run(cli: &Cli<'_>) -> Result<()> {
     let flags = &cli.flags;
-    let mut trace = Trace::new(flags);
+    let mut session = Session::new(cli)?;
     let text = files::read_text(&flags.input)?;
     let file = if flags.input == *"-" { "<stdin>".into() } else { flags.input.to_string_lossy() };
     let (mut outputs, mut failed) = (Vec::new(), false);
     for part in parts(&text, flags.split_input_file) {
-        let (input, mut diagnostics) = (&text[part.clone()], Vec::new());
-        outputs.push(transform(cli, input, &file, &mut trace, &mut diagnostics).unwrap_or_else(|error| {
+        let (input, mut diagnostics) = (Input { file: &file, text: &text[part.clone()] }, Vec::new());
+        outputs.push(session.transform(input, &mut diagnostics).unwrap_or_else(|error| {
             diagnostics.push(error);
             String::new()
         }));
         if let Some(which) = flags.verify_diagnostics {
-            diagnostics = expected::check(input, &diagnostics, which);
+            diagnostics = expected::check(input.text, &diagnostics, which);
         }
         for mut diagnostic in diagnostics {
             failed |= diagnostic.severity == Severity::Error;
@@ -46,9 +57,7 @@ fn run(cli: &Cli) -> Result<()> {
             note(diagnostic.render_with_sources(&file, &text, &sources::python_line));
         }
     }
-    if flags.mlir_timing {
-        note(trace.timing_report());
-    }
+    session.finish()?;
     // A stream still gets the parts that succeeded, so that one test can check both kinds.
     if !failed || files::is_stream(&flags.output) {
         files::write(&flags.output, outputs.join(&format!("{SPLIT_MARKER}\n")).as_bytes())?;
@@ -68,25 +77,6 @@ fn parts(text: &str, split: bool) -> Vec<Range<usize>> {
     }
     parts.push(start..text.len());
     parts
-}
-
-fn transform(
-    cli: &Cli,
-    input: &str,
-    file: &str,
-    trace: &mut Trace<'_>,
-    diagnostics: &mut Vec<Diagnostic>,
-) -> Result<String, Diagnostic> {
-    let mut ir = trace.timed("Parser", |_| parse(input, file))?;
-    trace.timed("Verifier", |_| verify(&ir))?;
-    let mut manager = PassManager { ir: &mut ir, diagnostics, observer: trace, verify_each: cli.flags.verify_each };
-    cli.steps.iter().try_for_each(|step| step.run(&mut manager))?;
-    if !cli.flags.emit_ptx {
-        return Ok(trace.timed("Output", |trace| print(&ir, &trace.print_options)));
-    }
-    manager.run(pipeline::PLACEMENT)?;
-    let verified = trace.timed("Verifier", |_| verify(&ir))?;
-    Ok(trace.timed("Lowering", |_| lower(verified))?.ptx)
 }
 
 /// Turns offsets in one part into offsets in the whole file.

@@ -3,10 +3,8 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
+use warploom_command::failure::note;
 use warploom_dialect::{Ir, PrintOptions, print};
-use warploom_harness::failure::note;
-use warploom_passes::driver::manager::Observer;
-use warploom_passes::driver::registry::Pass;
 
 use crate::cli::Flags;
 
@@ -17,6 +15,8 @@ pub struct Trace<'a> {
     lap_start: Instant,
     /// The total for each name, in order of first appearance.
     laps: Vec<(&'static str, Duration)>,
+    /// The module before the running pass, if it is only to be printed after a change.
+    text_before: Option<String>,
 }
 
 impl<'a> Trace<'a> {
@@ -28,7 +28,7 @@ impl<'a> Trace<'a> {
             source_names: flags.mlir_use_nameloc_as_prefix,
         };
         let start = Instant::now();
-        Self { flags, print_options, start, lap_start: start, laps: Vec::new() }
+        Self { flags, print_options, start, lap_start: start, laps: Vec::new(), text_before: None }
     }
 
     pub fn timed<T>(&mut self, name: &'static str, work: impl FnOnce(&Self) -> T) -> T {
@@ -38,7 +38,7 @@ impl<'a> Trace<'a> {
         result
     }
 
-    fn end_lap(&mut self, name: &'static str) {
+    pub fn end_lap(&mut self, name: &'static str) {
         let time = self.lap_start.elapsed();
         match self.laps.iter_mut().find(|(known, _)| *known == name) {
             Some((_, total)) => *total += time,
@@ -61,30 +61,32 @@ impl<'a> Trace<'a> {
         report
     }
 
-    fn dump(&self, when: &str, pass: &str, ir: &Ir) {
-        note(format_args!("// -----// IR Dump {when} {pass} //----- //\n{}", print(ir, &self.print_options)));
+    pub fn before(&mut self, pass: &str, ir: &Ir) {
+        let flags = self.flags;
+        if flags.mlir_print_ir_before_all || flags.mlir_print_ir_before.iter().any(|name| name == pass) {
+            dump("Before", pass, &print(ir, &self.print_options));
+        }
+        let compares = flags.mlir_print_ir_after_change && self.prints_after(pass);
+        self.text_before = compares.then(|| print(ir, &self.print_options));
+        self.lap_start = Instant::now();
+    }
+
+    pub fn after(&mut self, pass: &'static str, ir: &Ir) {
+        self.end_lap(pass);
+        let text = self.prints_after(pass).then(|| print(ir, &self.print_options));
+        if let Some(text) = text.filter(|text| self.text_before.as_ref() != Some(text)) {
+            dump("After", pass, &text);
+        }
+        self.lap_start = Instant::now();
+    }
+
+    fn prints_after(&self, pass: &str) -> bool {
+        let Flags { mlir_print_ir_after_all: all, mlir_print_ir_after: chosen, .. } = self.flags;
+        // Alone, the flag for changes is about every pass.
+        *all || chosen.iter().any(|name| name == pass) || self.flags.mlir_print_ir_after_change && chosen.is_empty()
     }
 }
 
-impl Observer for Trace<'_> {
-    fn before(&mut self, pass: &Pass, ir: &Ir) {
-        let name = pass.info().name;
-        if self.flags.mlir_print_ir_before_all || self.flags.mlir_print_ir_before.contains(&name) {
-            self.dump("Before", name, ir);
-        }
-        self.lap_start = Instant::now();
-    }
-
-    fn after(&mut self, pass: &Pass, ir: &Ir) {
-        let name = pass.info().name;
-        self.end_lap(name);
-        if self.flags.mlir_print_ir_after_all || self.flags.mlir_print_ir_after.contains(&name) {
-            self.dump("After", name, ir);
-        }
-        self.lap_start = Instant::now();
-    }
-
-    fn verified(&mut self) {
-        self.end_lap("Verifier");
-    }
+fn dump(when: &str, pass: &str, module: &str) {
+    note(format_args!("// -----// IR Dump {when} {pass} //----- //\n{module}"));
 }

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, ValueEnum};
-use warploom_passes::driver::registry::PassInfo;
 
-use crate::steps::{self, Step};
+use crate::interpret;
+use crate::session::Job;
+use crate::steps::{self, CustomPass, Step};
 
 /// Runs passes on Triton's IR, and prints the result
 #[derive(Args)]
-#[command(name = "warploom-opt", version, args_override_self = true, term_width = 0)]
+#[command(version, args_override_self = true, term_width = 0)]
 #[command(after_help = "Long options take one dash or two. Passes run in the order given: --pass='name=value ...'")]
 pub struct Flags {
     /// TTIR or TTGIR; - is standard input
@@ -26,7 +27,10 @@ pub struct Flags {
     pass_pipeline: Option<String>,
     /// After the passes, place buffers and barriers, and write PTX in place of IR
     #[arg(long)]
-    pub emit_ptx: bool,
+    emit_ptx: bool,
+    /// Keep the ops and types of unknown dialects. Passes assume that such an op may do anything
+    #[arg(long)]
+    pub allow_unregistered_dialect: bool,
     /// Treat the parts between `// -----` lines as separate inputs
     #[arg(long)]
     pub split_input_file: bool,
@@ -43,11 +47,26 @@ pub struct Flags {
     #[arg(long)]
     pub mlir_print_ir_after_all: bool,
     /// Print the module before these passes
-    #[arg(long, value_name = "PASS,...", value_delimiter = ',', value_parser = pass_name)]
-    pub mlir_print_ir_before: Vec<&'static str>,
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
+    pub mlir_print_ir_before: Vec<String>,
     /// Print the module after these passes
-    #[arg(long, value_name = "PASS,...", value_delimiter = ',', value_parser = pass_name)]
-    pub mlir_print_ir_after: Vec<&'static str>,
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',')]
+    pub mlir_print_ir_after: Vec<String>,
+    /// Print the module only after the passes that change it
+    #[arg(long)]
+    pub mlir_print_ir_after_change: bool,
+    /// Print the passes to standard error, as a text for --pass-pipeline
+    #[arg(long)]
+    pub dump_pass_pipeline: bool,
+    /// If a pass fails, write the input and the passes to this file
+    #[arg(long, value_name = "FILE")]
+    pub mlir_pass_pipeline_crash_reproducer: Option<PathBuf>,
+    /// Have that file hold only the pass that fails, and the module right before it
+    #[arg(long)]
+    pub mlir_pass_pipeline_local_reproducer: bool,
+    /// Run the passes that the input names, which is such a file
+    #[arg(long)]
+    pub run_reproducer: bool,
     /// Print ops in MLIR's generic syntax
     #[arg(long)]
     pub mlir_print_op_generic: bool,
@@ -63,9 +82,11 @@ pub struct Flags {
     /// Print the time of each pass to standard error
     #[arg(long)]
     pub mlir_timing: bool,
-    /// Common in tests written for triton-opt. There are no threads, and an unknown op is always an error.
-    #[arg(long = "allow-unregistered-dialect", alias = "mlir-disable-threading", hide = true)]
+    /// Common in tests written for triton-opt. There are no threads.
+    #[arg(long = "mlir-disable-threading", hide = true)]
     _ignored: bool,
+    #[command(flatten)]
+    pub interpret: interpret::Flags,
 }
 
 /// Which diagnostics need a comment that expects them.
@@ -75,22 +96,38 @@ pub enum Expect {
     OnlyExpected,
 }
 
-pub struct Cli {
+pub struct Cli<'a> {
+    /// The command's own.
+    pub name: &'static str,
+    pub custom: &'a [CustomPass],
     pub flags: Flags,
-    pub steps: Vec<Step>,
+    pub job: Job<'a>,
 }
 
-impl Cli {
-    pub fn try_parse() -> Result<Self, clap::Error> {
-        let matches = command().try_get_matches_from(with_two_dashes(std::env::args_os()))?;
-        let flags = Flags::from_arg_matches(&matches)?;
-        let steps = steps(&flags, &matches).map_err(|cause| clap::Error::raw(ErrorKind::InvalidValue, cause))?;
-        Ok(Self { flags, steps })
+impl<'a> Cli<'a> {
+    pub fn try_parse(name: &'static str, custom: &'a [CustomPass]) -> Result<Self, clap::Error> {
+        let invalid = |cause: String| clap::Error::raw(ErrorKind::InvalidValue, cause);
+        let matches =
+            command(name, custom).map_err(invalid)?.try_get_matches_from(with_two_dashes(std::env::args_os()))?;
+        let mut flags = Flags::from_arg_matches(&matches)?;
+        for pass in flags.mlir_print_ir_before.iter_mut().chain(&mut flags.mlir_print_ir_after) {
+            *pass = steps::main_name(pass, custom).map_err(invalid)?.into();
+        }
+        let job = Job { steps: steps(&flags, &matches, custom).map_err(invalid)?, emit_ptx: flags.emit_ptx };
+        if flags.run_reproducer && (job.emit_ptx || !job.steps.is_empty()) {
+            return Err(invalid("--run-reproducer takes the passes from the file; give no others".into()));
+        }
+        if flags.mlir_pass_pipeline_local_reproducer && flags.mlir_pass_pipeline_crash_reproducer.is_none() {
+            return Err(invalid(
+                "a local reproducer needs a file; add --mlir-pass-pipeline-crash-reproducer=FILE".into(),
+            ));
+        }
+        Ok(Self { name, custom, flags, job })
     }
 }
 
-fn command() -> Command {
-    let passes = steps::listings().map(|listing| {
+fn command(name: &'static str, custom: &[CustomPass]) -> Result<Command, String> {
+    let passes = steps::listings(custom).map(|listing| {
         let defaults: Vec<_> = listing.options.iter().map(ToString::to_string).collect();
         let defaults = if defaults.is_empty() { String::new() } else { format!(" [{}]", defaults.join(" ")) };
         with_optional_value(Arg::new(listing.name).long(listing.name), "")
@@ -100,7 +137,24 @@ fn command() -> Command {
             .help(format!("{}{defaults}", listing.help))
             .help_heading("Passes")
     });
-    Flags::augment_args(Command::default()).mut_args(accept_truth_value).args(passes)
+    let command = Flags::augment_args(Command::new(name)).mut_args(accept_truth_value).args(passes);
+    custom.iter().try_for_each(|pass| check_name(pass.name, &command))?;
+    Ok(command)
+}
+
+/// A custom pass needs a name that can be a flag and stand in a pipeline's text, and that nothing else has.
+fn check_name(name: &str, command: &Command) -> Result<(), String> {
+    let is_word = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if name.len() < 2 || !name.split('-').all(is_word) {
+        return Err(format!("a pass cannot be called '{name}'; use letters and digits, with dashes between words"));
+    }
+    let has_name = |arg: &&Arg| {
+        arg.get_id() == name
+            || arg.get_long() == Some(name)
+            || arg.get_all_aliases().unwrap_or_default().contains(&name)
+    };
+    let is_taken = command.get_arguments().filter(has_name).count() > 1 || matches!(name, "help" | "version");
+    if is_taken { Err(format!("a pass cannot be called '{name}', which is taken")) } else { Ok(()) }
 }
 
 /// Lets a switch be written `--switch=false`.
@@ -122,10 +176,6 @@ fn with_optional_value(arg: Arg, if_missing: &'static str) -> Arg {
     arg.num_args(0..=1).require_equals(true).default_missing_value(if_missing)
 }
 
-fn pass_name(name: &str) -> Result<&'static str, &'static str> {
-    PassInfo::find(name).map(|info| info.name).ok_or("no pass has this name; --help lists them")
-}
-
 /// Spells `-flag` as `--flag`. One-letter options stay, as does everything after `--`.
 fn with_two_dashes(args: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
     args.scan(false, |only_files, arg| {
@@ -137,17 +187,19 @@ fn with_two_dashes(args: impl Iterator<Item = OsString>) -> impl Iterator<Item =
     })
 }
 
-fn steps(flags: &Flags, matches: &ArgMatches) -> Result<Vec<Step>, String> {
+fn steps<'a>(flags: &Flags, matches: &ArgMatches, custom: &'a [CustomPass]) -> Result<Vec<Step<'a>>, String> {
     let mut given = Vec::new();
-    for name in steps::listings().map(|listing| listing.name) {
+    for name in steps::listings(custom).map(|listing| listing.name) {
         let uses =
             matches.indices_of(name).into_iter().flatten().zip(matches.get_many::<String>(name).into_iter().flatten());
         given.extend(uses.map(|(index, options)| (index, name, options)));
     }
     given.sort();
     match (&flags.pass_pipeline, given.first()) {
-        (None, _) => given.into_iter().map(|(_, name, options)| Step::new(name, options)).collect(),
-        (Some(pipeline), None) => steps::parse_pipeline(pipeline).map_err(|cause| format!("--pass-pipeline: {cause}")),
+        (None, _) => given.into_iter().map(|(_, name, options)| Step::new(name, options, custom)).collect(),
+        (Some(pipeline), None) => {
+            steps::parse_pipeline(pipeline, custom).map_err(|cause| format!("--pass-pipeline: {cause}"))
+        }
         (Some(_), Some((_, name, _))) => {
             Err(format!("--{name} cannot be used with --pass-pipeline; put it in the pipeline"))
         }

@@ -10,6 +10,7 @@ use crate::alias::Place;
 use crate::failure::{Failure, InFile, Result};
 use crate::files;
 
+#[derive(Clone)]
 pub struct Tensor {
     pub dtype: Dtype,
     pub shape: Vec<usize>,
