@@ -1,8 +1,8 @@
 //! Sharing a multiprocessor's registers between a producer warp and the consumers, and among thread blocks.
 
 use crate::layout::{GROUP_WARPS, WARP_SIZE};
-use crate::ops::{Specialize, WarpGroupDot};
-use crate::{Ir, Op, Target};
+use crate::ops::{For, Specialize, WarpGroupDot};
+use crate::{Ir, Op, Target, Type};
 
 /// Of one multiprocessor.
 pub const REGISTERS_PER_SM: u32 = 1 << 16;
@@ -24,6 +24,8 @@ pub struct Needs {
     /// Those of the widest `wgmma`'s accumulator.
     pub instruction: u32,
     pub copies: Copies,
+    /// Whether a loop counts in 64 bits, so that the producer's indices take two registers each.
+    pub has_wide_indices: bool,
 }
 
 /// What the producer's threads copy by themselves. For that it is a whole warpgroup, and needs registers for addresses.
@@ -65,7 +67,9 @@ impl Needs {
             let columns = *dot.out(ir).encoding(ir)?.as_mma(ir)?.instr_shape.get(1)?;
             Some(columns * dot.out(ir).ty(ir).element_bits(ir) / 64)
         };
-        Self { total, copies, instruction: scope.find_all(ir).into_iter().filter_map(accumulator).max().unwrap_or(0) }
+        let instruction = scope.find_all(ir).into_iter().filter_map(accumulator).max().unwrap_or(0);
+        let has_wide_indices = scope.find_all::<For>(ir).iter().any(|op| op.lower(ir).ty(ir) == Type::I64);
+        Self { total, instruction, copies, has_wide_indices }
     }
 
     pub fn has_copying_threads(&self) -> bool {
@@ -74,7 +78,8 @@ impl Needs {
 }
 
 impl Budget {
-    /// What a producer needs that only starts TMA copies or copies vectors, and the least that one needs for matrices.
+    /// What a producer needs that only starts TMA copies or copies vectors, and the least that one needs for matrices
+    /// or is glad of for wide indices.
     pub const PRODUCER: u32 = 40;
     const COPYING_PRODUCER: u32 = 56;
     /// The fewest that `setmaxnreg` leaves a warp.
@@ -103,6 +108,9 @@ impl Budget {
                 && beside(Self::PRODUCER) < beside(Self::LEANEST_PRODUCER);
             let least = match needs.copies {
                 Copies::Matrices => Self::COPYING_PRODUCER,
+                _ if needs.has_wide_indices && beside(Self::COPYING_PRODUCER) >= needs.total + Self::MARGIN => {
+                    Self::COPYING_PRODUCER
+                }
                 _ if is_last_resort => Self::LEANEST_PRODUCER,
                 _ => Self::PRODUCER,
             };
@@ -171,7 +179,7 @@ mod tests {
             Target::from_capability(90).unwrap(),
             warps,
             kib << 10,
-            Needs { total, instruction, copies: Copies::Nothing },
+            Needs { total, instruction, copies: Copies::Nothing, has_wide_indices: false },
         )
     }
 
@@ -199,7 +207,7 @@ mod tests {
     #[test]
     fn a_light_producer_gives_up_all_that_it_can_for_consumers_that_would_spill() {
         let split = |total, copies| {
-            let needs = Needs { total, instruction: 64, copies };
+            let needs = Needs { total, instruction: 64, copies, has_wide_indices: false };
             let budget = Budget::new(Target::from_capability(90).unwrap(), 8, 200 << 10, needs);
             (budget.consumer, budget.producer)
         };
@@ -207,6 +215,17 @@ mod tests {
         assert_eq!(split(240, Copies::Vectors), (240, 24));
         assert_eq!(split(232, Copies::Vectors), (232, 40));
         assert_eq!(split(240, Copies::Matrices), (224, 56));
+    }
+
+    #[test]
+    fn a_producer_with_wide_indices_gets_what_the_consumers_can_spare() {
+        let split = |total| {
+            let needs = Needs { total, instruction: 64, copies: Copies::Nothing, has_wide_indices: true };
+            let budget = Budget::new(Target::from_capability(90).unwrap(), 8, 200 << 10, needs);
+            (budget.consumer, budget.producer)
+        };
+        assert_eq!(split(200), (224, 56));
+        assert_eq!(split(208), (232, 40));
     }
 
     /// `ptxas` wants 90 registers at the launch for an accumulator of 64, and 154 for one of 128.

@@ -86,8 +86,13 @@ impl Resources {
         match self.producer {
             Producer::None => Budget::blocks_with(self.target, shared, self.warps * WARP_SIZE * total),
             Producer::Either { instruction } => {
-                Budget::new(self.target, self.warps, shared, Needs { total, instruction, copies: Copies::Nothing })
-                    .blocks
+                Budget::new(
+                    self.target,
+                    self.warps,
+                    shared,
+                    Needs { total, instruction, copies: Copies::Nothing, has_wide_indices: false },
+                )
+                .blocks
             }
             Producer::Warpgroup => Budget::blocks_with(self.target, shared, Budget::of_both_roles(self.warps, total)),
         }

@@ -42,6 +42,12 @@ fn may_unroll(ir: &Ir, op: For) -> bool {
     !op.descendants(ir).into_iter().any(prevents)
 }
 
+/// Whether `ptxas` has to be told so. It unrolls a short loop with constant bounds whole, whatever its test is. If the loop
+/// has copies, it then works out the addresses of all trips before the first, and holds them in registers.
+fn must_stay_rolled(ir: &Ir, op: For) -> bool {
+    op.trip_count(ir).is_some() && op.body(ir).ops(ir).any(|inner| inner.opcode(ir) == Opcode::AsyncWait)
+}
+
 impl Lowerer<'_> {
     pub(super) fn for_loop(&mut self, op: For) -> Result {
         let ir = self.ir;
@@ -63,7 +69,7 @@ impl Lowerer<'_> {
         let (head, end) = (self.f.label(), self.f.label());
         self.f.open_scope(self.loop_kind(*op));
         self.f.emit_unless(runs, Inst::Branch(end));
-        self.f.emit(Inst::Label(head));
+        self.f.emit(if must_stay_rolled(ir, op) { Inst::RolledLoop(head) } else { Inst::Label(head) });
         let index = self.f.current(counter);
         self.f.assume_zeros(index, (1 << self.axis.of(induction).element_divisibility().trailing_zeros()) - 1);
         if self.f.is_non_negative(lower) {

@@ -2,9 +2,10 @@
 //!
 //! PTX manual, "setmaxnreg".
 
-use warploom_dialect::Op;
 use warploom_dialect::layout::{GROUP_WARPS, WARP_SIZE};
 use warploom_dialect::ops::{PassTurn, ResidentBlocks, Specialize, TakeTurn};
+use warploom_dialect::{Block, Op, Opcode, Type, Value};
+use warploom_passes::analysis::slice;
 
 use super::{Lowerer, Result};
 use crate::ptx::{BinaryOp, Comparison, Expr, Inst, Reg, ScopeKind, Special, Team, Ty};
@@ -29,7 +30,7 @@ impl Lowerer<'_> {
             self.f.emit_if(idles, Inst::Branch(end));
         }
         self.role(warps, if warps == 1 { Team::Warp } else { Team::Producer(warps * WARP_SIZE) }, |this| {
-            this.block(op.producer(ir).entry(ir)).map(drop)
+            this.block_with_own_scalars(op, op.producer(ir).entry(ir))
         })?;
         if op.copies(ir).0 {
             // A thread's copies and arrivals must not outlive it.
@@ -44,9 +45,47 @@ impl Lowerer<'_> {
         }
         self.role(self.num_warps, Team::Threads(self.num_warps * WARP_SIZE), |this| {
             this.fill_pair_tables(*op)?;
-            this.block(op.consumers(ir).entry(ir)).map(drop)
+            this.block_with_own_scalars(op, op.consumers(ir).entry(ir))
         })?;
         self.f.emit(Inst::Label(end));
+        Ok(())
+    }
+
+    /// Lowers the `body` of a role with copies of its own of the quotients that were computed for both, if they trade registers.
+    ///
+    /// `ptxas` keeps such a number in one register throughout, which must be among the producer's few and clear of the
+    /// consumers' accumulators. It spills where there is none.
+    fn block_with_own_scalars(&mut self, roles: Specialize, body: Block) -> Result {
+        let ir = self.ir;
+        let trades = self.budget.is_some_and(|budget| budget.consumer > budget.launch);
+        // Other integers are in uniform registers, which the roles do not trade.
+        let needs_a_division = |value: Value| {
+            let sources = slice::sources(ir, [].into_iter(), [value].into_iter());
+            sources
+                .iter()
+                .filter_map(|source| source.op(ir))
+                .any(|op| matches!(op.opcode(ir), Opcode::DivUI | Opcode::RemUI))
+        };
+        let is_shared = |value: &Value| trades && value.ty(ir) == Type::I32 && !roles.defines_inside(ir, *value);
+        let users = body.ops(ir).flat_map(|op| op.descendants(ir).into_iter().chain([op]));
+        let mut shared: Vec<Value> = users.flat_map(|user| user.operands(ir)).copied().filter(is_shared).collect();
+        shared.sort_unstable();
+        shared.dedup();
+        shared.retain(|&value| needs_a_division(value));
+
+        // `ptxas` would undo a plain copy. It cannot know that this is zero, nor that it is the same in both roles.
+        let multiprocessors = self.f.intern(Expr::Special(Special::Multiprocessors));
+        let zero = self.f.shift(multiprocessors, if body == roles.producer(ir).entry(ir) { -30 } else { -31 });
+        let originals: Vec<Reg> = shared.iter().map(|&value| self.scalar(value)).collect();
+        for (&value, &original) in shared.iter().zip(&originals) {
+            if self.f.as_const(original).is_none() {
+                let copy = self.f.add(original, zero);
+                self.f.place(copy);
+                self.define(value, [copy]);
+            }
+        }
+        self.block(body)?;
+        shared.into_iter().zip(originals).for_each(|(value, original)| self.define(value, [original]));
         Ok(())
     }
 

@@ -15,7 +15,7 @@ pub mod resources;
 pub mod roots;
 pub(crate) mod scaled_operands;
 pub(crate) mod short_sums;
-pub(crate) mod slice;
+pub mod slice;
 pub mod stages;
 pub(crate) mod values;
 pub mod views;

@@ -16,7 +16,7 @@ pub(crate) struct Slice {
 }
 
 /// The values that it takes to compute `values`, and to get to each of `places`.
-pub(crate) fn sources(ir: &Ir, places: impl Iterator<Item = Op>, values: impl Iterator<Item = Value>) -> Vec<Value> {
+pub fn sources(ir: &Ir, places: impl Iterator<Item = Op>, values: impl Iterator<Item = Value>) -> Vec<Value> {
     let (mut slice, mut found) = (Slice::default(), Vec::new());
     places.for_each(|op| slice.mark_op(ir, op));
     values.for_each(|value| slice.mark(value));

@@ -107,3 +107,11 @@ tt.func public @chained(%q: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %k: !tt.p
   tt.store %to, %result : !pointers
   tt.return
 }
+
+// Programs of different lengths are dealt out by divisions. Each role takes copies of its own of the results, by adding
+// a zero that `ptxas` cannot see through.
+// RUN: sed 's|%%sum = scf.for %%first = %%c0 to %%n|%%id = tt.get_program_id x : i32\n%%sum = scf.for %%first = %%c0 to %%id|' %s | warploom compile - --num-warps 8 | FileCheck %s --check-prefix=OWN
+// OWN: setmaxnreg.dec
+// OWN: shr.u32 %r{{[0-9]+}}, %r{{[0-9]+}}, 30;
+// OWN: setmaxnreg.inc
+// OWN: shr.u32 %r{{[0-9]+}}, %r{{[0-9]+}}, 31;
