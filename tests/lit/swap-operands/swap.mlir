@@ -34,9 +34,31 @@ tt.func @small_m(%x: tensor<16x32x!tt.ptr<f16>>, %w: tensor<64x32x!tt.ptr<f16>>,
   tt.return %0 : tensor<16x64xf32>
 }
 
+// The decoded operand stays in registers. The other is from before the loop, and is transposed there.
 // CHECK-LABEL: @decoded
-// CHECK: tt.dot {{.*}} : tensor<64x32xf16> * tensor<32x128xf16>
-tt.func @decoded(%a: tensor<128x32xf16>, %w: tensor<32x64xi8>, %c: tensor<128x64xf32>) -> tensor<128x64xf32> {
+// CHECK: %[[AT:.*]] = tt.trans %arg0
+// CHECK: scf.for
+// CHECK: tt.dot %{{[0-9]+}}, %[[AT]], {{.*}} : tensor<64x32xf16> * tensor<32x128xf16>
+// A loop that stores its sums on every trip would have to transpose them each time.
+// RUN: sed 's|// state: ||' %s | warploom-opt -warploom-swap-operands | FileCheck %s --check-prefix=STATE
+// STATE-LABEL: @decoded
+// STATE: tt.dot {{.*}} : tensor<128x32xf16> * tensor<32x64xf16>
+tt.func @decoded(%a: tensor<128x32xf16>, %ws: tensor<32x64x!tt.ptr<i8>>, %c: tensor<128x64xf32>,
+                 %states: tensor<128x64x!tt.ptr<f32>>, %first: i32, %last: i32, %step: i32) -> tensor<128x64xf32> {
+  %sum = scf.for %i = %first to %last step %step iter_args(%acc = %c) -> (tensor<128x64xf32>) : i32 {
+    // state: tt.store %states, %acc : tensor<128x64x!tt.ptr<f32>>
+    %w = tt.load %ws : tensor<32x64x!tt.ptr<i8>>
+    %b = arith.sitofp %w : tensor<32x64xi8> to tensor<32x64xf16>
+    %next = tt.dot %a, %b, %acc : tensor<128x32xf16> * tensor<32x64xf16> -> tensor<128x64xf32>
+    scf.yield %next : tensor<128x64xf32>
+  }
+  tt.return %sum : tensor<128x64xf32>
+}
+
+// A single product would pay for its transposed result what it saves on its operand.
+// CHECK-LABEL: @once
+// CHECK-NOT: tt.trans
+tt.func @once(%a: tensor<128x32xf16>, %w: tensor<32x64xi8>, %c: tensor<128x64xf32>) -> tensor<128x64xf32> {
   %b = arith.sitofp %w : tensor<32x64xi8> to tensor<32x64xf16>
   %0 = tt.dot %a, %b, %c : tensor<128x32xf16> * tensor<32x64xf16> -> tensor<128x64xf32>
   tt.return %0 : tensor<128x64xf32>

@@ -5,6 +5,7 @@ use warploom_dialect::ops::{For, Store};
 use warploom_dialect::{Block, Ir, Op, OpView, Opcode, Use, Value};
 
 use super::{Role, Solver};
+use crate::analysis::access;
 
 /// One run of an op whose tensor operands share a layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,12 +116,31 @@ impl Solver<'_> {
         let (coalesced, frequency) = (self.pinned[&Use { op: *op, index: 0 }], self.frequency_within(*op));
         let operands = self.tensors(op.operands(self.ir));
         let own = self.natural[op.value(self.ir)].unwrap_or(coalesced);
-        let [coalesced_cost, own_cost] = [coalesced, own].map(|encoding| {
+        let widened = self.with_wider_runs(op, own);
+        let costs = [coalesced, own].into_iter().chain(widened).map(|encoding| {
             let work = self.work(*op, encoding) * frequency;
-            operands.iter().fold(work, |sum, &operand| sum + self.choose(operand, encoding).cost)
+            (operands.iter().fold(work, |sum, &operand| sum + self.choose(operand, encoding).cost), encoding)
         });
-        let encoding = if own_cost < coalesced_cost { own } else { coalesced };
+        let encoding = costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(coalesced, |(_, cheapest)| cheapest);
         self.instantiate(*op, Instance { operands: encoding, results: encoding });
+    }
+
+    /// The layout of an accumulator after neighbouring lanes have traded elements, so that each has runs twice as long to store.
+    ///
+    /// As it comes, each row of an instruction is only a sector long, and L1 takes as long for that as for a whole line.
+    fn with_wider_runs(&mut self, store: Store, own: Encoding) -> Option<Encoding> {
+        // Narrower elements take more trades than an exchange costs. Outside loops, the shuffles only take registers.
+        let has_words = store.value(self.ir).ty(self.ir).element_bits(self.ir) == u32::BITS;
+        own.as_mma(self.ir).filter(|_| has_words && self.frequency_within(*store) > 1.0)?;
+        let (value, layout) = (store.value(self.ir), self.layout(store.value(self.ir), own));
+        let (ir, ptr) = (&*self.ir, store.ptr(self.ir));
+        let run = access::vector(ir, &self.axis, ptr, store.mask(ir), &layout);
+        let dim = layout.space.dim_of(*run.first()?)?;
+        let has_room = self.axis.access_width(ir, ptr, store.mask(ir), dim) > 1 << run.len();
+        let mut later_steps = layout.space.steps(dim).skip(run.len());
+        let in_lane = later_steps.next().filter(|step| has_room && layout.lane.contains(step))?;
+        let in_register = later_steps.find(|step| layout.register.contains(step))?;
+        Some(self.with_bases_traded(value, own, [in_lane, in_register]))
     }
 }
 

@@ -57,7 +57,8 @@ impl Solver<'_> {
             let is_broadcast = op.opcode(self.ir) == Opcode::Broadcast;
             let wasteful = natural.filter(|&layout| is_broadcast && self.has_idle_threads(result, layout));
             self.natural[result] = wasteful.map(|it| self.plain_with(result, it.cta_layout(self.ir))).or(natural);
-            self.is_makeshift[result] = wasteful.is_some() || follows_no_data;
+            let is_of_loaded_vector = is_broadcast && self.is_loaded_vector(op.operand(self.ir, 0));
+            self.is_makeshift[result] = wasteful.is_some() || follows_no_data || is_of_loaded_vector;
         }
     }
 
@@ -111,6 +112,12 @@ impl Solver<'_> {
         let has_choice = candidates.len() > 1 || may_change && !candidates.is_empty();
         self.agreed[op] = if has_choice { self.cheapest_ahead(op, candidates, may_change) } else { candidates.pop() };
         self.agreed[op]
+    }
+
+    /// Whether `row` has the layout of a vector as that was loaded, and not that of a matrix which was reduced to it.
+    fn is_loaded_vector(&self, row: Value) -> bool {
+        let is_vector = row.shape(self.ir).iter().filter(|&&size| size > 1).count() == 1;
+        is_vector && self.natural[row].is_some_and(|natural| matches!(natural.kind(self.ir), EncodingKind::Linear(_)))
     }
 
     fn has_a_firm_layout(&self, values: &[Value]) -> bool {
@@ -182,7 +189,8 @@ impl Solver<'_> {
     }
 
     fn merged(&mut self, target: Value, sources: &[Value]) -> Encoding {
-        let from_data = sources.iter().find_map(|&source| self.natural[source]);
+        let firm = sources.iter().filter(|&&source| !self.is_makeshift[source]);
+        let from_data = firm.chain(sources).find_map(|&source| self.natural[source]);
         from_data.or_else(|| self.layout_hint(target)).unwrap_or_else(|| self.plain(target))
     }
 

@@ -113,9 +113,14 @@ impl Solver<'_> {
         let layout = self.layout(value, encoding);
         let is_within_block = layout.thread().contains(&PAIR);
         let Some(&traded) = layout.register.iter().max().filter(|_| is_within_block) else { return encoding };
+        self.with_bases_traded(value, encoding, [PAIR, traded])
+    }
+
+    /// `encoding` with two of its bases in each other's places.
+    pub(super) fn with_bases_traded(&mut self, value: Value, encoding: Encoding, [one, other]: [u32; 2]) -> Encoding {
         let swap = |basis| match basis {
-            PAIR => traded,
-            _ if basis == traded => PAIR,
+            _ if basis == one => other,
+            _ if basis == other => one,
             _ => basis,
         };
         self.derive(value, encoding, |layout| layout.mapped(layout.space.shape(), swap))

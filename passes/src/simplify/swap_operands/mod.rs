@@ -9,8 +9,9 @@ mod policy;
 
 use std::cell::LazyCell;
 
+use rustc_hash::FxHashSet;
 use warploom_dialect::ops::{DescriptorLoad, Dot, DotScaled, For, InputPrecision, Load, ScaledFormat, Trans};
-use warploom_dialect::{Builder, Diagnostic, Ir, NewOp, Op, Opcode, Type, Value};
+use warploom_dialect::{Builder, Diagnostic, Ir, NewOp, Op, Opcode, Traits, Type, Value};
 
 use crate::analysis::axis::AxisAnalysis;
 use crate::analysis::origin::{Origin, is_multiplied_again, unmoved};
@@ -75,8 +76,29 @@ fn outline(ir: &Ir, dot: Op, num_warps: u32) -> Option<Product> {
         let [a, b] = [0, 1].map(|index| Origin::of(ir, dot, dot.operand(ir, index)));
         let k_bits = dot.operand(ir, 0).shape(ir)[1] * dot.operand(ir, 0).ty(ir).element_bits(ir);
         let is_chained = is_multiplied_again(ir, dot.result(ir));
-        Product { m, n, k_bits, num_warps, a, b, is_readable: true, is_chained }
+        Product { m, n, k_bits, num_warps, a, b, is_readable: true, is_chained, is_summed: is_summed(ir, dot) }
     })
+}
+
+/// Whether the result of `dot` reaches the next trip of a loop, through elementwise ops, other sums and conditionals,
+/// and that loop does not store on every trip, as a recurrence does with its state.
+fn is_summed(ir: &Ir, dot: Op) -> bool {
+    // A loop that ends a tile on some trips only has its store in a conditional.
+    let stores_each_trip =
+        |for_op: Op| for_op.blocks(ir).flat_map(|body| body.ops(ir)).any(|op| op.has(ir, Traits::WRITES_GLOBAL));
+    let (mut pending, mut seen) = (vec![dot], FxHashSet::default());
+    while let Some(op) = pending.pop() {
+        for user in op.results(ir).iter().flat_map(|result| result.users(ir)).filter(|&user| seen.insert(user)) {
+            match (user.opcode(ir), user.parent(ir)) {
+                (Opcode::Yield, Some(branch)) if branch.opcode(ir) == Opcode::If => pending.push(branch),
+                (Opcode::Yield, Some(for_op)) => return !stores_each_trip(for_op),
+                (Opcode::Dot | Opcode::DotScaled, _) => pending.push(user),
+                _ if user.has(ir, Traits::ELEMENTWISE) => pending.push(user),
+                _ => {}
+            }
+        }
+    }
+    false
 }
 
 fn describe<'a>(ir: &Ir, dot: Dot, num_warps: u32, axis: &dyn Fn() -> &'a AxisAnalysis) -> Option<Product> {
@@ -123,8 +145,15 @@ fn swap(ir: &mut Ir, dot: Op) {
     let result = match dot.view::<DotScaled>(ir) {
         Some(scaled) => transposed_scaled_dot(ir, scaled),
         None => {
+            // An operand from before a loop is transposed there, so that its buffer is filled only once.
+            let transposed = [1, 0, 2].map(|index| {
+                let operand = dot.operand(ir, index);
+                let is_from_outside = operand.block(ir) != dot.block(ir);
+                let b = &mut if is_from_outside { Builder::after_value(ir, operand) } else { Builder::before(ir, dot) };
+                transpose_matrices(b, operand)
+            });
             let (b, mut new) = (&mut Builder::before(ir, dot), NewOp::new(Opcode::Dot));
-            new.operands = [1, 0, 2].map(|index| transpose_matrices(b, dot.operand(b.ir, index)))[..].into();
+            new.operands = transposed[..].into();
             new.result_types.push(new.operands[2].ty(b.ir));
             new.attrs = dot.attrs(b.ir).into();
             let product = b.insert(new).result(b.ir);

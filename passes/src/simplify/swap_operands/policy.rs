@@ -23,6 +23,8 @@ pub struct Product {
     pub is_readable: bool,
     /// Whether the result goes into an operand of another dot.
     pub is_chained: bool,
+    /// Whether the result is summed over the trips of a loop, and only needed after the last.
+    pub is_summed: bool,
 }
 
 /// Whether the transposed product fills a `wgmma`.
@@ -31,7 +33,7 @@ pub fn fits(m: u32, n: u32, num_warps: u32) -> bool {
 }
 
 pub fn gains(product: &Product) -> bool {
-    let &Product { m, n, k_bits, num_warps, a, b, is_readable, is_chained } = product;
+    let &Product { m, n, k_bits, num_warps, a, b, is_readable, is_chained, is_summed } = product;
     // A chain stays in registers only if each result is the next first operand.
     if !fits(m, n, num_warps) || k_bits < INSTRUCTION_K_BITS || is_chained || [a, b].contains(&Origin::Product) {
         return false;
@@ -40,6 +42,7 @@ pub fn gains(product: &Product) -> bool {
         // `mma.sync` shares the decoding among all warps. Warpgroups with the same rows would each repeat it.
         (true, Origin::Decoded) => is_readable && n / INSTRUCTION_M >= num_warps / GROUP_WARPS,
         (true, _) => is_readable,
-        (false, _) => (a, b) == (Origin::Loaded, Origin::Decoded),
+        // The second operand spares a trip through shared memory, which the result may then have to make instead.
+        (false, _) => is_summed && (a, b) == (Origin::Loaded, Origin::Decoded),
     }
 }
