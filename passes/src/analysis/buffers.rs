@@ -163,7 +163,7 @@ pub fn memdesc_operands(ir: &Ir, op: Op) -> impl Iterator<Item = Value> {
 /// The buffers that are filled with `loaded` and then only read: those that a slot can stand in for.
 pub fn buffers_of(ir: &Ir, loaded: Value) -> impl Iterator<Item = LocalAlloc> {
     let only_read = |alloc: &LocalAlloc| {
-        let readers = [Opcode::MemDescTrans, Opcode::LocalLoad];
+        let readers = [Opcode::MemDescTrans, Opcode::LocalLoad, Opcode::WarpGroupDotWait];
         let is_mutable = alloc.out(ir).ty(ir).as_memdesc(ir).is_none_or(|ty| ty.mutable);
         !is_mutable
             && alloc

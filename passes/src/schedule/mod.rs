@@ -1,5 +1,6 @@
 //! Passes that choose which warps do each load and dot, and when.
 
+pub mod copy_operands;
 pub mod hoist_loads;
 pub mod longest_first;
 pub mod loops;
@@ -8,6 +9,7 @@ pub mod overlap_launches;
 pub(crate) mod raise;
 pub mod relieve_registers;
 pub mod reset_accumulators;
+pub mod reuse_buffers;
 pub(crate) mod rings;
 pub mod rows;
 pub mod sink_vectors;

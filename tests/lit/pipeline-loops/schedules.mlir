@@ -32,6 +32,9 @@
 // One stage is no pipeline.
 // RUN: warploom-opt %S/../../corpus/ttir/matmul_f16_nn.ttir -warploom-compile='target=sm_90 num-stages=1' | FileCheck %s --check-prefix=PLAIN
 // PLAIN-NOT: ttg.async_
+// PLAIN: scf.for
+// PLAIN: ttg.async_wait {{.*}}num = 0
+// PLAIN-NOT: ttg.async_
 // PLAIN: ttng.warp_group_dot
 // PLAIN-NOT: ttg.async_
 

@@ -1,7 +1,9 @@
 // With one warp, the accumulator and the invariant operand alone take 192 registers. The operand waits in a buffer,
 // the second read of the tile comes behind the dots, and the copy into the only slot behind that.
 // RUN: warploom-opt %s -warploom-compile='target=sm_90 num-warps=1 num-stages=2' | FileCheck %s --check-prefix=CROWDED
-// CROWDED: %[[PARKED:.*]] = ttg.local_alloc %
+// CROWDED: ttg.local_alloc {{.*}}memdesc<1x
+// CROWDED-NEXT: arith.constant 0
+// CROWDED-NEXT: %[[PARKED:.*]] = ttg.memdesc_index
 // CROWDED: scf.for
 // CROWDED: ttg.local_load %[[PARKED]]
 // CROWDED-NEXT: tt.dot
@@ -13,7 +15,6 @@
 
 // With two, all is read first, and the copy runs beside the dots.
 // RUN: warploom-opt %s -warploom-compile='target=sm_90 num-warps=2 num-stages=2' | FileCheck %s --check-prefix=ROOMY
-// ROOMY-NOT: ttg.local_alloc %
 // ROOMY: scf.for
 // ROOMY-COUNT-2: ttg.local_load
 // ROOMY: ttg.async_copy_global_to_local

@@ -1,15 +1,16 @@
 // All four warps would hold the 16 rows of the first operand. Read on each trip, they leave registers for more blocks.
 // RUN: warploom-opt %s -warploom-compile='num-stages=2' | FileCheck %s
-// CHECK: %[[PARKED:.*]] = ttg.local_alloc %
+// CHECK: ttg.local_alloc {{.*}}memdesc<1x16x
+// CHECK: %[[PARKED:.*]] = ttg.memdesc_index
 // CHECK: scf.for
 // CHECK: ttg.local_load %[[PARKED]]
 // CHECK-NEXT: tt.dot
 
 // With deep rings, shared memory is the limit, and the operand stays in registers.
 // RUN: warploom-opt %s -warploom-compile='num-stages=5' | FileCheck %s --check-prefix=HELD
-// HELD-NOT: ttg.local_alloc %
 // HELD: memdesc<4x256x32xf16
-// HELD-NOT: ttg.local_alloc %
+// HELD: scf.for
+// HELD-NOT: ttg.local_load {{.*}}tensor<16x
 // HELD: tt.dot
 
 // Tiles that are found through a table get half of such stages.

@@ -8,13 +8,12 @@
 
 // CHECK: ttg.shared = 8192
 module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"} {
-  // The second buffer reuses the bytes of the first, so it waits for that one's readers.
+  // The second buffer keeps off the bytes of the first, since the module has others. So it need not wait for their readers.
   // CHECK-LABEL: @one_after_another
   // CHECK-NEXT: ttg.local_alloc {{.*}}allocation.offset = 0
   // CHECK-NEXT: gpu.barrier
   // CHECK-NEXT: ttg.local_load
-  // CHECK-NEXT: gpu.barrier
-  // CHECK-NEXT: ttg.local_alloc {{.*}}allocation.offset = 0
+  // CHECK-NEXT: ttg.local_alloc {{.*}}allocation.offset = 4096
   tt.func @one_after_another(%x: !tile) {
     %first = ttg.local_alloc %x : (!tile) -> !buffer
     %y = ttg.local_load %first : !buffer -> !tile

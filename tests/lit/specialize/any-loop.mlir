@@ -40,7 +40,7 @@
 // One that may be a signal is.
 // RUN: sed 's|// signal: ||' %s | warploom-opt --warploom-schedule='num-warps=8' | FileCheck %s --check-prefix=ALONE
 // ALONE-NOT: wl.specialize
-// ALONE: tt.load
+// ALONE: ttng.warp_group_dot
 
 tt.func public @k(%x: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %y: !tt.ptr<f16> {tt.divisibility = 16 : i32},
                   %to: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %other: !tt.ptr<f32> {tt.divisibility = 16 : i32},

@@ -81,8 +81,12 @@ pub(crate) fn pack(intervals: &[Interval]) -> (Vec<u64>, u64) {
             first = index + 1;
         }
     }
-    let total = intervals.iter().zip(&offsets).map(|(interval, offset)| offset + interval.footprint.bytes()).max();
-    (offsets, total.unwrap_or(0))
+    let total = total_bytes(intervals, &offsets);
+    (offsets, total)
+}
+
+pub(crate) fn total_bytes(intervals: &[Interval], offsets: &[u64]) -> u64 {
+    intervals.iter().zip(offsets).map(|(interval, offset)| offset + interval.footprint.bytes()).max().unwrap_or(0)
 }
 
 fn pack_stretch(intervals: &[Interval], offsets: &mut [u64]) {
@@ -92,14 +96,18 @@ fn pack_stretch(intervals: &[Interval], offsets: &mut [u64]) {
         let Interval { footprint, start, end, .. } = intervals[index];
         let neighbours =
             order[..done].iter().filter(|&&other| intervals[other].start <= end && start <= intervals[other].end);
-        let mut taken: Vec<(u64, u64)> =
-            neighbours.map(|&other| (offsets[other], intervals[other].footprint.bytes())).collect();
-        taken.sort_unstable();
-        offsets[index] = taken.into_iter().fold(0, |offset, (from, bytes)| match offset + footprint.bytes() <= from {
-            true => offset,
-            false => offset.max((from + bytes).next_multiple_of(footprint.alignment.into())),
-        });
+        let taken = neighbours.map(|&other| (offsets[other], intervals[other].footprint.bytes())).collect();
+        offsets[index] = first_fit(footprint, taken);
     }
+}
+
+/// The lowest offset at which `footprint` overlaps none of the places that are `taken`, each an offset and a size.
+pub(crate) fn first_fit(footprint: Footprint, mut taken: Vec<(u64, u64)>) -> u64 {
+    taken.sort_unstable();
+    taken.into_iter().fold(0, |offset, (from, bytes)| match offset + footprint.bytes() <= from {
+        true => offset,
+        false => offset.max((from + bytes).next_multiple_of(footprint.alignment.into())),
+    })
 }
 
 /// The shared memory that the module needs as it stands, if the ops that `is_left_out` picks had none.

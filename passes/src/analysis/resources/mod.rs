@@ -4,11 +4,13 @@
 //! |---|---|
 //! | A thread's registers | [`registers`] |
 //! | Bytes of shared memory | [`live_ranges`], with which the allocator also places the buffers |
+//! | Bytes that cost no thread block its place | [`occupancy`] |
 //! | Columns of tensor memory | `tensor_columns`, over the same live ranges |
 //!
 //! [`Budget`](warploom_dialect::budget::Budget) turns the counts into thread blocks and registers for each role. It is in
 //! the dialect, since lowering and the library's choosers need it too.
 
 pub mod live_ranges;
+pub mod occupancy;
 pub mod registers;
 pub(crate) mod tensor_columns;

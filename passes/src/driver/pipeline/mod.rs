@@ -101,7 +101,8 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
     passes.push(Pass::ExpandTma);
     passes.extend(options.launch_plan.then_some(Pass::PlanTensorMaps));
     passes.extend(options.dependent_launch.then_some(Pass::OverlapLaunches));
-    passes.extend([Pass::HoistLoads, Pass::StageOperands, Pass::RelieveRegisters]);
+    passes.extend([Pass::StageOperands, Pass::RelieveRegisters, Pass::ReuseBuffers]);
+    passes.extend([Pass::CopyOperands, Pass::HoistLoads]);
     passes.extend([Pass::ExpandConversions { target }, Pass::AwaitMmas { num_stages }]);
     passes.extend([Pass::SkipMasks, Pass::DeferScales, Pass::FuseScales, Pass::DeferSums]);
     passes.extend([Pass::PrefetchRows, Pass::SpillRows, Pass::BroadcastPolls]);

@@ -204,7 +204,13 @@ passes! {
     /// Keeps the operands of FMA dots in shared memory until the dot reads them
     StageOperands = "warploom-stage-operands", Ttgir, |ir, _| stage_operands::run(ir);
 
-    /// Starts small loads before the layout conversions that come right before them
+    /// Converts the layout of a tensor by reading the buffer that it goes to anyway
+    ReuseBuffers = "warploom-reuse-buffers", Ttgir, |ir, _| reuse_buffers::run(ir);
+
+    /// Copies tiles straight into shared memory outside pipelined loops, and starts those copies early
+    CopyOperands = "warploom-copy-operands", Ttgir, |ir, _| copy_operands::run(ir);
+
+    /// Starts small loads before the conversions, reductions and dots that come right before them
     HoistLoads = "warploom-hoist-loads", Ttgir, |ir, _| hoist_loads::run(ir);
 
     /// Leaves tensors in shared memory until they are used, in loops that would spill registers

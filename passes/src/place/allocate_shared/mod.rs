@@ -3,21 +3,19 @@
 //! Two of them share bytes only if they are never live together. The barrier pass then keeps one thread from starting
 //! on the second while another is still on the first.
 
+mod apart;
 pub(crate) mod overflow;
 
-use warploom_dialect::{Diagnostic, Ir, MemorySpace, Opcode, Target};
+use warploom_dialect::{Diagnostic, Ir, MemorySpace, Target};
 
 use super::allocate_tensor_memory;
 use crate::analysis::buffers::Footprint;
-use crate::analysis::resources::live_ranges::{Interval, live_intervals, pack};
+use crate::analysis::resources::live_ranges::{Interval, live_intervals, pack, total_bytes};
 
 /// On an op: where its buffer or scratch space starts.
 pub const OFFSET: &str = "allocation.offset";
 /// On the module: the bytes of shared memory that a thread block needs.
 pub const TOTAL: &str = "ttg.shared";
-
-/// No multiprocessor holds more thread blocks, however little shared memory they take.
-const MAX_RESIDENT_BLOCKS: u32 = 32;
 
 /// Where everything goes, whether or not it fits.
 pub struct Plan {
@@ -43,8 +41,11 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
 impl Plan {
     pub fn new(ir: &Ir) -> Result<Self, Diagnostic> {
         let intervals = live_intervals(ir, MemorySpace::Shared, Footprint::of)?;
-        let packed = pack(&intervals);
-        let (offsets, total) = with_reductions_apart(ir, &intervals, packed.1).unwrap_or(packed);
+        let (mut offsets, packed_bytes) = pack(&intervals);
+        if let Some(target) = ir.target().ok().filter(|target| packed_bytes <= target.shared_memory.into()) {
+            apart::spread(ir, &intervals, &mut offsets, target);
+        }
+        let total = total_bytes(&intervals, &offsets);
         // The address of tensor memory arrives in the first word.
         let least = if ir.root().attr(ir, allocate_tensor_memory::TOTAL).is_some() { 4 } else { 0 };
         Ok(Self { intervals, offsets, total: total.max(least) })
@@ -61,22 +62,4 @@ impl Plan {
         }
         ir.set_attr(ir.root(), TOTAL, self.total as u32);
     }
-}
-
-/// A packing in which no reduction or scan has the bytes of the one before it, if that costs no thread block its place.
-///
-/// The second then needs no barrier before it writes, and its own barrier frees the bytes of the first.
-fn with_reductions_apart(ir: &Ir, intervals: &[Interval], least: u64) -> Option<(Vec<u64>, u64)> {
-    let combines = |&index: &usize| matches!(intervals[index].op.opcode(ir), Opcode::Reduce | Opcode::Scan);
-    let combining: Vec<usize> = (0..intervals.len()).filter(combines).collect();
-    if combining.len() < 2 {
-        return None;
-    }
-    let (target, mut extended) = (ir.target().ok()?, intervals.to_vec());
-    for pair in combining.windows(2) {
-        extended[pair[0]].end = intervals[pair[0]].end.max(intervals[pair[1]].start);
-    }
-    let (offsets, total) = pack(&extended);
-    let is_free = target.blocks_fitting(total) >= target.blocks_fitting(least).clamp(1, MAX_RESIDENT_BLOCKS);
-    is_free.then_some((offsets, total))
 }

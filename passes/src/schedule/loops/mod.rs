@@ -15,7 +15,7 @@ pub(crate) use expand::persist::PROGRAMS;
 pub(crate) use expand::tensor_overlap;
 pub use plan::candidates::{Candidate, Check, Kind, Obstacle, Reason};
 pub use plan::obstacles::why_not;
-pub(crate) use plan::thread_copy::swizzled_encoding;
+pub(crate) use plan::thread_copy::{ThreadCopy, swizzled_encoding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {

@@ -54,16 +54,21 @@ fn a_fill_is_moved_out_of_the_load_before_the_loop_gets_stages() {
 }
 
 #[test]
-fn stages_are_not_advised_where_they_would_change_nothing() {
+fn stages_let_a_scalar_run_ahead_of_stores() {
     let scalar = "%p = tt.addptr %y, %i : !tt.ptr<f32>, i32
         %s = tt.load %p : !tt.ptr<f32>
         %v = tt.splat %s : f32 -> ROW
         tt.store %at, %v : POINTERS";
+    assert_contains(&changes(&row_loop(scalar, "")).concat(), &["give the loop a `num_stages` of its own"]);
+    assert_eq!(row_loop(scalar, STAGES)["loads"][0]["pipelining"], "registers");
+}
+
+#[test]
+fn stages_are_not_advised_where_they_would_change_nothing() {
     for (body, reason) in [
         ("%v = tt.load %at : POINTERS\ntt.store %at, %so_far : POINTERS", "the loop writes the memory that it reads"),
         ("%v = tt.load %at : POINTERS\ngpu.barrier", "the loop synchronises"),
         ("%v = tt.load %at {isVolatile = true} : POINTERS", "it is volatile"),
-        (scalar, "a scalar is only prefetched in a loop that writes no memory"),
     ] {
         let report = row_loop(body, "");
         assert_contains(&report["loads"][0]["remarks"].to_string(), &[reason]);

@@ -3,11 +3,11 @@
 use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::{GROUP_WARPS, WARP_SIZE};
 use warploom_dialect::ops::{For, Load, NumPrograms, ProgramId, Reduce, Store};
-use warploom_dialect::{Ir, Op, Opcode, Target, Traits, Type};
+use warploom_dialect::{Ir, Op, Opcode, Target, Traits, Type, Value};
 
 use super::candidates::Reason;
 use super::transport::Tile;
-use super::{Dots, PipelinedLoop, Schedule};
+use super::{Dots, PipelinedLoop, Schedule, loads_of};
 use crate::analysis::resources::registers::{Registers, handles_a_matrix, is_dot};
 
 /// Counters, and what a plain epilogue holds at once.
@@ -63,6 +63,17 @@ pub fn is_small_store(ir: &Ir, store: Store) -> bool {
     store.value(ir).ty(ir).bytes(ir) <= SMALL_STORE_BYTES * u64::from(threads)
 }
 
+/// Whether `store` is in a loop in which the consumers do loads of their own. Each of those would have to wait until TMA
+/// has written the tile.
+pub fn would_hold_up_loads(ir: &Ir, schedule: &Schedule, store: Store) -> bool {
+    let has_own_load = |pipelined: &PipelinedLoop| {
+        let sources: Vec<Value> = pipelined.tiles().flat_map(|tile| tile.sources(ir)).collect();
+        let is_fed = |load: Op| pipelined.tiles().any(|tile| tile.load == load) || sources.contains(&load.result(ir));
+        !loads_of(ir, pipelined.for_op).all(is_fed)
+    };
+    schedule.loops.iter().any(|pipelined| store.parent(ir) == Some(*pipelined.for_op) && has_own_load(pipelined))
+}
+
 pub fn needs(ir: &Ir, schedule: &Schedule) -> Needs {
     Needs::of(ir, ir.root(), schedule.registers, schedule.copies(ir))
 }
@@ -99,9 +110,10 @@ pub fn check(ir: &Ir, schedule: &Schedule, bytes: SharedBytes, target: Target) -
     // Chained dots with none late wait for each other, and a second thread block does not make up for the producer's warps.
     let is_idle = budget.blocks * warps < 2 * GROUP_WARPS
         || warps == GROUP_WARPS && schedule.has_chained_dots() && !schedule.is_all_late();
-    // A loop that also stores its results is bound by memory, and has no idle time for copies.
+    // A loop that also stores its results is bound by memory, and has no idle time for copies. Nor has a thread block that
+    // is alone on its multiprocessor any other to fill in while it stores.
     let stores = schedule.loops.iter().any(|pipelined| pipelined.for_op.effects(ir).contains(Traits::WRITES_GLOBAL));
-    if waits_for_dots && is_idle && !(stores && schedule.has_chained_dots()) {
+    if waits_for_dots && is_idle && !(stores && (schedule.has_chained_dots() || budget.blocks == 1)) {
         return Err(Reason::IdleTensorCores);
     }
     // With few thread blocks, TMA still gains by overlapping one program with the next.

@@ -88,7 +88,7 @@ impl<'a> Planner<'a> {
             .into_iter()
             .filter(|store| raises_stores && store.value(ir).shape(ir).len() == 2)
         {
-            match self.store_window(kernel, store) {
+            match self.store_window(kernel, schedule, store) {
                 Ok(window) => schedule.stores.push((store, window)),
                 Err(why) => declined.push(store.remark(ir, format!("this store does not use TMA: {why}"))),
             }
@@ -167,7 +167,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn store_window(&self, kernel: Op, store: Store) -> Result<Window, &'static str> {
+    fn store_window(&self, kernel: Op, schedule: &Schedule, store: Store) -> Result<Window, &'static str> {
         let (ir, root) = (&*self.ir, Root::of(self.ir, store.ptr(self.ir)));
         let window = Window::find(ir, self.axis, &self.invariants, *store)?;
         let touches_it =
@@ -177,6 +177,9 @@ impl<'a> Planner<'a> {
         }
         if kernel.descendants(ir).iter().any(|&op| is_ordering_update(ir, op)) {
             return Err("an atomic hands the kernel's stores on, and would have to wait for it");
+        }
+        if benefit::would_hold_up_loads(ir, schedule, store) {
+            return Err("its loop has loads that would wait for it on every trip");
         }
         if benefit::is_small_store(ir, store) {
             return Err("its tile is so small that threads store it in less time than a tensor map takes to make");

@@ -39,8 +39,7 @@ fn of_load(ir: &Ir, axis: &AxisAnalysis, for_op: For, op: Op) -> Option<&'static
     let writes = Writes::of(ir, *for_op);
     let own = op.view::<Load>(ir).and_then(|load| match load.out(ir).ty(ir).is_tensor(ir) {
         true => access::as_copy(ir, axis, load).err(),
-        false if load.is_volatile(ir) => Some("it is volatile"),
-        false => (!writes.is_empty()).then_some("a scalar is only prefetched in a loop that writes no memory"),
+        false => load.is_volatile(ir).then_some("it is volatile"),
     });
     // Stages lift a conflict with another parameter, so that one comes last.
     match early_slice(ir, for_op, &writes, op).err() {
