@@ -6,9 +6,11 @@
 Needs numpy and ml_dtypes.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,26 +20,29 @@ from check import runtime_args, save
 from command_line import parser_for
 
 
+def failure_of(name, case, options):
+    pipeline = (f"--warploom-compile=target=sm_{options.target} num-warps={case.num_warps} "
+                f"num-stages={case.num_stages} num-ctas={options.num_ctas}")
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = Path(folder, "in.safetensors")
+        save(arguments, list(runtime_args(case).values()))
+        command = [options.tool, Path(__file__).parent / "ttir" / f"{name}.ttir", pipeline,
+                   "--interpret-each", arguments, "--grid", ",".join(map(str, case.grid))]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    return f"exit status {done.returncode}\n{done.stderr}" if done.returncode else None
+
+
 def main():
     options = parser_for(__doc__, clusters=True).parse_intermixed_args()
-    passed = failed = 0
-    for name in options.names or CASES:
-        case = CASES[name](np.random.default_rng(0))
-        if not case.runs_on(options.target):
-            continue
-        pipeline = (f"--warploom-compile=target=sm_{options.target} num-warps={case.num_warps} "
-                    f"num-stages={case.num_stages} num-ctas={options.num_ctas}")
-        with tempfile.TemporaryDirectory() as folder:
-            arguments = Path(folder, "in.safetensors")
-            save(arguments, list(runtime_args(case).values()))
-            command = [options.tool, Path(__file__).parent / "ttir" / f"{name}.ttir", pipeline,
-                       "--interpret-each", arguments, "--grid", ",".join(map(str, case.grid))]
-            done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-        errors = done.stderr[max(done.stderr.find("error"), 0):][:600]
-        print(f"FAIL {name}: {errors}" if done.returncode else f"ok   {name}", flush=True)
-        passed, failed = passed + (done.returncode == 0), failed + (done.returncode != 0)
-    print(f"{passed} passed, {failed} failed")
-    return failed > 0 or passed == 0
+    cases = {name: CASES[name](np.random.default_rng(0)) for name in options.names or CASES}
+    names = [name for name, case in cases.items() if case.runs_on(options.target)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        failures = list(pool.map(lambda name: failure_of(name, cases[name], options), names))
+    for name, failure in zip(names, failures):
+        print(f"FAIL {name}: {failure}" if failure else f"ok   {name}")
+    passed = failures.count(None)
+    print(f"{passed} passed, {len(names) - passed} failed")
+    return passed < len(names) or passed == 0
 
 
 if __name__ == "__main__":

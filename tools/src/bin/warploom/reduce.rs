@@ -78,11 +78,13 @@ impl Command {
 
     /// The text that a failure must print to count as the first one.
     fn failure_to_keep<'a>(&'a self, first: &'a Outcome) -> Result<&'a str> {
-        let refuse = |cause: String| Err(Failure::at(self.module.display(), format!("{cause}\n{}", first.printed)));
+        let refuse = |cause: String| Err(Failure::at(self.module.display(), cause));
         let wanted = self.matching.as_deref().or_else(|| first_message(&first.printed)).unwrap_or_default();
         match first.status {
             Some(status) if status.success() => return refuse("the command does not fail on this module".into()),
-            _ if !first.printed.contains(wanted) => return refuse(format!("the command does not print \"{wanted}\"")),
+            _ if !first.printed.contains(wanted) => {
+                return refuse(format!("the command does not print \"{wanted}\", but:\n{}", first.printed));
+            }
             Some(status) => note(format_args!("keeping the failures that end with {status} and print \"{wanted}\"")),
             None => note(format_args!("keeping the runs that take over {} s and print \"{wanted}\"", self.timeout)),
         }
