@@ -16,6 +16,16 @@ ops! {
         verify: elementwise::lookup,
         traits: [ELEMENTWISE],
     }
+    /// `tt.gather` from a tile in shared memory.
+    GatherShared = "wl.gather_shared" {
+        operands: [src: One, indices: One],
+        results: [out: One],
+        attrs: [axis: u32 = "axis"],
+        types: [src: SharedBuffer, indices: Tensor, indices: Ints, out: TensorOf(src), out: ShapedLike(indices)],
+        syntax: "{src}[{indices}] {attrs} : {signature}",
+        verify: shapes::gather_shared,
+        traits: [READS_LOCAL],
+    }
     /// `src * scale - offset`. The product is rounded first where `rounds` is true. Elsewhere it may be, or be fused.
     MulSub = "wl.mul_sub" {
         operands: [src: One, scale: One, offset: One, rounds: One],

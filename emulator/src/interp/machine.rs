@@ -149,7 +149,8 @@ impl<'a> Machine<'a> {
             MakeRange | Splat | Unsplat | ExpandDims | Broadcast | Reshape | Trans | Join | Cat | ConvertLayout => {
                 self.rearrange(op)?
             }
-            Gather => self.gather(OpView::wrap(op))?,
+            Gather => self.gather(op, warploom_dialect::ops::Gather::wrap(op).axis(ir))?,
+            GatherShared => self.gather(op, warploom_dialect::ops::GatherShared::wrap(op).axis(ir))?,
             Histogram => self.histogram(OpView::wrap(op))?,
             Fp4ToFp => self.fp4_to_fp(OpView::wrap(op))?,
 

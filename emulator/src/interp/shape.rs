@@ -1,6 +1,6 @@
 //! Ops that move elements between positions.
 
-use warploom_dialect::ops::{self, Fp4ToFp, Gather, Histogram, Split};
+use warploom_dialect::ops::{self, Fp4ToFp, Histogram, Split};
 use warploom_dialect::{Op, OpView, Opcode, number};
 
 use super::Result;
@@ -36,10 +36,11 @@ impl Machine<'_> {
         Ok((0..2).map(|half| src.chunks_exact(2).map(|pair| pair[half]).collect()).collect())
     }
 
-    pub fn gather(&self, op: Gather) -> Result<Datum> {
+    /// From a tensor or a buffer.
+    pub fn gather(&self, op: Op, axis: u32) -> Result<Datum> {
         let ir = self.ir;
-        let (src, shape, axis) = (self.elements(op.src(ir))?, op.out(ir).shape(ir), op.axis(ir) as usize);
-        let (from, to) = (Axis::new(op.src(ir).shape(ir), axis), Axis::new(shape, axis));
+        let (src, shape, axis) = (self.read(op, op.operand(ir, 0))?, op.result(ir).shape(ir), axis as usize);
+        let (from, to) = (Axis::new(op.operand(ir, 0).shape(ir), axis), Axis::new(shape, axis));
         let pick = |(offset, index): (usize, i64)| {
             if !(0..from.size as i64).contains(&index) {
                 let (place, size) = (at_element(shape, offset), from.size);
@@ -47,7 +48,7 @@ impl Machine<'_> {
             }
             Ok(src[from.offset(to.locate(offset).0, index as usize)])
         };
-        self.signed_elements(op.indices(ir))?.into_iter().enumerate().map(pick).collect()
+        self.signed_elements(op.operand(ir, 1))?.into_iter().enumerate().map(pick).collect()
     }
 
     pub fn histogram(&self, op: Histogram) -> Result<Datum> {

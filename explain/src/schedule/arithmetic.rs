@@ -7,8 +7,8 @@ use crate::report::{Step, StepKind};
 
 pub fn is_arithmetic(ir: &Ir, op: Op) -> bool {
     use Opcode::*;
-    let computes =
-        op.has(ir, Traits::ELEMENTWISE) || matches!(op.opcode(ir), Reduce | Scan | Gather | Histogram | Fp4ToFp);
+    let computes = op.has(ir, Traits::ELEMENTWISE)
+        || matches!(op.opcode(ir), Reduce | Scan | Gather | GatherShared | Histogram | Fp4ToFp);
     computes && !shape(ir, op).is_empty()
 }
 

@@ -2,8 +2,8 @@
 //! A lookup has its table in registers, or in shared memory from the kernel's start.
 
 use warploom_dialect::Op;
-use warploom_dialect::layout::{Bases, Layout, SharedLayout, Transfer, WARP_SIZE};
-use warploom_dialect::ops::{Gather, Histogram, Lookup, MemScope, MemSemantic};
+use warploom_dialect::layout::{Bases, IndexSpace, Layout, SharedLayout, Transfer, WARP_SIZE};
+use warploom_dialect::ops::{Gather, GatherShared, Histogram, Lookup, MemScope, MemSemantic};
 
 use super::integer::resize;
 use super::shared::{Buffer, Movement};
@@ -13,23 +13,39 @@ use crate::ptx::{Atomic, AtomicOp, BinaryOp, Class, Comparison, Inst, PAIR_PITCH
 const VECTOR_BYTES: u32 = 16;
 
 impl Lowerer<'_> {
-    /// An index that is out of range wraps, so that it never reads outside the table.
     pub(super) fn gather(&mut self, op: Gather) -> Result {
-        let ir = self.ir;
-        let (src, indices, axis) = (op.src(ir), op.indices(ir), op.axis(ir) as usize);
-        let (from, to, bits) = (self.layout(src), self.layout(op.out(ir)), self.bits(src));
-        if self.layout(indices) != to {
-            return Err(self.unsupported(*op, " with indices and result in different layouts"));
-        }
-        let table = self.table(*op, &from, &self.regs(src), bits)?;
+        let src = op.src(self.ir);
+        let from = self.layout(src);
+        let table = self.table(*op, &from, &self.regs(src), self.bits(src))?;
+        self.gather_from(*op, &table, op.axis(self.ir) as usize)
+    }
 
-        let line_of = |index: u32| from.space.index(&to.space.coordinates(index)) & !from.space.mask(axis);
+    pub(super) fn gather_shared(&mut self, op: GatherShared) -> Result {
+        let table = self.buffer(*op, op.src(self.ir))?;
+        let index_bits = IndexSpace::new(op.src(self.ir).shape(self.ir)).bits();
+        if (0..index_bits).any(|bit| table.layout.offset(1 << bit) != 1 << bit) {
+            return Err(self.unsupported(*op, " from a buffer that is not in row-major order"));
+        }
+        self.gather_from(*op, &table, op.axis(self.ir) as usize)
+    }
+
+    /// `table` has the source of `op` in row-major order. An index that is out of range wraps, so that it never reads
+    /// outside the table.
+    fn gather_from(&mut self, op: Op, table: &Buffer, axis: usize) -> Result {
+        let ir = self.ir;
+        let (indices, out) = (op.operand(ir, 1), op.result(ir));
+        let (from, to, bits) = (IndexSpace::new(op.operand(ir, 0).shape(ir)), self.layout(out), self.bits(out));
+        if self.layout(indices) != to {
+            return Err(self.unsupported(op, " with indices and result in different layouts"));
+        }
+
+        let line_of = |index: u32| from.index(&to.space.coordinates(index)) & !from.mask(axis);
         let lines: Bases = to.thread().iter().map(|&basis| line_of(basis)).collect();
-        let (addresses, stride) = (self.addresses(&table, &lines), table.element_bytes << from.space.shift(axis));
+        let (addresses, stride) = (self.addresses(table, &lines), table.element_bytes << from.shift(axis));
         let (index_bits, mut gathered) = (self.bits(indices), Vec::new());
         for (register, &index) in self.regs(indices).iter().enumerate() {
             let index = resize(&mut self.f, index, index_bits, 32, true);
-            let index = self.f.logic_const(BinaryOp::And, index, (from.space.shape()[axis] - 1).into());
+            let index = self.f.logic_const(BinaryOp::And, index, (from.shape()[axis] - 1).into());
             let mut address = addresses.of(&mut self.f, line_of(to.element(register)));
             let offset = self.f.mul_const(index, stride.into());
             address.base = self.f.add(address.base, offset);
@@ -37,7 +53,7 @@ impl Lowerer<'_> {
             gathered.extend(self.f.unpack_chunk(&chunk, bits, 1));
             self.f.emit(Inst::Load { space: Space::Shared, chunk, address });
         }
-        self.define(op.out(ir), gathered);
+        self.define(out, gathered);
         Ok(())
     }
 

@@ -264,6 +264,7 @@ impl<'a> Lowerer<'a> {
             Reduce => self.reduce(OpView::wrap(op))?,
             Scan => self.scan(OpView::wrap(op))?,
             Gather => self.gather(OpView::wrap(op))?,
+            GatherShared => self.gather_shared(OpView::wrap(op))?,
             Lookup => self.lookup(OpView::wrap(op)),
             Histogram => self.histogram(OpView::wrap(op))?,
 

@@ -3,6 +3,7 @@
 pub mod accelerate_matmul;
 pub mod assign_layouts;
 pub mod coalesce;
+pub mod hoist_tables;
 pub mod orient_operands;
 pub mod plan_ctas;
 pub mod spread_rows;

@@ -166,18 +166,18 @@ impl<'a> Placer<'a> {
 
     fn repeat(&mut self, op: Op, state: &mut State) {
         let blocks: Vec<Block> = op.blocks(self.ir).collect();
-        // A consumer's loop has no barrier of its own, so what it needs of the code before it is settled there, once.
-        if self.rings.is_some() {
-            let is_unsettled = |inner: Op| {
-                [&state.written, &state.unfenced].iter().any(|bytes| bytes.overlaps(&self.touched(inner).0))
-            };
-            let reads_unsettled = op
-                .descendants(self.ir)
-                .into_iter()
-                .filter(|&inner| reads_with_tensor_cores(self.ir, inner))
-                .any(is_unsettled);
-            self.synchronise_if(reads_unsettled, op, state);
-        }
+        // A consumer's loop has no barrier of its own, and nor need a loop of gathers have one. So what they need of the code
+        // before them is settled there, once.
+        let is_settled_early = |&inner: &Op| {
+            inner.opcode(self.ir) == Opcode::GatherShared
+                || self.rings.is_some() && reads_with_tensor_cores(self.ir, inner)
+        };
+        let is_unsettled =
+            |inner: Op| [&state.written, &state.unfenced].iter().any(|bytes| bytes.overlaps(&self.touched(inner).0));
+        let has_writes = !state.written.0.is_empty() || !state.unfenced.0.is_empty();
+        let reads_unsettled =
+            has_writes && op.descendants(self.ir).into_iter().filter(is_settled_early).any(is_unsettled);
+        self.synchronise_if(reads_unsettled, op, state);
         let mut head = self.loop_heads.remove(&op).unwrap_or_default();
         head.join(state);
         loop {
@@ -257,7 +257,7 @@ impl<'a> Placer<'a> {
                 state.being_written.add(&touched);
                 state.being_written_for_async_proxy.add(&for_async_proxy);
             }
-            Opcode::LocalLoad | Opcode::TmemLoad | Opcode::StoreRuns => {
+            Opcode::LocalLoad | Opcode::GatherShared | Opcode::TmemLoad | Opcode::StoreRuns => {
                 self.synchronise_if(state.written.overlaps(&touched), op, state);
                 self.finish_reading(&touched, state);
             }

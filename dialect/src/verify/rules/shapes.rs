@@ -3,8 +3,8 @@
 use super::{Rule, check_axis, check_shape, check_threads, ensure};
 use crate::layout::{EncodingKind, Layout};
 use crate::ops::{
-    Broadcast, Cat, ConvertLayout, ExpandDims, Fp4ToFp, Gather, Histogram, Join, MakeRange, Reshape, Splat, Split,
-    Trans, Unsplat,
+    Broadcast, Cat, ConvertLayout, ExpandDims, Fp4ToFp, Gather, GatherShared, Histogram, Join, MakeRange, Reshape,
+    Splat, Split, Trans, Unsplat,
 };
 use crate::verify::encodings::check_permutation;
 use crate::{Dims, Ir, Type, Value};
@@ -118,9 +118,18 @@ pub fn fp4_to_fp(ir: &Ir, op: Fp4ToFp) -> Rule {
 }
 
 pub fn gather(ir: &Ir, op: Gather) -> Rule {
-    let (mut shape, indices) = (Dims::from(op.src(ir).shape(ir)), op.indices(ir));
+    check_gather(ir, op.src(ir), op.indices(ir), op.axis(ir))
+}
+
+pub fn gather_shared(ir: &Ir, op: GatherShared) -> Rule {
+    super::buffers::tile(ir, op.src(ir))?;
+    check_gather(ir, op.src(ir), op.indices(ir), op.axis(ir))
+}
+
+fn check_gather(ir: &Ir, src: Value, indices: Value, axis: u32) -> Rule {
+    let mut shape = Dims::from(src.shape(ir));
     ensure!(shape.len() == indices.shape(ir).len(), "input and indices ranks must match");
-    let axis = check_axis(op.axis(ir), shape.len())?;
+    let axis = check_axis(axis, shape.len())?;
     shape[axis] = indices.shape(ir)[axis];
     check_shape(ir, "indices", indices, &shape)
 }

@@ -86,6 +86,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
         },
         Pass::TileFma,
         Pass::JoinCells,
+        Pass::HoistTables,
         Pass::AssignLayouts { num_stages },
         Pass::OrientOperands,
         Pass::HoistAccumulators,

@@ -159,6 +159,9 @@ passes! {
     /// Has each thread store whole cells of scales to tensor memory
     JoinCells = "warploom-join-cells", Ttgir, |ir, _| whole_cells::run(ir);
 
+    /// Writes the source of a gather to shared memory once, before the loops that do not change it
+    HoistTables = "warploom-hoist-tables", Ttgir, |ir, _| hoist_tables::run(ir);
+
     /// Chooses every tensor's layout by cost, and converts only where that is cheapest
     AssignLayouts { num_stages: u32 = "3" } = "warploom-assign-layouts", Ttgir,
         |ir, _| assign_layouts::run(ir, num_stages);

@@ -119,7 +119,9 @@ impl Solver<'_> {
         let (ptr, mask) = match op.opcode(ir) {
             Opcode::Load => (Load::wrap(op).ptr(ir), Load::wrap(op).mask(ir)),
             Opcode::Store => (Store::wrap(op).ptr(ir), Store::wrap(op).mask(ir)),
-            Opcode::Fp4ToFp | Opcode::LocalLoad => return self.layout(op.result(ir), encoding).registers() as f32,
+            Opcode::Fp4ToFp | Opcode::LocalLoad | Opcode::GatherShared => {
+                return self.layout(op.result(ir), encoding).registers() as f32;
+            }
             Opcode::Reduce | Opcode::Scan => return self.folding(op, encoding),
             _ if op.results(ir).is_empty() => return 0.0,
             _ if op.has(ir, Traits::ELEMENTWISE) => return self.distinct_registers(op.result(ir), encoding),

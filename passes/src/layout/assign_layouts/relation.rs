@@ -29,7 +29,7 @@ impl Role {
             For | While | If | Yield | Condition => Self::Control,
             Load if through_pointers() && !is_observable => Self::Movable,
             Store if through_pointers() => Self::Store,
-            Constant | Poison | MakeRange | Splat | LocalLoad | ConvertLayout => Self::Movable,
+            Constant | Poison | MakeRange | Splat | LocalLoad | GatherShared | ConvertLayout => Self::Movable,
             ExpandDims | Broadcast | Reshape | Trans | Join | Split | Fp4ToFp => Self::Movable,
             Reduce | Scan | Unsplat | LocalAlloc | LocalStore | DescriptorStore | Assert => Self::Follower,
             Histogram => Self::Follower,

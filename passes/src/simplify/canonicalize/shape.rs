@@ -1,6 +1,6 @@
 //! Ops that only move elements about, and splats, which such ops leave alone.
 
-use warploom_dialect::ops::{Join, Reshape, Splat, Split, Trans};
+use warploom_dialect::ops::{Join, Reduce, Reshape, Splat, Split, Trans};
 use warploom_dialect::{Dims, Ir, NewOp, Op, OpView, Opcode, Traits, Value};
 
 use super::Simpler;
@@ -18,6 +18,7 @@ pub(super) fn simpler(ir: &Ir, op: Op) -> Option<Simpler> {
     match opcode {
         Splat => src.constant_bits(ir).map(Simpler::Constant),
         Unsplat => src.constant_bits(ir).map(Simpler::Constant).or_else(|| splatted(ir, src).map(Simpler::Value)),
+        Reduce => reduction_of_one(ir, op, src),
         Join => join_of_split(ir, op),
         ExpandDims | Broadcast | Reshape | Trans | ConvertLayout => src
             .constant_bits(ir)
@@ -27,6 +28,12 @@ pub(super) fn simpler(ir: &Ir, op: Op) -> Option<Simpler> {
             .or_else(|| chained(ir, op, src)),
         _ => None,
     }
+}
+
+/// A reduction along an axis with one element combines nothing, and as a reshape it is free to take any layout.
+fn reduction_of_one(ir: &Ir, reduce: Op, src: Value) -> Option<Simpler> {
+    let has_one = src.shape(ir)[Reduce::wrap(reduce).axis(ir) as usize] == 1;
+    (has_one && src.shape(ir).len() > 1 && src.encoding(ir).is_none()).then_some(Simpler::Unary(Opcode::Reshape, src))
 }
 
 fn unchanged(ir: &Ir, op: Op, src: Value) -> Option<Simpler> {
