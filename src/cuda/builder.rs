@@ -66,6 +66,13 @@ impl LibraryBuilder {
         self
     }
 
+    /// The bytes that the cache may take. Beyond that, the entries that were used longest ago are deleted, machine code
+    /// before tuning results. The default is `$WARPLOOM_CACHE_MIB` mebibytes, or else 1 GiB.
+    pub fn cache_limit(mut self, bytes: u64) -> Self {
+        self.settings.cache_limit = bytes;
+        self
+    }
+
     /// NVIDIA's assembler, with which candidates compile in parallel, or none to leave that to the driver. The default is
     /// `$WARPLOOM_PTXAS`, or else the one on the `PATH` or in a CUDA toolkit.
     pub fn ptxas(mut self, program: Option<PathBuf>) -> Self {

@@ -59,6 +59,31 @@ impl Library {
         self.0.plan(problem.operation()).map(Choice).map_err(Error::from_runtime)
     }
 
+    /// Like [`prepare`](Self::prepare) for many problems, such as one for each M that a server may see. No later call for
+    /// one of them waits for the compiler or the cost model.
+    ///
+    /// It compiles on several threads. Each problem gets the configuration that it would have got unprepared, and those
+    /// that differ only in M take a few dozen bytes each. A later [`tune`](Self::tune) undoes the preparation of the
+    /// problems that share its result, so tune first.
+    ///
+    /// ```no_run
+    /// use warploom::cuda::{self, DType, Library, Matmul, Matrix};
+    ///
+    /// let matrix = |rows, columns| Matrix::new(DType::BF16, rows, columns);
+    /// let layer = |m| Matmul::new(matrix(m, 4096), matrix(6144, 4096).transposed(), matrix(m, 6144));
+    /// Library::new(&cuda::open(0)?)?.prepare_all((1..=8192).map(layer))?;
+    /// # Ok::<(), cuda::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`prepare`](Self::prepare), for any of the problems.
+    pub fn prepare_all(&self, problems: impl IntoIterator<Item = impl Problem>) -> Result<(), Error> {
+        let problems = Vec::from_iter(problems);
+        let operations = Vec::from_iter(problems.iter().map(sealed::Problem::operation));
+        self.0.prepare_all(&operations).map_err(Error::from_runtime)
+    }
+
     /// Checks and times the candidates for a problem on scratch buffers, even if it has been tuned before. Later calls
     /// use the fastest, for similar problems too, and so do later processes that share the cache.
     ///

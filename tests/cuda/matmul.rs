@@ -52,6 +52,20 @@ fn one_library_takes_any_size() {
 }
 
 #[test]
+fn a_prepared_range_gets_the_choices_and_results_of_single_calls() {
+    let Some(gpu) = turn("a_prepared_range_gets_the_choices_and_results_of_single_calls") else { return };
+    let [prepared, plain] = [(); 2].map(|()| gpu.builder().build().unwrap());
+    prepared.prepare_all((0..=20).map(|m| layer(m, 24, 64))).unwrap();
+    for m in [0, 1, 8, 9, 20] {
+        let choice = |library: &Library| library.prepare(&layer(m, 24, 64)).unwrap().to_string();
+        assert_eq!(choice(&prepared), choice(&plain));
+    }
+    [1, 8, 9, 20].into_iter().for_each(|m| gpu.check_layer(&prepared, m, 24, 64));
+    let mismatched = Matmul::new(f32s(4, 8), f32s(9, 4), f32s(4, 4));
+    assert_eq!(prepared.prepare_all([layer(4, 24, 64), mismatched]).unwrap_err().kind(), ErrorKind::Shape);
+}
+
+#[test]
 fn calls_for_one_problem_follow_their_buffers() {
     let Some(gpu) = turn("calls_for_one_problem_follow_their_buffers") else { return };
     let (library, (m, n, k)) = (gpu.builder().build().unwrap(), (16, 24, 64));

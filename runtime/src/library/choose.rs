@@ -54,6 +54,7 @@ impl Executor {
         let _alone = lock(&self.tuning);
         let plan = self.or_fall_back(operation, self.search(operation, extra, &self.externals(operation)))?;
         // Other problems share the result.
+        self.prepared.forget(&operation.tuning_key());
         self.plans.clear();
         Ok(self.plans.insert(operation, plan))
     }

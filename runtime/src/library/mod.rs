@@ -9,6 +9,7 @@ mod code;
 mod external;
 mod operations;
 mod plan;
+mod prepared;
 mod settings;
 mod table;
 mod workspace;
@@ -25,6 +26,7 @@ pub use plan::{Origin, Plan, Span};
 pub use settings::{CublasUse, Event, Observer, Settings};
 pub use workspace::Workspaces;
 
+use self::plan::Recipe;
 use crate::{Cublas, Error, Gpu, Stream};
 
 /// Runs operations in one context. It owns their code and workspaces, so it must outlive graphs that captured them.
@@ -36,6 +38,7 @@ pub struct Executor {
     code: code::Code,
     choices: choose::Choices,
     plans: table::Table<Arc<Plan>>,
+    prepared: prepared::Prepared,
     workspaces: Arc<Workspaces>,
     cublas: OnceLock<Option<Arc<Cublas>>>,
     /// Two tuners would share our stream, and spoil each other's times.
@@ -48,11 +51,12 @@ impl Executor {
         Ok(Self {
             device: gpu.device(settings.target)?,
             gpu,
-            cache: cache::Cache::new(settings.cache.clone()),
+            cache: cache::Cache::new(settings.cache.clone(), settings.cache_limit),
             settings,
             code: code::Code::default(),
             choices: choose::Choices::default(),
             plans: table::Table::default(),
+            prepared: prepared::Prepared::default(),
             workspaces: Arc::new(Workspaces::new(context)),
             cublas: OnceLock::new(),
             tuning: Mutex::new(()),
@@ -69,7 +73,7 @@ impl Executor {
 
     /// The plan for a problem. If there is none yet, this compiles, and tunes if the settings say so.
     pub fn plan<O: Runnable>(&self, operation: &O) -> Result<Arc<Plan>, Error> {
-        self.plans.get(operation).map_or_else(|| self.make_plan(operation, true), Ok)
+        self.known_plan(operation).map_or_else(|| self.make_plan(operation, true), Ok)
     }
 
     /// Like [`plan`](Self::plan), but it does not tune if `stream` is being captured.
@@ -78,7 +82,7 @@ impl Executor {
     ///
     /// The stream must be alive and of this context.
     pub unsafe fn plan_for<O: Runnable>(&self, operation: &O, stream: Stream) -> Result<Arc<Plan>, Error> {
-        if let Some(plan) = self.plans.get(operation) {
+        if let Some(plan) = self.known_plan(operation) {
             return Ok(plan);
         }
         let _current = self.gpu.enter()?;
@@ -86,8 +90,16 @@ impl Executor {
         self.make_plan(operation, !(self.settings.autotune && unsafe { stream.is_capturing() }?))
     }
 
+    fn known_plan<O: Runnable>(&self, operation: &O) -> Option<Arc<Plan>> {
+        self.plans.get(operation).or_else(|| self.prepared.plans.get(operation))
+    }
+
     fn make_plan<O: Runnable>(&self, operation: &O, may_tune: bool) -> Result<Arc<Plan>, Error> {
         operation.validate()?;
+        if let Some(recipe) = self.prepared.get(operation) {
+            let plan = self.plan_from(operation, Recipe::clone(&recipe))?;
+            return Ok(self.prepared.plans.insert(operation, Arc::new(plan)));
+        }
         let _current = self.gpu.enter()?;
         let plan = self.choose(operation, may_tune && self.settings.autotune)?;
         // Or the next call, outside the capture, would never tune.

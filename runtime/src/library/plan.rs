@@ -1,5 +1,6 @@
 //! A problem with its way of solving it, ready to enqueue.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -34,7 +35,7 @@ pub enum Origin {
 }
 
 pub struct Plan {
-    name: String,
+    name: Arc<str>,
     origin: Origin,
     operands: Vec<Operand>,
     work: Work,
@@ -42,8 +43,25 @@ pub struct Plan {
     workspaces: Arc<Workspaces>,
 }
 
+/// A configuration with its loaded code: all of a plan that is slow to make. Problems of many sizes can share one.
+#[derive(Clone)]
+pub(super) struct Recipe {
+    /// The operation's `Config`.
+    config: Arc<dyn Any + Send + Sync>,
+    name: Arc<str>,
+    origin: Origin,
+    functions: Arc<[Arc<Function>]>,
+}
+
+impl Recipe {
+    /// Each configuration has a list of functions of its own, unless it has nothing to launch.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.functions, &other.functions) && self.origin == other.origin && self.name == other.name
+    }
+}
+
 enum Work {
-    Kernels(Vec<Step>),
+    Kernels(Vec<Step>, Recipe),
     External(Arc<dyn External>),
 }
 
@@ -60,17 +78,23 @@ struct Step {
 impl Executor {
     /// The plan for a configuration that has passed the operation's checks.
     pub fn plan_with<O: Operation>(&self, operation: &O, config: &O::Config, origin: Origin) -> Result<Plan, Error> {
+        let has_no_work = operation.launches(config, &self.device).is_empty();
+        let functions = if has_no_work { Arc::default() } else { self.functions(operation, config)? };
+        let recipe = Recipe { config: Arc::new(config.clone()), name: config.to_string().into(), origin, functions };
+        let plan = self.plan_from(operation, recipe)?;
+        plan.check_arguments()?;
+        Ok(plan)
+    }
+
+    /// The recipe must come from a plan that [`plan_with`](Self::plan_with) made for this very problem.
+    pub(super) fn plan_from<O: Operation>(&self, operation: &O, recipe: Recipe) -> Result<Plan, Error> {
+        let config: &O::Config = recipe.config.downcast_ref().expect("the recipe is of this operation");
         let (operands, launches) = (operation.operands(), operation.launches(config, &self.device));
-        let functions = if launches.is_empty() { Arc::default() } else { self.functions(operation, config)? };
         let mut workspace_bytes = operation.workspace_bytes(config, &self.device);
-        // Addresses that are as aligned as a call's must be, and no more.
-        let addresses: Vec<u64> = operands.iter().map(|o| if o.bytes == 0 { 0 } else { o.alignment.into() }).collect();
         let mut steps = Vec::with_capacity(launches.len());
-        let aligned = Scratch { workspace: WORKSPACE_ALIGNMENT.into(), counters: None };
         for Launch { program, grid, arguments, only_without_counters } in launches {
-            let function = functions[program].clone();
+            let function = recipe.functions[program].clone();
             let blocks = thread_blocks(grid, function.description().num_ctas)?;
-            function.check(arguments.iter().map(|value| value.bits(&addresses, aligned)))?;
             let scratch = workspace_bytes;
             workspace_bytes = workspace_bytes.saturating_add(function.scratch_bytes(blocks));
             steps.push(Step {
@@ -82,8 +106,8 @@ impl Executor {
                 last_launch: LastLaunch::default(),
             });
         }
-        let (work, workspaces) = (Work::Kernels(steps), self.workspaces.clone());
-        Ok(Plan { name: config.to_string(), origin, operands, work, workspace_bytes, workspaces })
+        let (name, origin, workspaces) = (recipe.name.clone(), recipe.origin, self.workspaces.clone());
+        Ok(Plan { name, origin, operands, work: Work::Kernels(steps, recipe), workspace_bytes, workspaces })
     }
 
     pub fn plan_external(
@@ -105,6 +129,21 @@ impl Executor {
 }
 
 impl Plan {
+    /// Whether each launch passes what its kernel takes and was promised.
+    fn check_arguments(&self) -> Result<(), Error> {
+        // Addresses that are as aligned as a call's must be, and no more.
+        let least_aligned = |operand: &Operand| if operand.bytes == 0 { 0 } else { operand.alignment.into() };
+        let addresses = Vec::from_iter(self.operands.iter().map(least_aligned));
+        let scratch = Scratch { workspace: WORKSPACE_ALIGNMENT.into(), counters: None };
+        let check =
+            |step: &Step| step.function.check(step.arguments.iter().map(|value| value.bits(&addresses, scratch)));
+        self.steps().iter().try_for_each(check)
+    }
+
+    fn steps(&self) -> &[Step] {
+        if let Work::Kernels(steps, _) = &self.work { steps } else { &[] }
+    }
+
     /// The configuration, or the external candidate.
     pub fn name(&self) -> &str {
         &self.name
@@ -118,6 +157,13 @@ impl Plan {
         matches!(self.work, Work::External(_))
     }
 
+    pub(super) fn recipe(&self) -> Option<&Recipe> {
+        match &self.work {
+            Work::Kernels(_, recipe) => Some(recipe),
+            Work::External(_) => None,
+        }
+    }
+
     pub fn operands(&self) -> &[Operand] {
         &self.operands
     }
@@ -127,8 +173,7 @@ impl Plan {
     }
 
     pub fn functions(&self) -> impl Iterator<Item = &Function> {
-        let steps = if let Work::Kernels(steps) = &self.work { &steps[..] } else { &[] };
-        steps.iter().map(|step| &*step.function)
+        self.steps().iter().map(|step| &*step.function)
     }
 
     /// Enqueues it on the own stream of a GPU of the executor's context.
@@ -202,7 +247,7 @@ impl Plan {
         let steps = match &self.work {
             // SAFETY: passed on to the caller.
             Work::External(work) => return unsafe { work.enqueue(stream, addresses, memory.workspace) },
-            Work::Kernels(steps) => {
+            Work::Kernels(steps, _) => {
                 steps.iter().filter(|step| !step.only_without_counters || memory.counters.is_none())
             }
         };

@@ -9,6 +9,10 @@ use warploom_dialect::Target;
 
 use super::Provider;
 
+const MEBIBYTE: u64 = 1 << 20;
+/// Room for some ten thousand kernels.
+const DEFAULT_CACHE_MEBIBYTES: u64 = 1024;
+
 pub type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
 #[derive(Clone)]
@@ -17,6 +21,8 @@ pub struct Settings {
     pub target: Option<Target>,
     /// The folder for machine code and tuning results.
     pub cache: Option<PathBuf>,
+    /// The bytes that the cache's entries may take together.
+    pub cache_limit: u64,
     /// NVIDIA's assembler. Without it the driver assembles, one kernel at a time, and keeps a cache of its own.
     pub ptxas: Option<PathBuf>,
     /// Whether a problem with no tuning result is tuned on its first call.
@@ -42,6 +48,7 @@ impl Default for Settings {
         Self {
             target: None,
             cache: default_cache(),
+            cache_limit: default_cache_limit(),
             ptxas: find_ptxas(),
             autotune: false,
             compile_budget: Duration::from_secs(1),
@@ -63,6 +70,11 @@ fn default_cache() -> Option<PathBuf> {
     }
     let home = || env::home_dir().map(|home| home.join(".cache"));
     Some(path_in("XDG_CACHE_HOME").or_else(|| path_in("LOCALAPPDATA")).or_else(home)?.join("warploom"))
+}
+
+fn default_cache_limit() -> u64 {
+    let stated = env::var("WARPLOOM_CACHE_MIB").ok().and_then(|text| text.trim().parse::<u64>().ok());
+    stated.unwrap_or(DEFAULT_CACHE_MEBIBYTES).saturating_mul(MEBIBYTE)
 }
 
 fn find_ptxas() -> Option<PathBuf> {

@@ -12,11 +12,20 @@ const MAX_HASHES: usize = 1 << 14;
 
 type Entries<V> = Vec<(Box<dyn Any + Send + Sync>, V)>;
 
-pub struct Table<V>(RwLock<FxHashMap<u64, Entries<V>>>);
+pub struct Table<V> {
+    entries: RwLock<FxHashMap<u64, Entries<V>>>,
+    max_hashes: usize,
+}
+
+impl<V> Table<V> {
+    pub fn with_limit(max_hashes: usize) -> Self {
+        Self { entries: RwLock::default(), max_hashes }
+    }
+}
 
 impl<V> Default for Table<V> {
     fn default() -> Self {
-        Self(RwLock::default())
+        Self::with_limit(MAX_HASHES)
     }
 }
 
@@ -26,13 +35,13 @@ fn find<K: PartialEq + 'static, V: Clone>(entries: &Entries<V>, key: &K) -> Opti
 
 impl<V: Clone> Table<V> {
     pub fn get<K: Hash + PartialEq + 'static>(&self, key: &K) -> Option<V> {
-        find(self.0.read().unwrap_or_else(PoisonError::into_inner).get(&FxBuildHasher.hash_one(key))?, key)
+        find(self.entries.read().unwrap_or_else(PoisonError::into_inner).get(&FxBuildHasher.hash_one(key))?, key)
     }
 
     /// Returns what the table then has, which is another thread's value if that came first.
     pub fn insert<K: Hash + PartialEq + Clone + Send + Sync + 'static>(&self, key: &K, value: V) -> V {
-        let mut table = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if table.len() >= MAX_HASHES {
+        let mut table = self.entries.write().unwrap_or_else(PoisonError::into_inner);
+        if table.len() >= self.max_hashes {
             table.clear();
         }
         let entries = table.entry(FxBuildHasher.hash_one(key)).or_default();
@@ -46,7 +55,7 @@ impl<V: Clone> Table<V> {
     }
 
     pub fn clear(&self) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).clear();
+        self.entries.write().unwrap_or_else(PoisonError::into_inner).clear();
     }
 }
 

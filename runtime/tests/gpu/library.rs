@@ -95,6 +95,28 @@ fn any_size_runs_on_the_first_candidate_that_builds() {
 }
 
 #[test]
+fn a_prepared_problem_is_not_chosen_for_again_until_it_is_tuned() {
+    let Some((gpu, _alone)) = gpu_for("a_prepared_problem_is_not_chosen_for_again_until_it_is_tuned") else { return };
+    let (executor, log) = executor(&gpu, cached_in(None));
+    // Each choice for a problem that is not empty warns of its first candidate.
+    let problem = |count| double(count, &[THREE_WARPS, Way::Warps(1)]);
+    let choices = || log.lock().unwrap().matches("passed over").count();
+    let problems = [0, 1, 2, 300].map(problem);
+    for _ in 0..2 {
+        executor.prepare_all(&problems.each_ref()).unwrap();
+    }
+    for prepared in &problems {
+        assert_doubles(&gpu, &executor.plan(prepared).unwrap(), prepared.count);
+    }
+    assert_eq!(choices(), 3);
+    executor.plan(&problem(3)).unwrap();
+    assert_eq!(choices(), 4);
+
+    executor.tune(&problem(300), &[]).unwrap();
+    assert_eq!(executor.plan(&problem(2)).unwrap().origin(), Origin::Tuning);
+}
+
+#[test]
 fn cublas_is_the_fallback_and_says_so() {
     let Some((gpu, _alone)) = gpu_for("cublas_is_the_fallback_and_says_so") else { return };
     let Some(_) = crate::cublas::cublas_for(&gpu, "cublas_is_the_fallback_and_says_so") else { return };

@@ -47,6 +47,10 @@ impl Runnable for Double {
             Gemm { a: column, b, y: column, operands: [0, 0, 1], alpha: 2.0, tf32: false, fast_accumulation: false };
         Some(gemm)
     }
+
+    fn without_rows(&self) -> (Self, u32) {
+        (Self { count: 0, ..self.clone() }, self.count)
+    }
 }
 
 impl Operation for Double {
