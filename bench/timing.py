@@ -16,7 +16,7 @@ IDLE_CYCLES = 20_000_000
 PROFILED_PASSES = 5
 # Few enough for the driver's queue, so that the host never waits for the GPU.
 HOST_CALLS = 20
-HOST_ROUNDS = 15
+HOST_ROUNDS = 25
 
 
 def rotations(input_bytes: int) -> int:

@@ -7,6 +7,10 @@ use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyTuple};
+use smallvec::SmallVec;
+
+/// Those of most kernels stay on the stack.
+pub type Words = SmallVec<[u64; 64]>;
 
 /// An entry of a kernel's signature.
 pub enum Parameter {
@@ -48,7 +52,7 @@ impl Parameter {
     }
 
     /// Appends the words of `argument`. A context must be current.
-    pub fn pass(&self, argument: &Bound<'_, PyAny>, words: &mut Vec<u64>) -> PyResult<()> {
+    pub fn pass(&self, argument: &Bound<'_, PyAny>, words: &mut Words) -> PyResult<()> {
         match self {
             Self::Constant => {}
             Self::Pointer => words.push(address(argument, words.len())?),
@@ -56,16 +60,25 @@ impl Parameter {
             Self::Float(bits) => words.push(bits(argument.extract()?)),
             Self::Descriptor { tf32_flag } => pass_descriptor(argument, *tf32_flag, words)?,
             Self::Tuple(parameters) => {
-                let (expected, given) = (parameters.len(), argument.len()?);
+                let items = as_tuple(argument)?;
+                let (expected, given) = (parameters.len(), items.len());
                 if expected != given {
                     return Err(PyTypeError::new_err(format!("expected {expected} arguments, and {given} were given")));
                 }
-                for (parameter, item) in parameters.iter().zip(argument.try_iter()?) {
-                    parameter.pass(&item?, words)?;
+                for (parameter, item) in parameters.iter().zip(items.iter_borrowed()) {
+                    parameter.pass(&item, words)?;
                 }
             }
         }
         Ok(())
+    }
+}
+
+/// Nearly all are tuples already, which are read without an iterator.
+fn as_tuple<'py>(sequence: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
+    match sequence.cast::<PyTuple>() {
+        Ok(tuple) => Ok(tuple.clone()),
+        Err(_) => PyTuple::new(sequence.py(), sequence.try_iter()?.collect::<PyResult<Vec<_>>>()?),
     }
 }
 
@@ -74,13 +87,13 @@ fn integer(number: &Bound<'_, PyAny>) -> PyResult<u64> {
 }
 
 /// The parts of the descriptor, and then its sizes and strides once more, as parameters of the kernel's own.
-fn pass_descriptor(descriptor: &Bound<'_, PyAny>, tf32_flag: bool, words: &mut Vec<u64>) -> PyResult<()> {
+fn pass_descriptor(descriptor: &Bound<'_, PyAny>, tf32_flag: bool, words: &mut Words) -> PyResult<()> {
     let py = descriptor.py();
     words.push(address(&descriptor.getattr(intern!(py, "base"))?, words.len())?);
     let first_size = words.len();
     for numbers in [intern!(py, "shape"), intern!(py, "strides")] {
-        for number in descriptor.getattr(numbers)?.try_iter()? {
-            words.push(integer(&number?)?);
+        for number in as_tuple(&descriptor.getattr(numbers)?)?.iter_borrowed() {
+            words.push(integer(&number)?);
         }
     }
     let sizes_and_strides = first_size..words.len();
@@ -88,7 +101,7 @@ fn pass_descriptor(descriptor: &Bound<'_, PyAny>, tf32_flag: bool, words: &mut V
     if tf32_flag {
         words.push(descriptor.getattr(intern!(py, "round_f32_to_tf32"))?.is_truthy()?.into());
     }
-    words.extend_from_within(sizes_and_strides);
+    sizes_and_strides.for_each(|index| words.push(words[index]));
     Ok(())
 }
 

@@ -3,8 +3,9 @@
 use pyo3::prelude::*;
 use warploom::cuda::{GroupedMatmul, WeightType};
 
+use crate::layout::Layout;
 use crate::library::exception;
-use crate::problem::{self, Layout, Problem, with};
+use crate::problem::{self, Problem, with};
 
 #[pyfunction]
 #[pyo3(signature = (*, x, type_json, y, gathered, scatters, row_weights))]
@@ -17,7 +18,7 @@ pub fn grouped_linear(
     row_weights: Option<&str>,
 ) -> PyResult<Problem> {
     let weights = WeightType::from_json(type_json).map_err(exception)?;
-    let mut problem = GroupedMatmul::packed(x.matrix()?, &weights, y.matrix()?);
+    let mut problem = GroupedMatmul::packed(x.matrix(), &weights, y.matrix());
     problem = with(problem, gathered.map(Ok), GroupedMatmul::gather)?;
     problem = if scatters { problem.scatter() } else { problem };
     problem = with(problem, row_weights.map(problem::dtype), GroupedMatmul::row_weights)?;

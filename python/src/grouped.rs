@@ -5,8 +5,9 @@ use pyo3::prelude::*;
 use warploom::cuda::lists::{self, Call, Tensor};
 use warploom::cuda::{Choice, DType, Error, GroupedMatmul, Library, Matrix, RawBuffer, Swiglu};
 
+use crate::layout::Layout;
 use crate::library::exception;
-use crate::problem::{AnyProblem, Layout, Problem, dtype, named, with};
+use crate::problem::{AnyProblem, Problem, dtype, named, with};
 
 fn swiglu(gating: Option<&str>, limit: Option<f32>) -> PyResult<Option<Swiglu>> {
     let choices = [("separate", Swiglu::SEPARATE), ("halves", Swiglu::HALVES), ("interleaved", Swiglu::INTERLEAVED)];
@@ -132,9 +133,7 @@ pub fn grouped_lists(
         swiglu: swiglu(gating, limit)?,
     };
     for (matrices, layouts) in lists.matrices.iter_mut().zip(&layouts) {
-        for layout in layouts {
-            matrices.push(layout.as_ref().map(Layout::matrix).transpose()?);
-        }
+        matrices.extend(layouts.iter().map(|layout| layout.map(Layout::matrix)));
     }
     lists.call(Tensor::meta).map(drop).map_err(exception)?;
     Ok(Problem(Box::new(lists)))
@@ -160,7 +159,7 @@ pub fn grouped_stack(
     type Make = fn(Matrix, Matrix, Matrix) -> GroupedMatmul;
     let kinds: [(_, Make); 2] = [("int4", GroupedMatmul::int4), ("mxfp4", GroupedMatmul::mxfp4)];
     let make = codes.map_or(Ok(GroupedMatmul::new as Make), |name| named("`codes`", name, &kinds))?;
-    let mut problem = make(x.matrix()?, w.matrix()?, y.matrix()?);
+    let mut problem = make(x.matrix(), w.matrix(), y.matrix());
 
     let setters = [
         GroupedMatmul::bias,
@@ -170,7 +169,7 @@ pub fn grouped_stack(
         GroupedMatmul::x_offset,
     ];
     for (layout, set) in extras.iter().zip(setters) {
-        problem = with(problem, layout.as_ref().map(Layout::matrix), set)?;
+        problem = layout.map(Layout::matrix).into_iter().fold(problem, set);
     }
     problem = with(problem, w_block.map(block_of_w), |it, [along_k, along_n]| it.w_block(along_k, along_n))?;
     problem = with(problem, x_block.map(block_size), GroupedMatmul::x_block)?;

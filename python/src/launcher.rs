@@ -10,11 +10,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
 use warploom::cuda::{Error, ForeignKernel};
 
-use crate::arguments::Parameter;
+use crate::arguments::{Parameter, Words};
 use crate::library::exception;
-
-/// Room for the arguments of most kernels.
-const USUAL_WORDS: usize = 64;
 
 /// It is called as Triton's `CudaLauncher` is, and follows the kernel's launch plan.
 #[pyclass(frozen, module = "warploom._native")]
@@ -67,7 +64,7 @@ impl Launcher {
         let no_context = |error| PyRuntimeError::new_err(format!("cannot use the CUDA context: {error:?}"));
         ensure_context(self.device).map_err(no_context)?;
         self.call_hook(enter_hook, info)?;
-        let mut words = Vec::with_capacity(USUAL_WORDS);
+        let mut words = Words::new();
         self.parameters.pass(arguments, &mut words)?;
         // As under Triton, a grid with no programs is no error.
         if x > 0 && y > 0 && z > 0 {

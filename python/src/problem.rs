@@ -1,8 +1,8 @@
-//! What the library's problems have in common, and dense matmul.
+//! What the library's problems have in common.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use warploom::cuda::{self, Activation, Choice, DType, Error, Library, Matmul, Matrix, Precision, RawBuffer};
+use warploom::cuda::{self, Activation, Choice, DType, Error, Library, RawBuffer};
 
 /// An operation with its sizes, types and options, and without its data.
 #[pyclass(frozen, module = "warploom._native")]
@@ -14,6 +14,17 @@ pub trait AnyProblem: Send + Sync {
     fn prepare(&self, library: &Library) -> Result<Choice, Error>;
 
     fn tune(&self, library: &Library) -> Result<Choice, Error>;
+
+    /// Tunes only if there is no result yet.
+    fn prepare_tuned(&self, library: &Library) -> Result<Choice, Error> {
+        let choice = self.prepare(library)?;
+        if choice.is_tuned() { Ok(choice) } else { self.tune(library) }
+    }
+
+    /// Prepares the same problem for each M of `rows`. A grouped product has no single M, and prepares nothing.
+    fn prepare_rows(&self, _library: &Library, _rows: &[usize], _tunes: bool) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// # Safety
     ///
@@ -51,28 +62,51 @@ impl<P: cuda::Problem + Send + Sync> AnyProblem for P {
     }
 }
 
-/// `Layout` in `warploom.torch._operands`.
-#[derive(FromPyObject)]
-pub struct Layout {
-    dtype: String,
-    batches: usize,
-    rows: usize,
-    columns: usize,
-    batch_stride: usize,
-    leading: usize,
-    column_major: bool,
-    alignment: usize,
+/// A description from which the same problem can be made for any M.
+pub trait Resizable: Send + Sync + Sized + 'static {
+    type Problem: cuda::Problem + Send + Sync;
+
+    fn problem(&self) -> Self::Problem;
+
+    fn with_rows(&self, rows: usize) -> Self;
 }
 
-impl Layout {
-    pub fn matrix(&self) -> PyResult<Matrix> {
-        let dtype = dtype(&self.dtype)?;
-        let matrix = match self.column_major {
-            true => Matrix::new(dtype, self.columns, self.rows).transposed(),
-            false => Matrix::new(dtype, self.rows, self.columns),
-        };
-        let matrix = matrix.leading(self.leading).alignment(self.alignment);
-        Ok(if self.batches == 1 { matrix } else { matrix.batched(self.batches).batch_stride(self.batch_stride) })
+struct AnyRows<R>(R);
+
+impl Problem {
+    pub fn resizable(description: impl Resizable) -> Self {
+        Self(Box::new(AnyRows(description)))
+    }
+}
+
+#[expect(unsafe_code, reason = "the library runs on raw addresses")]
+impl<R: Resizable> AnyProblem for AnyRows<R> {
+    fn prepare(&self, library: &Library) -> Result<Choice, Error> {
+        library.prepare(&self.0.problem())
+    }
+
+    fn tune(&self, library: &Library) -> Result<Choice, Error> {
+        library.tune(&self.0.problem())
+    }
+
+    fn prepare_rows(&self, library: &Library, rows: &[usize], tunes: bool) -> Result<(), Error> {
+        let problems = || rows.iter().map(|&count| self.0.with_rows(count).problem());
+        if tunes {
+            problems().try_for_each(|problem| problem.prepare_tuned(library).map(drop))?;
+        }
+        library.prepare_all(problems())
+    }
+
+    unsafe fn run(
+        &self,
+        library: &Library,
+        stream: usize,
+        inputs: &[RawBuffer],
+        output: RawBuffer,
+        workspace: RawBuffer,
+    ) -> Result<(), Error> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.0.problem().run(library, stream, inputs, output, workspace) }
     }
 }
 
@@ -84,23 +118,32 @@ pub fn named<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> PyResult
     })
 }
 
+/// By PyTorch's names.
+const DTYPES: [(&str, DType); 11] = [
+    ("bfloat16", DType::BF16),
+    ("float16", DType::F16),
+    ("float32", DType::F32),
+    ("float64", DType::F64),
+    ("float8_e4m3fn", DType::E4M3),
+    ("float8_e5m2", DType::E5M2),
+    ("int8", DType::I8),
+    ("int32", DType::I32),
+    ("uint8", DType::U8),
+    ("float8_e8m0fnu", DType::U8),
+    ("float4_e2m1fn_x2", DType::U8),
+];
+
 pub fn dtype(name: &str) -> PyResult<DType> {
-    use DType::*;
-    let floats = [("bfloat16", BF16), ("float16", F16), ("float32", F32), ("float64", F64)];
-    let others = [("float8_e4m3fn", E4M3), ("float8_e5m2", E5M2), ("int8", I8), ("int32", I32)];
-    let bytes = [("uint8", U8), ("float8_e8m0fnu", U8), ("float4_e2m1fn_x2", U8)];
-    named("a tensor's type", name, &[&floats[..], &others, &bytes].concat())
+    named("a tensor's type", name, &DTYPES)
+}
+
+pub fn name_of(dtype: DType) -> &'static str {
+    DTYPES.iter().find(|known| known.1 == dtype).expect("Python's problems have only Python's types").0
 }
 
 pub fn activation(name: &str) -> PyResult<Activation> {
     use Activation::*;
     named("`activation`", name, &[("relu", Relu), ("gelu", Gelu), ("gelu_tanh", GeluTanh), ("silu", Silu)])
-}
-
-fn precision(name: &str) -> PyResult<Precision> {
-    use Precision::*;
-    let choices = [("exact", Exact), ("tf32", Tf32), ("tf32x3", Tf32x3), ("bf16x3", Bf16x3), ("bf16x6", Bf16x6)];
-    named("`precision`", name, &choices)
 }
 
 /// Applies a builder's method if there is a value for it.
@@ -109,35 +152,4 @@ pub fn with<P, T>(problem: P, value: Option<PyResult<T>>, set: impl FnOnce(P, T)
         Some(value) => set(problem, value?),
         None => problem,
     })
-}
-
-#[pyfunction]
-#[pyo3(signature = (
-    *, a, b, y, a_scale, b_scale, bias, alpha, beta, activation, precision, fast_accumulation, batch_invariant
-))]
-#[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
-pub fn matmul(
-    a: Layout,
-    b: Layout,
-    y: Layout,
-    a_scale: Option<Layout>,
-    b_scale: Option<Layout>,
-    bias: Option<Layout>,
-    alpha: f64,
-    beta: f64,
-    activation: Option<&str>,
-    precision: &str,
-    fast_accumulation: bool,
-    batch_invariant: bool,
-) -> PyResult<Problem> {
-    let mut problem = Matmul::new(a.matrix()?, b.matrix()?, y.matrix()?)
-        .alpha(alpha)
-        .beta(beta)
-        .precision(self::precision(precision)?)
-        .fast_accumulation(fast_accumulation)
-        .batch_invariant(batch_invariant);
-    problem = with(problem, a_scale.as_ref().map(Layout::matrix), Matmul::a_scale)?;
-    problem = with(problem, b_scale.as_ref().map(Layout::matrix), Matmul::b_scale)?;
-    problem = with(problem, bias.as_ref().map(Layout::matrix), Matmul::bias)?;
-    Ok(Problem(Box::new(with(problem, activation.map(self::activation), Matmul::activation)?)))
 }

@@ -1,17 +1,17 @@
-//! Quantized weights on the host, and products with them.
+//! Quantized weights on the host.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyByteArray;
-use warploom::cuda::{self, Code, Error, Linear, ScaleType, WeightFormat, WeightType, Zeros};
+use warploom::cuda::{self, Code, Error, ScaleType, WeightFormat, WeightType, Zeros};
 use zerocopy::IntoBytes;
 
 use crate::library::exception;
-use crate::problem::{self, Layout, Problem, named, with};
+use crate::problem::{self, named};
 
 #[pyclass(frozen, module = "warploom._native")]
-pub struct Weights(cuda::Weights);
+pub struct Weights(pub cuda::Weights);
 
 impl Weights {
     pub fn make(py: Python<'_>, make: impl FnOnce() -> Result<cuda::Weights, Error> + Send) -> PyResult<Self> {
@@ -123,18 +123,4 @@ pub fn describe_weights(type_json: &str) -> PyResult<([usize; 3], String)> {
 #[pyfunction]
 pub fn current_type_json(type_json: &str) -> PyResult<String> {
     Ok(WeightType::from_json(type_json).map_err(exception)?.to_json())
-}
-
-#[pyfunction]
-#[pyo3(signature = (*, x, type_json, y, x_scale, activation))]
-pub fn linear(
-    x: Layout,
-    type_json: &str,
-    y: Layout,
-    x_scale: Option<Layout>,
-    activation: Option<&str>,
-) -> PyResult<Problem> {
-    let mut problem = Linear::new(x.matrix()?, &WeightType::from_json(type_json).map_err(exception)?, y.matrix()?);
-    problem = with(problem, x_scale.as_ref().map(Layout::matrix), Linear::x_scale)?;
-    Ok(Problem(Box::new(with(problem, activation.map(problem::activation), Linear::activation)?)))
 }

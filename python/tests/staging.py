@@ -30,7 +30,7 @@ def choose_device(patch):
         return address, size
 
     def run(problem, inputs, output):
-        workspace = torch.empty(library.prepare(problem, False), dtype=torch.uint8)
+        workspace = torch.empty(_device.prepare_call(library, problem, may_tune=False), dtype=torch.uint8)
         inputs, result = [upload(tensor) for tensor in inputs if tensor is not None], upload(output)
         library.run(problem, 0, inputs, result, upload(workspace))
         copy_bytes("cuMemcpyDtoHAsync_v2", output.data_ptr(), *result)

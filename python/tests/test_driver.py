@@ -1,7 +1,6 @@
 """The native library, which PyTorch's operators call, against a GPU or `runtime/tests/fake_driver/run`."""
 
 import ctypes
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +9,8 @@ from warploom import _native
 
 SIZE = 8
 BYTES = 4 * SIZE * SIZE
-SQUARE = SimpleNamespace(dtype="float32", batches=1, rows=SIZE, columns=SIZE, batch_stride=0, leading=SIZE,
-                         column_major=False, alignment=16)
+SQUARE = _native.Layout("float32", (SIZE, SIZE), (SIZE, 1), 0)
+NON_BLOCKING, STRICTEST_CAPTURE = 1, 0
 NO_WORKSPACE = (0, 0)
 
 
@@ -59,8 +58,8 @@ def driver():
 
 
 def addmm():
-    return _native.matmul(a=SQUARE, b=SQUARE, y=SQUARE, a_scale=None, b_scale=None, bias=SQUARE, alpha=1.0, beta=2.0,
-                          activation=None, precision="exact", fast_accumulation=False, batch_invariant=False)
+    options = 1.0, 2.0, None, "exact", False, False
+    return _native.matmul(a=SQUARE, b=SQUARE, y=SQUARE, a_scale=None, b_scale=None, bias=SQUARE, options=options)
 
 
 def squares():

@@ -31,6 +31,9 @@ def check_layers(device):
         assert sharded.part.in_features * sharded.part.out_features == 80 * 192 // 2
         assert error(sharded(given.to(device)).float().cpu(), part) < 2e-3
 
+    assert ColumnParallel(Linear(weights, accumulator="f16")).part.accumulator == "f16"
+    with pytest.raises(RuntimeError, match="a sharded layer has no gradients"):
+        ColumnParallel(layer)(x.to(device).requires_grad_()).sum().backward()
     with pytest.raises(ValueError, match="79 output features cannot be divided evenly among 2"):
         ColumnParallel(Linear(weights.select_rows(0, 79)))
     with pytest.raises(ValueError, match="relu, which must come after the sum"):

@@ -133,6 +133,73 @@ def test_weights_load_one_expert_of_a_stack():
             Weights.load(LIBRARIES, "mxfp4", expert=expert)
 
 
+def packed_along_rows(codes, bits, dtype):
+    """The first code of each word is in its lowest bits."""
+    per_word = 8 * dtype.itemsize // bits
+    return (codes.unflatten(1, (-1, per_word)) << bits * torch.arange(per_word)).sum(-1).to(dtype)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int32], ids=str)
+@pytest.mark.parametrize(
+    "code, bits, value",
+    [
+        ("uint1", 1, lambda c: c),
+        ("int1", 1, lambda c: 2 * c - 1),
+        ("int2", 2, lambda c: c - 2),
+        ("uint4", 4, lambda c: c),
+        ("int8", 8, lambda c: c.to(torch.int8)),
+        ("bitblas-fp4", 4, lambda c: (c % 8 > 0) * 2.0 ** (c % 8 - 7) * (1 - c // 8 * 2)),
+        (torch.tensor([0.5, -3, 7, 11]), 2, lambda c: torch.tensor([0.5, -3, 7, 11])[c]),
+    ],
+)
+def test_weights_from_packed_codes(code, bits, value, dtype):
+    codes = torch.randint(2**bits, (6, 64), generator=torch.Generator().manual_seed(0))
+    weights = Weights.from_codes(packed_along_rows(codes, bits, dtype), code)
+    assert torch.equal(weights.dequantize(), value(codes).float())
+
+
+@pytest.mark.parametrize("mode", ["original", "rescale", "quantized"])
+def test_weights_from_codes_with_scales_and_zeros(mode):
+    generator = torch.Generator().manual_seed(0)
+    codes, scales, zeros = (torch.randint(16, (6, size), generator=generator) for size in (96, 3, 3))
+    options = dict(columns=90, scales=scales.half(), zeros=zeros, zeros_mode=mode, group=32)
+    weights = Weights.from_codes(packed_along_rows(codes, 4, torch.int32), "uint4", **options)
+    scale, zero = scales.repeat_interleave(32, 1), zeros.repeat_interleave(32, 1)
+    wanted = codes * scale - zero if mode == "rescale" else (codes - zero) * scale
+    assert torch.equal(weights.dequantize(), wanted[:, :90].float())
+    for layout in "none", "inter-warp", "intra-warp":
+        moved = weights.with_layout(layout, torch.int8)
+        assert torch.equal(moved.dequantize(), weights.dequantize()) and layout in Linear(moved)._weight_type
+
+
+def test_weights_from_a_ternary_buffer():
+    codes, scales = torch.randint(4, (3, 256), generator=torch.Generator().manual_seed(0)), torch.rand(3, 2).half()
+    buffer = torch.cat([scales.view(torch.uint8).flatten(), packed_along_rows(codes, 2, torch.uint8).flatten()])
+    wanted = torch.tensor([-1.0, 0, 1, 0])[codes] * scales.repeat_interleave(128, 1)
+    for given in buffer, bytes(buffer.tolist()):
+        assert torch.equal(Weights.from_ternary(given, 256).dequantize(), wanted)
+    with pytest.raises(ValueError, match="128"):
+        Weights.from_ternary(buffer, 200)
+
+
+def test_bad_codes_name_the_cause():
+    codes, scales = torch.zeros(6, 32, dtype=torch.uint8), torch.ones(6, 2)
+    for changes, cause in [
+        (dict(code="int3"), "uint1, uint2"),
+        (dict(code=torch.ones(3)), "2, 4, 16 or 256"),
+        (dict(codes=codes[0]), "must be a matrix"),
+        (dict(codes=codes.float()), "must be a matrix"),
+        (dict(columns=40), "take 120 bytes"),
+        (dict(scales=scales), r"must be \[6, 1\].*`group`"),
+        (dict(scales=scales.T, group=32), r"`scales` is \[2, 6\], but must be \[6, 2\]"),
+        (dict(scales=scales, group=0), "`group` is 0"),
+        (dict(zeros=scales), "need `scales`"),
+        (dict(scales=scales, zeros=scales, group=32, zeros_mode="plain"), "original, rescale, quantized"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            Weights.from_codes(**dict(codes=codes, code="uint4") | changes)
+
+
 def test_bad_weights_name_the_cause():
     for weight, format, options, cause in [
         (whole_numbers(), "int3", {}, "int2, int4"),
@@ -235,7 +302,9 @@ def test_an_exported_layer_is_saved_and_loaded():
 def test_the_operators_keep_the_schemas_that_exported_programs_rely_on():
     operators = [getattr(torch.ops.warploom, name).default for name in sorted([*OPERATORS, "grouped_linear", "linear"])]
     kept = (FIXTURES / "schemas.txt").read_text().splitlines()
-    assert [operator._schema for operator in operators] == [torch._C.parse_schema(line) for line in kept]
+    for operator, line in zip(operators, kept, strict=True):
+        # An operator may gain keywords that have defaults.
+        assert operator._schema.is_backward_compatible_with(torch._C.parse_schema(line)), line
     assert sum(torch.Tag.cudagraph_unsafe in operator.tags for operator in operators) == 10
 
 
@@ -244,7 +313,7 @@ def test_an_operator_is_exported_as_a_plain_function(name):
     function, arguments = getattr(warploom.torch, name), getattr(torch.ops.warploom, name).default._schema.arguments
     assert inspect.isfunction(function) and function.__name__ == name and function.__doc__
     found = [(it.name, it.kind is it.KEYWORD_ONLY) for it in inspect.signature(function).parameters.values()]
-    assert found == [(it.name, it.kwarg_only) for it in arguments]
+    assert found == [*((it.name, it.kwarg_only) for it in arguments), ("out", True)]
 
 
 def test_a_type_checker_sees_the_operators_parameters(tmp_path, monkeypatch):
@@ -285,6 +354,37 @@ def test_every_operator_compiles_whole_in_one_process():
         compiled = torch.compile(getattr(warploom.torch, name), fullgraph=True, backend=backend)
         assert compiled(*args, **options).shape == shape
         assert calls_in(graphs.pop()) == [getattr(torch.ops.warploom, name).default]
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_every_operator_takes_out_and_checks_it(name):
+    args, options, shape = example(name)
+    args, function = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), args), getattr(warploom.torch, name)
+    out = function(*args, **options)
+    assert function(*args, **options, out=out) is out and out._version == 1
+    assert torch.compile(function, fullgraph=True, backend="aot_eager")(*args, **options, out=out) is out
+    with pytest.raises(ValueError, match="`out` is .*, but the result is"):
+        function(*args, **options, out=out[1:])
+    with pytest.raises(RuntimeError, match="no gradients with `out`"):
+        function(*args, **options, out=out.requires_grad_())
+
+
+@pytest.mark.parametrize("name", [*OPERATORS, "linear"])
+def test_autocast_converts_the_factors_as_for_pytorchs_matmul(name, monkeypatch):
+    layer = Linear(Weights.quantize(whole_numbers(), "int4"))
+    function = getattr(torch.ops.warploom, name)
+    if name == "linear":
+        args = torch.ones(5, 256), list(layer.buffers()), layer._weight_type, None, None, None
+    else:
+        args = [arg for arg in example(name)[0] if not isinstance(arg, torch.dtype)]
+    with FakeTensorMode():
+        args = tree_map_only(torch.Tensor, lambda it: torch.empty(it.shape, dtype=it.dtype, device="cuda"), args)
+        plain = function(*args).dtype
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        autocast = torch.autocast("cuda", torch.half)
+        monkeypatch.undo()
+        with autocast:
+            assert function(*args).dtype == (torch.half if plain.itemsize > 1 else plain)
 
 
 @pytest.mark.parametrize("strict", [False, True])

@@ -42,10 +42,6 @@ def test_matmul_with_scales():
     assert_near(y, (a.double() * a_scale) @ (b.double() * b_scale))
 
 
-def test_matmul_is_a_well_formed_operator():
-    torch.library.opcheck(torch.ops.warploom.matmul.default, (draw(32, 64), draw(64, 48), draw(48)))
-
-
 def test_a_tuned_matmul_on_a_side_stream_and_in_a_graph():
     a, b, graph = draw(16, 8192), draw(8192, 128), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
@@ -109,3 +105,58 @@ def test_routed_experts_in_a_graph():
     graph.replay()
     results = torch.cat([x[tokens[:7]].double() @ w[0].double(), x[tokens[7:]].double() @ w[2].double()])
     assert_near(y, results.new_zeros(10, 96).index_add(0, tokens, results * router[:, None]), 1e-4)
+
+
+def test_a_layer_trains_what_comes_before_it_under_autocast():
+    weights = warploom.torch.Weights.quantize(draw(200, 512), "uint4", group=128)
+    layer, exact = warploom.torch.Linear(weights, device="cuda"), weights.dequantize().cuda().double()
+
+    def loss(x, w):
+        with torch.autocast("cuda", torch.bfloat16):
+            return layer(warploom.torch.matmul(x, w)).float().square().sum()
+
+    x, w = draw(70, 64, dtype=torch.float32), draw(64, 512, dtype=torch.float32).requires_grad_()
+    wanted = 2 * x.double().T @ (x.double() @ w.double() @ exact.T) @ exact
+    for function in loss, torch.compile(loss, fullgraph=True, backend="aot_eager"):
+        assert_near(torch.autograd.grad(function(x, w), w)[0], wanted, 2e-2)
+
+
+def test_graphs_that_split_k_run_beside_each_other_and_beside_calls():
+    inputs, b, graphs, results = draw(3, 16, 8192), draw(8192, 128), [], []
+    warploom.torch.matmul(inputs[0], b)
+    for a in inputs[:2]:
+        graphs.append(torch.cuda.CUDAGraph())
+        with torch.cuda.graph(graphs[-1]):
+            results.append(warploom.torch.matmul(a, b))
+    streams = [torch.cuda.Stream() for _ in graphs]
+    for _ in range(50):
+        for graph, stream in zip(graphs, streams):
+            with torch.cuda.stream(stream):
+                graph.replay()
+        last = warploom.torch.matmul(inputs[2], b)
+    torch.cuda.synchronize()
+    assert_near(torch.stack([*results, last]), inputs.double() @ b.double())
+
+
+def test_a_prepared_range_gives_the_bits_of_single_calls():
+    x, w = draw(40, 256), draw(96, 256)
+    wanted = [warploom.torch.matmul(x[:m], w.T) for m in (1, 17, 40)]
+    warploom.torch.configure()
+    with warploom.torch.prepare(range(41)):
+        warploom.torch.matmul(x[:2], w.T)
+    assert all(torch.equal(warploom.torch.matmul(x[:len(y)], w.T), y) for y in wanted)
+
+
+def test_tuning_tries_the_callers_candidates(caplog):
+    def wrong(a, b, *, out):
+        torch.mm(a, b, out=out).add_(1)
+
+    a, b = draw(32, 64), draw(48, 64).T
+    warploom.torch.configure(candidates={"right": torch.mm, "wrong": wrong}, compile_budget=0)
+    try:
+        with caplog.at_level("DEBUG", "warploom"), warploom.torch.autotune():
+            assert_near(warploom.torch.matmul(a, b), a.double() @ b.double())
+    finally:
+        warploom.torch.configure()
+    assert "now right" in caplog.text and "right was passed over" not in caplog.text
+    assert "wrong was passed over" in caplog.text

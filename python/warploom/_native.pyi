@@ -1,8 +1,9 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 from os import PathLike
 from typing import final
 
-from .torch._operands import Layout
+from torch import Tensor, dtype
 
 VERSION: str
 
@@ -66,11 +67,38 @@ class Launcher:
     def __call__(self, x: int, y: int, z: int, stream: int | None, function: int, *rest: object) -> None: ...
 
 @final
+class Layout:
+    def __init__(self, dtype_name: str, shape: Sequence[int], strides: Sequence[int], address: int) -> None: ...
+    @property
+    def batches(self) -> int: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def columns(self) -> int: ...
+    @property
+    def batch_stride(self) -> int: ...
+    @property
+    def leading(self) -> int: ...
+    @property
+    def column_major(self) -> bool: ...
+    @property
+    def alignment(self) -> int: ...
+
+@final
 class Problem: ...
 
 @final
 class Library:
-    def __init__(self, ordinal: int) -> None: ...
+    def __init__(
+        self,
+        ordinal: int,
+        *,
+        cublas: str | None = None,
+        compile_budget: timedelta | None = None,
+        cache_limit: int | None = None,
+        candidates: Sequence[tuple[str, Callable[..., None]]] = (),
+    ) -> None: ...
+    def prepare_rows(self, problem: Problem, rows: Sequence[int], tune: bool) -> None: ...
     def prepare(self, problem: Problem, tune: bool) -> int: ...
     def run(
         self,
@@ -81,6 +109,45 @@ class Library:
         workspace: tuple[int, int],
     ) -> None: ...
 
+_MatmulOptions = tuple[float, float, str | None, str, bool, bool]
+_LinearOptions = tuple[str | None, str, str, bool]
+
+@final
+class Dispatcher:
+    def __init__(self, signs: object) -> None: ...
+    def is_needed(self, args: tuple[object, ...], kwargs: dict[str, object], /) -> bool: ...
+
+@final
+class WeightType:
+    def __init__(self, json: str) -> None: ...
+
+@final
+class Shortcut:
+    def __init__(self, host: object) -> None: ...
+    def matmul(
+        self,
+        a: Tensor,
+        b: Tensor,
+        a_scale: Tensor | None,
+        b_scale: Tensor | None,
+        bias: Tensor | None,
+        out: Tensor | None,
+        out_dtype: dtype | None,
+        options: _MatmulOptions,
+        /,
+    ) -> Tensor | None: ...
+    def linear(
+        self,
+        x: Tensor,
+        packed: list[Tensor],
+        weights: WeightType,
+        x_scale: Tensor | None,
+        out: Tensor | None,
+        out_dtype: dtype | None,
+        options: _LinearOptions,
+        /,
+    ) -> Tensor | None: ...
+
 def matmul(
     *,
     a: Layout,
@@ -89,12 +156,7 @@ def matmul(
     a_scale: Layout | None,
     b_scale: Layout | None,
     bias: Layout | None,
-    alpha: float,
-    beta: float,
-    activation: str | None,
-    precision: str,
-    fast_accumulation: bool,
-    batch_invariant: bool,
+    options: _MatmulOptions,
 ) -> Problem: ...
 
 @final
@@ -125,9 +187,26 @@ class Checkpoint:
     def tensor(self, name: str) -> tuple[str, list[int], bytearray]: ...
     def load(self, layer: str, format: str | None, expert: int | None) -> Weights: ...
 
+def code_bits(code: str | list[float]) -> int: ...
+def weights_from_codes(
+    *,
+    codes: bytes,
+    code: str | list[float],
+    shape: tuple[int, int],
+    scales: bytes,
+    scale_dtype: str | None,
+    group: int | None,
+    zeros: bytes,
+    zeros_mode: str | None,
+    bias: bytes,
+) -> Weights: ...
+def weights_from_ternary(buffer: bytes, columns: int, bias: bytes) -> Weights: ...
+def weights_with_layout(weights: Weights, layout: str, x_dtype: str) -> Weights: ...
 def describe_weights(type_json: str) -> tuple[list[int], str]: ...
 def current_type_json(type_json: str) -> str: ...
-def linear(*, x: Layout, type_json: str, y: Layout, x_scale: Layout | None, activation: str | None) -> Problem: ...
+def linear(
+    *, x: Layout, weights: WeightType, y: Layout, x_scale: Layout | None, options: _LinearOptions
+) -> Problem: ...
 def grouped_linear(
     *, x: Layout, type_json: str, y: Layout, gathered: int | None, scatters: bool, row_weights: str | None
 ) -> Problem: ...

@@ -1,6 +1,6 @@
 """The matmul library as PyTorch operators, which are also `torch.ops.warploom.*`.
 
-They run on their tensors' GPU in its current stream, and take their workspace from PyTorch's allocator.
+They run on their tensors' GPU in its current stream.
 """
 
 try:
@@ -10,7 +10,7 @@ except ImportError as error:
 
 from ._checkpoint import Checkpoint
 from ._convert import Report, convert, load_model
-from ._device import autotune
+from ._device import autotune, configure, prepare
 from ._experts import Experts
 from ._grouped_lists import (
     grouped_matmul,
@@ -40,6 +40,7 @@ __all__ = [
     "RowParallel",
     "Weights",
     "autotune",
+    "configure",
     "convert",
     "grouped_matmul",
     "grouped_matmul_fp8",
@@ -54,5 +55,6 @@ __all__ = [
     "grouped_matmul_swiglu",
     "load_model",
     "matmul",
+    "prepare",
     "shard",
 ]

@@ -5,7 +5,7 @@ import torch
 from .. import _native
 from . import _device
 from ._grouped_lists import gated_width
-from ._operands import by_rows, describable, layout_of, name_of, optional_layout
+from ._operands import by_rows, describable, layout_of, name_of, optional_layout, result_like
 from ._operator import operator
 
 
@@ -18,12 +18,13 @@ def _result(
     gating: str | None = None,
     sum_rows: int | None = None,
     out_dtype: torch.dtype | None = None,
+    out: torch.Tensor | None = None,
     **_: object,
 ) -> torch.Tensor:
     if x.dim() != 2 or w.dim() != 3:
         raise ValueError(f"`x` is {list(x.shape)} and `w` is {list(w.shape)}, but they must be [M, K] and [G, K, N]")
     rows = x.shape[0] if gather is None else gather.numel()
-    return x.new_empty((rows if sum_rows is None else sum_rows, gated_width(w.shape[2], gating)), dtype=out_dtype)
+    return result_like(x, (rows if sum_rows is None else sum_rows, gated_width(w.shape[2], gating)), out_dtype, out)
 
 
 @operator(fake=_result)
@@ -47,9 +48,10 @@ def grouped_matmul_stacked(
     out_dtype: torch.dtype | None = None,
     w_block: Sequence[int] | None = None,
     x_block: int | None = None,
+    out: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """The rows of `x` up to each of `ends`, times that group's matrix of `w`. The host never reads `ends`."""
-    y = _result(x, w, ends, gather, gating=gating, sum_rows=sum_rows, out_dtype=out_dtype)
+    y = _result(x, w, ends, gather, gating=gating, sum_rows=sum_rows, out_dtype=out_dtype, out=out)
     rows = len(x if gather is None else gather)
     _check_vector("ends", ends, len(w) // 2 if gating == "separate" else len(w), torch.int32)
     _check_vector("gather", gather, rows, torch.int32)

@@ -1,26 +1,27 @@
 """Tensors as the library describes them."""
 
-import math
-from typing import NamedTuple
+import ctypes
+from collections.abc import Sequence
 
 import torch
 
-
-class Layout(NamedTuple):
-    """How a matrix, or a batch of them, lies in memory. Strides count elements."""
-
-    dtype: str
-    batches: int
-    rows: int
-    columns: int
-    batch_stride: int
-    leading: int
-    column_major: bool
-    alignment: int
+from .._native import Layout
 
 
 def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def result_like(
+    like: torch.Tensor, shape: Sequence[int], out_dtype: torch.dtype | None, out: torch.Tensor | None
+) -> torch.Tensor:
+    """The caller's `out`, if it fits, or else a new tensor."""
+    if out is None:
+        return like.new_empty(shape, dtype=out_dtype)
+    torch._check_value(out.shape == tuple(shape), lambda: f"`out` is {list(out.shape)}, but the result is {[*shape]}")
+    if out_dtype not in (None, out.dtype):
+        raise TypeError(f"`out` is {out.dtype}, but `out_dtype` is {out_dtype}")
+    return out
 
 
 def describable(tensor: torch.Tensor) -> torch.Tensor:
@@ -43,14 +44,7 @@ def _is_dense(tensor: torch.Tensor, dim: int) -> bool:
 
 def layout_of(tensor: torch.Tensor) -> Layout:
     """Of a tensor from `describable`."""
-    *batch, rows, columns = tensor.shape
-    column_major = not _is_dense(tensor, -1)
-    lines, length = (columns, rows) if column_major else (rows, columns)
-    # The stride over a size of 1 is arbitrary, and would only spoil the alignment.
-    leading = tensor.stride(-1 if column_major else -2) if lines > 1 else length
-    batches, batch_stride = (batch[0], tensor.stride(0)) if batch else (1, 0)
-    alignment = math.gcd(tensor.data_ptr(), 16)
-    return Layout(name_of(tensor.dtype), batches, rows, columns, batch_stride, leading, column_major, alignment)
+    return Layout(name_of(tensor.dtype), tensor.shape, tensor.stride(), tensor.data_ptr())
 
 
 def optional_layout(tensor: torch.Tensor | None) -> Layout | None:
@@ -60,3 +54,10 @@ def optional_layout(tensor: torch.Tensor | None) -> Layout | None:
 def buffer_of(tensor: torch.Tensor) -> tuple[int, int]:
     """The address of the first element, and the bytes from there to the end of the storage."""
     return tensor.data_ptr(), tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.element_size()
+
+
+def bytes_of(tensor: torch.Tensor) -> bytes:
+    if tensor.is_meta:
+        raise ValueError("the tensor is on the meta device, so it has no values")
+    values = tensor.detach().cpu().contiguous()
+    return bytes((ctypes.c_char * values.nbytes).from_address(values.data_ptr()))

@@ -24,6 +24,13 @@ class _Sharded(torch.nn.Module):
         self.start = dist.get_rank(group) * size // self.processes
         self.stop = self.start + size // self.processes
 
+    def _share(self, x: torch.Tensor) -> torch.Tensor:
+        """Autograd knows nothing of the other processes, so its gradients would lack their parts."""
+        share = self.part(x)
+        if share.requires_grad:
+            share.register_hook(_refuse_gradients)
+        return share
+
     def _summed(self, share: torch.Tensor) -> torch.Tensor:
         dist.all_reduce(share, group=self.group)
         return share
@@ -42,13 +49,13 @@ class ColumnParallel(_Sharded):
         self.gather = gather
         if isinstance(layer, Linear):
             weights = Weights.from_layer(layer).select_rows(self.start, self.stop)
-            self.part = Linear(weights, activation=layer.activation, device=_device_of(layer))
+            self.part = _layer_like(layer, weights)
         else:
             rows = slice(self.start, self.stop)
             self.part = _float_layer(layer.weight[rows], None if layer.bias is None else layer.bias[rows])
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        share = self.part(x)
+        share = self._share(x)
         if not self.gather:
             return share
         shares = [torch.empty_like(share) for _ in range(self.processes)]
@@ -72,12 +79,12 @@ class RowParallel(_Sharded):
             self.part = _float_layer(layer.weight[:, self.start:self.stop], layer.bias if self.start == 0 else None)
         elif layer.activation is None:
             weights = Weights.from_layer(layer).select_columns(self.start, self.stop)
-            self.part = Linear(weights, device=_device_of(layer))
+            self.part = _layer_like(layer, weights)
         else:
             raise ValueError(f"the layer applies {layer.activation}, which must come after the sum; apply it outside")
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self._summed(self.part(x[..., self.start:self.stop] if self.split else x))
+        return self._summed(self._share(x[..., self.start:self.stop] if self.split else x))
 
 
 class ExpertParallel(_Sharded):
@@ -92,6 +99,21 @@ class ExpertParallel(_Sharded):
         self, hidden_states: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
     ) -> torch.Tensor:
         return self._summed(self.part(hidden_states, top_k_index - self.start, top_k_weights))
+
+
+def _refuse_gradients(_grad: torch.Tensor) -> None:
+    raise RuntimeError("a sharded layer has no gradients")
+
+
+def _layer_like(layer: Linear, weights: Weights) -> Linear:
+    return Linear(
+        weights,
+        activation=layer.activation,
+        accumulator=layer.accumulator,
+        x_layout=layer.x_layout,
+        split_f32=layer.split_f32,
+        device=_device_of(layer),
+    )
 
 
 def _device_of(module: torch.nn.Module) -> torch.device:

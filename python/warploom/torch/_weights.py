@@ -1,11 +1,11 @@
-import ctypes
 import os
 from collections.abc import Iterable
 
 import torch
 
 from .. import _native
-from ._operands import name_of
+from . import _codes
+from ._operands import bytes_of, name_of
 
 
 class Weights:
@@ -44,7 +44,33 @@ class Weights:
         zero too.
         """
         dtype, biases = name_of(weight.dtype), [] if bias is None else bias.flatten().tolist()
-        return cls(_native.Weights.quantize(_bytes_of(weight), dtype, list(weight.shape), format, group, biases))
+        return cls(_native.Weights.quantize(bytes_of(weight), dtype, list(weight.shape), format, group, biases))
+
+    @classmethod
+    def from_codes(
+        cls,
+        codes: torch.Tensor,
+        code: str | torch.Tensor,
+        *,
+        columns: int | None = None,
+        scales: torch.Tensor | None = None,
+        zeros: torch.Tensor | None = None,
+        zeros_mode: str = "original",
+        group: int | None = None,
+        bias: torch.Tensor | None = None,
+    ) -> "Weights":
+        """Weights that are quantized already. `codes` has rows of bytes or of int32, filled from the lowest bits.
+
+        `code` is a name such as "uint4", or a tensor with the value of each code. `columns` is K, if the rows end in
+        padding. `scales` and `zeros` have a value for each `group` along K, or else one for each row. `zeros_mode` is
+        "original", "rescale" or "quantized".
+        """
+        return cls(_codes.from_codes(codes, code, columns, scales, zeros, zeros_mode, group, bias))
+
+    @classmethod
+    def from_ternary(cls, buffer: torch.Tensor | bytes, columns: int, *, bias: torch.Tensor | None = None) -> "Weights":
+        """A TQ2_0_g128 buffer whose rows have `columns` weights: the float16 scales of all blocks, then their codes."""
+        return cls(_codes.from_ternary(buffer, columns, bias))
 
     @classmethod
     def from_layer(cls, layer: torch.nn.Module) -> "Weights":
@@ -52,8 +78,8 @@ class Weights:
         buffers = layer.state_dict()
         if "_extra_state" not in buffers or "packed_0" not in buffers:
             raise TypeError(f"this {type(layer).__name__} is not a quantized layer of Warploom's")
-        weight_type = _bytes_of(buffers.pop("_extra_state")).decode()
-        return cls(_native.Weights.from_buffers(weight_type, [_bytes_of(buffer) for buffer in buffers.values()]))
+        weight_type = bytes_of(buffers.pop("_extra_state")).decode()
+        return cls(_native.Weights.from_buffers(weight_type, [bytes_of(buffer) for buffer in buffers.values()]))
 
     @classmethod
     def join(cls, layers: Iterable["Weights"]) -> "Weights":
@@ -92,6 +118,10 @@ class Weights:
         """Some input features: one rank's part of a row-parallel layer. Only a part that starts at 0 keeps the bias."""
         return Weights(self._packed.select_columns(start, stop))
 
+    def with_layout(self, layout: str, x_dtype: torch.dtype = torch.bfloat16) -> "Weights":
+        """The same weights in the order "none", "inter-warp" or "intra-warp", as suits activations of `x_dtype`."""
+        return Weights(_native.weights_with_layout(self._packed, layout, name_of(x_dtype)))
+
     def dequantize(self) -> torch.Tensor:
         """As float32, on the CPU."""
         return torch.frombuffer(self._packed.dequantize(), dtype=torch.float32).view(self.shape)
@@ -104,10 +134,3 @@ def load_layer(checkpoint: _native.Checkpoint, layer: str, format: str | None, e
     if expert is not None and expert < 0:
         raise ValueError(f"`expert` is {expert}, but experts are counted from 0")
     return Weights(checkpoint.load(layer, format, expert))
-
-
-def _bytes_of(tensor: torch.Tensor) -> bytes:
-    if tensor.is_meta:
-        raise ValueError("the tensor is on the meta device, so it has no values")
-    values = tensor.detach().cpu().contiguous()
-    return bytes((ctypes.c_char * values.nbytes).from_address(values.data_ptr()))

@@ -23,11 +23,20 @@ pub struct Function {
     shared_limit: AtomicU32,
 }
 
+static MODULES_LOADED: AtomicU32 = AtomicU32::new(0);
+
+/// The real driver has no such call. Tests learn from it whether a kernel had to be compiled.
+#[unsafe(no_mangle)]
+pub extern "C" fn fake_modules_loaded() -> u32 {
+    MODULES_LOADED.load(Relaxed)
+}
+
 calls! {
     cuModuleLoadDataEx(machine, out: &mut *const c_char, image: *const c_char) {
         machine.refuse_unless_relaxed()?;
         let text = CStr::from_ptr(image);
         require(text.to_string_lossy().contains(".target"), CUDA_ERROR_INVALID_IMAGE, "this is no PTX")?;
+        MODULES_LOADED.fetch_add(1, Relaxed);
         *out = text.to_owned().into_raw();
         Ok(())
     }
