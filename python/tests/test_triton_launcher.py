@@ -13,13 +13,12 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 import warploom.triton
 from simulated_gpu import Array, SimulatedGpu
-from test_driver import driver  # noqa: F401
+from test_driver import NON_BLOCKING, STRICTEST_CAPTURE, driver  # noqa: F401
 from test_triton import copy_block, matmul, matrices, number_planes
 from warploom import _native
-from warploom.triton import _launcher
+from warploom.triton import _launcher, _shortcuts
 
 MULTIPROCESSOR_COUNT, CAPABILITY_MAJOR, CAPABILITY_MINOR = 16, 75, 76
-NON_BLOCKING, STRICTEST_CAPTURE = 1, 0
 
 
 class DriverGpu(SimulatedGpu):
@@ -172,9 +171,9 @@ def test_hooks_that_are_added_to_tritons_chains_are_called(gpu, monkeypatch):
     kernel[1,](out, *SCALARS)
     for side in "enter", "exit":
         chain = getattr(triton.knobs.runtime, f"launch_{side}_hook")
-        monkeypatch.setattr(chain, "calls", [lambda _, side=side: calls.append(side)])
+        monkeypatch.setattr(chain, "calls", [lambda info, side=side: calls.append((side, info.get()["name"]))])
     kernel[1,](out, *SCALARS)
-    assert calls == ["enter", "exit"]
+    assert calls == [("enter", "spell"), ("exit", "spell")]
 
 
 def test_the_first_launch_of_a_packed_entry_can_be_captured(gpu):
@@ -203,6 +202,15 @@ def test_a_kernel_that_asserts_keeps_a_thread_block_for_each_program(gpu):
     for debug in False, True:
         kernel = triton.jit(check_programs)[3,](x, debug=debug)
         assert ("packed" in kernel.metadata.warploom_launch) != debug
+
+
+def test_each_set_of_options_finds_its_own_kernel(gpu):
+    x, function = gpu.upload(np.zeros(3, np.int32)), triton.jit(check_programs)
+    # A dictionary cannot be hashed.
+    sets = [{}, {"num_warps": 2}, {"num_warps": 8}, {"num_stages": 2}, {"extern_libs": {}}]
+    first, again = ([function[3,](x, **options) for options in sets] for _ in range(2))
+    assert triton.runtime.jit.compute_cache_key is _shortcuts._cache_key
+    assert first == again and len(set(first)) == len(sets)
 
 
 def test_a_new_thread_and_a_caller_of_the_inner_launch_follow_the_plan(gpu):

@@ -47,6 +47,16 @@ def test_launches_in_a_row(options):
     assert all(is_product(c, a, b) for c, (a, b) in zip(results, inputs))
 
 
+def test_a_tensor_that_the_gpu_cannot_reach_is_refused():
+    a, b = factors()
+    assert is_product(multiply(a, b.cpu().pin_memory()), a, b)
+    with pytest.raises(ValueError, match="cannot be accessed from Triton"):
+        multiply(a, b.cpu())
+    b.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="cannot be accessed from Triton"):
+        multiply(b, b)
+
+
 def test_threads_on_streams_of_their_own():
     def work(_):
         with torch.cuda.stream(torch.cuda.Stream()):

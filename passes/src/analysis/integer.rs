@@ -3,7 +3,7 @@
 use warploom_dialect::Opcode;
 use warploom_dialect::ops::IntPredicate;
 
-/// An integer of 1 to 64 bits.
+/// An integer of 1 to 64 bits. Its methods are inlined, since launchers in other crates call them at each launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Int {
     signed: i64,
@@ -12,20 +12,24 @@ pub struct Int {
 
 impl Int {
     /// The low `width` bits of `bits`.
+    #[inline]
     pub fn new(bits: u64, width: u32) -> Self {
         let width = width.clamp(1, 64);
         Self { signed: (bits << (64 - width)) as i64 >> (64 - width), width }
     }
 
+    #[inline]
     pub fn signed(self) -> i64 {
         self.signed
     }
 
+    #[inline]
     pub fn unsigned(self) -> u64 {
         self.signed as u64 & u64::MAX >> (64 - self.width)
     }
 
     /// `None` if `opcode` is no binary integer op, or its result is undefined.
+    #[inline]
     pub fn binary(self, opcode: Opcode, rhs: Self) -> Option<Self> {
         let (a, b) = (i128::from(self.signed), i128::from(rhs.signed));
         let (x, y) = (i128::from(self.unsigned()), i128::from(rhs.unsigned()));
@@ -68,6 +72,7 @@ impl Int {
         Some(Self::new(bits, width))
     }
 
+    #[inline]
     pub fn compare(self, predicate: IntPredicate, rhs: Self) -> bool {
         let (signed, unsigned) = (self.signed.cmp(&rhs.signed), self.unsigned().cmp(&rhs.unsigned()));
         match predicate {

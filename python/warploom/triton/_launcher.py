@@ -10,6 +10,7 @@ from typing import Any
 
 import triton
 from triton.backends.nvidia.driver import CudaLauncher
+from triton.knobs import HookChain
 
 from .. import _native
 from . import _options
@@ -74,7 +75,7 @@ class _Launch:
             cooperative=bool(metadata.launch_cooperative_grid),
             tf32_flag=_options.DESCRIPTORS_MAY_ROUND,
             scratch=_scratch_allocator(),
-            hook_chain=triton.knobs.HookChain,
+            hook_chain=HookChain,
         )
         # The path to each in the arguments, counted from their end.
         self.fp8_descriptors = list(_descriptor_paths(types, "fp8")) if _options.capability(metadata) >= 90 else []
