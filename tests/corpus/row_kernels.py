@@ -113,3 +113,21 @@ def overlapping_blocks(x, STEP: tl.constexpr, TRIPS: tl.constexpr, B: tl.constex
     for trip in range(TRIPS):
         at = x + trip * STEP + tl.arange(0, B)
         tl.store(at, tl.load(at) + 1)
+
+
+@triton.jit
+def add_neighbours(x, y, N: tl.constexpr, B: tl.constexpr):
+    """The first offset into `x` is negative, so the range check fails whatever the buffers are."""
+    for start in range(0, N, B):
+        column = start + tl.arange(0, B)
+        tl.store(y + column, tl.load(y + column) + tl.load(x + (column - 1), column >= 1, 0.0))
+
+
+@triton.jit
+def gather_by_stored_indices(written, indices, table, y, N: tl.constexpr, B: tl.constexpr):
+    """If `written` is `indices`, what that holds at first is never used as an index."""
+    first = tl.program_id(0) * N
+    tl.store(written + first + tl.arange(0, N), tl.arange(0, N) % 7)
+    for start in range(0, N, B):
+        column = first + start + tl.arange(0, B)
+        tl.store(y + column, tl.load(table + tl.load(indices + column)))

@@ -92,6 +92,9 @@ def short_rows():
         token = 0 if name == "sums_in_copy" else 1
         args = [np.int32([token]), whole(3 * n), copy, sums, n, block]
         yield f"looked_up_{name}", Case(kernels.looked_up_rows, args), [OVERLAPS]
+    yield "check_that_always_fails", Case(kernels.add_neighbours, [whole(1024), whole(1024), 1024, 256]), []
+    args = [np.full(512, 1 << 28, np.int32), Into(0), whole(7), whole(512), 512, 256]
+    yield "stale_indices", Case(kernels.gather_by_stored_indices, args), [OVERLAPS]
     for step, trips in [(512, 4), (256, 4), (512, 20), (260, 20), (0, 3)]:
         args = [whole(trips * block), step, trips, block]
         yield f"blocks_{trips}_by_{step}", Case(kernels.overlapping_blocks, args), []

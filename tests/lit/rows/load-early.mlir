@@ -32,6 +32,14 @@
 // NONE-NOT: scf.if
 // NONE: scf.for
 
+// With offsets that start below zero, the check is known to fail. Only the loop as it was written is left.
+// RUN: sed 's/start = 0 : i32, end = 256/start = -1 : i32, end = 255/' %s | warploom-opt -warploom-load-early | FileCheck %s --check-prefix=FAILS
+// FAILS: tt.reduce
+// FAILS-NOT: scf.if
+// FAILS: scf.for
+// FAILS: tt.store
+// FAILS-NOT: tt.store
+
 // The trips of a longer loop that updates its row in place need no barrier between them either.
 // RUN: sed 's/constant 512 :/constant 5120 :/; s/tt.splat %%y/tt.splat %%x/' %s | warploom-opt -warploom-compile | FileCheck %s --check-prefix=LONG
 // LONG: tt.reduce

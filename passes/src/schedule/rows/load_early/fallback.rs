@@ -3,14 +3,14 @@
 use std::iter::successors;
 
 use warploom_dialect::ops::If;
-use warploom_dialect::{Builder, Ir, Op, Opcode, Value, ValueMap};
+use warploom_dialect::{Builder, Ir, Op, Opcode, Position, Value, ValueMap};
 
 use crate::driver::dce::erase_if_unused;
 use crate::driver::regions::arm;
 use crate::schedule::memory_order::OVERLAP_VERSIONS;
 use crate::simplify::version_strides::{MAX_COPIED_OPS, may_be_copied};
 
-/// A conditional on the range check. Until [`Self::finish`] it has one arm, and the version for the other comes after it.
+/// A conditional on the range check. Its first arm is the code as it was written, and its second the one to improve.
 #[derive(Clone, Copy)]
 pub(super) struct Fallback(If);
 
@@ -33,7 +33,9 @@ impl Fallback {
         let (rest, branch) = (rest_from(ir, first), If::build(&mut Builder::before(ir, first), &[], may_overlap));
         ir.set_attr(*branch, OVERLAP_VERSIONS, true);
         let (b, mut map) = (&mut arm(ir, branch, 0), ValueMap::default());
-        rest.into_iter().for_each(|op| _ = b.clone_op(op, &mut map));
+        rest.iter().for_each(|&op| _ = b.clone_op(op, &mut map));
+        let position = arm(ir, branch, 1).position;
+        rest.into_iter().for_each(|op| ir.move_op(op, position));
         Self(branch)
     }
 
@@ -41,12 +43,19 @@ impl Fallback {
         *self.0
     }
 
-    /// Makes the rest of the block the other arm, or drops the fallback if no load has come to need the check.
-    pub(super) fn finish(self, ir: &mut Ir, needs_check: bool) {
+    /// Puts the ops of the second arm after the conditional while `improve` runs, so that it can move loads out of them. No
+    /// other pass may see that state, in which both versions would run. If `improve` says that no load has come to need the
+    /// check, the conditional goes.
+    pub(super) fn open_for(self, ir: &mut Ir, improve: impl FnOnce(&mut Ir) -> bool) {
         let Self(branch) = self;
-        if needs_check && let Some(next) = branch.next(ir) {
-            let (rest, position) = (rest_from(ir, next), arm(ir, branch, 1).position);
-            rest.into_iter().for_each(|op| ir.move_op(op, position));
+        let arm_end = branch.else_region(ir).entry(ir).terminator(ir);
+        let following = branch.next(ir).expect("a block ends in a terminator");
+        let second_arm: Vec<Op> = branch.else_region(ir).entry(ir).ops(ir).filter(|&op| op != arm_end).collect();
+        second_arm.into_iter().for_each(|op| ir.move_op(op, Position::Before(following)));
+
+        if improve(ir) {
+            let rest = branch.next(ir).map_or_else(Vec::new, |next| rest_from(ir, next));
+            rest.into_iter().for_each(|op| ir.move_op(op, Position::Before(arm_end)));
         } else {
             let check = branch.condition(ir);
             ir.erase_op(*branch);

@@ -27,7 +27,8 @@ use super::is_combining;
 use crate::analysis::axis::has_hints;
 use crate::analysis::divergence::Divergence;
 use crate::analysis::slice;
-use crate::analysis::values::is_row_kernel;
+use crate::analysis::values::{is_in_first_arm, is_row_kernel};
+use crate::schedule::memory_order::OVERLAP_VERSIONS;
 use crate::schedule::memory_order::run_ahead::is_ordering_update;
 use crate::simplify::{canonicalize, cse, fold_ranges};
 
@@ -68,11 +69,20 @@ pub fn run(ir: &mut Ir, num_warps: u32) -> Result<(), Diagnostic> {
     }
     for (end, hazards) in planned {
         let block = Some(end).filter(|end| !end.is_erased(ir)).and_then(|end| end.block(ir));
-        let needs_check = block.is_some_and(|block| motion::move_loads(ir, block, &hazards, &origins, room));
-        hazards.fallback(ir).into_iter().for_each(|fallback| fallback.finish(ir, needs_check));
+        let move_loads =
+            |ir: &mut Ir| block.is_some_and(|block| motion::move_loads(ir, block, &hazards, &origins, room));
+        match hazards.fallback(ir) {
+            Some(fallback) => fallback.open_for(ir, move_loads),
+            None => _ = move_loads(ir),
+        }
     }
     cse::run(ir);
     Ok(())
+}
+
+/// Whether `op` only runs in the launches that fail the range check.
+pub fn is_in_overlap_version(ir: &Ir, op: Op) -> bool {
+    is_in_first_arm(ir, op, OVERLAP_VERSIONS)
 }
 
 /// `body`, and the arms of the conditionals in it that no loop is around.
@@ -122,7 +132,7 @@ fn depends_on_program(ir: &Ir, load: Op) -> bool {
 /// What an op means to the loads after it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
-    /// Nothing. That goes for a barrier too, which only orders what program order does.
+    /// Nothing. That mostly goes for a barrier too, which only orders what program order does.
     Neutral,
     /// A load that may be done earlier, or not at all if an earlier one has read the same.
     Load,
@@ -139,13 +149,17 @@ enum Kind {
 impl Kind {
     fn of(ir: &Ir, op: Op) -> Self {
         let is_plain = |load: Load| !load.is_volatile(ir) && load.cache(ir) != CacheModifier::Cv;
+        let has_block_pointer = || op.operand(ir, 0).ty(ir).pointee(ir).is_some_and(|pointee| pointee.is_tensor(ir));
         match op.opcode(ir) {
+            Opcode::Load | Opcode::Store if has_block_pointer() => Self::Fence,
             Opcode::Load if !op.view(ir).is_some_and(is_plain) => Self::Fence,
             Opcode::Load if has_hints(ir, op) => Self::Neutral,
             Opcode::Load => Self::Load,
             Opcode::Store => Self::Write,
             Opcode::AtomicRmw if op.is_unused(ir) && !is_ordering_update(ir, op) => Self::Write,
             Opcode::Assert => Self::Assertion,
+            // Program order does not cover what assembly writes or waits for, so there the author's barriers must hold.
+            Opcode::Barrier if ir.may_have(Opcode::InlineAsm) => Self::Fence,
             Opcode::Barrier => Self::Neutral,
             _ if !op.effects(ir).is_empty() => Self::Fence,
             _ if is_combining(ir, op) => Self::Reduction,

@@ -8,7 +8,7 @@ use super::hazards::{Hazards, Overlap};
 use super::unroll::Origins;
 use super::{Kind, Room, depends_on_program};
 use crate::analysis::resources::registers::Registers;
-use crate::analysis::slice::ops_to_hoist;
+use crate::analysis::slice::{self, ops_to_hoist};
 use crate::schedule::memory_order::are_apart_as_unrolled;
 use crate::schedule::raise::has_distinct_addresses;
 use crate::simplify::merge_loads::fill;
@@ -33,8 +33,9 @@ struct Motion<'a> {
     stops: Vec<Place>,
     /// The conditions of the assertions so far.
     asserted: FxHashSet<Value>,
-    /// Whether some load has passed a write that only the range check keeps apart from it.
-    needs_check: bool,
+    /// What stands for the loads that have passed a write which only the range check keeps apart from them. If the check fails,
+    /// these values are stale.
+    speculative: FxHashSet<Value>,
 }
 
 /// Returns whether the result counts on the range check.
@@ -42,11 +43,11 @@ pub(super) fn move_loads(ir: &mut Ir, block: Block, hazards: &Hazards, origins: 
     let ops: Vec<Op> = block.ops(ir).collect();
     let reduction = ops.iter().find(|&&op| Kind::of(ir, op) == Kind::Reduction);
     let taken = reduction.map_or(0, |&op| Registers::new(ir, room.num_warps).at(op).total);
-    let (writes, loads, stops, asserted, needs_check) = Default::default();
+    let (writes, loads, stops, asserted, speculative) = Default::default();
     let registers_left = room.registers.saturating_sub(taken);
-    let mut motion = Motion { hazards, origins, room, registers_left, writes, loads, stops, asserted, needs_check };
+    let mut motion = Motion { hazards, origins, room, registers_left, writes, loads, stops, asserted, speculative };
     ops.into_iter().for_each(|op| motion.visit(ir, op));
-    motion.needs_check
+    !motion.speculative.is_empty()
 }
 
 impl Motion<'_> {
@@ -81,7 +82,9 @@ impl Motion<'_> {
         let (value, passed) =
             self.stored_value(ir, load, &overlaps).or_else(|| self.loaded_value(ir, load, &overlaps))?;
         self.registers_left = left;
-        self.needs_check |= passed.contains(&Overlap::Checked);
+        if passed.contains(&Overlap::Checked) {
+            self.speculative.insert(value);
+        }
         ir.replace_op(*load, &[value]);
         Some(())
     }
@@ -131,12 +134,20 @@ impl Motion<'_> {
         // A load from the cache only gains by sparing the barrier after a write.
         let is_from_cache = !depends_on_program(ir, *load);
         let gains = |stop: &Place| !is_from_cache || Kind::of(ir, stop.op) == Kind::Write;
-        let mut stops = self.stops.iter().copied().filter(can_reach).filter(gains);
+        // A stale index or mask could lead out of bounds, so a load that needs one must wait for the check.
+        let check = self.hazards.fallback(ir).filter(|_| self.has_speculative_operands(ir, load));
+        let is_in_bounds = |stop: &Place| check.is_none_or(|check| check.op().is_before(ir, stop.op));
+        let mut stops = self.stops.iter().copied().filter(can_reach).filter(gains).filter(is_in_bounds);
         let (stop, moved) = stops.find_map(|stop| Some((stop, ops_to_hoist(ir, load.operands(ir), stop.op)?)))?;
         moved.into_iter().for_each(|op| ir.move_op(op, Position::Before(stop.op)));
         let copy = Builder::before(ir, stop.op).clone_op(*load, &mut ValueMap::default());
         let early = Place { op: copy, ..stop };
         self.loads.push(early);
         Some(early)
+    }
+
+    fn has_speculative_operands(&self, ir: &Ir, load: Load) -> bool {
+        let sources = || slice::sources(ir, [].into_iter(), load.operands(ir).iter().copied());
+        !self.speculative.is_empty() && sources().iter().any(|source| self.speculative.contains(source))
     }
 }
