@@ -91,20 +91,28 @@ fn launch_plans_reach_packed_programs_and_tensor_maps_from_the_host() {
 
 #[test]
 fn rows_reach_both_versions_for_their_strides() {
-    assert_some_kernel(Family::Rows, "aligned strides", |case| runs_version(case, 0));
-    assert_some_kernel(Family::Rows, "other strides", |case| runs_version(case, 1));
+    let runs = |version| move |case: &Case| runs_version(case, "version-strides", "warploom.stride_versions", version);
+    assert_some_kernel(Family::Rows, "aligned strides", runs(0));
+    assert_some_kernel(Family::Rows, "other strides", runs(1));
 }
 
-/// Whether the kernel has two versions, and its results change without the stores of this one.
-fn runs_version(case: &Case, version: usize) -> bool {
+#[test]
+fn rows_reach_both_arms_of_the_check_for_early_loads() {
+    let runs = |version| move |case: &Case| runs_version(case, "load-early", "warploom.overlap_versions", version);
+    assert_some_kernel(Family::Rows, "buffers that overlap", runs(0));
+    assert_some_kernel(Family::Rows, "buffers that are apart", runs(1));
+}
+
+/// Whether the pass makes two versions under a conditional with this mark, and the results change without the stores of one.
+fn runs_version(case: &Case, pass_name: &str, mark: &str, version: usize) -> bool {
     let mut module = Module::parse(&case.source, "kernel").unwrap();
     let passes = module.default_passes(&case.options()).unwrap();
-    let last = passes.iter().position(|pass| pass.name().ends_with("version-strides")).unwrap();
+    let Some(last) = passes.iter().position(|pass| pass.name().ends_with(pass_name)) else { return false };
     passes[..=last].iter().for_each(|pass| module.run(pass).unwrap());
     let mut ir = warploom_dialect::parse(&module.print(&PrintOptions::new()), "kernel").unwrap();
 
     let branches = ir.root().find_all::<If>(&ir);
-    let Some(branch) = branches.iter().find(|op| op.attr(&ir, "warploom.stride_versions").is_some()) else {
+    let Some(branch) = branches.iter().find(|op| op.attr(&ir, mark).is_some()) else {
         return false;
     };
     let (expected, body) = (interpret_ir(case, &ir).unwrap(), branch.regions(&ir)[version].entry(&ir));

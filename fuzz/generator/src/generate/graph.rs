@@ -18,7 +18,7 @@ impl Generator {
             Family::Attention => return self.attention(),
             Family::Rounding => return self.rounded_sum(),
             Family::Small => return self.small_program(),
-            Family::Rows => return self.row_program(),
+            Family::Rows => return if self.one_in(3) { self.two_passes() } else { self.row_program() },
             Family::Waiting => {
                 let x = self.operand();
                 self.spin_wait(&x);

@@ -33,6 +33,7 @@ mod shape;
 mod spin;
 mod strip;
 mod tiled;
+mod two_passes;
 mod value;
 
 use std::fmt::Display;
@@ -63,7 +64,7 @@ pub enum Family {
     Rounding,
     /// Many small programs with no dot, which a launch plan packs
     Small,
-    /// Dataflow on rows of any length, whose strides are arguments that nothing is promised of
+    /// Dataflow on rows of any length, whose strides are arguments that nothing is promised of, or two passes over a row
     Rows,
 }
 
