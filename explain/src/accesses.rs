@@ -9,6 +9,7 @@ use warploom_passes::analysis::axis::{AxisAnalysis, MAX_ACCESS_BYTES};
 use warploom_passes::analysis::buffers::{Footprint, allocation_of, memdesc_operands};
 use warploom_passes::analysis::stages::STAGES;
 use warploom_passes::schedule::loops;
+use warploom_passes::schedule::rows::load_early::is_in_overlap_version;
 use warploom_passes::simplify::version_strides::is_in_aligned_version;
 
 use super::atomics;
@@ -35,6 +36,7 @@ pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> [Vec<Access>; 3
         trace,
         file,
         axis: AxisAnalysis::new(ir),
+        allows_ragged_vectors: access::allows_ragged_vectors(ir),
         promises: Promises::new(&trace.laid_out),
         coalesced: by_site(&trace.coalesced, |opcode| matches!(opcode, Opcode::Load | Opcode::DescriptorLoad)),
         coalesced_axis: AxisAnalysis::new(&trace.coalesced),
@@ -58,6 +60,7 @@ struct Reader<'a> {
     file: &'a str,
     /// Of the last IR.
     axis: AxisAnalysis,
+    allows_ragged_vectors: bool,
     promises: Promises<'a>,
     /// The loads of [`Trace::coalesced`].
     coalesced: BTreeMap<Site, Vec<Op>>,
@@ -92,7 +95,10 @@ impl Reader<'_> {
 
         let (planned, width_bytes) = (planned[0], self.width_bytes(op));
         let mut remarks = trace.remarks_on(site);
-        if let (Pipelining::None, Some(loads)) = (pipelining, self.coalesced.get(&site))
+        if is_in_overlap_version(ir, op) {
+            let text = "it only runs where buffers may overlap; elsewhere an earlier load or store gives its value";
+            remarks.push(Remark { text: text.into(), change: None });
+        } else if let (Pipelining::None, Some(loads)) = (pipelining, self.coalesced.get(&site))
             && !trace.is_scheduled_by_hand
         {
             let (stages, target) = (trace.options.num_stages, trace.options.target);
@@ -136,7 +142,7 @@ impl Reader<'_> {
         let run = match (pointers.ty(ir).layout(ir), op.view::<AsyncCopy>(ir)) {
             (None, _) => 0,
             (Some(layout), None) => {
-                let ragged = access::ragged_vector(ir, &self.axis, op, &layout);
+                let ragged = access::ragged_vector(ir, &self.axis, op, &layout).filter(|_| self.allows_ragged_vectors);
                 ragged.unwrap_or_else(|| access::vector(ir, &self.axis, pointers, mask, &layout)).len()
             }
             (Some(layout), Some(copy)) => {

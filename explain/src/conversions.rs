@@ -4,6 +4,7 @@ use warploom_dialect::layout::{self, EXCHANGE_LATENCY, Exchange};
 use warploom_dialect::ops::ConvertLayout;
 use warploom_passes::analysis::buffers::Footprint;
 use warploom_passes::layout::assign_layouts::CLUSTER_LATENCY;
+use warploom_passes::schedule::rows::load_early::is_in_overlap_version;
 
 use super::layouts::Layouts;
 use super::report::{Conversion, Route};
@@ -43,6 +44,6 @@ pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> Vec<Conversion>
             loop_depth: loop_depth(ir, *op),
         })
     };
-    let happens = |op: &ConvertLayout| !trace.streamed.contains(op);
+    let happens = |op: &ConvertLayout| !trace.streamed.contains(op) && !is_in_overlap_version(ir, **op);
     ir.root().find_all(ir).into_iter().filter(happens).filter_map(describe).collect()
 }

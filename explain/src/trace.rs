@@ -10,6 +10,7 @@ use warploom_passes::driver::pipeline::{self, Options, PLACEMENT};
 use warploom_passes::driver::registry::Pass;
 use warploom_passes::place::allocate_shared::Plan;
 use warploom_passes::schedule::loops;
+use warploom_passes::schedule::rows::load_early::is_in_overlap_version;
 use warploom_passes::simplify::unswitch_scales::is_in_rare_version;
 use warploom_passes::simplify::version_strides::is_in_aligned_version;
 
@@ -212,12 +213,16 @@ pub fn find(ir: &Ir, wanted: fn(Opcode) -> bool) -> Vec<Op> {
     ir.root().descendants(ir).into_iter().filter(|op| wanted(op.opcode(ir))).collect()
 }
 
-/// Of a loop that has two versions, only the usual one counts. Of a kernel that has two, only the one for any strides.
+/// Of a loop that has two versions, only the usual one counts. Of a kernel that has two, only the one for any strides. Code
+/// for overlapping buffers only counts for the sites that the other version does without.
 pub fn by_site(ir: &Ir, wanted: fn(Opcode) -> bool) -> BTreeMap<Site, Vec<Op>> {
     let mut groups = BTreeMap::<Site, Vec<Op>>::new();
     let usual =
         find(ir, wanted).into_iter().filter(|&op| !is_in_rare_version(ir, op) && !is_in_aligned_version(ir, op));
     usual.for_each(|op| groups.entry(Site::of(ir, op)).or_default().push(op));
+    for ops in groups.values_mut().filter(|ops| !ops.iter().all(|&op| is_in_overlap_version(ir, op))) {
+        ops.retain(|&op| !is_in_overlap_version(ir, op));
+    }
     groups
 }
 

@@ -83,6 +83,9 @@ pub struct Lowerer<'a> {
     pair_tables: FxHashMap<Op, Reg>,
     /// In a combining region with effects, where threads differ in their scalars: true in one of those that agree.
     region_leader: Option<Reg>,
+    /// These two take a search of the module, which is made when they are first needed.
+    allows_ragged_vectors: Option<bool>,
+    owner_of_slots: Option<Op>,
 }
 
 /// What lowering a kernel gives.
@@ -120,6 +123,8 @@ impl<'a> Lowerer<'a> {
             columns: None,
             pair_tables: FxHashMap::default(),
             region_leader: None,
+            allows_ragged_vectors: None,
+            owner_of_slots: None,
         }
     }
 

@@ -31,7 +31,8 @@ impl Lowerer<'_> {
     /// The register bases of runs that are worth a branch, if the load or the store has any.
     pub(super) fn ragged_run(&mut self, op: Op) -> Option<Bases> {
         let layout = self.layout(op.operand(self.ir, 0));
-        access::ragged_vector(self.ir, &self.axis, op, &layout)
+        let run = access::ragged_vector(self.ir, &self.axis, op, &layout)?;
+        self.allows_ragged_vectors.get_or_insert_with(|| access::allows_ragged_vectors(self.ir)).then_some(run)
     }
 
     pub(super) fn load_ragged(&mut self, op: Load, wide: &Bases, narrow: &Bases) -> Vec<Reg> {

@@ -39,7 +39,8 @@ impl Lowerer<'_> {
         if self.budget.is_some() {
             return Err(self.unsupported(op, " in a kernel with roles"));
         }
-        let base = self.allocation(Spill::users_of_slots(self.ir)[0].0)?;
+        let owner = *self.owner_of_slots.get_or_insert_with(|| Spill::users_of_slots(self.ir)[0].0);
+        let base = self.allocation(owner)?;
         let offset = self.f.mul_const(self.thread, Spill::SLOT_BYTES.into());
         let (own, stride) = (self.f.add(base, offset), Spill::SLOT_BYTES * self.num_warps * WARP_SIZE);
         let address = |slot: u32| {

@@ -25,6 +25,12 @@ pub fn vector(ir: &Ir, axis: &AxisAnalysis, ptr: Value, mask: Option<Value>, lay
     longest_run(layout, |dim| axis.access_width(ir, ptr, mask, dim))
 }
 
+/// Whether the kernel may use [`ragged_vector`]s. They take a branch, and one between dots can make `ptxas` wait for them.
+/// This may search the module.
+pub fn allows_ragged_vectors(ir: &Ir) -> bool {
+    is_row_kernel(ir)
+}
+
 /// For a load or a store whose mask may end inside a run: the register bases of a run that is much longer than [`vector`],
 /// and that the mask has from its start to some point.
 pub fn ragged_vector(ir: &Ir, axis: &AxisAnalysis, op: Op, layout: &Layout) -> Option<Bases> {
@@ -36,8 +42,7 @@ pub fn ragged_vector(ir: &Ir, axis: &AxisAnalysis, op: Op, layout: &Layout) -> O
     let (run, proved) = (vector(ir, axis, ptr, None, layout), vector(ir, axis, ptr, Some(mask), layout));
     let (dim, width) = (layout.space.dim_of(*run.first()?)?, 1 << run.len());
     let pays = width >= LEAST_WIDENING << proved.len() && ptr.element(ir).pointee(ir)?.element_bits(ir) >= 8;
-    // It takes a branch, and one between dots can make `ptxas` wait for them.
-    (pays && is_prefix(ir, axis, mask, (dim, width), MASK_DEPTH) && is_row_kernel(ir)).then_some(run)
+    (pays && is_prefix(ir, axis, mask, (dim, width), MASK_DEPTH)).then_some(run)
 }
 
 /// Whether in each group of `width` along `dim`, no true element of `mask` follows a false one.

@@ -1,5 +1,7 @@
 //! Which allocation a memdesc is a view of, and how much shared memory each op needs.
 
+use std::iter::successors;
+
 use warploom_dialect::layout::{Conversion, EncodingKind, Exchange, Layout, Level, WARP_SIZE};
 use warploom_dialect::ops::{ConvertLayout, LocalAlloc, Lookup, Reduce, Scan, Spill};
 use warploom_dialect::{Ir, Op, OpView, Opcode, Traits, Value, ValueDef};
@@ -66,9 +68,16 @@ impl Footprint {
         })
     }
 
+    /// The first spill or reload has the slots of all. Each of the others only searches back to the one before it.
     fn of_slots(ir: &Ir, op: Op) -> Option<Self> {
+        let uses_slots = |op: Op| matches!(op.opcode(ir), Opcode::Spill | Opcode::Reload);
+        let mut earlier = op.ancestors(ir).flat_map(|outer| successors(outer.prev(ir), |op| op.prev(ir)));
+        if earlier.any(|other| uses_slots(other) || other.descendants(ir).into_iter().any(uses_slots)) {
+            return None;
+        }
         let users = Spill::users_of_slots(ir);
         let (slots, threads) = (users.iter().map(|&(_, end)| end).max()?, ir.num_warps()? * WARP_SIZE);
+        // One may also come earlier in another arm of a conditional.
         (users[0].0 == op).then(|| Self::scratch(slots * threads * Spill::SLOT_BYTES))
     }
 

@@ -49,7 +49,8 @@ pub(crate) fn combiner(ir: &Ir, combining: Op) -> Option<Opcode> {
 
 /// Whether the module has no dot and no roles, which would have left its registers and its loops to the scheduler.
 pub(crate) fn is_row_kernel(ir: &Ir) -> bool {
-    let has =
-        |opcode: Opcode| ir.may_have(opcode) && ir.root().descendants(ir).iter().any(|op| op.opcode(ir) == opcode);
-    ![Opcode::Dot, Opcode::DotScaled, Opcode::WarpGroupDot, Opcode::TmemAlloc, Opcode::Specialize].into_iter().any(has)
+    use Opcode::*;
+    const SCHEDULED: [Opcode; 5] = [Dot, DotScaled, WarpGroupDot, TmemAlloc, Specialize];
+    let has_any = || ir.root().descendants(ir).iter().any(|op| SCHEDULED.contains(&op.opcode(ir)));
+    !(SCHEDULED.iter().any(|&opcode| ir.may_have(opcode)) && has_any())
 }

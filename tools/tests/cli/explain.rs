@@ -91,6 +91,17 @@ fn it_agrees_with_the_ptx() {
 }
 
 #[test]
+fn a_row_that_is_loaded_once_is_described_for_buffers_that_are_apart() {
+    let report = explain(&with_kernel(include_str!("../../../tests/lit/rows/load-early.mlir")), "");
+    let (loads, store) = (report["loads"].as_array().unwrap(), &report["stores"][0]);
+    assert!(loads.iter().chain([store]).all(|access| access["pipelining"] == "none"), "{report}");
+    assert_eq!([&loads[0]["loop_depth"], &store["loop_depth"]], [0, 0]);
+    assert_contains(&loads[1]["remarks"].to_string(), &["only runs where buffers may overlap"]);
+    // Stages would only keep the loop from being unrolled.
+    assert!(!report["advice"].to_string().contains("num_stages"), "{report}");
+}
+
+#[test]
 fn fma_operands_are_where_the_ptx_has_them() {
     for (name, storage) in [("matmul_tf32", "shared_memory"), ("matmul_f16_tn", "registers")] {
         let (folder, flags) = (with_corpus(name), "--target sm_75 --num-stages 2");
