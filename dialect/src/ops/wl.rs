@@ -171,6 +171,13 @@ ops! {
 impl super::Dot {
     /// Lets an fp8 dot of any shape use `wgmma`, which keeps fewer bits of a sum than f32 has.
     pub const SHORT_SUMS_HINT: &str = "wl.short_sums";
+    /// How many columns of the result are used. The others are unspecified, which lets `wgmma` leave them out.
+    pub const USED_COLUMNS_HINT: &str = "wl.used_columns";
+}
+
+impl super::MakeDescriptor {
+    /// The first rows and columns of a block that are used. A load leaves the rest unspecified, and a store has it out of bounds.
+    pub const USED_SHAPE_HINT: &str = "wl.used_shape";
 }
 
 impl Specialize {

@@ -3,6 +3,7 @@
 use warploom_dialect::layout::{Bases, Layout, SharedLayout, Transfer, TransferKind};
 use warploom_dialect::ops::{LocalAlloc, LocalLoad, MemDescIndex};
 use warploom_dialect::{Op, Value};
+use warploom_passes::analysis::buffers::SLOT_BYTES;
 use warploom_passes::place::allocate_shared;
 
 use super::{Lowerer, Result};
@@ -82,7 +83,9 @@ impl Lowerer<'_> {
         else {
             return Err(self.unsupported(*op, " within one tile"));
         };
-        let offset = self.f.mul_const(self.scalar(op.index(ir)), (tile.size() * out.ty(ir).element_bytes(ir)).into());
+        let shortened = op.src(ir).op(ir).and_then(|alloc| alloc.get(ir, SLOT_BYTES));
+        let slot_bytes = shortened.unwrap_or(tile.size() * out.ty(ir).element_bytes(ir));
+        let offset = self.f.mul_const(self.scalar(op.index(ir)), slot_bytes.into());
         let base = self.f.add(self.scalar(op.src(ir)), offset);
         self.define(out, [base]);
         Ok(())

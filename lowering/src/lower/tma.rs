@@ -2,7 +2,7 @@
 //!
 //! PTX manual, "cp.async.bulk.tensor".
 
-use warploom_dialect::layout::{Bases, IndexSpace, apply};
+use warploom_dialect::layout::{Bases, IndexSpace};
 use warploom_dialect::ops::{TmaLoad, TmaStore, TmaStoreWait};
 use warploom_dialect::{Op, Value};
 use warploom_passes::schedule::tma::boxes::Boxes;
@@ -50,7 +50,7 @@ impl Lowerer<'_> {
     fn boxes(&mut self, op: Op, descriptor: Value, indices: &[Value], memdesc: Value) -> Result<Vec<(Regs, Address)>> {
         let ir = self.ir;
         let ((block, format), buffer) = (self.block_format(op, descriptor)?, self.buffer(op, memdesc)?);
-        let Some(Boxes { steps, ranks, .. }) = Boxes::of(ir, op).filter(|boxes| boxes.format == format) else {
+        let Some(Boxes { corners, ranks, .. }) = Boxes::of(ir, op).filter(|boxes| boxes.format == format) else {
             return Err(self.unsupported(op, " with a buffer that is not laid out for its descriptor"));
         };
         let (space, rank) = (IndexSpace::new(block.shape(ir)), self.rank());
@@ -62,13 +62,12 @@ impl Lowerer<'_> {
         let start = moved(buffer.base, &|step| buffer.byte_offset(step));
         let origin: Regs =
             (0..space.rank()).map(|dim| moved(indices[dim], &|step| space.coordinate(step, dim))).collect();
-        let place = |number: u32| {
-            let corner = apply(&steps, number);
+        let place = |corner: u32| {
             let coordinate = |dim: usize| self.f.add_const(origin[dim], space.coordinate(corner, dim).into());
             let coordinates = (0..space.rank()).rev().map(coordinate).collect();
             let start = self.f.add_const(start, buffer.byte_offset(corner).into());
             (coordinates, self.f.address(start))
         };
-        Ok((0..1 << steps.len()).map(place).collect())
+        Ok(corners.into_iter().map(place).collect())
     }
 }

@@ -18,6 +18,9 @@ pub const PART_ALIGNMENT: u32 = 16;
 /// The size and the alignment of the copy engine's description of a tensor.
 pub const TENSOR_MAP_BYTES: u32 = 128;
 
+/// On a ring: its slots are this many bytes apart, since nothing touches the rest of each.
+pub const SLOT_BYTES: &str = "warploom.slot_bytes";
+
 /// The shared memory that one op owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Footprint {
@@ -89,8 +92,9 @@ impl Footprint {
             EncodingKind::NvmmaShared(nvmma) => 8 * nvmma.swizzle_bytes,
             _ => 0,
         };
+        let whole_slot = u64::from(memdesc.shared_layout(ir)?.size()) * u64::from(ty.element_bytes(ir));
         Some(Self {
-            slot_bytes: u64::from(memdesc.shared_layout(ir)?.size()) * u64::from(ty.element_bytes(ir)),
+            slot_bytes: alloc.get::<u32>(ir, SLOT_BYTES).map_or(whole_slot, u64::from),
             slots: memdesc.slots(ir).0,
             alignment: BANK_ALIGNMENT.max(pattern).max(alloc.alignment(ir).unwrap_or(0)),
         })

@@ -17,5 +17,6 @@ pub(crate) mod scaled_operands;
 pub(crate) mod short_sums;
 pub mod slice;
 pub mod stages;
+pub mod used_columns;
 pub(crate) mod values;
 pub mod views;

@@ -8,6 +8,7 @@ use warploom_dialect::layout::{Bases, WARP_SIZE};
 use warploom_dialect::ops::{WarpGroupDot, WarpGroupDotWait};
 use warploom_dialect::{Ir, Value};
 use warploom_passes::analysis::origin::Origin;
+use warploom_passes::analysis::used_columns;
 
 use super::descriptor::K_BYTES;
 use super::{fragment_registers, operand_origin};
@@ -29,6 +30,8 @@ struct Tile {
 struct Tiling {
     types: MmaTypes,
     b_transposed: bool,
+    /// The columns of one accumulator, of which the instruction may compute only the first.
+    columns: u32,
     /// The register bases within one instruction's accumulator.
     steps: Bases,
     tiles: Vec<Tile>,
@@ -130,6 +133,7 @@ impl Lowerer<'_> {
         let (&Tiling { types, b_transposed, .. }, always) = (tiling, self.f.boolean(true));
         let mut group = Vec::new();
         for (tile, sum) in tiling.tiles.iter().zip(sums) {
+            let sum = &sum[..sum.len() * types.n as usize / tiling.columns as usize];
             for (step, (a, b)) in tile.operands[k_steps.clone()].iter().cloned().enumerate() {
                 let use_acc = if step == 0 { use_acc } else { always };
                 group.push(Inst::Wgmma(Box::new(Wgmma { types, acc: sum.to_vec(), a, b, b_transposed, use_acc })));
@@ -239,7 +243,7 @@ impl Lowerer<'_> {
             };
             tiles.push(Tile { origin, operands: (0..a.shape(ir)[1]).step_by(k as usize).map(at_k).collect() });
         }
-        let types = MmaTypes { m: M, n, k, acc, a: a_type, b: b_type };
-        Ok(Tiling { types, b_transposed: shared_b.transposed, steps, tiles })
+        let types = MmaTypes { m: M, n: used_columns::of(ir, op).unwrap_or(n), k, acc, a: a_type, b: b_type };
+        Ok(Tiling { types, columns: n, b_transposed: shared_b.transposed, steps, tiles })
     }
 }

@@ -49,6 +49,9 @@ pub fn wgmma(
     let new = WarpGroupDot::build(builder, acc.ty(builder.ir), a, b, acc, None);
     new.set_precision(builder.ir, problem.precision);
     new.set_max_imprecise_acc(builder.ir, problem.max_imprecise_acc);
+    if let Some(columns) = dot.get::<u32>(builder.ir, Dot::USED_COLUMNS_HINT) {
+        builder.ir.set_attr(*new, Dot::USED_COLUMNS_HINT, columns);
+    }
     builder.simple(Opcode::ConvertLayout, ty, &[new.out(builder.ir)])
 }
 

@@ -1,17 +1,16 @@
 //! Cutting a block into the boxes that the copy engine moves, one to an instruction.
 
-use warploom_dialect::layout::{Bases, EncodingKind, IndexSpace, NvmmaShared};
+use warploom_dialect::layout::{Bases, EncodingKind, IndexSpace, NvmmaShared, apply};
 use warploom_dialect::ops::{MakeDescriptor, TmaLoad, TmaStore};
 use warploom_dialect::{Builder, Dims, Ir, Op, Value, ValueMap};
 
+use super::used::{self, PATTERN_ROWS};
 use super::{MIN_ROW_BYTES, buffer_encoding};
 use crate::analysis::descriptors::block_of;
 
 /// On `tt.make_tensor_descriptor`: the [`BoxFormat`] of its tensor map, where its copies need their own.
 const SHAPE: &str = "warploom.box";
 const SWIZZLE: &str = "warploom.swizzle";
-/// A swizzle repeats after this many rows.
-const PATTERN_ROWS: u32 = 8;
 
 /// The part of a tensor map that depends on the buffers that it is used with.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,12 +19,12 @@ pub struct BoxFormat {
     pub swizzle_bytes: u32,
 }
 
-/// One copy, as each thread block does it. Steps are indices into the descriptor's block.
+/// One copy, as each thread block does it. Corners and ranks are indices into the descriptor's block.
 #[derive(Clone, Debug)]
 pub struct Boxes {
     pub format: BoxFormat,
-    /// From one box to another.
-    pub steps: Bases,
+    /// Where each box starts.
+    pub corners: Vec<u32>,
     /// What each bit of the thread block's rank adds.
     pub ranks: Bases,
 }
@@ -61,15 +60,27 @@ impl Boxes {
         let mut steps: Bases =
             (0..tile.bits()).map(|bit| 1 << bit).filter(|step| step & within(&own) & !in_box != 0).collect();
         let mut ranks = nvmma.cta.bases(tile.shape());
+        let is_shared = ranks.iter().all(|&step| step == 0);
+        let used =
+            copy.view::<TmaLoad>(ir).and_then(|load| used::loaded_shape(ir, load.desc(ir), tile.shape(), is_shared));
         if is_multicast {
             can_multicast(nvmma, tile.shape()).then_some(())?;
-            for rank in &mut ranks {
+            for rank in ranks.iter_mut().filter(|_| used.is_none()) {
                 *rank = steps.pop().unwrap_or_else(|| 1 << in_box.ilog2());
                 in_box &= !*rank;
             }
         }
-        let shape = IndexSpace::new(block.shape(ir)).coordinates(in_box).iter().map(|last| last + 1).collect();
-        is_writable.then_some(Self { format: BoxFormat { shape, swizzle_bytes: nvmma.swizzle_bytes }, steps, ranks })
+        let mut shape: Dims =
+            IndexSpace::new(block.shape(ir)).coordinates(in_box).iter().map(|last| last + 1).collect();
+        let mut corners: Vec<u32> = (0..1 << steps.len()).map(|number| apply(&steps, number)).collect();
+        if let Some([rows, columns]) = used {
+            // Each thread block of a pair fetches half of the rows of each box.
+            let share = if is_multicast { rows / ir.num_ctas() } else { rows };
+            ranks.iter_mut().filter(|_| is_multicast).for_each(|rank| *rank = tile.along(0, share));
+            *shape.iter_mut().nth_back(1)? = share;
+            corners.retain(|&corner| tile.coordinate(corner, 1) < columns);
+        }
+        is_writable.then_some(Self { format: BoxFormat { shape, swizzle_bytes: nvmma.swizzle_bytes }, corners, ranks })
     }
 }
 

@@ -8,7 +8,7 @@ use warploom_dialect::ops::{
 };
 use warploom_dialect::{Builder, Diagnostic, Ir, Opcode, Type, Values};
 
-use super::{Mbarriers, boxes, buffer_encoding, bytes_in_one_block, direct_buffer, encoding_for, ragged, store};
+use super::{Mbarriers, boxes, buffer_encoding, direct_buffer, encoding_for, loaded_bytes, ragged, store};
 use crate::analysis::axis::AxisAnalysis;
 use crate::schedule::rings;
 
@@ -61,7 +61,7 @@ fn load_now(ir: &mut Ir, load: DescriptorLoad, encoding: Encoding) {
     let ring = rings::allocate_for(b, 1, loaded, encoding).out(b.ir);
     let (buffer, barriers) = (rings::slot(b, ring, zero), Mbarriers::start(b, 1, 1));
     let barrier = barriers.slot(b, zero);
-    BarrierExpect::build(b, barrier, always, bytes_in_one_block(b.ir, loaded.ty(b.ir)) as u32);
+    BarrierExpect::build(b, barrier, always, loaded_bytes(b.ir, load.desc(b.ir), loaded.ty(b.ir)));
     TmaLoad::build(b, load.desc(b.ir), &indices, barrier, buffer, always);
     WaitBarrier::build(b, barrier, zero, None, &[buffer]);
     barriers.end(b);

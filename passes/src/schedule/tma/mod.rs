@@ -6,6 +6,7 @@ mod expand;
 pub mod host;
 mod ragged;
 pub mod store;
+mod used;
 
 use warploom_dialect::layout::{CtaLayout, Encoding, EncodingKind, Level, NvmmaShared};
 use warploom_dialect::ops::{DescriptorLoad, DescriptorStore, LocalAlloc, MakeDescriptor, Padding};
@@ -18,6 +19,7 @@ use crate::analysis::divergence::is_loop;
 use crate::analysis::roots::Root;
 pub use barriers::Mbarriers;
 pub use expand::run;
+pub use used::{filled_prefix, loaded_bytes};
 
 /// The shortest row of a box, and the alignment of a box in shared memory.
 const MIN_ROW_BYTES: u32 = 16;

@@ -8,7 +8,7 @@ use warploom_dialect::ops::{
 };
 use warploom_dialect::{Builder, Dims, Ir, Op, Opcode, Target, Type, TypeKind, Value, ValueMap, Values};
 
-use super::{bytes_in_one_block, encoding_for};
+use super::{bytes_in_one_block, encoding_for, used};
 use crate::analysis::buffers::TENSOR_MAP_BYTES;
 use crate::analysis::descriptors::block_of;
 use crate::analysis::resources::live_ranges::bytes_at_peak;
@@ -47,6 +47,9 @@ pub fn expand(ir: &mut Ir, store: DescriptorStore, target: Target, send: Sender<
     let mut pieces = vec![(tile, [0; 2])];
     for &dim in &cuts {
         pieces = pieces.into_iter().flat_map(|(piece, corner)| halves(b, piece, corner, dim)).collect();
+    }
+    if let Some([rows, columns]) = used::shape_of(ir, store.desc(ir)) {
+        pieces.retain(|&(_, [row, column])| row < rows && column < columns);
     }
     let first = pieces[0].0;
     let descriptor = if cuts.is_empty() { store.desc(ir) } else { descriptor_for(ir, store.desc(ir), first) };

@@ -156,8 +156,9 @@ fn swap(ir: &mut Ir, dot: Op) {
             new.operands = transposed[..].into();
             new.result_types.push(new.operands[2].ty(b.ir));
             new.attrs = dot.attrs(b.ir).into();
-            let product = b.insert(new).result(b.ir);
-            transpose_matrices(b, product)
+            let swapped = b.insert(new);
+            b.ir.remove_attr(swapped, Dot::USED_COLUMNS_HINT);
+            transpose_matrices(b, swapped.result(b.ir))
         }
     };
     ir.replace_op(dot, &[result]);

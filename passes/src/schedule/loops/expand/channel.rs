@@ -11,7 +11,6 @@ use warploom_dialect::ops::{
 use warploom_dialect::{Builder, Dims, MemDescType, Opcode, Type, Value};
 
 use super::cursor::{Cursor, each_slot};
-use crate::analysis::stages::STAGES;
 use crate::driver::regions::arm;
 use crate::schedule::loops::plan::Group;
 use crate::schedule::loops::plan::transport::{Tile, Transport};
@@ -214,7 +213,7 @@ impl Transfer<'_> {
 
     fn fetch(&self, b: &mut Builder<'_>, tiles: &[usize], full: Value) {
         let (always, bytes) =
-            (b.int(Type::I1, 1), tiles.iter().map(|&index| self.group.tiles[index].bytes(b.ir) as u32).sum());
+            (b.int(Type::I1, 1), tiles.iter().map(|&index| self.group.tiles[index].fetched_bytes(b.ir)).sum());
         BarrierExpect::build(b, full, always, bytes);
         for &index in tiles {
             let tile = &self.group.tiles[index];
@@ -245,7 +244,7 @@ impl Ring {
         }
         let ring = rings::allocate(b, slots, &shape, loaded.element(b.ir), encoding);
         b.ir.set_location(*ring, loaded.location(b.ir));
-        b.ir.set_attr(*ring, STAGES, slots);
+        tile.describe_ring(b.ir, ring, slots);
         Self { buffer: ring.out(b.ir), is_multicast }
     }
 }

@@ -21,7 +21,6 @@ use warploom_dialect::{Builder, Ir, Op, Position, Traits, Type, Value, Values};
 
 use super::cursor::Cursor;
 use super::waits;
-use crate::analysis::stages::STAGES;
 use crate::schedule::loops::address_slice::{AddressSlice, State, mask_in_range};
 use crate::schedule::loops::plan::transport::{Tile, Transport};
 use crate::schedule::loops::plan::{Dots, PipelinedLoop, dots, one_role};
@@ -97,7 +96,7 @@ impl<'a> Pipeline<'a> {
         let stages = slots + one_role::spared_slots(tiles);
         let ring_for = |tile: &Tile| {
             let ring = rings::allocate_for(b, slots, tile.load.result(b.ir), tile.encoding);
-            b.ir.set_attr(*ring, STAGES, stages);
+            tile.describe_ring(b.ir, ring, stages);
             ring.out(b.ir)
         };
         let rings = tiles.iter().map(ring_for).collect();
@@ -157,7 +156,7 @@ impl<'a> Pipeline<'a> {
         let barrier = self.barriers.map(|barriers| barriers.slot(b, slot));
         if let Some(barrier) = barrier {
             let by_tma = self.tiles.iter().filter(|tile| !tile.is_by_threads());
-            let bytes = by_tma.map(|tile| tile.bytes(b.ir) as u32).sum();
+            let bytes = by_tma.map(|tile| tile.fetched_bytes(b.ir)).sum();
             BarrierExpect::build(b, barrier, state.in_range, bytes);
         }
         let mut tokens = Values::new();

@@ -8,8 +8,10 @@ use warploom_dialect::{Ir, Op, Opcode, Value};
 use super::thread_copy::ThreadCopy;
 use crate::analysis::access::CACHE_LINE_BYTES;
 use crate::analysis::axis::AxisAnalysis;
+use crate::analysis::buffers::SLOT_BYTES;
 use crate::analysis::invariants::Invariants;
 use crate::analysis::slice;
+use crate::analysis::stages::STAGES;
 use crate::schedule::raise::Window;
 use crate::schedule::tma;
 
@@ -34,6 +36,8 @@ pub struct Tile {
     pub encoding: Encoding,
     /// The buffer that a slot replaces.
     pub direct: Option<LocalAlloc>,
+    /// The bytes of a slot, if only the start of the tile is used.
+    short_slot: Option<u32>,
 }
 
 impl Tile {
@@ -54,20 +58,36 @@ impl Tile {
         let nvmma = buffer_for(ir, loaded, transport.window())?;
         let encoding = ir.intern_encoding(EncodingKind::NvmmaShared(nvmma));
         let (direct, encoding) = tma::direct_buffer(ir, loaded, encoding);
-        Ok(Self { load, transport, encoding, direct })
+        let short_slot = load.view(ir).zip(direct).and_then(|(load, buffer)| tma::filled_prefix(ir, load, buffer));
+        Ok(Self { load, transport, encoding, direct, short_slot })
     }
 
     pub fn by_threads(ir: &mut Ir, axis: &AxisAnalysis, load: Load) -> Result<Self, &'static str> {
         let ThreadCopy { width, direct, encoding } = ThreadCopy::of(ir, axis, load)?;
-        Ok(Self { load: *load, transport: Transport::Threads { load, width }, encoding, direct })
+        Ok(Self { load: *load, transport: Transport::Threads { load, width }, encoding, direct, short_slot: None })
     }
 
     pub fn is_by_threads(&self) -> bool {
         matches!(self.transport, Transport::Threads { .. })
     }
 
+    /// Those of a slot.
     pub fn bytes(&self, ir: &Ir) -> u64 {
-        tma::bytes_in_one_block(ir, self.load.result(ir).ty(ir))
+        self.short_slot.map_or_else(|| tma::bytes_in_one_block(ir, self.load.result(ir).ty(ir)), u64::from)
+    }
+
+    /// Notes on a new `ring` for it how far apart the slots are, and for how many stages.
+    pub fn describe_ring(&self, ir: &mut Ir, ring: LocalAlloc, stages: u32) {
+        ir.set_attr(*ring, STAGES, stages);
+        self.short_slot.into_iter().for_each(|bytes| ir.set_attr(*ring, SLOT_BYTES, bytes));
+    }
+
+    /// Those that TMA counts on an mbarrier for it.
+    pub fn fetched_bytes(&self, ir: &Ir) -> u32 {
+        match self.transport {
+            Transport::Descriptor(load) => tma::loaded_bytes(ir, load.desc(ir), load.out(ir).ty(ir)),
+            _ => self.bytes(ir) as u32,
+        }
     }
 
     /// The values that the producer needs in order to reach the load and do it.
@@ -102,7 +122,7 @@ impl Tile {
     pub fn is_like(&self, ir: &Ir, other: &Self) -> bool {
         let kind = |tile: &Self| {
             let loaded = tile.load.result(ir);
-            (loaded.shape(ir), loaded.element(ir), tile.encoding, tile.is_by_threads())
+            (loaded.shape(ir), loaded.element(ir), tile.encoding, tile.is_by_threads(), tile.short_slot)
         };
         kind(self) == kind(other)
     }
