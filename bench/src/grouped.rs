@@ -83,14 +83,29 @@ fn ends(groups: u32, rows: u32) -> Vec<i32> {
     ends
 }
 
+impl Kind {
+    fn low_bit(self) -> Option<linear::Kind> {
+        match self {
+            Self::Int4 => Some(linear::Kind::Int4),
+            Self::Mxfp4 => Some(linear::Kind::Mxfp4),
+            Self::Bf16 | Self::Swiglu | Self::E4m3 => None,
+        }
+    }
+}
+
 /// With low-bit weights, each group gets a copy of one layer.
-fn problem((kind, groups, shape): Case) -> Result<(Grouped, Option<Layer>)> {
+fn layer((kind, _, shape): Case) -> Result<Option<Layer>> {
+    let make = |kind: linear::Kind| Layer::new(&kind.format(), weights::Shape::matrix(shape.n, shape.k));
+    kind.low_bit().map(make).transpose().map_err(Failure::new)
+}
+
+pub fn problem((kind, groups, shape): Case, layer: Option<&Layer>) -> Grouped {
     let [m, n, k] = [shape.m, shape.n, shape.k].map(|size| size.try_into().unwrap_or(u32::MAX));
     let dtype = if kind == Kind::E4m3 { DType::E4M3 } else { DType::BF16 };
     let (w, y) = (Stack::Plain(Matrix::new(dtype, n, k).transposed().batched(groups)), Matrix::new(DType::BF16, m, n));
-    let (mut problem, mut layer) = (Grouped::new(Matrix::new(dtype, m, k), w, y), None);
+    let mut problem = Grouped::new(Matrix::new(dtype, m, k), w, y);
     match kind {
-        Kind::Bf16 => {}
+        Kind::Bf16 | Kind::Int4 | Kind::Mxfp4 => {}
         Kind::Swiglu => {
             (problem.swiglu, problem.y) = (Some(Swiglu::new(Gating::Halves)), Matrix::new(y.dtype, m, n / 2));
         }
@@ -98,14 +113,11 @@ fn problem((kind, groups, shape): Case) -> Result<(Grouped, Option<Layer>)> {
             problem.x_scale = Some(Matrix::new(DType::F32, m, 1));
             problem.w_scale = Some(Matrix::new(DType::F32, 1, n).batched(groups));
         }
-        Kind::Int4 | Kind::Mxfp4 => {
-            let format = if kind == Kind::Int4 { linear::Kind::Int4 } else { linear::Kind::Mxfp4 }.format();
-            let one = weights::Shape::matrix(shape.n, shape.k);
-            let ty = layer.insert(Layer::new(&format, one).map_err(Failure::new)?).weights.ty().clone();
-            problem.w = Stack::Packed(WeightType { shape: weights::Shape { matrices: groups as usize, ..one }, ..ty });
-        }
     }
-    Ok((problem, layer))
+    if let Some(ty) = kind.low_bit().map(|kind| kind.weight_type(shape, layer)) {
+        problem.w = Stack::Packed(WeightType { shape: weights::Shape { matrices: groups as usize, ..ty.shape }, ..ty });
+    }
+    problem
 }
 
 /// `checkpoint` gets the table after each row, since a candidate may end the process.
@@ -116,7 +128,8 @@ pub(super) fn run(
     checkpoint: &mut dyn FnMut(&Table<Figures>) -> Result<()>,
 ) -> Result<()> {
     files::print(format_args!("the library's grouped products on the {}\n", session.executor.gpu().name()))?;
-    let (problems, layers): (Vec<_>, Vec<_>) = cases.iter().map(|&case| problem(case)).collect::<Result<_>>()?;
+    let layers: Vec<_> = cases.iter().map(|&case| layer(case)).collect::<Result<_>>()?;
+    let problems: Vec<_> = cases.iter().zip(&layers).map(|(&case, layer)| problem(case, layer.as_ref())).collect();
     for (index, field) in session.build(&problems)?.into_iter().enumerate() {
         let (kind, _, shape) = cases[index];
         let name = kind.to_possible_value().unwrap_or_default().get_name().into();

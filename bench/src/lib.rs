@@ -6,6 +6,7 @@ mod chart;
 mod compile;
 mod corpus;
 mod dense;
+pub mod fit;
 mod grouped;
 mod host;
 mod library;
@@ -64,6 +65,12 @@ pub struct Command {
     /// A shape to time in place of the usual ones; may be repeated
     #[arg(long, value_name = "MxNxK")]
     shape: Vec<Shape>,
+    /// For the library's suites: time this many shapes too, drawn from the layers of real models
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    draw: usize,
+    /// Fixes what --draw draws
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
     /// For mm and models: the types to time in place of the usual ones
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
     types: Vec<mm::Type>,
@@ -183,7 +190,8 @@ impl<Figures: std::fmt::Display> Table<Figures> {
 }
 
 impl Command {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        self.shape.extend(mm::shapes::draw(self.draw, self.seed));
         if let (Some(from), Some(chart)) = (&self.from, &self.chart) {
             return redraw(from, chart);
         }

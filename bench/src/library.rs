@@ -10,6 +10,7 @@ use serde::Serialize;
 use warploom_harness::failure::{Failure, Result, note};
 use warploom_harness::files;
 use warploom_kernels::Operation;
+use warploom_kernels::gemm::CostModel;
 use warploom_runtime::tuner::{Oracle, Rig, Verdict, fastest, in_parallel, race};
 use warploom_runtime::{CublasUse, Error, Event, Executor, Gpu, Method, Origin, Plan, Settings};
 
@@ -30,6 +31,9 @@ pub struct Flags {
     /// For the library's suites: one more candidate, as --json writes a `config`; may be repeated
     #[arg(long, value_name = "JSON")]
     config: Vec<String>,
+    /// For the library's suites: time winners and peers with a quarter of the effort, which is enough to fit the cost model
+    #[arg(long)]
+    brief: bool,
     /// For the library's suites: seconds after which a candidate is taken to hang, and the command ends
     #[arg(long, value_name = "S", default_value_t = PATIENCE.as_secs())]
     patience: u64,
@@ -159,7 +163,8 @@ impl<'a> Session<'a> {
             let Field { plans, records } = &mut fields[*index];
             match plan.and_then(|plan| record.count_resources(&plan).map(|()| plan)) {
                 Ok(plan) => {
-                    record.predicted_microseconds = problems[*index].predicted_microseconds(config, device);
+                    record.predicted_microseconds =
+                        problems[*index].predicted_microseconds(config, &CostModel::new(device));
                     records.insert(plans.len(), record);
                     plans.push(plan);
                 }
@@ -197,10 +202,10 @@ impl<'a> Session<'a> {
         Ok((Tuned { microseconds: time, choice, untuned_microseconds, candidates: records }, plans.swap_remove(winner)))
     }
 
-    /// Microseconds, by the full method.
+    /// Microseconds, by the full method unless the run is brief.
     pub fn time(&self, rig: &Rig<'_>, plan: &Plan) -> Result<f64> {
         _ = self.watchdog.send(Some(plan.name().into()));
-        let time = rig.time(plan, Method::FULL);
+        let time = rig.time(plan, if self.flags.brief { Method::CLOSE } else { Method::FULL });
         _ = self.watchdog.send(None);
         time.map(microseconds).map_err(|error| Failure::at(plan.name(), error))
     }

@@ -9,7 +9,9 @@ use warploom_dialect::FloatKind;
 use warploom_harness::failure::{Failure, Result};
 use warploom_harness::files;
 use warploom_kernels::linear::Linear;
-use warploom_kernels::weights::{self, Code, Floats, Format, Group, Packing, Parts, ScaleType, Weights, Zeros};
+use warploom_kernels::weights::{
+    self, Code, Floats, Format, Group, Packing, Parts, ScaleType, WeightType, Weights, Zeros,
+};
 use warploom_kernels::{DType, Matrix, Operand, Operation};
 use warploom_runtime::tuner::{PATTERN_ELEMENTS, Rig};
 
@@ -53,6 +55,18 @@ impl Kind {
             Self::Nf4 => Format::nf4(),
             Self::Ternary | Self::TernarySplit => Format::ternary(),
         }
+    }
+
+    /// That of `layer`, or without one that of a layer with ordinary scales.
+    pub fn weight_type(self, Shape { n, k, .. }: Shape, layer: Option<&Layer>) -> WeightType {
+        let ordinary = || WeightType::new(self.format(), weights::Shape::matrix(n, k), Packing::default());
+        layer.map_or_else(ordinary, |layer| layer.weights.ty().clone())
+    }
+
+    pub fn problem(self, shape: Shape, layer: Option<&Layer>) -> Linear {
+        let rows = shape.m.try_into().unwrap_or(u32::MAX);
+        let [x, y] = [shape.k, shape.n].map(|columns| Matrix::new(self.activations(), rows, columns as u32));
+        Linear { splits_f32: self == Self::TernarySplit, ..Linear::new(x, self.weight_type(shape, layer), y) }
     }
 
     fn activations(self) -> DType {
@@ -155,16 +169,7 @@ pub(super) fn run(
     for cases in cases.chunk_by(|(kind, a), (other, b)| (kind, a.n, a.k) == (other, b.n, b.k)) {
         let (kind, Shape { n, k, .. }) = cases[0];
         let layer = Layer::new(&kind.format(), weights::Shape::matrix(n, k)).map_err(Failure::new)?;
-        let problem = |(_, shape): &(Kind, Shape)| {
-            let matrix = |columns: usize| {
-                Matrix::new(kind.activations(), shape.m.try_into().unwrap_or(u32::MAX), columns as u32)
-            };
-            Linear {
-                splits_f32: kind == Kind::TernarySplit,
-                ..Linear::new(matrix(k), layer.weights.ty().clone(), matrix(n))
-            }
-        };
-        let problems: Vec<Linear> = cases.iter().map(problem).collect();
+        let problems: Vec<Linear> = cases.iter().map(|&(_, shape)| kind.problem(shape, Some(&layer))).collect();
         for ((&(_, shape), problem), field) in cases.iter().zip(&problems).zip(session.build(&problems)?) {
             table.add(Some(shape), kind.name(), measure(session, &layer, problem, field))?;
             checkpoint(table)?;

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use warploom_dialect::Ir;
 
+use crate::gemm::CostModel;
 use crate::{DType, Device, Error, Footprint};
 
 /// The workspace starts at a multiple of this many bytes.
@@ -52,7 +53,7 @@ pub trait Operation: Send + Sync {
     fn workspace_bytes(&self, config: &Self::Config, device: &Device) -> u64;
 
     /// What the cost model expects of a configuration. Benchmarks record it beside what they measure.
-    fn predicted_microseconds(&self, _config: &Self::Config, _device: &Device) -> Option<f64> {
+    fn predicted_microseconds(&self, _config: &Self::Config, _model: &CostModel) -> Option<f64> {
         None
     }
 

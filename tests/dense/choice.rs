@@ -51,6 +51,16 @@ fn both_parts_of_a_tile_run_on_into_the_next_step() {
 }
 
 #[test]
+fn a_narrowed_tile_is_one_instruction_and_fetches_only_its_own_rows() {
+    let config = Tiling { narrowed: true, swapped: true, ..Tiling::new([200, 128, 64], 8, 5) }.into();
+    let program = product([777, 3584, 9728], BF16, BF16).programs(&config, &hopper()).remove(0);
+    let kernel = cpu::compile(&program, hopper().target).unwrap();
+    assert_eq!([".m64n200k16.", "wgmma.mma_async"].map(|text| kernel.ptx.matches(text).count()), [4, 4]);
+    assert!(kernel.launch.tensor_maps.iter().any(|map| map.box_shape[..] == [200, 64]));
+    assert!(kernel.launch.shared > 5 * (200 + 128) * 128 && kernel.ptx.contains(&(200 * 128).to_string()));
+}
+
+#[test]
 fn a_split_candidate_keeps_its_producer_and_is_one_launch() {
     let mut seen = 0;
     for sizes in [[256, 4096, 14336], [1500, 3584, 14336], [16, 1024, 8192], [384, 640, 5120]] {

@@ -74,6 +74,38 @@ fn a_tile_may_span_blocks_of_scales() {
 }
 
 #[test]
+fn narrowed_tiles_are_right_in_every_order() {
+    let narrowed = |tile, warps| Tiling { narrowed: true, ..Tiling::new(tile, warps, 3) };
+    let tilings = [
+        narrowed([64, 48, 64], 4),
+        Tiling { swapped: true, ..narrowed([80, 64, 64], 4) },
+        Tiling { ctas: 2, ..narrowed([128, 144, 64], 4) },
+        Tiling { ctas: 2, swapped: true, ..narrowed([48, 128, 64], 4) },
+        Tiling { splits: 2, persistent: false, swapped: true, ..narrowed([48, 64, 64], 4) },
+    ];
+    for (index, mut tiling) in tilings.into_iter().cycle().take(10).enumerate() {
+        let lying = |bit: usize, rows: u32, columns: u32| match index >> bit & 1 {
+            0 => Matrix::new(BF16, rows, columns),
+            _ => Matrix::new(BF16, columns, rows).transposed(),
+        };
+        let problem = Matmul::new(lying(0, 200, 80), lying(1, 80, 216), lying(2, 200, 216));
+        // Tiles start at a cache line of an operand.
+        match tiling.swapped {
+            true if !problem.a.is_row_major() => tiling.tile_m = 192,
+            false if problem.b.is_row_major() => tiling.tile_n = 192,
+            _ => {}
+        }
+        simulate(&Matmul { bias: floats(1, 216), ..problem }, &tiling.into(), 90);
+    }
+    // A tile that is wider than the result, a result that TMA cannot store, a batch, and integers.
+    simulate(&product([70, 40, 64], F16, F16), &tilings[0].into(), 90);
+    simulate(&product([70, 101, 64], F16, F16), &tilings[0].into(), 90);
+    let Matmul { a, b, y, .. } = product([90, 64, 128], I8, I32);
+    simulate(&Matmul::new(a.batched(2), b.batched(2), y.batched(2)), &tilings[1].into(), 90);
+    simulate(&product([90, 64, 64], F16, F16), &Tiling { swapped: true, ..narrowed([40, 64, 64], 4) }.into(), 90);
+}
+
+#[test]
 fn the_bias_broadcasts_and_each_activation_applies() {
     let activations = [Activation::Relu, Activation::Gelu, Activation::GeluTanh, Activation::Silu];
     for (bias, activation) in [floats(1, 1), floats(7, 1), floats(1, 10), floats(7, 10)].into_iter().zip(activations) {

@@ -1,7 +1,7 @@
 //! The `mm` and `models` suites: the library's dense products, tuned, with cuBLAS beside them on the same buffers.
 
 pub mod check;
-mod shapes;
+pub mod shapes;
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -24,6 +24,10 @@ use check::Samples;
 pub enum Type {
     /// To bf16
     Bf16,
+    /// The same with N contiguous in B, as in the gradient of a layer's input
+    Bf16Nn,
+    /// The same with M contiguous in A too, as in the gradient of its weights
+    Bf16Tn,
     /// To bf16, with fast accumulation
     E4m3,
     /// To i32
@@ -36,29 +40,34 @@ impl Type {
     fn name(self) -> &'static str {
         match self {
             Self::Bf16 => "bf16",
+            Self::Bf16Nn => "bf16-nn",
+            Self::Bf16Tn => "bf16-tn",
             Self::E4m3 => "e4m3",
             Self::Int8 => "int8",
             Self::F32 => "f32",
         }
     }
 
-    /// A linear layer: both factors have K contiguous.
+    /// A linear layer: both factors have K contiguous, unless the type says otherwise.
     pub fn problem(self, Shape { m, n, k }: Shape) -> Matmul {
         let (input, output) = match self {
-            Self::Bf16 => (DType::BF16, DType::BF16),
+            Self::Bf16 | Self::Bf16Nn | Self::Bf16Tn => (DType::BF16, DType::BF16),
             Self::E4m3 => (DType::E4M3, DType::BF16),
             Self::Int8 => (DType::I8, DType::I32),
             Self::F32 => (DType::F32, DType::F32),
         };
         let [m, n, k] = [m, n, k].map(|size| size as u32);
-        let (a, b, y) = (Matrix::new(input, m, k), Matrix::new(input, n, k).transposed(), Matrix::new(output, m, n));
+        let a = if self == Self::Bf16Tn { Matrix::new(input, k, m).transposed() } else { Matrix::new(input, m, k) };
+        let has_rows_of_n = matches!(self, Self::Bf16Nn | Self::Bf16Tn);
+        let b = if has_rows_of_n { Matrix::new(input, k, n) } else { Matrix::new(input, n, k).transposed() };
+        let y = Matrix::new(output, m, n);
         Matmul { accumulation: Accumulation::Fast, ..Matmul::new(a, b, y) }
     }
 }
 
 /// The products of `mm`, or of `models`, unless the types or the shapes are given.
 pub fn cases(of_models: bool, types: &[Type], shapes: &[Shape]) -> Vec<(Type, Shape)> {
-    let usual: &[Type] = if of_models { &[Type::Bf16] } else { clap::ValueEnum::value_variants() };
+    let usual: &[Type] = if of_models { &[Type::Bf16] } else { &[Type::Bf16, Type::E4m3, Type::Int8, Type::F32] };
     let shapes_of = |ty| match ty {
         _ if !shapes.is_empty() => shapes,
         _ if of_models => &shapes::MODELS,

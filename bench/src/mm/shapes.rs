@@ -47,3 +47,21 @@ pub const MODELS: [Shape; 20] = [
     // FLUX.1: the output of a single-stream block.
     Shape::new(4608, 3072, 15360),
 ];
+
+const LAYERS: &str = include_str!("../../layers.txt");
+const MAX_ROWS: usize = 8192;
+/// A product with more multiplications takes over a millisecond, and tells no more than a smaller one.
+const MAX_PRODUCTS: usize = 400_000_000_000;
+
+/// Layers of real models with any number of rows. Half of those are uniform, and half uniform in their logarithm.
+pub fn draw(count: usize, seed: u64) -> Vec<Shape> {
+    let sizes = |line: &str| line.split_once(' ').and_then(|(n, k)| n.parse().ok().zip(k.parse().ok()));
+    let layers: Vec<(usize, usize)> = LAYERS.lines().filter_map(sizes).collect();
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let next = || {
+        let (n, k) = layers[rng.usize(..layers.len())];
+        let m = if rng.bool() { rng.usize(1..=MAX_ROWS) } else { (MAX_ROWS as f64).powf(rng.f64()) as usize };
+        Shape::new(m, n, k)
+    };
+    std::iter::repeat_with(next).filter(|shape| shape.m * shape.n * shape.k <= MAX_PRODUCTS).take(count).collect()
+}

@@ -6,11 +6,17 @@ use serde::{Deserialize, Serialize};
 use warploom_dialect::Target;
 
 use super::{Matmul, SCALE_BLOCK};
-use crate::gemm::{self, Accumulation, CACHE_LINE_BYTES, PROMOTION_TERMS, Tiling, Unit, Workload};
+use crate::gemm::{self, Accumulation, CACHE_LINE_BYTES, CostModel, PROMOTION_TERMS, Tiling, Unit, Workload};
 use crate::{DType, Device, Matrix, alignment_of};
 
 /// The least that `cp.async` moves.
 const MIN_COPY_BYTES: u32 = 4;
+/// Tiles that are cut along the lines of the output share no sector of it. Those of an operand start at cache lines, or else
+/// load at two thirds of the rate.
+const SECTOR_BYTES: u32 = 32;
+/// The columns of a `wgmma` are a multiple of this.
+const WGMMA_COLUMN_STEP: u32 = 8;
+const INTEGER_COLUMN_STEP: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Config {
@@ -57,7 +63,7 @@ pub fn workload(problem: &Matmul, repack: [bool; 2], target: Target) -> Workload
     let pitch =
         |matrix: Matrix| alignment_of(matrix.leading.wrapping_mul(matrix.dtype.bytes().into()), CACHE_LINE_BYTES);
     let is_exact_fp8 = a.dtype.is_fp8() && problem.accumulation == Accumulation::Exact;
-    Workload {
+    let plain = Workload {
         batches: y.batches,
         precision,
         through_registers: [0, 1].map(|side| !repack[side] && is_awkward(problem, operands[side], target)),
@@ -66,7 +72,18 @@ pub fn workload(problem: &Matmul, repack: [bool; 2], target: Target) -> Workload
         reads_tile: problem.epilogue().reads_tile(),
         takes_parts: target.has_wgmma() && !problem.has_block_scales(),
         ..Workload::new([a.rows, b.columns, a.columns], a.dtype, y.dtype)
-    }
+    };
+    // A tile's padding overlaps its neighbour, which may be writing the bias there. With a second accumulator it takes too many
+    // registers.
+    let may_narrow = plain.has_producer(target) && plain.unit(target) == Unit::Wgmma;
+    let may_narrow = may_narrow && !plain.promotes && !plain.reads_tile && !plain.is_split_precision();
+    let column_step = if a.dtype.is_float() { WGMMA_COLUMN_STEP } else { INTEGER_COLUMN_STEP };
+    let narrowing_step = |side: usize| {
+        let of_operand = if operands[side].is_row_major() { 1 } else { CACHE_LINE_BYTES / a.dtype.bytes() };
+        let of_output = if y.is_row_major() == (side == 1) { SECTOR_BYTES / y.dtype.bytes() } else { 1 };
+        column_step.max(of_operand).max(of_output)
+    };
+    Workload { narrowing_steps: [0, 1].map(|side| may_narrow.then(|| narrowing_step(side))), ..plain }
 }
 
 pub fn check(problem: &Matmul, config: &Config, device: &Device) -> Result<(), String> {
@@ -100,13 +117,14 @@ fn check_numerics(problem: &Matmul, tiling: &Tiling, unit: Unit) -> Result<(), S
     Ok(())
 }
 
-pub fn microseconds(problem: &Matmul, config: &Config, device: &Device) -> f64 {
+pub fn microseconds(problem: &Matmul, config: &Config, model: &CostModel) -> f64 {
     let copied = [problem.a, problem.b].into_iter().zip(config.repack).filter(|&(_, is_copied)| is_copied);
-    let copying: f64 = copied.map(|(operand, _)| gemm::copy_microseconds(operand.bytes(), device)).sum();
-    copying + gemm::microseconds(&workload(problem, config.repack, device.target), &config.tiling, device)
+    let copying: f64 = copied.map(|(operand, _)| model.copy(operand.bytes())).sum();
+    copying + model.product(&workload(problem, config.repack, model.device.target), &config.tiling, None)
 }
 
 pub fn candidates(problem: &Matmul, device: &Device) -> Vec<Config> {
+    let model = CostModel::new(device);
     let direct = workload(problem, [false; 2], device.target);
     let may_copy = direct.through_registers.map(|is_awkward| is_awkward && direct.k > 0);
     let mut costed = Vec::new();
@@ -118,7 +136,7 @@ pub fn candidates(problem: &Matmul, device: &Device) -> Vec<Config> {
         let mut tilings = gemm::tilings(&workload, device);
         tilings.retain(|tiling| check_numerics(problem, tiling, workload.unit(device.target)).is_ok());
         let configs = tilings.into_iter().map(|tiling| Config { tiling, repack });
-        costed.extend(configs.map(|config| (microseconds(problem, &config, device), config)));
+        costed.extend(configs.map(|config| (microseconds(problem, &config, &model), config)));
     }
     gemm::best_tilings(costed, &direct, |config| &mut config.tiling)
 }

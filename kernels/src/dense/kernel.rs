@@ -5,7 +5,7 @@ use warploom_dialect::Target;
 use super::{BlockScale, Config, Matmul, choice};
 use crate::dsl::{Kernel, Val};
 use crate::gemm::{
-    Epilogue, Item, MainLoop, Partials, Reader, Repack, Schedule, Tile, TileAccess, Tiling, Unit, Workload,
+    Epilogue, Item, MainLoop, Narrowing, Partials, Reader, Repack, Schedule, Tile, TileAccess, Tiling, Unit, Workload,
 };
 use crate::{Argument, Device, Launch, Matrix, Order, Parameters, Program, WORKSPACE_ALIGNMENT};
 
@@ -103,6 +103,9 @@ impl<'a> Plan<'a> {
         if self.tiling.part_count() > 1 {
             problem.y.declare(OUTPUTS[1], problem.address(OUTPUTS[0]), &mut parameters);
         }
+        if let Some(narrowing) = Narrowing::of(&self.tiling).filter(|_| self.partials.is_none()) {
+            narrowing.declare(&problem.y, &mut parameters);
+        }
         if problem.in_place {
             parameters.allow_aliasing(&OUTPUTS);
         }
@@ -123,7 +126,8 @@ impl<'a> Plan<'a> {
         [0, 1].map(|side| {
             let strip = |(part, start): (Tiling, [u32; 2])| {
                 let (shape, scale) = ([part.shape()[side], part.tile_k], self.problem.block_scales()[side]);
-                let tiles = self.operands[side].bind(k, OPERANDS[side]).reader(shape);
+                let used = [shape[0].min(self.tiling.shape()[side]), shape[1]];
+                let tiles = self.operands[side].bind(k, OPERANDS[side]).partial_reader(shape, used);
                 Strip { tiles, start: start[side], shape, scale: scale.map(|scale| (scale, SCALES[side])) }
             };
             self.tiling.parts().take(counts[side]).map(strip).collect()
@@ -147,6 +151,18 @@ impl<'a> Plan<'a> {
         )
     }
 
+    /// What stores the tiles of one part.
+    fn writer<'k>(&self, k: &'k Kernel, name: &'static str, shape: [u32; 2]) -> Box<dyn Fn(Tile<'k>, Val<'k>) + 'k> {
+        let y = self.problem.y.bind(k, name);
+        match Narrowing::of(&self.tiling) {
+            Some(narrowing) => Box::new(narrowing.writer(y, shape)),
+            None => {
+                let tiles = y.writer(shape);
+                Box::new(move |at, values| tiles.store(at, values))
+            }
+        }
+    }
+
     fn write_product(&self, k: &Kernel) {
         let strips = self.readers(k);
         if let Some(partials) = self.partials {
@@ -154,7 +170,7 @@ impl<'a> Plan<'a> {
             return self.schedule().for_each(k, |item| store(&item, self.multiply(&strips, &item)[0]));
         }
         let (epilogue, parts) = (self.epilogue.bind(k), Vec::from_iter(self.tiling.parts()));
-        let writer = |((part, _), name): (&(Tiling, _), _)| self.problem.y.bind(k, name).writer(part.shape());
+        let writer = |((part, _), name): (&(Tiling, _), _)| self.writer(k, name, part.shape());
         let writers: Vec<_> = parts.iter().zip(OUTPUTS).map(writer).collect();
         self.schedule().for_each(k, |item| {
             let prepare = |(part, [row, column]): &(Tiling, [u32; 2])| {
@@ -163,7 +179,7 @@ impl<'a> Plan<'a> {
             };
             let prepared: Vec<_> = parts.iter().map(prepare).collect();
             for ((sums, (at, epilogue)), y) in self.multiply(&strips, &item).into_iter().zip(prepared).zip(&writers) {
-                y.store(at, epilogue.apply(at, sums));
+                y(at, epilogue.apply(at, sums));
             }
         });
     }

@@ -14,7 +14,7 @@ use kernel::Plan;
 use scales::BlockScale;
 pub use scales::SCALE_BLOCK;
 
-use crate::gemm::{Accumulation, Activation, Epilogue, Precision, Tiling, bucket};
+use crate::gemm::{Accumulation, Activation, CostModel, Epilogue, Precision, Tiling, bucket};
 use crate::{Access, Argument, Contents, DType, Device, Error, Launch, Matrix, Operand, Operation, Program};
 
 /// The operands are `a`, `b`, those of `a_scale`, `b_scale` and `bias` that are read, and `y`, in this order.
@@ -223,8 +223,8 @@ impl Operation for Matmul {
         choice::check(self, config, device).map_err(|reason| Error::Config { config: config.to_string(), reason })
     }
 
-    fn predicted_microseconds(&self, config: &Config, device: &Device) -> Option<f64> {
-        Some(choice::microseconds(self, config, device))
+    fn predicted_microseconds(&self, config: &Config, model: &CostModel) -> Option<f64> {
+        Some(choice::microseconds(self, config, model))
     }
 
     fn programs(&self, config: &Config, device: &Device) -> Vec<Program> {

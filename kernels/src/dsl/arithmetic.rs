@@ -202,6 +202,12 @@ impl<'k> Val<'k> {
             dot.result(b.ir)
         })
     }
+
+    /// Says of the result of a [`dot`](Self::dot) that nothing depends on its columns from `columns` on.
+    pub fn with_used_columns(self, columns: u32) -> Self {
+        self.set_hint(ops::Dot::USED_COLUMNS_HINT, columns);
+        self
+    }
 }
 
 macro_rules! comparisons {

@@ -1,6 +1,6 @@
 //! Loads and stores, through pointers and through descriptors.
 
-use warploom_dialect::{Builder, Signedness, Type, TypeKind, Value, ops};
+use warploom_dialect::{Builder, Dims, Signedness, Type, TypeKind, Value, ops};
 
 use super::shape::broadcast_together;
 use super::{Promote, Val, shaped};
@@ -89,6 +89,14 @@ pub struct Descriptor<'k> {
 }
 
 impl<'k> Descriptor<'k> {
+    /// Says that nothing depends on what a load gives past the first rows and columns, and that a store is out of bounds there.
+    pub fn with_used_shape(self, used: [u32; 2]) -> Self {
+        if !self.block.ends_with(&used) {
+            self.handle.set_hint(ops::MakeDescriptor::USED_SHAPE_HINT, Dims::from_slice(&used));
+        }
+        self
+    }
+
     /// The block that starts at `indices`, without any leading ones in front of its last two dimensions.
     pub fn load(&self, indices: &[Val<'k>]) -> Val<'k> {
         let indices: Vec<Value> = indices.iter().map(|index| index.value).collect();

@@ -157,6 +157,11 @@ fn shaped(ir: &mut Ir, shape: &[u32], element: Type) -> Type {
 }
 
 impl Val<'_> {
+    /// Sets an attribute of the op that defines it.
+    fn set_hint(self, name: &str, value: impl ops::AttrValue) {
+        self.kernel.build(|b| self.value.op(b.ir).map(|op| b.ir.set_attr(op, name, value)));
+    }
+
     /// Empty for a scalar.
     pub fn shape(self) -> Vec<u32> {
         self.value.shape(&self.kernel.ir.borrow()).to_vec()

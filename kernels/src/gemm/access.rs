@@ -151,27 +151,46 @@ impl<'k> BoundMatrix<'k> {
 
     /// The fastest way to load tiles of `shape`. Call it outside all loops.
     pub fn reader(self, shape: [u32; 2]) -> TileAccess<'k> {
-        self.access(shape, self.layout.has_descriptor())
+        self.partial_reader(shape, shape)
+    }
+
+    /// The same, where what a tile has past its first `used` rows and columns does not matter.
+    pub fn partial_reader(self, shape: [u32; 2], used: [u32; 2]) -> TileAccess<'k> {
+        let descriptor = self.layout.has_descriptor().then(|| self.descriptor(shape, used, None));
+        TileAccess { matrix: self, shape, descriptor }
     }
 
     /// The fastest way to store tiles of `shape`. Call it outside all loops.
     pub fn writer(self, shape: [u32; 2]) -> TileAccess<'k> {
-        self.access(shape, self.layout.has_descriptor() && self.layout.is_whole_vectors())
+        let by_descriptor = self.layout.has_descriptor() && self.layout.is_whole_vectors();
+        TileAccess { matrix: self, shape, descriptor: by_descriptor.then(|| self.descriptor(shape, shape, None)) }
     }
 
-    fn access(self, shape: [u32; 2], by_descriptor: bool) -> TileAccess<'k> {
+    /// `inner` is the size and the stride of one more dimension, between the batches and the lines.
+    pub(super) fn descriptor(
+        &self,
+        shape: [u32; 2],
+        mut used: [u32; 2],
+        inner: Option<(Val<'k>, Val<'k>)>,
+    ) -> Descriptor<'k> {
         let (mut sizes, mut block, mut strides) = (vec![self.rows, self.columns], shape.to_vec(), vec![self.leading]);
         if !self.layout.is_row_major() {
             sizes.reverse();
             block.reverse();
+            used.reverse();
         }
-        if let Some((batches, stride)) = self.batches {
-            sizes.insert(0, batches);
+        for (size, stride) in inner.into_iter().chain(self.batches) {
+            sizes.insert(0, size);
             block.insert(0, 1);
             strides.insert(0, stride);
         }
-        let descriptor = by_descriptor.then(|| self.base.descriptor(&sizes, &strides, &block));
-        TileAccess { matrix: self, shape, descriptor }
+        self.base.descriptor(&sizes, &strides, &block).with_used_shape(used)
+    }
+
+    /// Where a tile is for such a descriptor.
+    pub(super) fn indices(&self, Tile { batch, row, column }: Tile<'k>) -> Vec<Val<'k>> {
+        let place = if self.layout.is_row_major() { [row, column] } else { [column, row] };
+        self.batches.map(|_| batch).into_iter().chain(place).collect()
     }
 }
 
@@ -184,15 +203,12 @@ pub struct TileAccess<'k> {
 }
 
 impl<'k> TileAccess<'k> {
-    fn indices(&self, Tile { batch, row, column }: Tile<'k>) -> Vec<Val<'k>> {
-        let place = if self.matrix.layout.is_row_major() { [row, column] } else { [column, row] };
-        self.matrix.batches.map(|_| batch).into_iter().chain(place).collect()
-    }
-
     /// Zero outside the matrix.
     pub fn load(&self, at: Tile<'k>) -> Val<'k> {
         match &self.descriptor {
-            Some(descriptor) => descriptor.load(&self.indices(at)).transposed_if(!self.matrix.layout.is_row_major()),
+            Some(descriptor) => {
+                descriptor.load(&self.matrix.indices(at)).transposed_if(!self.matrix.layout.is_row_major())
+            }
             None => self.matrix.load(at, self.shape),
         }
     }
@@ -200,7 +216,7 @@ impl<'k> TileAccess<'k> {
     pub fn store(&self, at: Tile<'k>, values: Val<'k>) {
         match &self.descriptor {
             Some(descriptor) => {
-                descriptor.store(&self.indices(at), values.transposed_if(!self.matrix.layout.is_row_major()));
+                descriptor.store(&self.matrix.indices(at), values.transposed_if(!self.matrix.layout.is_row_major()));
             }
             None => self.matrix.store(at, values),
         }

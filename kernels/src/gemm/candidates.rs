@@ -1,6 +1,8 @@
 //! The tilings that are worth trying.
 
-use super::{Schedule, Tiling, Unit, Workload};
+use std::ops::RangeInclusive;
+
+use super::{Resources, Schedule, Tiling, Unit, Workload};
 use crate::Device;
 
 /// Tuning compiles and times this many.
@@ -12,18 +14,22 @@ const TWIN_PENALTY: f64 = 0.1;
 /// What the model takes to be this much slower than the best is not timed.
 const HOPELESS: f64 = 1.75;
 
-/// An M above this gains nothing from being the dot's right side.
+/// An M above this gains nothing from being the dot's right side, unless that is narrowed.
 const MAX_SWAPPED_M: u32 = 256;
 const SPLITS: [u32; 10] = [2, 3, 4, 5, 6, 7, 8, 12, 16, 32];
 /// A part of K must be long enough to fill the pipeline.
 const MIN_SPLIT_STEPS: u32 = 4;
+
+/// A slot is let go one step late, so a producer needs three to be ahead at all.
+const WGMMA_STAGES: RangeInclusive<u32> = 3..=16;
 
 /// The choices for one unit.
 struct Menu {
     /// A thread block's rows, columns and warps.
     blocks: &'static [[u32; 3]],
     step_bytes: &'static [u32],
-    stages: &'static [u32],
+    /// `None` for the [deepest rings](deepest_rings).
+    stages: Option<&'static [u32]>,
     ctas: &'static [u32],
 }
 
@@ -52,6 +58,9 @@ const LARGE_FIRST: &[[u32; 3]] = &[
     [64, 48, 4],
 ];
 
+/// A thread block's rows, the columns that it is narrowed from at most, and its warps.
+const NARROWED: &[[u32; 3]] = &[[128, 256, 8], [256, 128, 8], [64, 256, 4]];
+
 const IN_REGISTERS: &[[u32; 3]] = &[
     [128, 256, 8],
     [256, 128, 8],
@@ -71,12 +80,12 @@ const IN_REGISTERS: &[[u32; 3]] = &[
 
 fn menu(unit: Unit) -> Menu {
     match unit {
-        Unit::Wgmma => {
-            Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 5, 6, 8, 12, 16], ctas: &[1, 2, 4] }
+        Unit::Wgmma => Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: None, ctas: &[1, 2, 4] },
+        Unit::Tcgen05 => Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: Some(&[3, 4, 6, 8]), ctas: &[1] },
+        Unit::MmaSync => {
+            Menu { blocks: IN_REGISTERS, step_bytes: &[64, 128, 256], stages: Some(&[3, 4, 5]), ctas: &[1] }
         }
-        Unit::Tcgen05 => Menu { blocks: LARGE_FIRST, step_bytes: &[128, 256], stages: &[3, 4, 6, 8], ctas: &[1] },
-        Unit::MmaSync => Menu { blocks: IN_REGISTERS, step_bytes: &[64, 128, 256], stages: &[3, 4, 5], ctas: &[1] },
-        Unit::Fma => Menu { blocks: IN_REGISTERS, step_bytes: &[64, 128], stages: &[2, 3, 4], ctas: &[1] },
+        Unit::Fma => Menu { blocks: IN_REGISTERS, step_bytes: &[64, 128], stages: Some(&[2, 3, 4]), ctas: &[1] },
     }
 }
 
@@ -86,20 +95,45 @@ pub fn tilings(workload: &Workload, device: &Device) -> Vec<Tiling> {
     let menu = menu(unit);
     // FMA widens narrow operands first.
     let element_bytes = if unit == Unit::Fma { workload.sum_bytes() } else { workload.dtype.bytes() };
+    let mut depths =
+        Vec::from_iter(menu.step_bytes.iter().map(|bytes| (bytes / element_bytes).max(32 / workload.dtype.bytes())));
+    depths.dedup();
     let mut found = Vec::new();
     for shape in shapes(&menu, workload, device) {
-        for tile_k in menu.step_bytes.iter().map(|bytes| (bytes / element_bytes).max(32 / workload.dtype.bytes())) {
-            for &stages in menu.stages {
-                let whole = Tiling { tile_k, stages, ..shape };
-                if whole.check(workload, device).is_ok() && !found.contains(&with_band(whole, workload, device)) {
-                    let split = splits(whole, &SPLITS, workload, whole.resident_programs(workload, device));
-                    let legal = split.filter(|tiling| tiling.check(workload, device).is_ok());
-                    found.extend([whole].into_iter().chain(legal).map(|tiling| with_band(tiling, workload, device)));
-                }
+        for &tile_k in &depths {
+            let blocks_of = |tiling: &Tiling| {
+                tiling.check(workload, device).ok().map(|()| Resources::of(tiling, workload, device).blocks_per_sm())
+            };
+            let rings = match menu.stages {
+                Some(stages) => stages
+                    .iter()
+                    .map(|&stages| Tiling { tile_k, stages, ..shape })
+                    .filter(|it| blocks_of(it).is_some())
+                    .collect(),
+                None => deepest_rings(Tiling { tile_k, ..shape }, WGMMA_STAGES, blocks_of),
+            };
+            for whole in rings {
+                let split = splits(whole, &SPLITS, workload, whole.resident_programs(workload, device));
+                let legal = split.filter(|tiling| tiling.check(workload, device).is_ok());
+                found.extend([whole].into_iter().chain(legal).map(|tiling| with_band(tiling, workload, device)));
             }
         }
     }
     found
+}
+
+/// `shape` with the deepest ring that leaves an SM room for one thread block, for two, and so on. `blocks_of` gives that number,
+/// or `None` for a tiling that does not fit.
+pub fn deepest_rings(
+    shape: Tiling,
+    stages: RangeInclusive<u32>,
+    blocks_of: impl Fn(&Tiling) -> Option<u32>,
+) -> Vec<Tiling> {
+    let with_blocks = |stages| Some(Tiling { stages, ..shape }).and_then(|tiling| Some((tiling, blocks_of(&tiling)?)));
+    let mut rings: Vec<(Tiling, u32)> = stages.map_while(with_blocks).collect();
+    rings.reverse();
+    rings.dedup_by_key(|&mut (_, blocks)| blocks);
+    rings.into_iter().map(|(tiling, _)| tiling).collect()
 }
 
 fn shapes(menu: &Menu, workload: &Workload, device: &Device) -> Vec<Tiling> {
@@ -112,6 +146,28 @@ fn shapes(menu: &Menu, workload: &Workload, device: &Device) -> Vec<Tiling> {
             for swapped in [false, true].into_iter().filter(|&swapped| may_swap || !swapped) {
                 let [tile_m, tile_n] = if swapped { [columns, rows * ctas] } else { [rows * ctas, columns] };
                 let tiling = Tiling { ctas, swapped, persistent, ..Tiling::new([tile_m, tile_n, 1], warps, 1) };
+                shapes.extend(suits(&tiling, workload, device).then_some(tiling));
+            }
+        }
+    }
+    shapes.extend(narrowed_shapes(workload, device));
+    shapes
+}
+
+/// For each number of tiles along a side, the narrowest that cover it.
+fn narrowed_shapes(workload: &Workload, device: &Device) -> Vec<Tiling> {
+    let mut shapes = Vec::new();
+    for (swapped, ctas) in [false, true].into_iter().flat_map(|swapped| [(swapped, 1), (swapped, 2)]) {
+        let (side, size) = if swapped { (0, workload.m) } else { (1, workload.n) };
+        let Some(step) = workload.narrowing_steps[side] else { continue };
+        for &[rows, most, warps] in NARROWED {
+            let is_narrowest =
+                |&columns: &u32| columns == step || size.div_ceil(columns - step) > size.div_ceil(columns);
+            for columns in
+                (step..most).step_by(step as usize).filter(|columns| !columns.is_power_of_two()).filter(is_narrowest)
+            {
+                let [tile_m, tile_n] = if swapped { [columns, rows * ctas] } else { [rows * ctas, columns] };
+                let tiling = Tiling { ctas, swapped, narrowed: true, ..Tiling::new([tile_m, tile_n, 1], warps, 1) };
                 shapes.extend(suits(&tiling, workload, device).then_some(tiling));
             }
         }
@@ -195,6 +251,7 @@ pub fn best_tilings<C: Copy>(
 fn likeness(a: &Tiling, b: &Tiling) -> f64 {
     let differences = [
         (a.block_shape() != b.block_shape(), 0.25),
+        (a.narrowed != b.narrowed, 0.5),
         (a.ctas != b.ctas, 0.25),
         (a.splits != b.splits, 0.25),
         (a.swapped != b.swapped, 0.5),

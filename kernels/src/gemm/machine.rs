@@ -1,8 +1,14 @@
-//! Every fitted number of the cost model.
+//! Every fitted number of the cost model. docs/matmul.md says how to fit them again.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
 
 use crate::Device;
 
 /// Times are in microseconds, and rates are for each microsecond unless they say otherwise.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Machine {
     /// Under load.
     pub clocks: f64,
@@ -60,75 +66,86 @@ pub struct Machine {
     pub shared_write: f64,
     /// Traffic from L2 grows by this power of how far lines fall short of starting at a cache line: for a thread block
     /// alone, and in a cluster.
-    pub misalignment: [f64; 2],
+    pub misalignment: f64,
+    pub misalignment_in_cluster: f64,
     /// The part of a tile that L2 must send if neighbouring programs ask for it too. Likewise.
-    pub neighbours: [f64; 2],
+    pub neighbours: f64,
+    pub neighbours_in_cluster: f64,
     /// L2 delivers this power of the part of the SMs that have work.
     pub idle_paths: f64,
     /// The part of L2 that keeps an operand from one wave to the next.
     pub l2_share: f64,
     /// Limits that are close together overlap imperfectly: they combine as this norm.
     pub overlap: f64,
+    /// The same for multiplying and reading shared memory.
+    pub shared_overlap: f64,
+    /// What a line of the left operand of a `wgmma` costs to read, beside one of the right.
+    pub left_operand: f64,
+    /// What a launch takes longer if its blocks leave no room for those of the next to start beside them.
+    pub cold_start: f64,
+    /// How much of the time that SMs idle in the last wave comes back as a higher clock for the others.
+    pub spare_power: f64,
+    /// The same for the time in which tensor cores multiply the zeros outside the matrices.
+    pub zeros: f64,
+    /// What a transposed tile costs to store, beside a plain one.
+    pub swapped_output: f64,
+    /// What the padding of a narrowed tile costs in the epilogue, beside its own elements.
+    pub padded_output: f64,
+    /// The odds of an epilogue being hidden by another block's main loop.
+    pub hidden_epilogue: f64,
+    /// The part of its adding and waiting that tensor cores stand still for: with one warpgroup, and with two.
+    pub lone_group: f64,
+    pub second_group: f64,
+    /// The clocks that each step waits for an operand that goes through registers.
+    pub register_latency: f64,
+    /// The clocks that tensor cores idle after each `wgmma` of 64x16 if no second warpgroup has one ready.
+    pub lone_instruction: f64,
+    /// What a step of a cluster takes longer to be freed and filled again.
+    pub cluster_latency: f64,
+    /// The norm by which the traffic from L2 and that from memory combine, since both pass through L2.
+    pub traffic_overlap: f64,
+    /// What the latency of a copy grows by when it comes from memory.
+    pub memory_latency: f64,
+    /// Of a kernel that copies an operand: its launch, and the part of the memory's rate that it reaches.
+    pub copy_launch: f64,
+    pub copy_bytes: f64,
+
+    /// Of a loop that decodes its weights, which draws less power.
+    pub decoding_clocks: f64,
+    /// Its instructions for each step, beside those for its weights.
+    pub decoding_step: f64,
+    /// Filling a table in shared memory.
+    pub decoding_table: f64,
+    /// The warps with which a scheduler issues in half of its clocks.
+    pub decoding_warps: f64,
+    /// The norm by which decoding combines with the other limits.
+    pub decoding_overlap: f64,
 }
 
 /// Its peak, in GB/s. Other GPUs are taken to reach the same part of theirs.
 const H200_MEMORY_RATE: f64 = 4814.0;
 
-/// A fit to the candidates that `warploom bench --json` timed for 174 products on an H100, and for 24 on an H200. It weighs
-/// the time of each product's pick beside the error of each prediction. The layers of `warploom bench models` were left out.
-const HOPPER: Machine = Machine {
-    clocks: 1900.0,
-    tensor_flops: 4096.0,
-    fma_flops: 201.0,
-    f64_flops: 256.0,
-    dram_bytes: 4.10e6,
-    l2_bytes: 9.76e6,
-    sm_bytes: 103.0,
-    shared_bytes: 171.0,
-    output_bytes: 22.3,
-    register_bytes: 8.0,
-    partial_bytes: 25.0,
-    padding_bytes: 3.22e6,
-    latency: 0.75,
-    launch: 1.15,
-    cluster_launch: 0.21,
-    counting: 1.37,
-    stage: 0.026,
-    step_copies: 0.025,
-    step_clocks: 4.0,
-    tile_clocks: 100.0,
-    part_clocks: 185.0,
-    late_release: 0.22,
-    crowding: 0.55,
-    few_fma_warps: 0.089,
-    shared_fetch: 0.144,
-    further_fetch: 0.032,
-    shared_write: 0.84,
-    misalignment: [0.45, 0.27],
-    neighbours: [0.33, 0.58],
-    idle_paths: 0.24,
-    l2_share: 0.4,
-    overlap: 3.98,
-};
-
 impl Machine {
+    /// The constants as they were fitted.
+    pub fn hopper() -> &'static Self {
+        static HOPPER: LazyLock<Machine> =
+            LazyLock::new(|| serde_json::from_str(include_str!("hopper.json")).expect("the file has each constant"));
+        &HOPPER
+    }
+
     /// Only Hopper is measured. The others differ from it by their data sheets.
-    pub fn of(device: &Device) -> Self {
-        let dram_bytes = HOPPER.dram_bytes * f64::from(device.memory_rate) / H200_MEMORY_RATE;
+    pub fn scaled_to(self, device: &Device) -> Self {
+        let dram_bytes = self.dram_bytes * f64::from(device.memory_rate) / H200_MEMORY_RATE;
         let (tensor_flops, fma_flops, f64_flops, l2_bytes) = match device.target.capability {
             75 => (1024.0, 112.0, 4.0, 1.2e6),
             80 => (2048.0, 112.0, 128.0, 5.0e6),
             86 => (1024.0, 224.0, 4.0, 2.5e6),
             89 => (1024.0, 224.0, 4.0, 5.0e6),
-            90 => return Self { dram_bytes, ..HOPPER },
+            90 => return Self { dram_bytes, ..self },
             120 => (1024.0, 224.0, 4.0, 7.0e6),
             _ => (8192.0, 224.0, 128.0, 16.0e6),
         };
-        let neighbours = if device.target.has_tma() { HOPPER.neighbours } else { [1.0; 2] };
-        Self { tensor_flops, fma_flops, f64_flops, dram_bytes, l2_bytes, neighbours, ..HOPPER }
-    }
-
-    pub fn combine<const N: usize>(&self, limits: [f64; N]) -> f64 {
-        limits.iter().map(|limit| limit.powf(self.overlap)).sum::<f64>().powf(self.overlap.recip())
+        let neighbours = if device.target.has_tma() { self.neighbours } else { 1.0 };
+        Self { tensor_flops, fma_flops, f64_flops, dram_bytes, l2_bytes, neighbours, ..self }
     }
 }

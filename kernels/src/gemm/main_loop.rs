@@ -136,6 +136,7 @@ impl MainLoop {
             Precision::Bf16x3 => InputPrecision::Bf16x3,
             Precision::Bf16x6 => InputPrecision::Bf16x6,
         };
-        left.dot(right.transposed(), sum, precision, if left.dtype().is_fp8() { imprecise_terms } else { 0 })
+        let sum = left.dot(right.transposed(), sum, precision, if left.dtype().is_fp8() { imprecise_terms } else { 0 });
+        if self.tiling.narrowed { sum.with_used_columns(self.tiling.dot_shape()[1]) } else { sum }
     }
 }

@@ -45,6 +45,7 @@ enum Producer {
 
 impl Resources {
     pub fn of(tiling: &Tiling, workload: &Workload, device: &Device) -> Self {
+        let (own, tiling) = (tiling, &tiling.padded());
         let (target, unit, [rows, columns]) = (device.target, workload.unit(device.target), tiling.block_shape());
         let has_two_accumulators = workload.promotes || workload.is_split_precision() && unit != Unit::Fma;
         let accumulators = if has_two_accumulators { 2 } else { 1 };
@@ -58,7 +59,7 @@ impl Resources {
             target,
             warps: tiling.warps,
             producer,
-            shared_bytes: shared_bytes(tiling, workload, device),
+            shared_bytes: shared_bytes(own, workload, device),
             sums: Self::registers_for(tiling, accumulators * rows * columns * workload.sum_bytes()),
             beside_sums: operand_registers(tiling, workload, device) + OTHER_REGISTERS,
         }
@@ -127,8 +128,8 @@ impl Resources {
 
 /// The rings, the operands that threads stage, and what the epilogue passes through shared memory.
 fn shared_bytes(tiling: &Tiling, workload: &Workload, device: &Device) -> u32 {
-    let (unit, [rows, columns]) = (workload.unit(device.target), tiling.block_shape());
-    let step: u32 = tiling.step_bytes(workload).iter().sum();
+    let (unit, [rows, columns]) = (workload.unit(device.target), tiling.padded().block_shape());
+    let step: u32 = tiling.in_slots(workload).step_bytes(workload).iter().sum();
     let has_producer = workload.has_producer(device.target);
     let slots = if unit.is_asynchronous() || has_producer { tiling.stages } else { (tiling.stages - 1).max(1) };
     let widened = |bytes: u32| (rows + columns) * tiling.tile_k * bytes;

@@ -3,7 +3,7 @@
 //! The program that finishes a tile's last part does that, and learns that it is the last from a counter. A call that has
 //! no counters leaves it to a second kernel, which gives the same bits.
 
-use super::{BoundEpilogue, BoundMatrix, Epilogue, Item, Schedule, Tile, Tiling};
+use super::{BoundEpilogue, BoundMatrix, Epilogue, Item, Narrowing, Schedule, Tile, Tiling};
 use crate::dsl::{Kernel, Val};
 use crate::matrix::VECTOR_BYTES;
 use crate::{Argument, COUNTERS, DType, Launch, Matrix, Parameters, Program};
@@ -69,6 +69,7 @@ impl Partials {
             if let Some(writer) = &copied {
                 return writer.store(at, sums);
             }
+            let partials = self.clip(partials, at);
             partials.store(at, sums);
             k.when(k.param("counts").ge(1), || {
                 let (counter, splits) = (k.param("counters") + item.tile, self.tiling.splits);
@@ -81,8 +82,14 @@ impl Partials {
         }
     }
 
+    fn clip<'k>(&self, matrix: BoundMatrix<'k>, at: Tile<'k>) -> BoundMatrix<'k> {
+        Narrowing::of(&self.tiling).map_or(matrix, |narrowing| narrowing.clip(matrix, at))
+    }
+
     fn finish_tile<'k>(&self, k: &'k Kernel, partials: &BoundMatrix<'k>, at: Tile<'k>) {
-        let (Tiling { tile_m, tile_n, warps, splits, .. }, epilogue) = (self.tiling, self.epilogue.bind(k));
+        let (Tiling { tile_m, tile_n, warps, splits, .. }, mut epilogue) =
+            (self.tiling.padded(), self.epilogue.bind(k));
+        epilogue.y = self.clip(epilogue.y, at);
         let loaded = LOADED_BYTES << u32::from(tile_m * tile_n >= LARGE_TILE && warps <= 8);
         let fitting = 32 * warps * loaded / (splits * tile_n * self.epilogue.sums.bytes());
         let rows = 1 << fitting.clamp(1, tile_m).ilog2();

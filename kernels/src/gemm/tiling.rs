@@ -4,10 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Resources, Schedule, Workload};
+use super::{CACHE_LINE_BYTES, Resources, Schedule, Workload};
 use crate::{DType, Device};
 
 const MAX_SPLITS: u32 = 32;
+/// The columns of the widest `wgmma`.
+const MAX_NARROWED: u32 = 256;
 
 /// The greatest M that shares a tuning result with `m`: a power of two up to 128, then four to each doubling.
 pub fn bucket(m: u32) -> u64 {
@@ -33,11 +35,27 @@ pub struct Tiling {
     pub band: u32,
     /// Whether a program takes many tiles.
     pub persistent: bool,
+    /// Whether the dot's columns, which may then be any multiple of 8, are the first of a power of two. Its instruction and its
+    /// copies leave out the others.
+    #[serde(default)]
+    pub narrowed: bool,
 }
 
 impl Tiling {
     pub fn new([tile_m, tile_n, tile_k]: [u32; 3], warps: u32, stages: u32) -> Self {
-        Self { tile_m, tile_n, tile_k, warps, stages, ctas: 1, swapped: false, splits: 1, band: 8, persistent: true }
+        Self {
+            tile_m,
+            tile_n,
+            tile_k,
+            warps,
+            stages,
+            ctas: 1,
+            swapped: false,
+            splits: 1,
+            band: 8,
+            persistent: true,
+            narrowed: false,
+        }
     }
 
     pub fn shape(&self) -> [u32; 2] {
@@ -53,20 +71,36 @@ impl Tiling {
         self.oriented(self.shape())
     }
 
-    /// The dot's columns may be a sum of two powers of two, such as 192, which lets tiles fill the SMs more evenly. It
-    /// is then two dots with one left operand. Each comes with the row and the column at which it starts in the tile.
+    /// Its dots, whose sizes are powers of two. Unless it is narrowed, columns such as 192 are two dots with one left
+    /// operand. Each comes with the row and the column at which it starts in the tile.
     pub fn parts(&self) -> impl Iterator<Item = (Self, [u32; 2])> + use<> {
         let ([rows, columns], whole) = (self.dot_shape(), *self);
-        let first = 1 << columns.max(1).ilog2();
+        let first = if self.narrowed { columns.next_power_of_two() } else { 1 << columns.max(1).ilog2() };
         let parts = [(first, 0), (columns.saturating_sub(first), first)].into_iter().filter(|&(width, _)| width > 0);
         parts.map(move |(width, start)| {
             let [tile_m, tile_n] = whole.oriented([rows, width]);
-            (Self { tile_m, tile_n, ..whole }, whole.oriented([0, start]))
+            (Self { tile_m, tile_n, narrowed: false, ..whole }, whole.oriented([0, start]))
         })
     }
 
     pub fn part_count(&self) -> u32 {
-        self.dot_shape()[1].count_ones()
+        if self.narrowed { 1 } else { self.dot_shape()[1].count_ones() }
+    }
+
+    /// The tiling whose registers and buffers it takes.
+    pub fn padded(&self) -> Self {
+        self.parts().next().filter(|_| self.narrowed).map_or(*self, |(whole, _)| whole)
+    }
+
+    /// The tiling whose operands are as large as the slots of its rings. A narrowed operand leaves out the end of its slot, if its
+    /// own rows are the start of that. They are if it is one cache line deep.
+    pub fn in_slots(&self, workload: &Workload) -> Self {
+        if !self.narrowed || self.tile_k * workload.dtype.bytes() > CACHE_LINE_BYTES {
+            return self.padded();
+        }
+        let [rows, columns] = self.dot_shape();
+        let [tile_m, tile_n] = self.oriented([rows, columns.next_multiple_of(8 * self.ctas)]);
+        Self { tile_m, tile_n, ..*self }
     }
 
     /// Whether K is split, and the program with a tile's last part can add them up. A producer warp can neither run
@@ -99,7 +133,10 @@ impl Tiling {
 
     /// Why it cannot be used, if so.
     pub fn check(&self, workload: &Workload, device: &Device) -> Result<(), String> {
-        if workload.takes_parts && self.part_count() == 2 && self.splits == 1 {
+        if self.narrowed {
+            self.check_narrowing(workload)?;
+            self.padded().check_ranges(workload.dtype, device)?;
+        } else if workload.takes_parts && self.part_count() == 2 && self.splits == 1 {
             self.parts().try_for_each(|(part, _)| part.check_ranges(workload.dtype, device))?;
         } else {
             self.check_ranges(workload.dtype, device)?;
@@ -107,6 +144,17 @@ impl Tiling {
         Resources::of(self, workload, device).check()?;
         if Schedule::new(workload, self).items() > Schedule::MAX_ITEMS {
             return Err(format!("it makes more than {} tiles; use larger ones", Schedule::MAX_ITEMS));
+        }
+        Ok(())
+    }
+
+    fn check_narrowing(&self, workload: &Workload) -> Result<(), String> {
+        let step = self.oriented(workload.narrowing_steps)[1].ok_or("this product's tiles cannot be narrowed")?;
+        if !(1..=MAX_NARROWED).contains(&self.dot_shape()[1]) || !self.dot_shape()[1].is_multiple_of(step) {
+            return Err(format!("a narrowed side must be a multiple of {step}, up to {MAX_NARROWED}"));
+        }
+        if self.ctas > 2 || self.splits > 1 && !self.counts_parts() {
+            return Err("a narrowed tile has at most two thread blocks, and only one if K is split".into());
         }
         Ok(())
     }
@@ -149,6 +197,7 @@ impl fmt::Display for Tiling {
                 write!(f, "/{letter}{count}")?;
             }
         }
+        f.write_str(if self.narrowed { "/narrowed" } else { "" })?;
         f.write_str(if self.swapped { "/swapped" } else { "" })?;
         f.write_str(if self.persistent { "" } else { "/once" })
     }

@@ -60,6 +60,8 @@ pub struct Workload {
     pub reads_tile: bool,
     /// Whether the kernel can compute a tile in [parts](super::Tiling::parts).
     pub takes_parts: bool,
+    /// What a [narrowed](super::Tiling::narrowed) size along M, and along N, must be a multiple of, if there can be one.
+    pub narrowing_steps: [Option<u32>; 2],
 }
 
 impl Workload {
@@ -79,6 +81,7 @@ impl Workload {
             promotes: false,
             reads_tile: false,
             takes_parts: false,
+            narrowing_steps: [None; 2],
         }
     }
 

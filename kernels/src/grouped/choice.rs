@@ -3,7 +3,7 @@
 //! The cost model sees it as a batch of dense products, each as high as a typical group.
 
 use super::{Gating, Grouped, source};
-use crate::gemm::{self, Accumulation, Schedule, Tiling, Unit, Workload};
+use crate::gemm::{self, Accumulation, CostModel, Schedule, Tiling, Unit, Workload};
 use crate::linear::{Config, Decoding};
 use crate::{Device, Matrix};
 
@@ -80,20 +80,21 @@ fn samples(problem: &Grouped, decoding: Decoding, device: &Device) -> [Workload;
     SHARES.map(|share| workload(problem, decoding, share, device))
 }
 
-fn mean_microseconds(problem: &Grouped, samples: &[Workload], config: &Config, device: &Device) -> f64 {
+fn mean_microseconds(problem: &Grouped, samples: &[Workload], config: &Config, model: &CostModel) -> f64 {
     let decoder = problem.decoder(config.decoding);
     let time = |workload: &Workload| match decoder {
-        Some(decoder) => decoder.microseconds(workload, &config.tiling, device),
-        None => gemm::microseconds(workload, &config.tiling, device),
+        Some(decoder) => decoder.microseconds(workload, &config.tiling, model),
+        None => model.product(workload, &config.tiling, None),
     };
     samples.iter().map(time).sum::<f64>() / samples.len() as f64
 }
 
-pub fn microseconds(problem: &Grouped, config: &Config, device: &Device) -> f64 {
-    mean_microseconds(problem, &samples(problem, config.decoding, device), config, device)
+pub fn microseconds(problem: &Grouped, config: &Config, model: &CostModel) -> f64 {
+    mean_microseconds(problem, &samples(problem, config.decoding, &model.device), config, model)
 }
 
 pub fn candidates(problem: &Grouped, device: &Device) -> Vec<Config> {
+    let model = CostModel::new(device);
     let mut costed: Vec<(f64, Config)> = Vec::new();
     for decoding in [Decoding::InLoop, Decoding::ScaledSums] {
         let (samples, decoder) = (samples(problem, decoding, device), problem.decoder(decoding));
@@ -111,7 +112,7 @@ pub fn candidates(problem: &Grouped, device: &Device) -> Vec<Config> {
             let (tile_n, tile_k) = (tiling.tile_n << u32::from(is_thin), tiling.tile_k.min(deepest));
             let config = Config { tiling: Tiling { tile_n, tile_k, persistent: true, ..tiling }, decoding };
             if check(problem, &config, device).is_ok() && costed.iter().all(|(_, other)| *other != config) {
-                costed.push((mean_microseconds(problem, &samples, &config, device), config));
+                costed.push((mean_microseconds(problem, &samples, &config, &model), config));
             }
         }
     }

@@ -21,7 +21,7 @@ mod walk;
 pub use list::{List, Lists, Operator};
 pub use swiglu::{Gating, Swiglu};
 
-use crate::gemm::{Accumulation, Tiling, bucket};
+use crate::gemm::{Accumulation, CostModel, Tiling, bucket};
 use crate::linear::{Config, Decoding};
 use crate::weights::WeightType;
 use crate::{Access, Argument, Contents, DType, Device, Error, Footprint, Launch, Matrix, Operand, Operation, Program};
@@ -260,8 +260,8 @@ impl Operation for Grouped {
         choice::check(self, config, device).map_err(|reason| Error::Config { config: config.to_string(), reason })
     }
 
-    fn predicted_microseconds(&self, config: &Config, device: &Device) -> Option<f64> {
-        Some(choice::microseconds(self, config, device))
+    fn predicted_microseconds(&self, config: &Config, model: &CostModel) -> Option<f64> {
+        Some(choice::microseconds(self, config, model))
     }
 
     fn programs(&self, config: &Config, device: &Device) -> Vec<Program> {

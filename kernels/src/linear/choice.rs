@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Linear;
 use super::decoder::{Decoder, ScalesAt};
 use crate::Device;
-use crate::gemm::{self, Tiling, Unit, Workload};
+use crate::gemm::{self, CostModel, Tiling, Unit, Workload};
 use crate::weights::{Propagation, UNIT};
 
 const SIDE: u32 = UNIT as u32;
@@ -89,18 +89,19 @@ fn expanded_bytes(workload: &Workload) -> u64 {
     u64::from(workload.n) * u64::from(workload.k) * u64::from(workload.dtype.bytes())
 }
 
-pub fn microseconds(problem: &Linear, config: &Config, device: &Device) -> f64 {
+pub fn microseconds(problem: &Linear, config: &Config, model: &CostModel) -> f64 {
     let (workload, staging) = (workload(problem, config), problem.staging());
-    let staged = if staging.is_needed() { gemm::copy_microseconds(staging.copy().bytes(), device) } else { 0.0 };
+    let staged = if staging.is_needed() { model.copy(staging.copy().bytes()) } else { 0.0 };
     let moved = expanded_bytes(&workload) + problem.weights.code_bytes() as u64;
     staged
         + match decoder(problem, config.decoding).filter(|_| config.decoding != Decoding::Ahead) {
-            Some(decoder) => decoder.microseconds(&workload, &config.tiling, device),
-            None => gemm::copy_microseconds(moved / 2, device) + gemm::microseconds(&workload, &config.tiling, device),
+            Some(decoder) => decoder.microseconds(&workload, &config.tiling, model),
+            None => model.copy(moved / 2) + model.product(&workload, &config.tiling, None),
         }
 }
 
 pub fn candidates(problem: &Linear, device: &Device) -> Vec<Config> {
+    let model = CostModel::new(device);
     let with = |decoding| move |tiling| Config { tiling, decoding };
     let typical = |decoding| workload(problem, &with(decoding)(Tiling::new([SIDE; 3], 4, 1)));
     let mut costed = Vec::new();
@@ -116,7 +117,7 @@ pub fn candidates(problem: &Linear, device: &Device) -> Vec<Config> {
         };
         let legal = tilings.into_iter().map(with(decoding)).filter(|config| check(problem, config, device).is_ok());
         let mut own: Vec<(f64, Config)> =
-            legal.map(|config| (microseconds(problem, &config, device), config)).collect();
+            legal.map(|config| (microseconds(problem, &config, &model), config)).collect();
         if decoding == Decoding::Ahead && !is_fma {
             own.sort_by(|a, b| a.0.total_cmp(&b.0));
             own.truncate(MAX_CANDIDATES_AHEAD);

@@ -11,7 +11,7 @@ use decoder::Decoder;
 use kernel::Plan;
 use staging::Staging;
 
-use crate::gemm::{Activation, Epilogue, Tiling, bucket};
+use crate::gemm::{Activation, CostModel, Epilogue, Tiling, bucket};
 use crate::weights::{Code, Format, Packing, Propagation, WeightType, Weights, Zeros};
 use crate::{Access, Argument, Contents, DType, Device, Error, Launch, Matrix, Operand, Operation, Program};
 
@@ -221,8 +221,8 @@ impl Operation for Linear {
         choice::check(self, config, device).map_err(|reason| Error::Config { config: config.to_string(), reason })
     }
 
-    fn predicted_microseconds(&self, config: &Config, device: &Device) -> Option<f64> {
-        Some(choice::microseconds(self, config, device))
+    fn predicted_microseconds(&self, config: &Config, model: &CostModel) -> Option<f64> {
+        Some(choice::microseconds(self, config, model))
     }
 
     fn programs(&self, config: &Config, _: &Device) -> Vec<Program> {

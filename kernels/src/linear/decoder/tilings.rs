@@ -6,7 +6,7 @@ use warploom_dialect::ops::Lookup;
 
 use super::scales::run_length;
 use super::{Decoder, ScalesAt};
-use crate::gemm::{self, Resources, Schedule, Tiling, Unit, Workload};
+use crate::gemm::{self, CostModel, Decoded, Resources, Schedule, Tiling, Unit, Workload};
 use crate::weights::{Code, Propagation, UNIT, Zeros};
 use crate::{DType, Device};
 
@@ -119,11 +119,10 @@ impl Decoder<'_> {
             }
             // Tokens are the larger operand, so a wave takes few of them and many rows of weights.
             let band = (512 / tile_m).min(workload.m.div_ceil(tile_m).next_power_of_two());
-            // The deepest ring that leaves an SM room for one block, for two, and so on.
-            let mut rings: Vec<Tiling> = depths.clone().rev().map(|stages| Tiling { stages, band, ..shape }).collect();
-            rings.retain(|tiling| self.check(workload, tiling, device).is_ok());
-            rings.dedup_by_key(|tiling| self.blocks_per_sm(workload, tiling, device));
-            for whole in rings {
+            let blocks_of = |tiling: &Tiling| {
+                self.check(workload, tiling, device).ok().map(|()| self.blocks_per_sm(workload, tiling, device))
+            };
+            for whole in gemm::deepest_rings(Tiling { band, ..shape }, depths.clone(), blocks_of) {
                 let (schedule, blocks) =
                     (Schedule::new(workload, &whole), self.blocks_per_sm(workload, &whole, device));
                 let resident = blocks * device.sms;
@@ -160,23 +159,10 @@ impl Decoder<'_> {
     }
 
     /// The time of a product that decodes these weights in its loop.
-    pub fn microseconds(&self, workload: &Workload, tiling: &Tiling, device: &Device) -> f64 {
-        const CLOCKS: f64 = 1980.0;
-        const STEP_INSTRUCTIONS: f64 = 60.0;
-        const TABLE_MICROSECONDS: f64 = 0.5;
-        let (schedule, without) = (Schedule::new(workload, tiling), gemm::microseconds(workload, tiling, device));
-        let share = schedule.items().div_ceil(device.sms.into()) as f64;
-        // Each of an SM's four schedulers issues an instruction a clock, but only if it has warps to choose among.
-        let warps = f64::from(tiling.warps / 4) * share.min(self.blocks_per_sm(workload, tiling, device).into());
-        let issued = warps / (warps + 1.0);
-        let [tokens, rows, depth] = [tiling.tile_m, tiling.tile_n, tiling.tile_k].map(f64::from);
-        let adding = if workload.promotes { tokens * rows } else { 0.0 };
-        let step = (rows * depth / 2.0 * self.instructions() + adding) / 128.0
-            + STEP_INSTRUCTIONS * f64::from(tiling.warps / 4);
-        let decoding = share * f64::from(schedule.steps_per_item()) * step / issued / CLOCKS;
-        // Tensor cores work beside the decoding, and FMA takes turns with it.
-        let both = if workload.unit(device.target) == Unit::Fma { without + decoding } else { without.hypot(decoding) };
-        both + if self.shares_table { share * TABLE_MICROSECONDS } else { 0.0 }
+    pub fn microseconds(&self, workload: &Workload, tiling: &Tiling, model: &CostModel) -> f64 {
+        let blocks_per_sm = self.blocks_per_sm(workload, tiling, &model.device);
+        let decoded = Decoded { instructions: self.instructions(), shares_table: self.shares_table, blocks_per_sm };
+        model.product(workload, tiling, Some(decoded))
     }
 }
 
