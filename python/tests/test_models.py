@@ -3,6 +3,7 @@
 import copy
 import json
 import logging
+import pickle
 import weakref
 
 import pytest
@@ -59,10 +60,12 @@ def test_a_converted_model_has_the_logits_of_its_dequantized_weights(name, devic
     assert error(logits(model), wanted) < TOLERANCE < error(original, wanted) / 10
 
 
-def test_a_converted_model_generates(device):
-    model = build("llama").to(device)
-    reference = rounded(model, [*CONVERTED["llama"], "lm_head"], "int8")
+@pytest.mark.parametrize("name", ["llama", "mixtral"])
+def test_a_converted_model_can_be_pickled_and_generates(name, device):
+    model = build(name).to(device)
+    reference = rounded(model, [*CONVERTED[name], "lm_head"], "int8")
     convert(model, "int8", head=True, progress=False)
+    model = pickle.loads(pickle.dumps(model))
     found, wanted = (it.generate(TOKENS.to(device), max_new_tokens=3, do_sample=False) for it in (model, reference))
     assert isinstance(model.lm_head, Linear) and torch.equal(found, wanted)
 
@@ -343,3 +346,19 @@ def test_experts_add_up_the_chosen_ones(tokens, device):
         experts(x[None], choices, shares)
     with pytest.raises(ValueError, match="their experts differ"):
         Experts(up, down.select_matrices(0, 2), torch.relu)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_experts_follow_their_routing_in_a_graph():
+    model = build("mixtral").cuda()
+    reference = rounded(model, [EXPERTS], "int8").get_submodule(EXPERTS)
+    convert(model, "int8", progress=False)
+    experts, graph = model.get_submodule(EXPERTS), torch.cuda.CUDAGraph()
+    x, (shares, choices) = torch.randn(9, 64).half().cuda(), torch.rand(9, 4).cuda().topk(2)
+    with torch.no_grad():
+        experts(x, choices, shares)
+        with torch.cuda.graph(graph):
+            found = experts(x, choices, shares)
+        choices.copy_(3 - choices)
+        graph.replay()
+        assert error(found.float(), reference(x, choices, shares).float()) < TOLERANCE

@@ -55,7 +55,9 @@ def check_model(device, name, sharded_count, skip=(), plan=None, **changes):
 def check_models(device):
     # With biases, and with layers of floats beside quantized ones.
     check_model(device, "qwen2", 8, skip=["v_proj", "down_proj"])
-    assert check_model(device, "mixtral", 6).converted["model.layers.0.mlp.experts"] == "by expert"
+    for experts in 2, 4:
+        report = check_model(device, "mixtral", 6, num_local_experts=experts)
+        assert report.converted["model.layers.0.mlp.experts"] == "by expert"
     one_head = check_model(device, "llama", 4, num_key_value_heads=1)
     assert "heads of `k_proj` cannot be divided" in one_head.left["model.layers.0.self_attn.o_proj"]
     plan = {"*.c_fc": "colwise", "*.mlp.c_proj": "rowwise", "*.c_attn": "colwise"}
@@ -79,3 +81,8 @@ def test_two_processes_give_the_results_of_one(tmp_path, monkeypatch):
     # This skips the test if there is no driver.
     choose_device(monkeypatch.setattr)
     torch.multiprocessing.spawn(work, (tmp_path / "store",), nprocs=2)
+
+
+def test_sharding_needs_a_process_group():
+    with pytest.raises(ValueError, match="init_process_group"):
+        shard(build("llama"))

@@ -146,6 +146,8 @@ def shard(
     `plan` maps names, with `*` for any text, to "colwise", "rowwise", "colwise_gather_output" or "rowwise_split_input".
     A Transformers model has its own. Every process must then call the model with the same input.
     """
+    if not dist.is_initialized() or dist.get_rank(group) < 0:
+        raise ValueError("this process is in no such group; call `torch.distributed.init_process_group` first")
     if plan is None:
         plan = getattr(model, "tp_plan", None) or {}
     elif unknown := set(plan.values()) - {*_PAIRED, *_ALONE}:

@@ -62,7 +62,7 @@ class Site:
         # Models differ in how they gate, so that is left to the original module, less its weights.
         original = copy.copy(self.module)
         original._parameters = {}
-        activation = original._apply_gate if original.has_gate else original.act_fn
+        activation = functools.partial(type(original)._apply_gate, original) if original.has_gate else original.act_fn
         return Experts(weights[0], weights[1], activation, device=device).train(self.module.training)
 
 
