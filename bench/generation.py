@@ -89,7 +89,7 @@ def eager(model: torch.nn.Module, prompt: torch.Tensor, steps: int) -> Callable[
 
 def from_graph(model: torch.nn.Module, prompt: torch.Tensor, steps: int) -> Callable[[], Decode]:
     length = prompt.shape[1] + steps
-    cache, slots = StaticCache(config=model.config, max_cache_len=length), torch.arange(length, device=prompt.device)
+    cache = StaticCache(config=model.config, max_cache_len=length)
     token, position = prompt[:, :1].clone(), torch.zeros_like(prompt[:, :1])
 
     def prefill() -> None:
@@ -98,7 +98,7 @@ def from_graph(model: torch.nn.Module, prompt: torch.Tensor, steps: int) -> Call
         position.fill_(prompt.shape[1])
 
     def step() -> torch.Tensor:
-        mask = (slots <= position).view(1, 1, 1, length)
+        mask = (torch.arange(length, device=prompt.device) <= position).view(1, 1, 1, length)
         scores = model(token, attention_mask=mask, position_ids=position, past_key_values=cache).logits
         token.copy_(scores.argmax(-1))
         position.add_(1)
