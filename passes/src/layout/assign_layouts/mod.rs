@@ -65,6 +65,8 @@ struct Solver<'a> {
     agreed: SecondaryMap<Op, Option<Encoding>>,
     /// What is computed from broadcast vectors alone. No data comes in its natural layout, which yields to any other.
     is_makeshift: SecondaryMap<Value, bool>,
+    /// The matrices whose natural layout is that of a loaded vector which was broadcast.
+    follows_a_vector: SecondaryMap<Value, bool>,
     /// The tensors that some use is sure to take in their natural layout.
     is_anchored: SecondaryMap<Value, bool>,
     /// The loads that the pipeliner can turn into asynchronous copies, as long as they stay coalesced.
@@ -93,6 +95,7 @@ impl<'a> Solver<'a> {
             natural: SecondaryMap::new(),
             agreed: SecondaryMap::new(),
             is_makeshift: SecondaryMap::new(),
+            follows_a_vector: SecondaryMap::new(),
             is_anchored: SecondaryMap::new(),
             stageable: SecondaryMap::new(),
             is_index: SecondaryMap::new(),

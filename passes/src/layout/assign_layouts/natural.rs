@@ -57,8 +57,8 @@ impl Solver<'_> {
             let is_broadcast = op.opcode(self.ir) == Opcode::Broadcast;
             let wasteful = natural.filter(|&layout| is_broadcast && self.has_idle_threads(result, layout));
             self.natural[result] = wasteful.map(|it| self.plain_with(result, it.cta_layout(self.ir))).or(natural);
-            let is_of_loaded_vector = is_broadcast && self.is_loaded_vector(op.operand(self.ir, 0));
-            self.is_makeshift[result] = wasteful.is_some() || follows_no_data || is_of_loaded_vector;
+            self.is_makeshift[result] = wasteful.is_some() || follows_no_data;
+            self.follows_a_vector[result] = !self.is_makeshift[result] && self.takes_layout_of_vector(op);
         }
     }
 
@@ -103,8 +103,11 @@ impl Solver<'_> {
     /// Chooses the layout in which `op` takes its operands.
     fn agree(&mut self, op: Op) -> Option<Encoding> {
         let operands = self.tensors(op.operands(self.ir));
-        let has_firm = self.has_a_firm_layout(&operands);
-        let proposers = operands.iter().filter(|&&operand| !(has_firm && self.is_makeshift[operand]));
+        // A matrix's own layout goes before that of a vector, and that before a makeshift.
+        let weakness = |operand: Value| (self.is_makeshift[operand], self.follows_a_vector[operand]);
+        let laid_out = operands.iter().filter(|&&operand| self.natural[operand].is_some());
+        let least = laid_out.map(|&operand| weakness(operand)).min();
+        let proposers = operands.iter().filter(|&&operand| Some(weakness(operand)) == least);
         let mut candidates: Encodings = proposers.filter_map(|&operand| self.natural[operand]).collect();
         candidates.dedup();
         let is_loaded = |value: &Value| value.op(self.ir).is_some_and(|op| op.opcode(self.ir) == Opcode::Load);
@@ -114,10 +117,16 @@ impl Solver<'_> {
         self.agreed[op]
     }
 
-    /// Whether `row` has the layout of a vector as that was loaded, and not that of a matrix which was reduced to it.
-    fn is_loaded_vector(&self, row: Value) -> bool {
-        let is_vector = row.shape(self.ir).iter().filter(|&&size| size > 1).count() == 1;
-        is_vector && self.natural[row].is_some_and(|natural| matches!(natural.kind(self.ir), EncodingKind::Linear(_)))
+    /// Whether `op` has its layout from a vector as that was loaded, and not from a matrix or from what one was reduced to.
+    fn takes_layout_of_vector(&self, op: Op) -> bool {
+        let ir = &*self.ir;
+        if op.opcode(ir) == Opcode::Broadcast {
+            let row = op.operand(ir, 0);
+            let is_vector = row.shape(ir).iter().filter(|&&size| size > 1).count() == 1;
+            return is_vector && self.natural[row].is_some_and(|it| matches!(it.kind(ir), EncodingKind::Linear(_)));
+        }
+        let mut firm = op.operands(ir).iter().filter(|&&it| self.natural[it].is_some() && !self.is_makeshift[it]);
+        op.has(ir, Traits::ELEMENTWISE) && firm.all(|&operand| self.follows_a_vector[operand])
     }
 
     fn has_a_firm_layout(&self, values: &[Value]) -> bool {
@@ -189,8 +198,9 @@ impl Solver<'_> {
     }
 
     fn merged(&mut self, target: Value, sources: &[Value]) -> Encoding {
-        let firm = sources.iter().filter(|&&source| !self.is_makeshift[source]);
-        let from_data = firm.chain(sources).find_map(|&source| self.natural[source]);
+        // A vector's layout gives each thread one column of every row, so that of a whole matrix is better if there is one.
+        let of_matrices = sources.iter().filter(|&&source| !self.follows_a_vector[source]);
+        let from_data = of_matrices.chain(sources).find_map(|&source| self.natural[source]);
         from_data.or_else(|| self.layout_hint(target)).unwrap_or_else(|| self.plain(target))
     }
 
