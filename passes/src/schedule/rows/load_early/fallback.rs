@@ -17,10 +17,14 @@ pub(super) struct Fallback(If);
 /// Whether `first` and the ops after it in its block can be put into both arms of a conditional.
 pub(super) fn can_copy_from(ir: &Ir, first: Op) -> bool {
     let yields_nothing = first.block(ir).is_some_and(|block| block.terminator(ir).operands(ir).is_empty());
+    // Nothing is copied twice, or nested conditionals would grow with the square of their depth.
+    if !yields_nothing || first.ancestors(ir).any(|outer| outer.attr(ir, OVERLAP_VERSIONS).is_some()) {
+        return false;
+    }
     let ops: Vec<Op> =
         rest_from(ir, first).into_iter().flat_map(|op| op.descendants(ir).into_iter().chain([op])).collect();
     let is_copyable = |&op: &Op| op.opcode(ir) == Opcode::Barrier || may_be_copied(ir, op);
-    yields_nothing && ops.len() <= MAX_COPIED_OPS && ops.iter().all(is_copyable)
+    ops.len() <= MAX_COPIED_OPS && ops.iter().all(is_copyable)
 }
 
 /// `first` and the ops after it, but for the terminator.
