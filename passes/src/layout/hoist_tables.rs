@@ -8,22 +8,23 @@ use warploom_dialect::layout::{EncodingKind, SwizzledShared};
 use warploom_dialect::ops::{ConvertLayout, For, Gather, GatherShared, LocalAlloc};
 use warploom_dialect::{Builder, Ir, MemDescType, Op, Opcode, Value};
 
+use crate::analysis::resources::live_ranges::bytes_at_peak;
 use crate::analysis::stages::LOOP_STAGES;
 
-/// All tables together take at most this many bytes, which leaves every GPU room for the exchanges beside them.
+/// All tables together take at most this many bytes.
 const MAX_BYTES: u64 = 32 << 10;
 
 pub fn run(ir: &mut Ir) {
     if ir.num_ctas() > 1 {
         return;
     }
-    let (mut tables, mut bytes) = (FxHashMap::<(Value, Op), Value>::default(), 0);
+    let (mut tables, mut bytes, mut room) = (FxHashMap::<(Value, Op), Value>::default(), 0, None);
     for gather in ir.root().find_all::<Gather>(ir) {
         let src = gather.src(ir).producer::<ConvertLayout>(ir).map_or(gather.src(ir), |conversion| conversion.src(ir));
         let Some(for_op) = outermost_loop_without(ir, gather, src) else { continue };
         let table = match tables.get(&(src, for_op)) {
             Some(&table) => table,
-            None if bytes + src.ty(ir).bytes(ir) <= MAX_BYTES => {
+            None if bytes + src.ty(ir).bytes(ir) <= *room.get_or_insert_with(|| room_for_tables(ir)) => {
                 let Some(table) = fill_table(ir, src, for_op) else { continue };
                 bytes += src.ty(ir).bytes(ir);
                 tables.insert((src, for_op), table);
@@ -35,6 +36,12 @@ pub fn run(ir: &mut Ir) {
         let read = GatherShared::build(&mut Builder::before(ir, *gather), ty, table, indices, axis);
         ir.replace_op(*gather, &[read.out(ir)]);
     }
+}
+
+/// A table stays while other ops need their scratch space, so it may only take what the largest of those leaves.
+fn room_for_tables(ir: &Ir) -> u64 {
+    let available = ir.target().map_or(0, |target| u64::from(target.shared_memory));
+    available.saturating_sub(bytes_at_peak(ir, |_| false)).min(MAX_BYTES)
 }
 
 /// The outermost loop around `gather` that `src` is from before. Loops that may get rings keep their shared memory for those.
