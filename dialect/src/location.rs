@@ -47,20 +47,27 @@ impl Loc {
 
     /// The innermost file position. Of a call site with none in the callee, that is the caller's.
     pub fn file_position(self, ir: &Ir) -> Option<FilePosition> {
-        let mut seen = rustc_hash::FxHashSet::default();
-        let mut pending = vec![self];
-        while let Some(loc) = pending.pop() {
-            if !seen.insert(loc) {
-                continue;
-            }
+        self.position_outside(ir, None)
+    }
+
+    /// Like [`Self::file_position`], but only in the source that the IR was made from, and never in the IR's own text.
+    pub fn source_position(self, ir: &Ir) -> Option<FilePosition> {
+        self.position_outside(ir, ir.text_file)
+    }
+
+    fn position_outside(self, ir: &Ir, ignored: Option<Symbol>) -> Option<FilePosition> {
+        // Locations share their parts, so the same one may be reached in very many ways. Most have no fork, and allocate nothing.
+        let (mut seen_forks, mut pending) = (rustc_hash::FxHashSet::default(), Vec::new());
+        let mut next = Some(self);
+        while let Some(loc) = next.take().or_else(|| pending.pop()) {
             match *loc.kind(ir) {
-                LocKind::Unknown => {}
-                LocKind::File { file, line, column } => {
+                LocKind::File { file, line, column } if Some(file) != ignored => {
                     return Some(FilePosition { file: file.as_str(ir).into(), line, column });
                 }
-                LocKind::Name { child, .. } => pending.push(child),
-                LocKind::CallSite { callee, caller } => pending.extend([caller, callee]),
-                LocKind::Fused { ref parts, .. } => pending.extend(parts.iter().rev()),
+                LocKind::Name { child, .. } => next = Some(child),
+                LocKind::CallSite { callee, caller } if seen_forks.insert(loc) => pending.extend([caller, callee]),
+                LocKind::Fused { ref parts, .. } if seen_forks.insert(loc) => pending.extend(parts.iter().rev()),
+                _ => {}
             }
         }
         None

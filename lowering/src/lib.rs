@@ -42,7 +42,7 @@ pub fn lower(module: Verified<'_>) -> Result<Lowered, Diagnostic> {
 /// Like [`lower`], with the kernel's packed form as a second entry.
 pub fn lower_with_packed(module: Verified<'_>, packed: Verified<'_>) -> Result<Lowered, Diagnostic> {
     let (ir, mut plain) = (packed.ir(), Entry::new(module, None)?);
-    let second = Entry::new(packed, Some(&plain.function))?;
+    let second = Entry::new(packed, Some(&plain))?;
     let LaunchDescription { ref name, num_warps, shared, global_scratch_size, .. } = second.launch;
     let Some(Packing { programs, axes, always }) = Packing::of(ir).filter(|_| global_scratch_size == 0) else {
         return Err(ir.root().error(ir, "a second entry must be packed, and need no scratch memory"));
@@ -57,6 +57,8 @@ pub fn lower_with_packed(module: Verified<'_>, packed: Verified<'_>) -> Result<L
 struct Entry {
     function: ptx::Function,
     text: String,
+    /// Those of the entry before it too.
+    files: ptx::SourceFiles,
     /// The oldest PTX that has all that it uses.
     version: ptx::Version,
     launch: LaunchDescription,
@@ -65,7 +67,7 @@ struct Entry {
 
 impl Entry {
     /// `first` is the entry before it in its module.
-    fn new(module: Verified<'_>, first: Option<&ptx::Function>) -> Result<Self, Diagnostic> {
+    fn new(module: Verified<'_>, first: Option<&Self>) -> Result<Self, Diagnostic> {
         let ir = module.ir();
         let (kernel, target) = (ir.kernel()?, ir.target()?);
         let unfinished = || ir.root().error(ir, "the module is not ready for lowering; run the default pipeline first");
@@ -76,7 +78,11 @@ impl Entry {
         let budget = roles.map(|op| Budget::new(target, num_warps, shared.into(), Needs::of_roles(ir, op)));
 
         let lower::Output { function, dot_instructions, global_scratch_bytes, host } = tracing::info_span!("lower")
-            .in_scope(|| Lowerer::new(ir, target, num_warps, budget).after(first).kernel(kernel, &signature))?;
+            .in_scope(|| {
+                Lowerer::new(ir, target, num_warps, budget)
+                    .after(first.map(|first| &first.function))
+                    .kernel(kernel, &signature)
+            })?;
         let version_for_params = signature.version(host.tensor_maps.len()).map_err(|why| kernel.error(ir, why))?;
         let version = function.version().max(version_for_params.unwrap_or_default());
         let num_warps = budget.map_or(num_warps, |budget| budget.warps);
@@ -88,7 +94,10 @@ impl Entry {
             registers: budget.map(|budget| budget.launch).or(ir.root().get(ir, Ir::MAX_REGISTERS)),
             num_ctas,
         };
-        let text = tracing::info_span!("print-ptx").in_scope(|| function.print_entry(&header));
+        let mut files = first.map(|first| first.files.clone()).unwrap_or_default();
+        let has_lines = ir.root().get(ir, Ir::NO_LINE_INFO) != Some(true);
+        let lines = has_lines.then(|| ptx::SourceLines::new(ir, &mut files));
+        let text = tracing::info_span!("print-ptx").in_scope(|| function.print_entry(&header, lines));
 
         let launch = LaunchDescription {
             name: signature.name,
@@ -104,13 +113,14 @@ impl Entry {
             guards: host.guards,
             packed: None,
         };
-        Ok(Self { function, text, version, launch, dot_instructions })
+        Ok(Self { function, text, files, version, launch, dot_instructions })
     }
 
     fn into_module(self, second: Option<Self>) -> Lowered {
         let last = second.as_ref().unwrap_or(&self);
         let mut declarations = last.function.print_declarations(self.version.max(last.version));
         declarations.extend(self.launch.anchor().map(|name| launch::anchor_declaration(&name)));
+        last.files.write(&mut declarations);
         let mut ptx = self.text;
         ptx.insert_str(0, &declarations);
         ptx.extend(second.map(|second| second.text));

@@ -69,3 +69,14 @@ fn assert_is_silent_in_code_that_does_not_run() {
         Kernel::default().load("x", "64", "i32", 2..).then(values).then(&place).check(90, 4);
     }
 }
+
+#[test]
+fn a_fault_names_its_source_line() {
+    let kernel = Kernel::default().then(
+        r#"%address = arith.constant 64 : i64
+           %stray = tt.int_to_ptr %address : i64 -> !tt.ptr<i64> loc("model.py":6:3)
+           tt.store %stray, %address : !tt.ptr<i64> loc("model.py":7:3)"#,
+    );
+    let error = kernel.simulate(&kernel.compile(90, 4).unwrap()).err().unwrap();
+    assert!(error.kind == SimErrorKind::OutOfBounds && error.message.ends_with("(from model.py:7)"), "{error}");
+}

@@ -68,6 +68,8 @@ pub struct Ir {
     pub(crate) encodings: Interner<Encoding, EncodingKind>,
     pub(crate) locs: Interner<Loc, LocKind>,
     pub(crate) symbols: Interner<Symbol, Box<str>>,
+    /// The name of the text that the module was parsed from. Ops that have no `loc(...)` there are located in it.
+    pub(crate) text_file: Option<Symbol>,
 }
 
 #[derive(Clone, Debug)]
@@ -154,6 +156,7 @@ impl Ir {
             encodings: Interner::starting_with([]),
             locs: Interner::starting_with([LocKind::Unknown]),
             symbols: Interner::starting_with([]),
+            text_file: None,
         };
         let body = ir.new_region();
         ir.append_block(body);

@@ -13,6 +13,8 @@ impl Ir {
     pub const KEEP_SUBNORMALS: &str = "warploom.keep_subnormals";
     /// If true, no pass fuses a product with a sum, as under Triton's `enable_fp_fusion=False`.
     pub const NO_FP_FUSION: &str = "warploom.no_fp_fusion";
+    /// If true, the PTX has no source lines, as under Triton's `TRITON_DISABLE_LINE_INFO`.
+    pub const NO_LINE_INFO: &str = "warploom.no_line_info";
     /// The most registers that a thread of a kernel without roles may have, so that more thread blocks share a multiprocessor.
     pub const MAX_REGISTERS: &str = "warploom.max_registers";
     /// If true, the parts of each descriptor parameter end in a flag for rounding to tf32, as Triton 3.9 passes them.

@@ -160,9 +160,16 @@ pub fn run(
         && let Some(blocks) = packed.blocks(grid, MULTIPROCESSORS)
     {
         let program = Program::new(&module, &packed.name)?;
-        return machine::launch(&program, &packed.description(launch), blocks, args, &grid, options);
+        return module.sources.annotate(machine::launch(
+            &program,
+            &packed.description(launch),
+            blocks,
+            args,
+            &grid,
+            options,
+        ));
     }
-    machine::launch(&Program::new(&module, &launch.name)?, launch, grid, args, &[], options)
+    module.sources.annotate(machine::launch(&Program::new(&module, &launch.name)?, launch, grid, args, &[], options))
 }
 
 /// The address of the module's variable `name`, as the entry `entry` sees it.
@@ -180,5 +187,5 @@ pub fn run_raw(
     memory: &mut [Vec<u8>],
 ) -> Result<SimReport> {
     let module = syntax::parse(ptx)?;
-    machine::launch_raw(&Program::new(&module, &launch.name)?, launch, grid, params, memory)
+    module.sources.annotate(machine::launch_raw(&Program::new(&module, &launch.name)?, launch, grid, params, memory))
 }

@@ -139,6 +139,7 @@ impl<'a> Lowerer<'a> {
         let &[body] = kernel.body_region(ir).blocks(ir) else {
             return Err(kernel.error(ir, "a kernel with branches between blocks cannot be lowered; use `scf` ops"));
         };
+        self.f.origin = kernel.location(ir).loc;
         for (index, &arg) in body.args(ir).iter().enumerate() {
             self.check_type(*kernel, arg)?;
             let param = self.f.intern(Expr::Param(signature.abi[index].0.class(), index as u32));
@@ -151,6 +152,7 @@ impl<'a> Lowerer<'a> {
             self.fill_pair_tables(*kernel)?;
         }
         self.block(body)?;
+        self.f.origin = body.terminator(ir).location(ir).loc;
         self.release_tensor_memory();
         self.f.emit(Inst::Return);
         self.f.await_disturbed_wgmmas();
@@ -162,13 +164,15 @@ impl<'a> Lowerer<'a> {
 
     /// Lowers every op but the terminator, and returns that one's operands.
     fn block(&mut self, block: Block) -> Result<&'a [Value]> {
-        let ir = self.ir;
+        let (ir, enclosing) = (self.ir, self.f.origin);
         for op in block.ops(ir).filter(|op| !op.has(ir, Traits::TERMINATOR)) {
+            self.f.origin = op.location(ir).loc;
             op.results(ir).iter().try_for_each(|&result| self.check_type(op, result))?;
             self.check_cuts(op)?;
             self.op(op)?;
             self.afford(op, 0)?;
         }
+        self.f.origin = enclosing;
         Ok(block.terminator(ir).operands(ir))
     }
 

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
-use warploom_dialect::Target;
+use warploom_dialect::{Loc, Target};
 
 use super::foreign::Declarations;
 use super::{Class, Expr, Inst, ShuffleMode, Team, Ty};
@@ -46,11 +46,13 @@ pub(super) struct Node {
     height: u8,
     /// Whether an arm of a conditional has computed it and has ended.
     was_in_an_arm: bool,
+    /// The location of the op that first made it.
+    origin: Loc,
 }
 
 impl Node {
     fn new(def: Def, class: Class, depth: u32) -> Self {
-        Self { def, class, zeros: 0, varies: depth, depth, height: 0, was_in_an_arm: false }
+        Self { def, class, zeros: 0, varies: depth, depth, height: 0, was_in_an_arm: false, origin: Loc::UNKNOWN }
     }
 }
 
@@ -59,6 +61,14 @@ impl Node {
 pub(super) struct Guarded {
     pub guard: Option<(Reg, bool)>,
     pub inst: Inst,
+    pub origin: Loc,
+}
+
+impl Guarded {
+    /// An instruction that goes into finished code, and stands for no op.
+    pub fn inserted(guard: Option<(Reg, bool)>, inst: Inst) -> Self {
+        Self { guard, inst, origin: Loc::UNKNOWN }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +93,8 @@ pub struct Function {
     pub target: Target,
     /// The threads that run the code being emitted.
     pub team: Team,
+    /// The location of the op being lowered.
+    pub origin: Loc,
     pub(super) nodes: PrimaryMap<Reg, Node>,
     shared: FxHashMap<Expr, Reg>,
     /// The word made of each pair of 16-bit values so far.
@@ -101,6 +113,7 @@ impl Function {
         let mut function = Self {
             target,
             team: Team::Block,
+            origin: Loc::UNKNOWN,
             nodes: PrimaryMap::with_capacity(2048),
             shared: FxHashMap::with_capacity_and_hasher(1024, Default::default()),
             pairs: FxHashMap::default(),
@@ -167,7 +180,9 @@ impl Function {
             varies = self.nodes[operand].varies.max(varies);
             height = self.nodes[operand].height.saturating_add(1).max(height);
         }
-        self.nodes.push(Node { zeros, varies, height, ..Node::new(Def::Pure(expr), expr.class(), 0) })
+        // Ops all over a kernel share a constant, so it belongs to none of them.
+        let origin = if matches!(expr, Expr::Const(..)) { Loc::UNKNOWN } else { self.origin };
+        self.nodes.push(Node { zeros, varies, height, origin, ..Node::new(Def::Pure(expr), expr.class(), 0) })
     }
 
     /// Records that `bits` of `reg` are always zero. Values already made from it do not learn of it.
@@ -255,7 +270,8 @@ impl Function {
         if let Some((guard, _)) = guard {
             self.place(guard);
         }
-        self.innermost().code.push(Guarded { guard, inst });
+        let origin = self.origin;
+        self.innermost().code.push(Guarded { guard, inst, origin });
     }
 
     /// Computes the operands of `inst` now, ahead of emitting it.
@@ -340,7 +356,8 @@ impl Function {
             let depth = hoisted_depth.filter(|&outside| needed <= outside).unwrap_or(self.scopes.len());
             self.nodes[reg].depth = depth as u32;
             self.scopes[depth - 1].placed.push(reg);
-            self.scopes[depth - 1].code.push(Guarded { guard: None, inst: Inst::Compute(reg) });
+            let origin = self.nodes[reg].origin;
+            self.scopes[depth - 1].code.push(Guarded { guard: None, inst: Inst::Compute(reg), origin });
         }
     }
 

@@ -35,7 +35,7 @@ impl Function {
                 Inst::WgmmaCommit => {
                     let group = std::mem::take(&mut loans);
                     if self.is_disturbed(&group, at) {
-                        self.insert_all(at, [Guarded { guard: None, inst: Inst::WgmmaWait { pending: 0 } }]);
+                        self.insert_all(at, [Guarded::inserted(None, Inst::WgmmaWait { pending: 0 })]);
                     }
                 }
                 _ => {}
@@ -49,7 +49,7 @@ impl Function {
         // A path has a count of the groups committed since. The fewer those are, the further it goes.
         let (mut paths, mut fewest) = (vec![(start, 0)], FxHashMap::<Label, u32>::default());
         while let Some((first, mut later)) = paths.pop() {
-            for Guarded { guard, inst } in &code[first..] {
+            for Guarded { guard, inst, .. } in &code[first..] {
                 match *inst {
                     Inst::WgmmaCommit => later += 1,
                     Inst::WgmmaWait { pending } if pending <= later => break,

@@ -58,11 +58,11 @@ impl Function {
         }
         let (count, zero) = (self.intern(Expr::Special(Special::Multiprocessors)), self.word(0));
         let never = self.intern(Expr::Compare(Comparison::Eq, Ty::U32, count, zero));
-        let condition = [count, never].map(|reg| Guarded { guard: None, inst: Inst::Compute(reg) });
+        let condition = [count, never].map(|reg| Guarded::inserted(None, Inst::Compute(reg)));
         // Each has an address of its own, or the last store would make the others dead.
         let stores = (0..).step_by(FRAGMENT_BYTES).zip(operands).map(|(offset, regs)| {
             let (chunk, address) = (Chunk { ty: Ty::B32, regs }, Address { base: count, offset });
-            Guarded { guard: Some((never, true)), inst: Inst::Store { space: Space::Shared, chunk, address } }
+            Guarded::inserted(Some((never, true)), Inst::Store { space: Space::Shared, chunk, address })
         });
         condition.into_iter().chain(stores).collect()
     }

@@ -22,6 +22,7 @@ mod negation;
 mod pack;
 mod print;
 mod print_inst;
+mod source_lines;
 mod table;
 mod tcgen05;
 mod types;
@@ -37,6 +38,7 @@ pub use inst::{
 };
 pub use known_bits::zeros_above;
 pub use print::Header;
+pub use source_lines::{SourceFiles, SourceLines};
 pub use table::PAIR_PITCH;
 pub use tcgen05::{CtaGroup, MmaKind, Tcgen05, TensorMma, TensorMmaA, TensorMove};
 pub use types::{Class, Ty};

@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use warploom_dialect::libdevice::Operation;
 
 use super::foreign::{LOCAL_SYMBOL, STRING_PREFIX};
-use super::{Address, Class, Expr, Function, Inst, Label, Reg, TernaryOp, Ty, Version};
+use super::{Address, Class, Expr, Function, Inst, Label, Reg, SourceLines, TernaryOp, Ty, Version};
 
 const SHARED_SYMBOL: &str = "global_smem";
 const REGISTER_PREFIXES: [&str; 4] = ["%p", "%h", "%r", "%rd"];
@@ -146,12 +146,18 @@ impl Function {
         text
     }
 
-    pub fn print_entry(&self, header: &Header<'_>) -> String {
+    pub fn print_entry(&self, header: &Header<'_>, mut lines: Option<SourceLines<'_>>) -> String {
         let text = String::with_capacity(64 * self.code().len() + 4096);
         let numbers = SecondaryMap::with_capacity(self.nodes.len());
         let has_wgmma = self.code().iter().any(|guarded| matches!(guarded.inst, Inst::WgmmaCommit));
         let mut printer = Printer { function: self, header, text, numbers, counts: [0; 4], has_wgmma };
-        self.code().iter().for_each(|guarded| printer.guarded(guarded));
+        for guarded in self.code() {
+            // Tools go by the line. Columns would take several times as many directives, which `ptxas` has to read.
+            if let Some((file, line)) = lines.as_mut().and_then(|lines| lines.change_to(guarded.origin)) {
+                put!(&mut printer, "\t.loc ", file, " ", line, " 0\n");
+            }
+            printer.guarded(guarded);
+        }
         put!(&mut printer, "}\n");
         let preamble = printer.preamble();
         printer.text.insert_str(0, &preamble);

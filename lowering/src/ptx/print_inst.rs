@@ -7,7 +7,7 @@ use super::print::{Piece, Printer, put};
 use super::{Chunk, CopyWidth, GlobalHints, Inst, Matrix, Space, Team, Ty, Wgmma, WgmmaA};
 
 impl Printer<'_> {
-    pub(super) fn guarded(&mut self, Guarded { guard, inst }: &Guarded) {
+    pub(super) fn guarded(&mut self, Guarded { guard, inst, .. }: &Guarded) {
         match inst {
             Inst::Label(label) => return put!(self, *label, ":\n"),
             Inst::RolledLoop(label) => return put!(self, *label, ":\n\t.pragma \"nounroll\";\n"),

@@ -45,8 +45,10 @@ _HONOURED_VARIABLES = re.compile("|".join([
     # They reach the kernel through the options, the front end or the call of ptxas.
     "DISABLE_PTXAS_OPT", "TRITON_DEFAULT_FP_FUSION", "TRITON_F32_DEFAULT", "TRITON_FORCE_DISABLE_FP_FUSION",
     "TRITON_OVERRIDE_ARCH", "TRITON_PLUGIN_.*",
+    # By Warploom, in `_stages`.
+    "TRITON_DISABLE_LINE_INFO",
     # They turn off what Warploom never does.
-    "DISABLE_LLVM_OPT", "TRITON_DISABLE_LINE_INFO",
+    "DISABLE_LLVM_OPT",
     # They change what is printed, and not the kernel.
     "LLVM_ENABLE_TIMING", "LLVM_IR_ENABLE_DUMP", "MLIR_DISABLE_MULTITHREADING", "MLIR_DUMP_PATH",
     "MLIR_ENABLE_(DIAGNOSTICS|DUMP|TIMING)", "NVPTX_ENABLE_DUMP", "TRITON_DUMP_MIR", "TRITON_ENABLE_LLVM_DEBUG",
@@ -84,7 +86,9 @@ def obstacles(options: Any) -> Iterator[str]:
     # Triton keys its cache by every environment variable that can change a kernel, and spells a false one "false".
     for name, value in get_cache_invalidating_env_vars().items():
         is_for_this_gpu = name not in _VARIABLES_OF_SOME_GPUS or capability(options) in _VARIABLES_OF_SOME_GPUS[name]
-        if value not in ("", "false") and is_for_this_gpu and not _HONOURED_VARIABLES.fullmatch(name):
+        # Source lines can point into the TTIR, which Triton still makes, and into no later stage.
+        is_honoured = _HONOURED_VARIABLES.fullmatch(name) or (name, value) == ("USE_IR_LOC", "ttir")
+        if value not in ("", "false") and is_for_this_gpu and not is_honoured:
             yield f"{name} is set, which acts on Triton's own compiler"
 
     if knobs.compilation.override or not (options.ir_override or ".ttir").endswith(".ttir"):

@@ -148,6 +148,7 @@ def _text_with_settings(module: Any, options: Any) -> str:
     settings = {
         "warploom.keep_subnormals": not options.enable_reflect_ftz,
         "warploom.no_fp_fusion": not options.enable_fp_fusion,
+        "warploom.no_line_info": knobs.compilation.disable_line_info,
         "warploom.tf32_descriptor_flag": _options.DESCRIPTORS_MAY_ROUND,
     }
     for name, is_on in settings.items():

@@ -1,4 +1,4 @@
-// RUN: warploom compile %S/../../corpus/ttir/int4_decode.ttir --target sm_90 --num-warps 4 --num-stages 3 | FileCheck %s
+// RUN: warploom compile %S/../../corpus/ttir/int4_decode.ttir --target sm_90 --num-warps 4 --num-stages 3 | sed '/[.]loc /d' | FileCheck %s
 
 // The packed bytes are read in vectors, and each half of K is decoded while the other is multiplied.
 // CHECK-COUNT-8: ld.shared.v4.b32

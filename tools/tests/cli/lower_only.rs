@@ -19,6 +19,9 @@ fn corpus_lowers_from_text(target: &str) {
         let kernel = entry.unwrap().path();
         fs::copy(&kernel, folder.path("k.ttir")).unwrap();
         let (expected, _) = folder.succeeds(&format!("compile k.ttir --target {target}"));
+        // The printed IR has no locations.
+        let is_source_line = |line: &&str| line.starts_with(".file ") || line.starts_with("\t.loc ");
+        let expected: String = expected.split_inclusive('\n').filter(|line| !is_source_line(line)).collect();
         // The first stops before placement. The output of the second is placed for the second time.
         for passes in ["--warploom-schedule", "--warploom-compile"] {
             streams_of_success(folder.opt(&["k.ttir", &format!("{passes}=target={target}"), "-o", "k.ttgir"]));

@@ -43,6 +43,7 @@ pub fn parse_with_unregistered(text: &str, file: &str, allows_unregistered: bool
     }
     let mut parser = Parser { allows_unregistered, ..Parser::within(Ir::new(), text, file) };
     parser.top_level().map_err(|error| *error)?;
+    parser.ir.text_file = Some(parser.file);
     Ok(parser.ir)
 }
 

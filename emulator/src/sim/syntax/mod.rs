@@ -2,8 +2,10 @@
 
 mod lexer;
 mod parser;
+mod source_map;
 
 pub use parser::parse;
+use source_map::SourceMap;
 
 use super::types::{Space, Type, low_bits};
 use super::{Result, fault};
@@ -13,6 +15,7 @@ pub struct Module<'a> {
     pub variables: Vec<Variable<'a>>,
     /// Entries and device functions that have a body.
     pub functions: Vec<Function<'a>>,
+    pub sources: SourceMap<'a>,
 }
 
 impl<'a> Module<'a> {

@@ -1,6 +1,7 @@
 //! Recursive descent over PTX tokens.
 
 use super::lexer::{Token, tokens};
+use super::source_map::{Mark, SourceMap};
 use super::{Function, Instruction, Module, Operand, Statement, Variable};
 use crate::sim::types::{Space, Type};
 use crate::sim::{Result, SimError, ensure, fault};
@@ -9,7 +10,7 @@ const MAX_NESTING: u32 = 64;
 const MAX_VARIABLE_BYTES: usize = 1 << 30;
 
 pub fn parse(text: &str) -> Result<Module<'_>> {
-    let mut parser = Parser { tokens: tokens(text)?, position: 0, depth: 0 };
+    let mut parser = Parser { tokens: tokens(text)?, position: 0, depth: 0, sources: SourceMap::default() };
     parser.module().map_err(|error| error.at(parser.line()))
 }
 
@@ -17,6 +18,7 @@ struct Parser<'a> {
     tokens: Vec<Token<'a>>,
     position: usize,
     depth: u32,
+    sources: SourceMap<'a>,
 }
 
 impl<'a> Parser<'a> {
@@ -66,9 +68,29 @@ impl<'a> Parser<'a> {
         Ok(count)
     }
 
-    fn skip_line(&mut self) {
-        let line = self.line();
+    fn skip_rest_of(&mut self, line: u32) {
         while self.line() == line && !self.next().is_empty() {}
+    }
+
+    /// `.file`, with a number and a name.
+    fn file(&mut self) -> Result<()> {
+        let line = self.line();
+        self.next();
+        let number = self.count()?;
+        let name = self.peek().strip_prefix('"').and_then(|name| name.strip_suffix('"'));
+        self.sources.files.push((number, name.ok_or_else(|| self.expected("a file name"))?));
+        self.skip_rest_of(line);
+        Ok(())
+    }
+
+    /// `.loc`, with a file's number and a line.
+    fn loc(&mut self) -> Result<()> {
+        let ptx_line = self.line();
+        self.next();
+        let source = Some((self.count()?, self.count()?));
+        self.sources.marks.push(Mark { ptx_line, source });
+        self.skip_rest_of(ptx_line);
+        Ok(())
     }
 
     fn skip_past(&mut self, end: &str) -> Result<()> {
@@ -102,8 +124,8 @@ impl<'a> Parser<'a> {
         let mut module = Module::default();
         loop {
             match self.peek() {
-                "" => return Ok(module),
-                ".file" => self.skip_line(),
+                "" => return Ok(Module { sources: std::mem::take(&mut self.sources), ..module }),
+                ".file" => self.file()?,
                 ".version" | ".target" => {
                     self.next();
                     while !self.next().is_empty() && self.eat(",") {}
@@ -124,6 +146,7 @@ impl<'a> Parser<'a> {
 
     /// Gives nothing for a mere declaration.
     fn function(&mut self) -> Result<Option<Function<'a>>> {
+        self.sources.marks.push(Mark { ptx_line: self.line(), source: None });
         let mut function = Function { is_entry: self.next() == ".entry", ..Function::default() };
         function.results = self.params()?;
         function.name = self.name()?;
@@ -220,7 +243,7 @@ impl<'a> Parser<'a> {
                     self.next();
                     body.push(Statement::Block(self.nested(Self::block)?));
                 }
-                ".loc" => self.skip_line(),
+                ".loc" => self.loc()?,
                 ".pragma" => self.skip_past(";")?,
                 ".reg" => body.extend(self.registers()?),
                 ".shared" | ".local" | ".param" => body.extend(self.variables()?.into_iter().map(Statement::Variable)),
