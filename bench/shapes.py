@@ -3,9 +3,9 @@
 
     shapes.py [--count 100] [--seed N]
 
-Needs a GPU, PyTorch and the warploom package. N and K are those of a layer in layers.txt. Half of the M are uniform from 1 to
-8,192, and half are uniform in their logarithm. The layouts take turns: those of a layer (nt), of its input's gradient (nn), and
-of its weights' gradient (tn). Ratios above 1 are in Warploom's favour.
+Needs a GPU, PyTorch and the warploom package. N and K are those of a layer in layers.txt. Half of the M are uniform
+from 1 to 8,192, and half are uniform in their logarithm. The layouts take turns: those of a layer (nt), of its input's
+gradient (nn), and of its weights' gradient (tn). Ratios above 1 are in Warploom's favour.
 """
 
 import argparse
