@@ -16,7 +16,7 @@ use crate::analysis::resources::registers::{Registers, is_dot};
 /// The most registers that a load may hold across the ops that it passes.
 const MAX_REGISTERS: u32 = 16;
 /// So few are to be had anywhere.
-const TINY_REGISTERS: u32 = 4;
+pub(super) const TINY_REGISTERS: u32 = 4;
 /// What a thread needs at a dot beside its tensors of data: operands in pieces, addresses and masks.
 const OTHER_REGISTERS: u32 = 64;
 /// The most that it may hold together with the loads that it passes.

@@ -14,6 +14,13 @@
 // PTX: prefetch.global.L2
 // PTX-NOT: prefetch
 
+// Whether it pays depends on the grid, unless rows are so short that a full multiprocessor has few bytes in flight.
+// RUN: warploom-opt %s -warploom-compile | FileCheck %s --check-prefix=GRID
+// GRID: wl.resident_blocks
+// RUN: sed 's/1024/256/g' %s | warploom-opt -warploom-compile | FileCheck %s --check-prefix=ALWAYS
+// ALWAYS-NOT: wl.resident_blocks
+// ALWAYS: wl.prefetch
+
 // Not for a volatile load, one whose address stays, a row that fills the memory system, or stages that the author chose.
 // RUN: sed 's/tt.load %%at/tt.load %%at {isVolatile = true}/' %s | warploom-opt -warploom-compile | FileCheck %s --check-prefix=NONE
 // RUN: sed 's/muli %%row,/muli %%rows,/' %s | warploom-opt -warploom-compile | FileCheck %s --check-prefix=NONE

@@ -20,6 +20,10 @@ pub const RANGE_CHECK: &str = "warploom.range_check";
 /// On a conditional whose arms are two versions of the same code. The first runs if a range check has failed.
 pub const OVERLAP_VERSIONS: &str = "warploom.overlap_versions";
 
+/// A barrier inside a conditional leaves all pending for the path around it, and each access is compared with all that is
+/// pending. Beyond this many, one goes before the conditional, so that a long row of them takes linear time.
+const MAX_PENDING: usize = 128;
+
 /// Whose accesses are ordered against whose, and by what.
 pub trait Level {
     /// What `access` needs before it is ordered before every later one.
@@ -93,6 +97,9 @@ impl Placer<'_> {
             // Different programs have no order, even where one thread block runs them in turn.
             Opcode::For if !is_loop(self.ir, op) => self.block(For::wrap(op).body(self.ir), state),
             Opcode::If if self.level.can_enter(self.ir, op) => {
+                if !matches!(self.mode, Mode::Checked(_)) && state.len() > MAX_PENDING {
+                    self.synchronise(op, state.all_missing(), state);
+                }
                 let (entry, mut exit) = (state.clone(), self.state_if_skipped(op, state));
                 for arm in op.blocks(self.ir).collect::<Vec<_>>() {
                     *state = entry.clone();

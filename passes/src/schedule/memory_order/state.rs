@@ -36,6 +36,15 @@ impl State {
         }
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// What orders all of them, but for the copies that are still running.
+    pub fn all_missing(&self) -> Steps {
+        self.0.values().fold(Steps::BARRIER, |all, &missing| all | missing) - Steps::COPY
+    }
+
     pub fn join(&mut self, other: &Self) {
         other.0.iter().for_each(|(&pending, &missing)| self.add(pending, missing));
     }

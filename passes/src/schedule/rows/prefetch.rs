@@ -27,8 +27,11 @@ const WIDE_BYTES: u32 = 8;
 const ENOUGH_BYTES: u64 = 32 << 10;
 /// A prefetch doubles what a loop that never stalls has in flight.
 const FEW_BYTES: u64 = ENOUGH_BYTES / 2;
-/// Half of those that a multiprocessor has room for. More of them fill each other's stalls.
-const FEW_WARPS: u32 = 32;
+/// What a multiprocessor has room for.
+const MAX_WARPS: u32 = 64;
+const MAX_BLOCKS: u32 = 32;
+/// More warps than these fill each other's stalls.
+const FEW_WARPS: u32 = MAX_WARPS / 2;
 /// The next rows of all multiprocessors must stay in L2 beside the results of these.
 const MAX_PROGRAM_BYTES: u64 = 128 << 10;
 
@@ -80,12 +83,16 @@ fn prefetch_next_trip(ir: &mut Ir, axis: &AxisAnalysis, for_op: For) {
         return;
     }
     // A loop that never stalls has its loads in flight most of the time, so enough bytes keep memory busy. One that stalls
-    // needs enough other warps, which its registers or its grid may rule out.
+    // needs enough other warps as well. Its registers, its grid or the size of a multiprocessor may rule either out.
     let num_warps = ir.num_warps().unwrap_or(1);
-    let few_programs = if stalls { u64::from(FEW_WARPS / num_warps) } else { FEW_BYTES / trip_bytes };
+    let few_programs = match stalls {
+        true => u64::from(FEW_WARPS / num_warps).max(ENOUGH_BYTES / trip_bytes),
+        false => FEW_BYTES / trip_bytes,
+    };
+    let most_programs = u64::from(MAX_BLOCKS.min(MAX_WARPS / num_warps));
     let mut registers = Registers::new(ir, num_warps);
     let takes_too_many = |&op: &Op| excess_pressure(ir, &mut registers, op, few_programs as u32 + 1).is_some();
-    let is_always_sparse = stalls && combining.iter().any(takes_too_many);
+    let is_always_sparse = most_programs <= few_programs || stalls && combining.iter().any(takes_too_many);
     // Before the trip's own loads, the prefetches would delay them.
     let b = &mut Builder::before(ir, combining[0]);
     if !is_always_sparse {

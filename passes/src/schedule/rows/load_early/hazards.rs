@@ -46,7 +46,9 @@ impl Hazards {
             }
             // A loop's later writes come before the loads of its next trip.
             writes.extend(ops.iter().copied().filter(|&inner| Kind::of(ir, inner) == Kind::Write));
-            for load in ops.into_iter().filter(|&inner| Kind::of(ir, inner) == Kind::Load && room.is_for(ir, inner)) {
+            for load in
+                ops.into_iter().filter(|&inner| Kind::of(ir, inner) == Kind::Load && room.is_worth_holding(ir, inner))
+            {
                 for &write in writes.iter().filter(|&&write| may_overlap(ir, write, load)) {
                     if are_apart_between_trips(ir, write, load) {
                         found.apart_between_trips.insert(pair(write, load));

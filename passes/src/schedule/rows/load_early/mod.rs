@@ -119,7 +119,7 @@ impl Room {
 
     /// What all programs read alike, such as a norm's weights, is in the cache. Large thread blocks, of which a few more
     /// registers can cost a multiprocessor one in four, do better to read that again than to hold it.
-    fn is_for(self, ir: &Ir, load: Op) -> bool {
+    fn is_worth_holding(self, ir: &Ir, load: Op) -> bool {
         self.registers == MAX_REGISTERS || depends_on_program(ir, load)
     }
 }

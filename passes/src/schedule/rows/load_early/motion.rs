@@ -9,6 +9,7 @@ use super::unroll::Origins;
 use super::{Kind, Room, depends_on_program};
 use crate::analysis::resources::registers::Registers;
 use crate::analysis::slice::{self, ops_to_hoist};
+use crate::schedule::hoist_loads::TINY_REGISTERS;
 use crate::schedule::memory_order::are_apart_as_unrolled;
 use crate::schedule::raise::has_distinct_addresses;
 use crate::simplify::merge_loads::fill;
@@ -58,7 +59,7 @@ impl Motion<'_> {
             _ if self.hazards.fallback(ir).is_some_and(|fallback| fallback.op() == op) => self.stops.push(here),
             Kind::Neutral => {}
             Kind::Load => {
-                if self.do_earlier(ir, Load::wrap(op)).is_none() {
+                if !self.replace_by_earlier_value(ir, Load::wrap(op)) {
                     self.loads.push(here);
                 }
             }
@@ -74,19 +75,22 @@ impl Motion<'_> {
         }
     }
 
-    fn do_earlier(&mut self, ir: &mut Ir, load: Load) -> Option<()> {
+    /// Returns whether there is one.
+    fn replace_by_earlier_value(&mut self, ir: &mut Ir, load: Load) -> bool {
         let registers = Registers::new(ir, self.room.num_warps).of(load.out(ir));
-        let left = self.registers_left.checked_sub(registers).filter(|_| self.room.is_for(ir, *load))?;
+        if registers > self.registers_left || !self.room.is_worth_holding(ir, *load) {
+            return false;
+        }
         let overlap_with = |&write: &Op| self.hazards.between(ir, self.origins, write, *load);
         let overlaps: Vec<Overlap> = self.writes.iter().map(overlap_with).collect();
-        let (value, passed) =
-            self.stored_value(ir, load, &overlaps).or_else(|| self.loaded_value(ir, load, &overlaps))?;
-        self.registers_left = left;
+        let earlier = self.stored_value(ir, load, &overlaps).or_else(|| self.loaded_value(ir, load, &overlaps));
+        let Some((value, passed)) = earlier else { return false };
+        self.registers_left -= registers;
         if passed.contains(&Overlap::Checked) {
             self.speculative.insert(value);
         }
         ir.replace_op(*load, &[value]);
-        Some(())
+        true
     }
 
     /// What a store through the same pointers and mask has left for `load`, and how the writes since then overlap it.
@@ -137,13 +141,25 @@ impl Motion<'_> {
         // A stale index or mask could lead out of bounds, so a load that needs one must wait for the check.
         let check = self.hazards.fallback(ir).filter(|_| self.has_speculative_operands(ir, load));
         let is_in_bounds = |stop: &Place| check.is_none_or(|check| check.op().is_before(ir, stop.op));
-        let mut stops = self.stops.iter().copied().filter(can_reach).filter(gains).filter(is_in_bounds);
+        let mut stops =
+            self.stops_with_room(ir, load).iter().copied().filter(can_reach).filter(gains).filter(is_in_bounds);
         let (stop, moved) = stops.find_map(|stop| Some((stop, ops_to_hoist(ir, load.operands(ir), stop.op)?)))?;
         moved.into_iter().for_each(|op| ir.move_op(op, Position::Before(stop.op)));
         let copy = Builder::before(ir, stop.op).clone_op(*load, &mut ValueMap::default());
         let early = Place { op: copy, ..stop };
         self.loads.push(early);
         Some(early)
+    }
+
+    /// The stops that `load` may be held across. A reduction needs many registers of its own, which only pays for a small
+    /// load, or where a whole loop would otherwise wait for memory on each trip.
+    fn stops_with_room(&self, ir: &Ir, load: Load) -> &[Place] {
+        let is_tiny = Registers::new(ir, self.room.num_warps).of(load.out(ir)) <= TINY_REGISTERS;
+        let last_reduction = self.stops.iter().rposition(|stop| Kind::of(ir, stop.op) == Kind::Reduction);
+        match last_reduction {
+            Some(index) if !is_tiny && !self.origins.contains_key(&load) => &self.stops[index + 1..],
+            _ => &self.stops,
+        }
     }
 
     fn has_speculative_operands(&self, ir: &Ir, load: Load) -> bool {
