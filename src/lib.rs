@@ -99,3 +99,7 @@ fn compile_ir(mut ir: Ir, options: &Options, remarks: &mut Vec<Diagnostic>) -> R
     }
     lower(verified)
 }
+
+#[cfg(all(doctest, feature = "cuda"))]
+#[doc = include_str!("../docs/guide-rust.md")]
+struct Guide;

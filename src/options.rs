@@ -50,12 +50,12 @@ impl Options {
         Self { num_ctas, ..self }
     }
 
-    /// Whether Hopper kernels may get more warps, one of which feeds the others through the copy engine. On by default.
+    /// Whether Hopper kernels may get more warps, one of which feeds the others through TMA. On by default.
     pub fn specialize(self, specialize: bool) -> Self {
         Self { specialize, ..self }
     }
 
-    /// Whether the kernel may start while the one in front of it in the stream ends, from sm_90 on. Off by default.
+    /// Whether the kernel may start while the one before it in the stream ends, from sm_90 on. Off by default.
     /// See [`Kernel::dependent_launch`](crate::Kernel::dependent_launch).
     pub fn dependent_launch(self, dependent_launch: bool) -> Self {
         Self { dependent_launch, ..self }

@@ -122,7 +122,7 @@ impl Kernel {
         Self { text, lowered }
     }
 
-    /// Checks a call, and returns whether threads had to stand in for the copy engine in loads, and in stores.
+    /// Checks a call, and returns whether threads had to stand in for TMA in loads, and in stores.
     #[track_caller]
     fn check(&self, call: Call) -> [bool; 2] {
         let ir = parse(&self.text, "k.ttir").unwrap();
@@ -166,7 +166,7 @@ impl Call {
 const ALL_BY_THE_ENGINE: [bool; 2] = [false, false];
 
 #[test]
-fn ordinary_matrices_never_leave_the_copy_engine() {
+fn ordinary_matrices_never_leave_tma() {
     let kernel = Kernel::new([64, 64], PLAIN, Options { dependent_launch: true, ..hopper() });
     assert!(kernel.lowered.ptx.contains("%nsmid"));
     for (depth, top) in [(208, 0), (16, 5), (0, 0)] {
@@ -248,7 +248,7 @@ fn two_dots_read_one_slot() {
 }
 
 #[test]
-fn an_atomic_behind_all_loads_keeps_the_producer_and_takes_stores_from_the_copy_engine() {
+fn an_atomic_behind_all_loads_keeps_the_producer_and_takes_stores_from_tma() {
     let count = "%old = tt.atomic_rmw add, acq_rel, gpu, %flags, %one : (!tt.ptr<i32>, i32) -> i32";
     let counting = |text: String| text.replace("%top: i32", "%top: i32, %flags: !tt.ptr<i32>");
     let behind = Kernel::edited([64, 64], [PLAIN[0], count], hopper(), counting);

@@ -87,7 +87,7 @@ impl Target {
         self.capability == 90
     }
 
-    /// The copy engine, and the mbarriers that count its bytes.
+    /// TMA, and the mbarriers that count its bytes.
     pub fn has_tma(self) -> bool {
         self.capability >= 90
     }
@@ -106,7 +106,7 @@ impl Target {
         self.capability == 100
     }
 
-    /// A kernel can start before the one in front of it has ended.
+    /// A kernel can start before the one before it has ended.
     pub fn has_dependent_launch(self) -> bool {
         self.capability >= 90
     }

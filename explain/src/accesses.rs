@@ -108,12 +108,9 @@ impl Reader<'_> {
         remarks.extend(width_bytes.and_then(|bytes| self.narrowness(planned, bytes)));
         let written = trace.op(site).opcode(&trace.written);
         if matches!(written, Opcode::DescriptorLoad | Opcode::DescriptorStore) && !trace.options.uses_tma() {
-            let why = if trace.options.target.has_tma() {
-                "a cluster on this GPU does without the"
-            } else {
-                "this GPU has no"
-            };
-            remarks.push(Remark { text: format!("its descriptor becomes pointers: {why} copy engine"), change: None });
+            let why =
+                if trace.options.target.has_tma() { "a cluster on this GPU does not use" } else { "this GPU has no" };
+            remarks.push(Remark { text: format!("its descriptor becomes pointers: {why} TMA"), change: None });
         }
 
         let tile = tile_of(before, planned);

@@ -189,8 +189,8 @@ fn access(access: &Access, is_load: bool) -> Entry {
         Method::Threads if let Some(operation) = access.operation => format!("atomic {operation}, {bytes} at a time"),
         Method::Threads => format!("{}.global, {bytes} at a time", if is_load { "ld" } else { "st" }),
         Method::CpAsync => format!("cp.async, {bytes} at a time"),
-        Method::CopyEngine if access.multicast => "the copy engine (TMA), multicast to the cluster".into(),
-        Method::CopyEngine => "the copy engine (TMA), in whole tiles".into(),
+        Method::CopyEngine if access.multicast => "TMA, multicast to the cluster".into(),
+        Method::CopyEngine => "TMA, in whole tiles".into(),
     }];
     if let Some(aligned) = access.aligned_width_bytes.filter(|&aligned| Some(aligned) != access.width_bytes) {
         facts.push(format!("{} at a time if a check at run time finds the strides aligned", count(aligned, "byte")));

@@ -211,7 +211,7 @@ pub struct Access {
     pub shape: Vec<u32>,
     pub element: String,
     pub method: Method,
-    /// What a thread moves in one instruction. The copy engine moves whole tiles.
+    /// What a thread moves in one instruction. TMA moves whole tiles.
     pub width_bytes: Option<u32>,
     /// The same where the kernel checks its strides at run time, and finds them aligned.
     pub aligned_width_bytes: Option<u32>,
@@ -219,7 +219,7 @@ pub struct Access {
     pub pipelining: Pipelining,
     /// The buffers of its ring.
     pub slots: Option<u32>,
-    /// Whether threads do it wherever a check at run time finds that the copy engine cannot.
+    /// Whether threads do it wherever a check at run time finds that TMA cannot.
     pub guarded: bool,
     pub multicast: bool,
     pub layout: Option<usize>,

@@ -237,7 +237,7 @@ pub fn is_loop(opcode: Opcode) -> bool {
 
 /// Whether `op` is the loop that takes a resident thread block from one program to the next.
 pub fn is_the_grid(ir: &Ir, op: Op) -> bool {
-    op.view::<For>(ir).is_some_and(|op| op.step(ir).producer::<ResidentBlocks>(ir).is_some())
+    op.view::<For>(ir).is_some_and(|op| op.step(ir).defining_op::<ResidentBlocks>(ir).is_some())
 }
 
 pub fn is_in_producer(ir: &Ir, op: Op) -> bool {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::{Access, DType, Error, Footprint, Operand, Repeat, alignment_of};
 
-/// The widest access, and the unit of the copy engine.
+/// The widest access, and the unit of TMA.
 pub const VECTOR_BYTES: u32 = 16;
 
 /// Leaves room for a tile's indices to run past the end without overflowing an `i32`.

@@ -32,10 +32,10 @@ pub struct LaunchDescription {
     /// The kernel's own parameters. Triton's metadata has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub params: Option<Vec<Param>>,
-    /// Whether the launch may begin before the one in front of it in the stream has ended.
+    /// Whether the launch may begin before the one before it in the stream has ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub dependent_launch: bool,
-    /// What the launcher encodes and passes by value, behind the scratch pointers.
+    /// What the launcher encodes and passes by value, after the scratch pointers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tensor_maps: Vec<TensorMap>,
     /// The integers that the launcher computes for the tensor maps and the guards, in order.
@@ -137,7 +137,7 @@ pub enum LaunchError {
     Guards,
     #[error("tensor map {index} {flaw}")]
     TensorMap { index: usize, flaw: &'static str },
-    #[error("the tensor at argument {base} has {what} of {value}, and the copy engine needs one that is {expected}")]
+    #[error("the tensor at argument {base} has {what} of {value}, and TMA needs one that is {expected}")]
     Tensor { base: usize, what: &'static str, value: i64, expected: &'static str },
 }
 
@@ -361,7 +361,7 @@ mod tests {
     }
 
     #[test]
-    fn a_tensor_map_must_fit_the_parameters_and_the_copy_engine() {
+    fn a_tensor_map_must_fit_the_parameters_and_tma() {
         for (old, new, flaw) in [
             ("\"base\": 0", "\"base\": 1", "a pointer parameter"),
             ("\"param\": 1", "\"param\": 2", "integer parameters"),

@@ -264,7 +264,7 @@ impl<'m> Builder<'m> {
         };
         self.make(|b| {
             let result = b.cast(opcode, value.0, ty);
-            if let Some(narrowing) = result.producer::<FpToFp>(b.ir).filter(|_| !from_fp8) {
+            if let Some(narrowing) = result.defining_op::<FpToFp>(b.ir).filter(|_| !from_fp8) {
                 narrowing.set_rounding(b.ir, Some(Rounding::NearestEven));
             }
             result

@@ -63,7 +63,7 @@ fn tall() -> Vec<Case> {
 }
 
 #[test]
-fn the_copy_engine_stops_at_the_end_of_a_group() {
+fn tma_stops_at_the_end_of_a_group() {
     let (cases, base) = (tall(), Tiling { band: 2, ..Tiling::new([64, 128, 64], 4, 3) });
     let swapped = Tiling { swapped: true, ..base };
     let runs = [
@@ -81,7 +81,7 @@ fn the_copy_engine_stops_at_the_end_of_a_group() {
 }
 
 #[test]
-fn large_products_keep_their_producer_and_the_copy_engine() {
+fn large_products_keep_their_producer_and_tma() {
     let device = Device::nominal(Target::from_capability(90).unwrap());
     let mut problems = Vec::new();
     for sizes @ [groups, _, n, k] in [[8, 16384, 28672, 4096], [32, 256, 4096, 7168], [256, 8, 1536, 2048]] {

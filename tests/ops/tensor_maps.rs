@@ -49,7 +49,7 @@ fn sizes_and_strides_come_from_the_arguments() {
 }
 
 #[test]
-fn a_pitch_that_the_copy_engine_cannot_take_is_refused() {
+fn a_pitch_that_tma_cannot_take_is_refused() {
     assert!(copy(5, 65).unwrap_err().message.contains("a stride in bytes of 130"));
 }
 
@@ -73,7 +73,7 @@ tt.func public @k(%x: !tt.ptr<i16> {tt.divisibility = 16 : i32}, %y: !tt.ptr<i16
 }";
 
 #[test]
-fn a_store_takes_the_copy_engine_and_still_stops_at_the_end_of_any_row() {
+fn a_store_takes_tma_and_still_stops_at_the_end_of_any_row() {
     for target in [90, 100, 120] {
         let mut ir = parse(STORE, "k.ttir").unwrap();
         pipeline::run(&mut ir, &pipeline::Options::new(Target::from_capability(target).unwrap()), &mut Vec::new())
@@ -98,7 +98,7 @@ fn ptx_of(text: &str, target: u32, num_warps: u32) -> String {
 }
 
 #[test]
-fn an_atomic_that_releases_waits_until_the_copy_engine_has_written() {
+fn an_atomic_that_releases_waits_until_tma_has_written() {
     let waits_for_writes = |semantic: &str| {
         let atomic =
             format!("%old = tt.atomic_rmw add, {semantic}, gpu, %flag, %1 : (!tt.ptr<i32>, i32) -> i32\ntt.return");

@@ -55,19 +55,19 @@ impl<'a> Builder<'a> {
         Self { ir, position, location }
     }
 
-    /// Builds in front of `op`, with its location.
+    /// Builds before `op`, with its location.
     pub fn before(ir: &'a mut Ir, op: Op) -> Self {
         let location = op.location(ir);
         Self::new(ir, Position::Before(op), location)
     }
 
-    /// Builds behind `op`, with its location.
+    /// Builds after `op`, with its location.
     pub fn after(ir: &'a mut Ir, op: Op) -> Self {
         let location = op.location(ir);
         Self::new(ir, Position::After(op), location)
     }
 
-    /// Builds right behind the definition of `value`, with its location.
+    /// Builds right after the definition of `value`, with its location.
     pub fn after_value(ir: &'a mut Ir, value: Value) -> Self {
         let (position, location) = (Position::after_definition(ir, value), value.location(ir));
         Self::new(ir, position, location)

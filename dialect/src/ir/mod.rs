@@ -304,7 +304,7 @@ impl Value {
     }
 
     /// The op whose result this is, if it is a `T`.
-    pub fn producer<T: OpView>(self, ir: &Ir) -> Option<T> {
+    pub fn defining_op<T: OpView>(self, ir: &Ir) -> Option<T> {
         self.op(ir)?.view(ir)
     }
 
@@ -354,8 +354,8 @@ impl Value {
 
     /// The value of the `arith.constant` that this is, or is a splat of.
     fn constant(self, ir: &Ir) -> Option<Attr> {
-        let scalar = self.producer::<ops::Splat>(ir).map_or(self, |splat| splat.src(ir));
-        Some(scalar.producer::<ops::Constant>(ir)?.value(ir))
+        let scalar = self.defining_op::<ops::Splat>(ir).map_or(self, |splat| splat.src(ir));
+        Some(scalar.defining_op::<ops::Constant>(ir)?.value(ir))
     }
 
     /// The bits of a constant scalar, or of a constant tensor whose elements are all equal.

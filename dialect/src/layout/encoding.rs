@@ -89,7 +89,7 @@ pub struct PaddedShared {
     pub cta: CtaLayout,
 }
 
-/// The layouts that tensor cores and the copy engine address by themselves.
+/// The layouts that tensor cores and TMA address by themselves.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NvmmaShared {
     /// 0, 32, 64 or 128.

@@ -4,7 +4,7 @@ use super::encoding::row_major;
 use super::{Bases, Encoding, EncodingKind, IndexSpace, Layout, Level, NvmmaShared, Span, SwizzledShared, apply};
 use crate::{Dims, Ir, MemDescType};
 
-/// The longest side of a box that the copy engine moves.
+/// The longest side of a box that TMA moves.
 const MAX_BOX_SIDE: u32 = 256;
 
 /// A map from an element's row-major index to its offset, counted in elements, in its thread block's buffer.
@@ -90,7 +90,7 @@ impl NvmmaShared {
         SharedLayout::from_elements(space.bits(), &nvmma_elements(self, &space))
     }
 
-    /// The part of a buffer of this shape that is contiguous, and that the copy engine moves in one instruction.
+    /// The part of a buffer of this shape that is contiguous, and that TMA moves in one instruction.
     pub fn box_shape(&self, shape: &[u32]) -> Dims {
         let mut box_shape: Dims = shape.iter().map(|&size| size.min(MAX_BOX_SIDE)).collect();
         let column = if self.transposed { 0 } else { shape.len() - 1 };

@@ -30,7 +30,7 @@ ops! {
         syntax: "{inputs} {attrs}{? : {inputs.ty}}",
         traits: [OBSERVABLE],
     }
-    /// Makes this thread's writes to shared memory visible to tensor cores and the copy engine.
+    /// Makes this thread's writes to shared memory visible to tensor cores and TMA.
     FenceAsyncShared = "ttng.fence_async_shared" {
         attrs: [cluster: bool = "bCluster"],
         syntax: "{attrs}",
@@ -72,7 +72,7 @@ ops! {
         verify: barriers::on_barrier,
         traits: [OBSERVABLE],
     }
-    /// Has the copy engine fetch one block, and count its bytes on `barrier`. With `multicast`, each thread block of
+    /// Has TMA fetch one block, and count its bytes on `barrier`. With `multicast`, each thread block of
     /// the cluster fetches a share for all, and each one's barrier counts the whole.
     TmaLoad = "ttng.async_tma_copy_global_to_local" {
         operands: [desc: One, indices: Many, barrier: One, dst: One, predicate: One],
@@ -89,7 +89,7 @@ ops! {
         limits: barriers::tma_load_limits,
         traits: [READS_GLOBAL, WRITES_LOCAL],
     }
-    /// Has the copy engine write one block. `src` must stay as it is until a wait.
+    /// Has TMA write one block. `src` must stay as it is until a wait.
     TmaStore = "ttng.async_tma_copy_local_to_global" {
         operands: [desc: One, indices: Many, src: One],
         types: [desc: Descriptor, indices: I32, src: SharedBuffer],

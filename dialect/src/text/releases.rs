@@ -24,7 +24,7 @@ pub fn cta_layout(steps: &[Dims], default_rank: usize) -> Result<CtaLayout, Stri
     let (mut cta, mut dims) = (CtaLayout::single(rank), Vec::new());
     for step in steps {
         let cut = step.iter().position(|&parts| parts != 0);
-        // Copies are counted along the dimension in front of them, or else along one that is never cut.
+        // Copies are counted along the dimension before them, or else along one that is never cut.
         let dim = cut.or(dims.last().copied()).or(uncut).ok_or_else(irregular)?;
         if cut.is_some() {
             let is_next = step[dim] == cta.ctas_per_cga[dim] && step[dim] == cta.split[dim];

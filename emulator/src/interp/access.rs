@@ -13,7 +13,7 @@ use super::integer::Int;
 use super::machine::Machine;
 use crate::tf32::round_to_tf32;
 
-/// What the copy engine asks of a descriptor's base and of its outer strides, in bytes.
+/// What TMA asks of a descriptor's base and of its outer strides, in bytes.
 const DESCRIPTOR_ALIGNMENT: u64 = 16;
 
 /// The address of each element, or `None` where it is masked off or outside the bounds.

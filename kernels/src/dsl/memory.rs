@@ -97,7 +97,7 @@ impl<'k> Descriptor<'k> {
         self
     }
 
-    /// The block that starts at `indices`, without any leading ones in front of its last two dimensions.
+    /// The block that starts at `indices`, without any leading ones before its last two dimensions.
     pub fn load(&self, indices: &[Val<'k>]) -> Val<'k> {
         let indices: Vec<Value> = indices.iter().map(|index| index.value).collect();
         let leading = self.block.iter().take(self.block.len().saturating_sub(2)).take_while(|&&size| size == 1).count();

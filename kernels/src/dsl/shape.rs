@@ -70,7 +70,7 @@ impl Val<'_> {
     /// The transpose of a matrix. Transposing twice adds no op.
     pub fn transposed(self) -> Self {
         let source = self.kernel.build(|b| {
-            let trans = self.value.producer::<ops::Trans>(b.ir)?;
+            let trans = self.value.defining_op::<ops::Trans>(b.ir)?;
             (trans.order(b.ir)[..] == [1, 0]).then(|| trans.src(b.ir))
         });
         source.map_or_else(|| self.permute(&[1, 0]), |source| self.kernel.wrap(source))

@@ -4,7 +4,7 @@ use crate::dsl::{Descriptor, Kernel, Val};
 use crate::matrix::VECTOR_BYTES;
 use crate::{Argument, DType, Matrix, Parameters};
 
-/// Where a tile starts. Along its lines, the copy engine needs that to be a multiple of 16 bytes.
+/// Where a tile starts. Along its lines, TMA needs that to be a multiple of 16 bytes.
 #[derive(Clone, Copy)]
 pub struct Tile<'k> {
     /// Ignored by a matrix that has one batch.

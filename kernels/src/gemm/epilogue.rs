@@ -156,7 +156,7 @@ pub struct BoundEpilogue<'k> {
 
 impl<'k> BoundEpilogue<'k> {
     /// The epilogue of the tile `at`, with those inputs loaded that take few registers beside an accumulator of
-    /// `wgmma`. Called in front of the main loop, it hides their latency, for which tensor cores would stand still.
+    /// `wgmma`. Called before the main loop, it hides their latency, for which tensor cores would stand still.
     pub fn prefetched(mut self, at: Tile<'k>, tiling: &Tiling) -> Self {
         for input in self.inputs.iter_mut().flatten() {
             let Input::InMemory(matrix) = *input else { continue };

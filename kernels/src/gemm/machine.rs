@@ -29,7 +29,7 @@ pub struct Machine {
     pub register_bytes: f64,
     /// Of partial sums that an SM reads back, in one clock.
     pub partial_bytes: f64,
-    /// Of the zeros that all copy engines put in place of lines outside a matrix: far slower than real lines.
+    /// Of the zeros that all TMA units put in place of lines outside a matrix: far slower than real lines.
     pub padding_bytes: f64,
 
     /// From the start of a copy until its first byte arrives.

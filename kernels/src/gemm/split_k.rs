@@ -62,7 +62,7 @@ impl Partials {
     /// What takes an item's sums in the first kernel. Call it outside all loops.
     pub fn writer<'k>(self, k: &'k Kernel) -> impl Fn(&Item<'k>, Val<'k>) + use<'k> {
         let partials = self.matrix().bind(k, NAME);
-        // A count would not wait for the copy engine.
+        // A count would not wait for TMA.
         let copied = (!self.tiling.counts_parts()).then(|| partials.writer(self.tiling.shape()));
         move |item, sums| {
             let at = Tile { batch: item.at.batch * self.tiling.splits + item.split, ..item.at };

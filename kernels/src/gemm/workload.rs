@@ -107,7 +107,7 @@ impl Workload {
         self.dtype == DType::F32 && !matches!(self.precision, Precision::Exact | Precision::Tf32)
     }
 
-    /// Whether a warp of its own drives the copy engine.
+    /// Whether a warp of its own drives TMA.
     pub fn has_producer(&self, target: Target) -> bool {
         target.has_wgmma() && self.through_registers == [false; 2]
     }

@@ -25,7 +25,7 @@ fn workload(problem: &Grouped, decoding: Decoding, share: f64, device: &Device) 
         let matrix = source::along_k(name, matrix);
         let is_cut =
             name == "w" && problem.gating() == Some(Gating::Halves) && !problem.width().is_multiple_of(matrix.vector());
-        // Rows that an index or a table finds need no registers, but the copy engine cannot fetch them either.
+        // Rows that an index or a table finds need no registers, but TMA cannot fetch them either.
         let is_scattered = target.has_tma() && (problem.listed || name == "x" && problem.gathers);
         let is_crosswise = !matrix.is_row_major() && (is_cut || operand.bytes() != 2 && unit != Unit::Fma);
         is_scattered || is_crosswise || !matrix.has_descriptor()

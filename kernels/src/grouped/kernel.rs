@@ -122,7 +122,7 @@ impl<'a> Plan<'a> {
         let strips: [_; N] = std::array::from_fn(|part| self.w_strip(at, part as u32));
         let w_scale = if let Weights::Plain(w) = w { w.last_scale() } else { None };
         let is_asynchronous = Unit::of(target, problem.operand(), Precision::Exact).is_asynchronous();
-        // Whatever takes few registers is loaded in front of the loop, which hides its latency.
+        // Whatever takes few registers is loaded before the loop, which hides its latency.
         let fetch = |blocks: Option<BoundBlocks<'k>>, strip: Strip<'k>, side: usize| {
             let is_early = blocks.is_some_and(|BoundBlocks { blocks, .. }| {
                 let mut shape = [1; 2];

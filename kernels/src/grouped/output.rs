@@ -8,12 +8,12 @@ use crate::dsl::{Descriptor, Kernel, Val};
 use crate::gemm::{BoundMatrix, Lines, saturate};
 use crate::{Argument, DType, Parameters};
 
-/// The copy engine is not worth its tensor map for tiles of fewer rows.
+/// TMA is not worth its tensor map for tiles of fewer rows.
 const MIN_COPIED_ROWS: u32 = 64;
 /// The elements of a row that are cleared at once.
 const CLEARED_RUN: u32 = 2048;
 
-/// `y` is passed twice. The compiler keeps accesses through one parameter in order, which the copy engine cannot do, and
+/// `y` is passed twice. The compiler keeps accesses through one parameter in order, which TMA cannot do, and
 /// the rows that are cleared are never those of a tile.
 pub fn declare(problem: &Grouped, address: Argument, parameters: &mut Parameters) {
     problem.y.declare("y", address, parameters);
@@ -64,7 +64,7 @@ impl<'k> Output<'k> {
     }
 }
 
-/// A view of `y` through which the copy engine stores any number of a tile's first rows.
+/// A view of `y` through which TMA stores any number of a tile's first rows.
 ///
 /// It clips only at the ends of a tensor. So element `[i, j]` of the view is row `i + j - height`, for `j` below `height`:
 /// a tile at `[row + count, height - count]` starts at `row`, and only `count` of its rows are inside.

@@ -1,4 +1,4 @@
-//! A kernel in front of the product that puts the activations in the form that it reads. In one pass, it can sort
+//! A kernel before the product that puts the activations in the form that it reads. In one pass, it can sort
 //! their columns for act-order, widen them, cut f32 into three bf16, align them, and arrange them in units.
 
 use warploom_dialect::Opcode;

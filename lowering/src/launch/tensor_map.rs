@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{LaunchError, Param};
 
-/// The most dimensions that the copy engine takes.
+/// The most dimensions that TMA takes.
 pub const MAX_RANK: usize = 5;
 /// Addresses, strides and the rows of a box are multiples of this many bytes.
 const GRAIN: u64 = 16;
@@ -250,7 +250,7 @@ mod tests {
     }
 
     #[test]
-    fn what_the_copy_engine_cannot_take_is_named() {
+    fn what_tma_cannot_take_is_named() {
         let refusal = |arguments| resolve(arguments).unwrap_err().to_string();
         assert!(refusal([8, 3, 7, 20, 200, 24]).contains("an address of 8"));
         assert!(refusal([0, 3, 7, 20, 200, 21]).contains("a stride in bytes of 42"));

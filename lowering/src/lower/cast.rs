@@ -136,7 +136,7 @@ impl Lowerer<'_> {
             _ => return None,
         };
         let narrow = |index: usize| {
-            let src = op.operand(ir, index).producer::<ExtF>(ir)?.src(ir);
+            let src = op.operand(ir, index).defining_op::<ExtF>(ir)?.src(ir);
             (src.element(ir) == element).then(|| self.regs(src))
         };
         let (lhs, rhs) = (narrow(0)?, narrow(1)?);

@@ -79,7 +79,7 @@ impl Lowerer<'_> {
             let table = self.allocation(*lookup)?;
             self.fill_pair_table(table, &entries);
             self.f.barrier();
-            // What is made from a variable cannot be placed in front of it, and so not in front of the barrier.
+            // What is made from a variable cannot be placed before it, and so not before the barrier.
             let filled = self.f.copy(table);
             self.pair_tables.insert(*lookup, filled);
         }

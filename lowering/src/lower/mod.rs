@@ -230,7 +230,7 @@ impl<'a> Lowerer<'a> {
             AsyncCommit => self.effect(op, Inst::CpAsyncCommit),
             AsyncWait => self.effect(op, Inst::CpAsyncWait { pending: ops::AsyncWait::wrap(op).pending(ir) }),
             Barrier => self.f.barrier(),
-            // Without dependent launches, a kernel starts when the one in front of it has ended.
+            // Without dependent launches, a kernel starts when the one before it has ended.
             LaunchDependents | GridDependencyWait if !self.f.target.has_dependent_launch() => {}
             LaunchDependents => self.effect(op, Inst::LaunchDependents),
             GridDependencyWait => self.effect(op, Inst::WaitForPrerequisites),

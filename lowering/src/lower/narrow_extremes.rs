@@ -21,7 +21,7 @@ impl Lowerer<'_> {
         let monoid = combiner.monoid.filter(|monoid| monoid.element == Type::F32 && monoid.is_idempotent())?;
         let operand = op.srcs(ir)[0];
         let absolute = operand.op(ir).filter(|op| op.opcode(ir) == AbsF);
-        let narrow = absolute.map_or(operand, |op| op.operand(ir, 0)).producer::<ExtF>(ir)?.operand(ir, 0);
+        let narrow = absolute.map_or(operand, |op| op.operand(ir, 0)).defining_op::<ExtF>(ir)?.operand(ir, 0);
         let (ty, paired) = match narrow.element(ir) {
             Type::F16 => (Ty::F16, Ty::F16.paired()?),
             Type::BF16 => (Ty::BF16, Ty::BF16.paired()?),

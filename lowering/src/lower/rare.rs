@@ -1,6 +1,6 @@
 //! Selects whose true arm is seldom needed.
 //!
-//! A pure expression is computed where it is first needed. So whatever only that arm needs ends up behind a branch:
+//! A pure expression is computed where it is first needed. So whatever only that arm needs ends up inside a branch:
 //!
 //! ```text
 //! results = usual values
@@ -31,7 +31,7 @@ struct Choice {
 /// The select right after `op`, if it can share the branches of `op`, and so what their rare arms have in common.
 fn partner(ir: &Ir, op: Op) -> Option<RareSelect> {
     let (first, second) = (op.view::<RareSelect>(ir)?, op.next(ir)?.view::<RareSelect>(ir)?);
-    let is_independent = second.operands(ir).iter().all(|operand| operand.producer::<RareSelect>(ir).is_none());
+    let is_independent = second.operands(ir).iter().all(|operand| operand.defining_op::<RareSelect>(ir).is_none());
     (first.condition(ir) == second.condition(ir) && is_independent).then_some(second)
 }
 

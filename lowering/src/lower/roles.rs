@@ -1,4 +1,4 @@
-//! Warps with different roles: the consumers come first in the thread block, and the producer behind them.
+//! Warps with different roles: the consumers come first in the thread block, and the producer after them.
 //!
 //! PTX manual, "setmaxnreg".
 

@@ -1,4 +1,4 @@
-//! Tensor descriptors as the copy engine's tensor maps, made by the kernel.
+//! Tensor descriptors as TMA's tensor maps, made by the kernel.
 //!
 //! PTX manual, "tensormap.replace".
 
@@ -65,7 +65,7 @@ impl Lowerer<'_> {
         let published = self.tensor_map_address(op);
         self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::Publish { dst: published, src: map }));
         self.f.emit_if(is_first_warp, Inst::Bulk(Bulk::Acquire { map: published }));
-        // The assembler does not order a later copy behind the fence unless a bulk group ends between them.
+        // The assembler does not order a later copy after the fence unless a bulk group ends between them.
         self.drain_copies();
         self.define(op.out(self.ir), [published]);
         self.made_maps.extend((!has_flags).then_some((made, published)));
@@ -109,7 +109,7 @@ impl Lowerer<'_> {
     pub(super) fn block_format(&self, op: Op, descriptor: Value) -> Result<(Type, BoxFormat)> {
         let known = block_of(self.ir, descriptor).zip(BoxFormat::of(self.ir, descriptor));
         let known = known.filter(|(block, format)| block.shape(self.ir).len() == format.shape.len());
-        known.ok_or_else(|| self.unsupported(op, " with a block that the copy engine cannot move"))
+        known.ok_or_else(|| self.unsupported(op, " with a block that TMA cannot move"))
     }
 
     fn tensor_map_fields(&mut self, op: MakeDescriptor) -> Result<Vec<(TensorMapField, Option<u32>, Reg)>> {
@@ -181,7 +181,7 @@ impl Lowerer<'_> {
     pub(super) fn coordinates(&mut self, descriptor: Value, indices: &[Value]) -> Regs {
         let ir = self.ir;
         let mut coordinates: Regs = indices.iter().map(|&index| self.scalar(index)).collect();
-        let Some(op) = descriptor.producer::<MakeDescriptor>(ir).filter(|op| op.from_zero(ir).0) else {
+        let Some(op) = descriptor.defining_op::<MakeDescriptor>(ir).filter(|op| op.from_zero(ir).0) else {
             return coordinates;
         };
         let bytes = block_of(ir, descriptor).map_or(1, |block| block.element_bytes(ir));

@@ -1,4 +1,4 @@
-//! The copy engine's loads and stores.
+//! TMA's loads and stores.
 //!
 //! PTX manual, "cp.async.bulk.tensor".
 

@@ -1,4 +1,4 @@
-//! The copy engine's instructions, its tensor maps, and the mbarriers that it signals.
+//! TMA's instructions, its tensor maps, and the mbarriers that it signals.
 
 use super::expr::spelled;
 use super::print::{Piece, Printer, put};
@@ -61,7 +61,7 @@ pub enum Bulk {
         dim: Option<u32>,
         value: Reg,
     },
-    /// A warp copies a tensor map to global memory and releases it to the copy engine.
+    /// A warp copies a tensor map to global memory and releases it to TMA.
     Publish {
         dst: Reg,
         src: Address,

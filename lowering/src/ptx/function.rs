@@ -73,7 +73,7 @@ impl Guarded {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScopeKind {
-    /// A loop with no loop inside. Expressions that do not change in it are computed in front of it.
+    /// A loop with no loop inside. Expressions that do not change in it are computed before it.
     ///
     /// Outer loops are left alone: what they hoisted would hold registers throughout the inner one.
     InnermostLoop,

@@ -10,7 +10,7 @@ use super::{Function, Inst, Label, Reg, WgmmaA};
 
 /// The registers that one group of `wgmma`s holds until it is waited for.
 #[derive(Default)]
-struct Loans {
+struct InFlightRegisters {
     /// Only a later `wgmma` may touch these, and only to add to them.
     accumulators: FxHashSet<Reg>,
     /// These may be read.
@@ -20,20 +20,20 @@ struct Loans {
 impl Function {
     /// Makes each group of `wgmma`s synchronous whose registers some path touches before a wait has ended the group.
     ///
-    /// The wait goes behind the commit, where all threads of a warp are known to be together.
+    /// The wait goes after the commit, where all threads of a warp are known to be together.
     pub fn await_disturbed_wgmmas(&mut self) {
-        let (mut loans, mut at) = (Loans::default(), 0);
+        let (mut in_flight, mut at) = (InFlightRegisters::default(), 0);
         while let Some(Guarded { inst, .. }) = self.code().get(at) {
             at += 1;
             match inst {
                 Inst::Wgmma(wgmma) => {
-                    loans.accumulators.extend(wgmma.acc.iter().map(|&reg| self.home(reg)));
+                    in_flight.accumulators.extend(wgmma.acc.iter().map(|&reg| self.home(reg)));
                     if let WgmmaA::Registers(regs) = &wgmma.a {
-                        loans.operands.extend(regs.iter().map(|&reg| self.home(reg)));
+                        in_flight.operands.extend(regs.iter().map(|&reg| self.home(reg)));
                     }
                 }
                 Inst::WgmmaCommit => {
-                    let group = std::mem::take(&mut loans);
+                    let group = std::mem::take(&mut in_flight);
                     if self.is_disturbed(&group, at) {
                         self.insert_all(at, [Guarded::inserted(None, Inst::WgmmaWait { pending: 0 })]);
                     }
@@ -44,7 +44,7 @@ impl Function {
     }
 
     /// Follows every path from `start` to the wait that ends the group.
-    fn is_disturbed(&self, loans: &Loans, start: usize) -> bool {
+    fn is_disturbed(&self, in_flight: &InFlightRegisters, start: usize) -> bool {
         let code = self.code();
         // A path has a count of the groups committed since. The fewer those are, the further it goes.
         let (mut paths, mut fewest) = (vec![(start, 0)], FxHashMap::<Label, u32>::default());
@@ -63,7 +63,7 @@ impl Function {
                             break;
                         }
                     }
-                    _ if self.disturbs(inst, loans) => return true,
+                    _ if self.disturbs(inst, in_flight) => return true,
                     _ => {}
                 }
             }
@@ -76,9 +76,9 @@ impl Function {
         self.code().iter().position(is_it).expect("a branch has a target")
     }
 
-    fn disturbs(&self, inst: &Inst, loans: &Loans) -> bool {
-        let is_accumulator = |reg: Reg| loans.accumulators.contains(&self.home(reg));
-        let is_operand = |reg: Reg| loans.operands.contains(&self.home(reg));
+    fn disturbs(&self, inst: &Inst, in_flight: &InFlightRegisters) -> bool {
+        let is_accumulator = |reg: Reg| in_flight.accumulators.contains(&self.home(reg));
+        let is_operand = |reg: Reg| in_flight.operands.contains(&self.home(reg));
         let mut reads = false;
         inst.for_each_input(|reg, _| reads |= is_accumulator(reg));
         if let Inst::Compute(reg) = *inst {

@@ -78,7 +78,7 @@ pub enum Inst {
     ClusterWait,
     /// Lets the next kernel of the stream start.
     LaunchDependents,
-    /// Until the kernel in front of this one has ended.
+    /// Until the kernel before this one has ended.
     WaitForPrerequisites,
     /// Orders this thread's shared-memory writes before reads by the asynchronous proxy.
     FenceProxyAsync,

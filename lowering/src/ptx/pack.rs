@@ -57,7 +57,7 @@ impl Function {
                 },
                 _ => return None,
             };
-            bytes.extend([first, first + 1].map(|index| self.byte_behind_permute(word, index)));
+            bytes.extend([first, first + 1].map(|index| self.byte_before_permute(word, index)));
         }
         let mut words: Regs = bytes.iter().map(|&byte| self.byte_source(byte).0).collect();
         words.sort_unstable();
@@ -66,7 +66,7 @@ impl Function {
     }
 
     /// Byte `index` of `word`, or the one that it is a copy of.
-    fn byte_behind_permute(&mut self, word: Reg, index: u32) -> Reg {
+    fn byte_before_permute(&mut self, word: Reg, index: u32) -> Reg {
         if let Some(Expr::Ternary(TernaryOp::Permute, _, [first, second, selector])) = self.expr(word)
             && let Some(digit @ ..8) = self.as_const(selector).map(|selector| selector as u32 >> (4 * index) & 0xf)
         {

@@ -179,7 +179,7 @@ impl Printer<'_> {
         if self.function.is_f32_accumulator(dst) { Ty::F32 } else { self.class(dst).untyped() }
     }
 
-    /// Everything in front of the code. It is written last, when the register counts are known.
+    /// Everything before the code. It is written last, when the register counts are known.
     fn preamble(&self) -> String {
         let Header { name, params, tensor_maps, threads, registers, num_ctas } = self.header;
         let mut text = format!("\n.visible .entry {name}(\n");

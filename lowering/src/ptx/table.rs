@@ -146,7 +146,7 @@ impl Function {
     }
 
     /// `constant`, in a form that the assembler takes to differ among threads. It has room for one literal in a `prmt`,
-    /// and would otherwise copy the other to a register in front of each.
+    /// and would otherwise copy the other to a register before each.
     fn held_in_register(&mut self, constant: Reg) -> Reg {
         let thread = self.intern(Expr::Special(Special::Thread));
         let either_operand = self.and_xor(thread, 4, 0x3210);

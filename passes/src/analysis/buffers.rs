@@ -15,7 +15,7 @@ const BANK_ALIGNMENT: u32 = 128;
 /// Where several tensors share the scratch space of one op, each starts at a multiple of the widest access.
 pub const PART_ALIGNMENT: u32 = 16;
 
-/// The size and the alignment of the copy engine's description of a tensor.
+/// The size and the alignment of TMA's description of a tensor.
 pub const TENSOR_MAP_BYTES: u32 = 128;
 
 /// On a ring: its slots are this many bytes apart, since nothing touches the rest of each.

@@ -35,7 +35,7 @@ impl Fact {
             }
             Form::Comparison(comparison) => {
                 let compared = comparison.lhs(ir);
-                let before_extension = compared.producer::<ExtSI>(ir).map(|extension| extension.src(ir));
+                let before_extension = compared.defining_op::<ExtSI>(ir).map(|extension| extension.src(ir));
                 possible(ir, comparison, self.holds)
                     .filter(|_| compared == integer || before_extension == Some(integer))
             }

@@ -24,7 +24,7 @@ pub(crate) fn find_value(ir: &Ir, wanted: impl Fn(&Ir, Type) -> bool) -> Option<
 
 /// Whether `value` is a splat of a scalar, or a constant whose elements are all equal.
 pub(crate) fn is_splat(ir: &Ir, value: Value) -> bool {
-    value.producer::<Splat>(ir).is_some() || value.constant_bits(ir).is_some()
+    value.defining_op::<Splat>(ir).is_some() || value.constant_bits(ir).is_some()
 }
 
 /// The first op of `block` that uses `value`, itself or in its regions.

@@ -110,7 +110,7 @@ impl Rewriter<'_> {
         self.ir
     }
 
-    /// Builds in front of `op`. Existing ops are edited through the other methods.
+    /// Builds before `op`. Existing ops are edited through the other methods.
     pub fn before(&mut self, op: Op) -> Builder<'_> {
         Builder::before(self.ir, op)
     }
@@ -121,14 +121,14 @@ impl Rewriter<'_> {
     }
 
     pub fn set_operand(&mut self, op: Op, index: usize, value: Value) {
-        self.revisit_producer(op.operand(self.ir, index));
+        self.revisit_defining_op(op.operand(self.ir, index));
         self.ir.set_operand(op, index, value);
         self.changed(op);
     }
 
     /// Leaves out an optional operand.
     pub fn clear_operand_group(&mut self, op: Op, group: usize) {
-        op.operand_range(self.ir, group).for_each(|index| self.revisit_producer(op.operand(self.ir, index)));
+        op.operand_range(self.ir, group).for_each(|index| self.revisit_defining_op(op.operand(self.ir, index)));
         self.ir.set_operand_group(op, group, &[]);
         self.changed(op);
     }
@@ -144,7 +144,7 @@ impl Rewriter<'_> {
 
     pub fn replace_uses(&mut self, old: Value, new: Value) {
         self.revisit_users(old);
-        self.revisit_producer(old);
+        self.revisit_defining_op(old);
         self.ir.replace_uses(old, new);
     }
 
@@ -170,7 +170,7 @@ impl Rewriter<'_> {
     }
 
     pub fn erase(&mut self, op: Op) {
-        (0..op.operands(self.ir).len()).for_each(|index| self.revisit_producer(op.operand(self.ir, index)));
+        (0..op.operands(self.ir).len()).for_each(|index| self.revisit_defining_op(op.operand(self.ir, index)));
         self.ir.erase_op(op);
     }
 
@@ -187,7 +187,7 @@ impl Rewriter<'_> {
         }
     }
 
-    fn revisit_producer(&mut self, value: Value) {
+    fn revisit_defining_op(&mut self, value: Value) {
         if let Some(op) = value.op(self.ir) {
             self.revisit(op);
         }

@@ -20,7 +20,8 @@ pub fn run(ir: &mut Ir) {
     }
     let (mut tables, mut bytes, mut room) = (FxHashMap::<(Value, Op), Value>::default(), 0, None);
     for gather in ir.root().find_all::<Gather>(ir) {
-        let src = gather.src(ir).producer::<ConvertLayout>(ir).map_or(gather.src(ir), |conversion| conversion.src(ir));
+        let src =
+            gather.src(ir).defining_op::<ConvertLayout>(ir).map_or(gather.src(ir), |conversion| conversion.src(ir));
         let Some(for_op) = outermost_loop_without(ir, gather, src) else { continue };
         let table = match tables.get(&(src, for_op)) {
             Some(&table) => table,

@@ -34,7 +34,7 @@ pub fn run(ir: &mut Ir, diagnostics: &mut Vec<Diagnostic>) {
         let encoding = cheapest_orientation(ir, src, &nvmma);
         let ty = memdesc(ir, src, encoding);
         ir.set_type(out, ty);
-        if let Some(trans) = src.producer::<Trans>(ir).filter(|trans| trans.order(ir)[..] == [1, 0]) {
+        if let Some(trans) = src.defining_op::<Trans>(ir).filter(|trans| trans.order(ir)[..] == [1, 0]) {
             transpose_the_view(ir, alloc, trans);
         }
     }

@@ -14,8 +14,8 @@ pub fn run(ir: &mut Ir) {
         let mut conditions = vec![assume.condition(ir)];
         for _ in 0..MAX_TERMS {
             let Some(condition) = conditions.pop() else { break };
-            conditions.extend(condition.producer::<AndI>(ir).into_iter().flat_map(|both| both.operands(ir)));
-            if let Some(fact) = condition.producer(ir).and_then(|comparison| Fact::stated_by(ir, comparison)) {
+            conditions.extend(condition.defining_op::<AndI>(ir).into_iter().flat_map(|both| both.operands(ir)));
+            if let Some(fact) = condition.defining_op(ir).and_then(|comparison| Fact::stated_by(ir, comparison)) {
                 fact.apply(ir, assume);
             }
         }
@@ -38,7 +38,7 @@ impl Fact {
             (IntPredicate::Sge, None, Some(0..)) | (IntPredicate::Sgt, None, Some(-1..)) => non_negative(lhs),
             (IntPredicate::Sle, Some(0..), None) | (IntPredicate::Slt, Some(-1..), None) => non_negative(rhs),
             (IntPredicate::Eq, None, Some(0)) => {
-                let remainder = lhs.producer::<RemSI>(ir)?;
+                let remainder = lhs.defining_op::<RemSI>(ir)?;
                 let divisor = remainder.rhs(ir).constant_int(ir).filter(|&divisor| divisor != 0)?;
                 Some(Self { value: remainder.lhs(ir), opcode: Opcode::AndI, constant: -1 << divisor.trailing_zeros() })
             }

@@ -40,7 +40,7 @@ fn table_of(ir: &Ir, gather: Gather) -> Option<Value> {
 
 fn entries(b: &mut Builder<'_>, table: Value) -> Vec<Value> {
     let (element, size) = (table.element(b.ir), table.shape(b.ir).iter().product::<u32>());
-    if let Some(constant) = table.producer::<Constant>(b.ir)
+    if let Some(constant) = table.defining_op::<Constant>(b.ir)
         && let AttrKind::Dense { elements, .. } = constant.value(b.ir).kind(b.ir).clone()
     {
         return elements.iter().cycle().take(size as usize).map(|&bits| b.constant(element, bits)).collect();

@@ -43,7 +43,8 @@ impl FlaggedLoad {
         let is_flag = |condition: Value| condition.ty(ir) == Type::I1 && !for_op.defines_inside(ir, condition);
         // Nothing is known of the sizes of a descriptor from the host, so each element is a copy of its own.
         let fill = load.other(ir).filter(|fill| fill.ty(ir).element_bytes(ir) >= MIN_COPY_BYTES)?;
-        let choice: Select = fill.producer::<Splat>(ir).map_or(fill, |splat| splat.operand(ir, 0)).producer(ir)?;
+        let choice: Select =
+            fill.defining_op::<Splat>(ir).map_or(fill, |splat| splat.operand(ir, 0)).defining_op(ir)?;
         let &[pads_otherwise, _, usual_fill] = choice.operands(ir) else { return None };
         if !is_flag(pads_otherwise) || usual_fill.constant_bits(ir) != Some(0) {
             return None;

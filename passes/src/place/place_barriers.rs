@@ -1,9 +1,9 @@
 //! Places the barriers and proxy fences that shared memory needs, from what each op reads and writes.
 //!
 //! The state at each point is the bytes that some thread may have touched since the last barrier. An op that conflicts
-//! with those gets a barrier in front of it. An asynchronous access counts from the wait that ends it: until then the
-//! IR itself promises that nothing conflicts. Tensor cores and the copy engine go through another proxy than threads
-//! do, so handing bytes to them needs a fence in front of the barrier too.
+//! with those gets a barrier before it. An asynchronous access counts from the wait that ends it: until then the
+//! IR itself promises that nothing conflicts. Tensor cores and TMA go through another proxy than threads
+//! do, so handing bytes to them needs a fence before the barrier too.
 //!
 //! Global memory is [ordered](memory_order) afterwards, by what these barriers leave to do.
 
@@ -118,7 +118,7 @@ struct Placer<'a> {
     ranges: FxHashMap<Op, (Range, bool)>,
     /// Among the consumers: the same for the buffers that they share with the producer.
     rings: Option<FxHashMap<Op, (Range, bool)>>,
-    /// The bytes that the copy engine writes.
+    /// The bytes that TMA writes.
     filled: Ranges,
     /// What is known to reach the head of each loop. Keeping it spares nested loops a fixed point for each outer trip.
     loop_heads: FxHashMap<Op, State>,
@@ -143,7 +143,7 @@ impl<'a> Placer<'a> {
                 }
             }
         }
-        // The copy engine also overwrites what earlier owners of the same bytes left there.
+        // TMA also overwrites what earlier owners of the same bytes left there.
         let loads = function.find_all::<TmaLoad>(ir);
         let filled = loads.iter().filter_map(|load| ranges.get(&*allocation_of(ir, load.dst(ir))?));
         let filled = Ranges(filled.map(|&(range, _)| range).collect());
@@ -327,7 +327,7 @@ impl<'a> Placer<'a> {
         self.synchronise_if(state.read.overlaps(bytes) || state.written.overlaps(bytes), op, state);
     }
 
-    /// Any fence that is owed goes in front of the barrier, which spares the tensor cores a barrier of their own.
+    /// Any fence that is owed goes before the barrier, which spares the tensor cores a barrier of their own.
     fn synchronise_if(&mut self, conflicts: bool, op: Op, state: &mut State) {
         if !conflicts {
             return;

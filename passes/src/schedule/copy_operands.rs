@@ -88,7 +88,7 @@ fn replace(ir: &mut Ir, load: Load, plan: &ThreadCopy) -> Copy {
     Copy { buffer: *buffer, ops }
 }
 
-/// Moves `copy` as far up as it may go without costing a thread block its place. Copies keep their order.
+/// Moves `copy` as far up as it may go without lowering occupancy. Copies keep their order.
 fn start_early(ir: &mut Ir, copy: &Copy, earlier: &[Copy], occupancy: &Occupancy) {
     // Each step passes one more op that takes shared memory or time, since any of those may be the one too many.
     loop {

@@ -1,7 +1,7 @@
 //! Keeps the operands of FMA dots in shared memory until the dot reads them.
 //!
 //! Such an operand holds all of K in each thread. Converted on its own, it would sit in registers across the barriers of
-//! the other operand's conversion. Read right in front of the dot, its loads interleave with the multiplications.
+//! the other operand's conversion. Read right before the dot, its loads interleave with the multiplications.
 
 use std::iter::successors;
 
@@ -20,7 +20,7 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
             continue;
         }
         let mut paths = [dot.a(ir), dot.b(ir)].map(|operand| path_to(ir, operand));
-        // A trip through shared memory has a barrier, and the reads of rings belong behind that.
+        // A trip through shared memory has a barrier, and the reads of rings belong after that.
         paths.sort_by_key(|path| path.last().is_some_and(|op| op.opcode(ir) == Opcode::LocalLoad));
         for mut path in paths {
             let Some(source) = path.pop() else { continue };
@@ -38,14 +38,14 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
 
 /// The ops that only hand `operand` on, from the last, and then the op that it comes from. Nothing else uses them.
 fn path_to(ir: &Ir, operand: Value) -> Vec<Op> {
-    let producer = |value: Value| value.only_use(ir).and(value.op(ir));
+    let defining_op = |value: Value| value.only_use(ir).and(value.op(ir));
     let renames = |op: Op| {
         let layouts = || op.operand(ir, 0).ty(ir).layout(ir).zip(op.result(ir).ty(ir).layout(ir));
         matches!(op.opcode(ir), Opcode::Trans | Opcode::Reshape)
             || op.opcode(ir) == Opcode::ConvertLayout && layouts().is_some_and(|(from, to)| from.same_threads(&to))
     };
     let path: Vec<Op> =
-        successors(producer(operand), |&op| renames(op).then(|| producer(op.operand(ir, 0)))?).collect();
+        successors(defining_op(operand), |&op| renames(op).then(|| defining_op(op.operand(ir, 0)))?).collect();
     if path.last().is_some_and(|&op| renames(op)) { Vec::new() } else { path }
 }
 

@@ -167,7 +167,7 @@ impl ScaledMaximum {
         if let Some(bits) = self.scales.constant_bits(b.ir) {
             return Deferred { elements, scale: b.constant(Type::F32, bits), zero: None };
         }
-        let scale = self.scales.producer::<Splat>(b.ir).expect("scales are uniform").src(b.ir);
+        let scale = self.scales.defining_op::<Splat>(b.ir).expect("scales are uniform").src(b.ir);
         let deferred = Deferred { elements, scale, zero: None };
         let [zero, infinity] = [0.0, f32::INFINITY].map(|bound| float(b, Type::F32, bound));
         let is_positive = compare(b, scale, FloatPredicate::Ogt, zero);

@@ -57,7 +57,7 @@ impl Accumulation {
         }
 
         // Scaling the shares one by one is safe if they cannot cancel, and if a share of zero never meets an infinite factor.
-        let product = before.producer::<MulF>(ir).filter(|product| **product == total_slot.op)?;
+        let product = before.defining_op::<MulF>(ir).filter(|product| **product == total_slot.op)?;
         let factor = product.operand(ir, 1 - total_slot.index as usize);
         let is_sum_of_exponentials = monoid.opcode == Opcode::AddF && exponent(ir, terms).is_some();
         let may_scale = is_sum_of_exponentials && before.only_use(ir).is_some() && is_at_most_one(ir, factor);
@@ -113,7 +113,7 @@ fn exponent(ir: &Ir, value: Value) -> Option<Value> {
 
 /// Whether `factor` is the exponential of `a - max(a, b)`.
 fn is_at_most_one(ir: &Ir, factor: Value) -> bool {
-    let Some(difference) = exponent(ir, factor).and_then(|it| it.producer::<SubF>(ir)) else { return false };
+    let Some(difference) = exponent(ir, factor).and_then(|it| it.defining_op::<SubF>(ir)) else { return false };
     let is_no_less = |op: Op| {
         matches!(op.opcode(ir), Opcode::MaxNumF | Opcode::MaximumF) && op.operands(ir).contains(&difference.lhs(ir))
     };

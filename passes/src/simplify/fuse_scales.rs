@@ -43,7 +43,7 @@ fn scaled_twice(ir: &Ir, outer: Op) -> Option<(Op, [Value; 3])> {
 
 /// What a multiplication scales, and the scales, of which many elements share each.
 fn factors(ir: &Ir, op: Op) -> Option<(Value, Value)> {
-    let is_shared = |value: Value| is_splat(ir, value) || value.producer::<Broadcast>(ir).is_some();
+    let is_shared = |value: Value| is_splat(ir, value) || value.defining_op::<Broadcast>(ir).is_some();
     match (op.opcode(ir), op.operands(ir)) {
         (Opcode::MulF, &[elements, scales] | &[scales, elements]) if is_shared(scales) && !is_shared(elements) => {
             Some((elements, scales))

@@ -115,7 +115,7 @@ impl Masks {
     fn of(ir: &Ir, first: Load, second: Load) -> Option<Self> {
         // Each way to read a mask as `common & own`.
         let readings = |mask: Value| {
-            let parts = mask.producer::<AndI>(ir).map(|both| (both.lhs(ir), both.rhs(ir)));
+            let parts = mask.defining_op::<AndI>(ir).map(|both| (both.lhs(ir), both.rhs(ir)));
             let split = parts.into_iter().flat_map(|(lhs, rhs)| [(Some(lhs), rhs), (Some(rhs), lhs)]);
             split.chain([(None, mask)])
         };
@@ -182,7 +182,7 @@ impl Halves {
 
 /// Chooses between offsets where the pointers have one base, so that only one address is computed.
 fn select_pointers(b: &mut Builder<'_>, condition: Value, [if_true, if_false]: [Value; 2]) -> Value {
-    let sum = |pointers: Value| pointers.producer::<AddPtr>(b.ir).filter(|sum| !has_hints(b.ir, **sum));
+    let sum = |pointers: Value| pointers.defining_op::<AddPtr>(b.ir).filter(|sum| !has_hints(b.ir, **sum));
     match sum(if_true).zip(sum(if_false)) {
         Some((first, second))
             if first.ptr(b.ir) == second.ptr(b.ir) && first.offset(b.ir).ty(b.ir) == second.offset(b.ir).ty(b.ir) =>

@@ -72,7 +72,7 @@ impl Motion {
             let step = match by.constant_int(b.ir) {
                 Some(constant) => b.int(ty, constant),
                 None => {
-                    let scalar = by.producer::<Splat>(b.ir).expect("a step is a constant or a splat").src(b.ir);
+                    let scalar = by.defining_op::<Splat>(b.ir).expect("a step is a constant or a splat").src(b.ir);
                     if scalar.ty(b.ir) == ty { scalar } else { b.cast(Opcode::ExtSI, scalar, ty) }
                 }
             };
@@ -98,7 +98,7 @@ fn is_pointer(ir: &Ir, tensor: Value) -> bool {
     tensor.element(ir).pointee(ir).is_some()
 }
 
-/// A distance of zero for `tensor`, in front of `op`.
+/// A distance of zero for `tensor`, before `op`.
 fn zero(ir: &mut Ir, op: Op, tensor: Value) -> Value {
     let ty = if is_pointer(ir, tensor) { Type::I64 } else { tensor.element(ir) };
     Builder::before(ir, op).int(ty, 0)

@@ -52,7 +52,7 @@ impl Maximum {
 /// Whether `condition` is true where `a > b` and false where `a < b`. It may be either where they are equal or NaN.
 fn is_greater(ir: &Ir, condition: Value, [a, b]: [Value; 2]) -> bool {
     use FloatPredicate::*;
-    let comparison = |value: Value| value.producer::<CmpF>(ir).map(|op| (op.predicate(ir), op.lhs(ir), op.rhs(ir)));
+    let comparison = |value: Value| value.defining_op::<CmpF>(ir).map(|op| (op.predicate(ir), op.lhs(ir), op.rhs(ir)));
     let orders = |value: Value| match comparison(value) {
         Some((Ogt | Oge | Ugt | Uge, lhs, rhs)) => (lhs, rhs) == (a, b),
         Some((Olt | Ole | Ult | Ule, lhs, rhs)) => (lhs, rhs) == (b, a),
@@ -60,7 +60,7 @@ fn is_greater(ir: &Ir, condition: Value, [a, b]: [Value; 2]) -> bool {
     };
     let tests_for_nan =
         |value: Value| matches!(comparison(value), Some((Une | Uno, lhs, rhs)) if lhs == rhs && [a, b].contains(&lhs));
-    match condition.producer::<OrI>(ir).map(|either| (either.lhs(ir), either.rhs(ir))) {
+    match condition.defining_op::<OrI>(ir).map(|either| (either.lhs(ir), either.rhs(ir))) {
         Some((lhs, rhs)) => orders(lhs) && tests_for_nan(rhs) || tests_for_nan(lhs) && orders(rhs),
         None => orders(condition),
     }

@@ -5,7 +5,7 @@ use warploom_dialect::{Builder, Dims, Ir, Opcode, Value};
 
 use crate::analysis::scaled_operands::ScaledOperand;
 
-/// Computes `a * b + c` as `(b' * a' + c')'`, in front of `dot`.
+/// Computes `a * b + c` as `(b' * a' + c')'`, before `dot`.
 pub fn transposed_scaled_dot(ir: &mut Ir, dot: DotScaled) -> Value {
     let [a, b] = ScaledOperand::both(ir, dot);
     let (acc, ty, fast_math) = (dot.acc(ir), dot.out(ir).ty(ir), dot.fast_math(ir));

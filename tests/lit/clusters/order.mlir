@@ -17,7 +17,7 @@ module attributes {"ttg.num-ctas" = 2 : i32, "ttg.num-warps" = 4 : i32} {
     tt.return
   }
 
-  // The inner loop only reads, so its barrier goes in front of it.
+  // The inner loop only reads, so its barrier goes before it.
   // CHECK-LABEL: @loops
   // CHECK-NEXT: scf.for
   // CHECK-NEXT: ttng.cluster_barrier

@@ -1,6 +1,6 @@
 // RUN: warploom-opt %s -split-input-file -warploom-expand-descriptors=unless-tma | FileCheck %s
 
-// Rows of a multiple of 16 bytes are stored by the copy engine.
+// Rows of a multiple of 16 bytes are stored by TMA.
 // CHECK-LABEL: @whole_units
 // CHECK: tt.descriptor_store
 tt.func @whole_units(%base: !tt.ptr<f32>, %columns: i32 {tt.divisibility = 4 : i32}, %stride: i64, %tile: tensor<16x16xf32>) {

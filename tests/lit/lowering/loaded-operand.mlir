@@ -1,6 +1,6 @@
 // RUN: warploom compile %s --target sm_90 --num-warps 8 --num-stages 6 | FileCheck %s
 
-// A's registers are written by a load in front of the dot, so the dot must end within its iteration.
+// A's registers are written by a load before the dot, so the dot must end within its iteration.
 // CHECK: ldmatrix
 // CHECK-COUNT-2: wgmma.mma_async
 // CHECK-NEXT: wgmma.commit_group

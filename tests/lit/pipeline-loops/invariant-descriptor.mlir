@@ -1,6 +1,6 @@
 // RUN: warploom-opt %s -warploom-compile='target=sm_90' | FileCheck %s
 
-// The wait for the dot is placed before the load in front of the loop becomes a copy, whose buffer is mutable.
+// The wait for the dot is placed before the load before the loop becomes a copy, whose buffer is mutable.
 
 // CHECK: ttng.async_tma_copy_global_to_local
 // CHECK: scf.for

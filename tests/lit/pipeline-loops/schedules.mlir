@@ -49,7 +49,7 @@
 // SCALED: ttng.warp_group_dot_wait {{.*}}{pendings = 0 : i32}
 // SCALED-NEXT: arith.mulf
 
-// Descriptors go through the copy engine, and the store's buffer outlives the tile.
+// Descriptors go through TMA, and the store's buffer outlives the tile.
 // RUN: warploom-opt %S/../../corpus/ttir/persistent_bf16.ttir -warploom-compile='target=sm_90 num-warps=8 specialize=false' | FileCheck %s --check-prefix=TMA
 // TMA: ttg.local_alloc {{.*}}<1x128x256xbf16
 // TMA: scf.for

@@ -70,7 +70,7 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"} {
     tt.return
   }
 
-  // A copy is written when it is waited for: a barrier in front of the wait does not count.
+  // A copy is written when it is waited for: a barrier before the wait does not count.
   // CHECK-LABEL: @copied
   // CHECK: ttg.async_wait
   // CHECK-NEXT: gpu.barrier

@@ -3,7 +3,7 @@
 // RUN: warploom-opt %s -warploom-compile='num-warps=8 num-stages=1' | FileCheck %s
 // CHECK: "wl.specialize"()
 // CHECK-NEXT: wl.pass_turn {only_second}
-// The first trip's scores are computed in front of the loop.
+// The first trip's scores are computed before the loop.
 // CHECK: scf.if
 // CHECK: ttng.warp_group_dot
 // CHECK: scf.for

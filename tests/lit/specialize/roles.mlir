@@ -57,12 +57,12 @@
 // PAIR-NOT: barrier.cluster
 
 // RUN: warploom compile %S/../../corpus/ttir/matmul_f16_odd.ttir --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=ODD
-// ODD: remark: no producer warp feeds this: 16 bytes at a time are not known to be consecutive
+// ODD: remark: no producer warp loads this: 16 bytes at a time are not known to be consecutive
 
 // RUN: sed 's/ scf.yield/ gpu.barrier\n scf.yield/' %S/../../corpus/ttir/persistent_bf16.ttir > %t.ttir
 // RUN: warploom compile %t.ttir --num-warps 8 --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=ORDERED
-// ORDERED: remark: no producer warp feeds this: the kernel synchronises
+// ORDERED: remark: no producer warp loads this: the kernel synchronises
 
 // RUN: sed 's/tt.get_program_id x : i32/tt.elementwise_inline_asm "mov.u32 $0, %%ctaid.x;" {constraints = "=r", packed_element = 1 : i32, pure = true} -> i32/' %S/../../corpus/ttir/matmul_bf16_wide.ttir > %t.ttir
 // RUN: warploom compile %t.ttir --num-warps 8 --remarks -o %t.ptx 2>&1 | FileCheck %s --check-prefix=ASSEMBLY
-// ASSEMBLY: remark: no producer warp feeds this: the assembly asks for the size or the number
+// ASSEMBLY: remark: no producer warp loads this: the assembly asks for the size or the number

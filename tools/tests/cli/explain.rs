@@ -80,9 +80,9 @@ fn it_agrees_with_the_ptx() {
             let both = |access: &Value| [access["width_bytes"].as_u64(), access["aligned_width_bytes"].as_u64()];
             accesses.flat_map(both).flatten().collect()
         };
-        let uses_engine = each(&report["loads"], "method").any(|method| method == "copy_engine");
-        assert_eq!(uses_engine, ptx.contains("cp.async.bulk.tensor"), "{name}");
-        if !uses_engine {
+        let uses_tma = each(&report["loads"], "method").any(|method| method == "copy_engine");
+        assert_eq!(uses_tma, ptx.contains("cp.async.bulk.tensor"), "{name}");
+        if !uses_tma {
             assert_eq!(widths("loads", "threads"), widths_in(&ptx, "ld.global"), "{name}");
             assert_eq!(widths("loads", "cp_async"), widths_in(&ptx, "cp.async.c"), "{name}");
             assert_eq!(widths("stores", "threads"), widths_in(&ptx, "st.global"), "{name}");
@@ -174,7 +174,7 @@ fn a_call_into_triton_is_placed_in_the_users_code() {
 }
 
 #[test]
-fn each_load_that_keeps_the_copy_engine_away_says_why() {
+fn each_load_that_keeps_tma_away_says_why() {
     let report = explain(&with_corpus("matmul_f16_odd"), "");
     assert_eq!(each(&report["loads"], "remarks").filter(|it| it.to_string().contains("no producer warp")).count(), 2);
 }
@@ -225,12 +225,9 @@ fn a_slower_instruction_has_its_reason() {
 }
 
 #[test]
-fn a_descriptor_that_loses_the_copy_engine_says_why() {
+fn a_descriptor_that_loses_tma_says_why() {
     let folder = with_corpus("persistent_bf16");
-    assert_contains(
-        &folder.succeeds("explain k.ttir --num-warps 8 --target sm_80").0,
-        &["this GPU has no copy engine"],
-    );
+    assert_contains(&folder.succeeds("explain k.ttir --num-warps 8 --target sm_80").0, &["this GPU has no TMA"]);
     folder.write(
         "k.ttir",
         folder.text("k.ttir").replacen("%dc_1[%12, %13]", "%dc_1[%12, %M]", 1).replacen(

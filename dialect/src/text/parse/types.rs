@@ -76,7 +76,7 @@ impl Parser<'_> {
         Ok(TensorType { shape, element, encoding })
     }
 
-    /// The `4x8x` in front of an element type.
+    /// The `4x8x` before an element type.
     fn shape(&mut self) -> Parsed<Dims> {
         let mut shape = Dims::new();
         while self.peek().is_ascii_digit() {

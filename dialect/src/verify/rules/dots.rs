@@ -119,7 +119,7 @@ fn encoding_of(ir: &Ir, value: Value) -> Option<&EncodingKind> {
     value.encoding(ir).map(|encoding| encoding.kind(ir))
 }
 
-/// Checks that a tensor core or the copy engine can address the buffer by itself.
+/// Checks that a tensor core or TMA can address the buffer by itself.
 pub(super) fn check_shared_operand(ir: &Ir, name: &str, value: Value) -> Rule {
     let is_nvmma = matches!(encoding_of(ir, value), Some(EncodingKind::NvmmaShared(_)));
     ensure!(is_nvmma, "{name} must be in shared memory, in a #ttg.nvmma_shared encoding");

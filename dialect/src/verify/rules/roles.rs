@@ -1,4 +1,4 @@
-//! Warps with different roles, and the copies that stand in for the copy engine.
+//! Warps with different roles, and the copies that stand in for TMA.
 
 use super::{Rule, ensure, only_block, same_types, types_of};
 use crate::ops::{EndRole, OpView, Opcode, RoleBarrier, RunAt, Specialize, Traits};

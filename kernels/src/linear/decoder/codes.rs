@@ -10,7 +10,7 @@ use crate::dsl::{Descriptor, Kernel, Val};
 use crate::weights::{Arrangement, Propagation, UNIT, WeightType};
 use crate::{DType, Parameters};
 
-/// Arranged words are described in lines of 128 bytes, which is what the copy engine swizzles.
+/// Arranged words are described in lines of 128 bytes, which is what TMA swizzles.
 const LINE_WORDS: u32 = 32;
 const SIDE: u32 = UNIT as u32;
 

@@ -15,7 +15,7 @@ const SIDE: u32 = UNIT as u32;
 const MAX_DECODED_WORDS: u32 = 64;
 /// Likewise with its sums.
 const MAX_HELD_WORDS: u32 = 160;
-/// The least that the copy engine moves.
+/// The least that TMA moves.
 const MIN_COPY_BYTES: u32 = 128;
 
 /// Rows of weights and warps, for tensor cores.

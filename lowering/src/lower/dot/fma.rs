@@ -66,7 +66,7 @@ impl Lowerer<'_> {
         let result = self.layout(op.out(self.ir));
         let rank = result.space.rank();
         let [a, b] = [0, 1].map(|side| Factor::new(operands[side], &result, rank - 1 - side));
-        // Rows are walked to and fro, so that each instruction shares a factor with the one in front of it. The
+        // Rows are walked to and fro, so that each instruction shares a factor with the one before it. The
         // register file then has two operands to read, not three.
         let mut order: Vec<usize> = (0..sums.len()).collect();
         order.sort_by_key(|&sum| (a.origins[sum], b.origins[sum]));

@@ -40,7 +40,7 @@ fn sources(ir: &Ir, dot: Dot) -> Option<[(LocalLoad, Vec<Op>); 2]> {
     Some([source(ir, dot, dot.a(ir))?, source(ir, dot, dot.b(ir))?])
 }
 
-/// The load behind an operand, and the ops that renumber it on its way, from the last.
+/// The load that an operand comes from, and the ops that renumber it on its way, from the last.
 fn source(ir: &Ir, dot: Dot, mut value: Value) -> Option<(LocalLoad, Vec<Op>)> {
     let mut path = Vec::new();
     let load = loop {
@@ -53,7 +53,7 @@ fn source(ir: &Ir, dot: Dot, mut value: Value) -> Option<(LocalLoad, Vec<Op>)> {
         value = op.operand(ir, 0);
     };
     let mut between = std::iter::successors(Some(*load), |op| op.next(ir)).take_while(|&op| op != *dot);
-    // An op with scratch space has a barrier, behind which the load is taken to be done.
+    // An op with scratch space has a barrier, after which the load is taken to be done.
     let is_plain = |op: Op| op.regions(ir).is_empty() && Footprint::of(ir, op).is_none();
     between
         .all(|op| is_plain(op) && (op.own_effects(ir) - Traits::READS_LOCAL - Traits::READS_GLOBAL).is_empty())

@@ -1,7 +1,7 @@
 //! Dots by `wgmma`, which four warps issue together and which runs on while they do other work.
 //!
 //! The assembler serialises `wgmma`s if anything else touches their accumulators between the fence and the wait. So
-//! accumulators are updated in place, and all operands are computed in front of the fence.
+//! accumulators are updated in place, and all operands are computed before the fence.
 
 use rustc_hash::FxHashMap;
 use warploom_dialect::layout::{Bases, WARP_SIZE};
@@ -145,7 +145,7 @@ impl Lowerer<'_> {
         self.f.emit(Inst::WgmmaCommit);
     }
 
-    /// Issues K in parts, so that each part of A is decoded while the one in front of it is multiplied. The first
+    /// Issues K in parts, so that each part of A is decoded while the one before it is multiplied. The first
     /// overlaps with the last of the previous iteration, if that `runs_on`.
     ///
     /// A part's registers are then written only once all groups but the latest are done, its own last one among them.
@@ -163,7 +163,7 @@ impl Lowerer<'_> {
 
     /// Whether A is decoded, and each of its registers has yet to be computed, for one step along K alone.
     ///
-    /// Only then is it written behind the wait that frees it. A copy of an earlier value does not do: the assembler
+    /// Only then is it written after the wait that frees it. A copy of an earlier value does not do: the assembler
     /// drops the copy, and with it the protection of the running dot's registers.
     fn is_decoded_here(&self, op: WarpGroupDot, tiling: &Tiling) -> bool {
         let mut steps = FxHashMap::default();

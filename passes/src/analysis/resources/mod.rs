@@ -4,7 +4,7 @@
 //! |---|---|
 //! | A thread's registers | [`registers`] |
 //! | Bytes of shared memory | [`live_ranges`], with which the allocator also places the buffers |
-//! | Bytes that cost no thread block its place | [`occupancy`] |
+//! | Bytes that do not lower occupancy | [`occupancy`] |
 //! | Columns of tensor memory | `tensor_columns`, over the same live ranges |
 //!
 //! [`Budget`](warploom_dialect::budget::Budget) turns the counts into thread blocks and registers for each role. It is in

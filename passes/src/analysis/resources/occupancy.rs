@@ -1,4 +1,4 @@
-//! How much more shared memory a kernel can take without costing a thread block its place on a multiprocessor.
+//! How much more shared memory a kernel can take without lowering its occupancy (thread blocks per multiprocessor).
 
 use std::cell::OnceCell;
 

@@ -21,7 +21,7 @@ pub struct Options {
     pub num_ctas: u32,
     /// Whether the kernel may get more warps than it asks for, such as a producer, and its programs another order.
     pub specialize: bool,
-    /// Whether the kernel may start while the one in front of it ends.
+    /// Whether the kernel may start while the one before it ends.
     pub dependent_launch: bool,
     /// Whether the launcher makes tensor maps, which departs from Triton's ABI.
     pub host_tensor_maps: bool,
@@ -212,7 +212,7 @@ impl Options {
         })
     }
 
-    /// Whether descriptors go to the copy engine. A pair of thread blocks on Blackwell shares its operands in its own way.
+    /// Whether descriptors go to TMA. A pair of thread blocks on Blackwell shares its operands in its own way.
     pub fn uses_tma(&self) -> bool {
         self.target.has_tma() && (self.num_ctas == 1 || self.target.has_wgmma())
     }

@@ -1,4 +1,4 @@
-//! Every pass, declared once: its flag, its help, its options and the function behind it.
+//! Every pass, declared once: its flag, its help, its options and its function.
 
 #[macro_use]
 mod declare;
@@ -37,7 +37,7 @@ passes! {
     ExpandBlockPointers = "warploom-expand-block-pointers" | "triton-rewrite-tensor-pointer", Any,
         |ir, _| windows::run(ir, windows::Kind::BlockPointer, &[]);
 
-    /// Turns tensor descriptors into tensors of pointers and masks, if need be only where the copy engine cannot serve
+    /// Turns tensor descriptors into tensors of pointers and masks, if need be only where TMA cannot serve
     ExpandDescriptors { unless_tma: bool = "false", num_ctas: u32 = "1" }
         = "warploom-expand-descriptors" | "triton-rewrite-tensor-descriptor-to-pointer", Any,
         |ir, diagnostics| {
@@ -192,7 +192,7 @@ passes! {
     PipelineLoops { num_stages: u32 = "3" } = "warploom-pipeline-loops", Ttgir,
         |ir, remarks| loops::run(ir, loops::Options { num_stages, may_add_warps: false }, remarks);
 
-    /// Turns the remaining loads and stores through descriptors into copies by the copy engine
+    /// Turns the remaining loads and stores through descriptors into copies by TMA
     ExpandTma = "warploom-expand-tma", Ttgir, |ir, _| tma::run(ir);
 
     /// Has the launcher make the tensor maps that depend only on parameters
@@ -201,7 +201,7 @@ passes! {
     /// Has a launcher with a plan make all tensor maps that it can compute from the parameters
     PlanTensorMaps = "warploom-plan-tensor-maps", Any, |ir, remarks| tma::host::plan(ir, remarks);
 
-    /// Lets the kernel start before the one in front of it has ended
+    /// Lets the kernel start before the one before it has ended
     OverlapLaunches = "warploom-overlap-launches", Ttgir, |ir, _| overlap_launches::run(ir);
 
     /// Keeps the operands of FMA dots in shared memory until the dot reads them

@@ -84,7 +84,7 @@ fn dependents(ir: &Ir, op: Op) -> impl Iterator<Item = Op> {
     nested.chain(op.results(ir).iter().flat_map(|result| result.users(ir)))
 }
 
-/// The producers of `op`'s operands, and the users of its results from the newest.
+/// The ops that define `op`'s operands, and the users of its results from the newest.
 fn adjacent(ir: &Ir, op: Op) -> impl Iterator<Item = Op> {
     let users = op.results(ir).iter().flat_map(|result| result.uses(ir).iter().rev()).map(|slot| slot.op);
     op.operands(ir).iter().filter_map(|operand| operand.op(ir)).chain(users)

@@ -108,7 +108,7 @@ impl Worklist {
 
     fn erase(&mut self, ir: &mut Ir, op: Op) {
         let mut orphan = |user: Op| {
-            user.operands(ir).iter().filter_map(|operand| operand.op(ir)).for_each(|producer| self.push(ir, producer));
+            user.operands(ir).iter().filter_map(|operand| operand.op(ir)).for_each(|op| self.push(ir, op));
         };
         op.walk(ir, &mut orphan);
         orphan(op);

@@ -49,7 +49,7 @@ fn simpler(ir: &Ir, op: Op) -> Option<Simpler> {
         Reshape => unchanged().filter(|_| !self::Reshape::wrap(op).allow_reorder(ir).0).or_else(constant),
         Trans | MemDescTrans => unchanged().filter(|_| order(ir, op).is_sorted()).or_else(constant),
         LocalAlloc if !op.result(ir).ty(ir).as_memdesc(ir)?.mutable => {
-            Simpler::same(ir, op, src.producer::<self::LocalLoad>(ir)?.src(ir))
+            Simpler::same(ir, op, src.defining_op::<self::LocalLoad>(ir)?.src(ir))
         }
         MinNumF | MaxNumF | MinimumF | MaximumF => extremum(ir, op).map(Simpler::Value),
         FpToFp if unchanged().is_none() && fold::float(ir, src) == Some(0.0) => {
@@ -112,7 +112,7 @@ fn mirror_comparison(ir: &mut Ir, op: Op) -> Option<()> {
 /// A constant with unequal elements in the shape that `op` gives it.
 fn reshaped_constant(ir: &mut Ir, op: Op) -> Option<Value> {
     let src = matches!(op.opcode(ir), Opcode::Reshape | Opcode::ExpandDims).then(|| op.operand(ir, 0))?;
-    let AttrKind::Dense { elements, .. } = src.producer::<Constant>(ir)?.value(ir).kind(ir) else { return None };
+    let AttrKind::Dense { elements, .. } = src.defining_op::<Constant>(ir)?.value(ir).kind(ir) else { return None };
     let ty = op.result(ir).ty(ir);
     let value = ir.intern_attr(AttrKind::Dense { elements: elements.clone(), ty });
     Some(Constant::build(&mut Builder::before(ir, op), ty, value).out(ir))

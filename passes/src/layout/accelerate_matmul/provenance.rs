@@ -55,10 +55,10 @@ pub struct LoadedWidths {
 }
 
 impl LoadedWidths {
-    /// The bits of the narrowest load behind `value`, and at most its own. A join takes each of its halves from
+    /// The bits of the narrowest load that `value` comes from, and at most its own. A join takes each of its halves from
     /// another load, which counts as half the width.
     pub fn of(&mut self, ir: &Ir, value: Value) -> u32 {
-        let trail = value.op(ir).filter(|&op| is_followed(ir, op)).map_or(Trail::EMPTY, |op| self.behind(ir, op));
+        let trail = value.op(ir).filter(|&op| is_followed(ir, op)).map_or(Trail::EMPTY, |op| self.trail_of(ir, op));
         let bits = trail.narrowest_load.min(value.ty(ir).element_bits(ir));
         if trail.has_fp4 { 4 } else { bits >> u32::from(trail.has_join) }
     }
@@ -74,7 +74,7 @@ impl LoadedWidths {
     }
 
     /// The trail of `root`'s operands. As in Triton, `root` itself is not on it.
-    fn behind(&mut self, ir: &Ir, root: Op) -> Trail {
+    fn trail_of(&mut self, ir: &Ir, root: Op) -> Trail {
         let mut pending: Vec<Op> = inputs(ir, root).collect();
         while let Some(&op) = pending.last() {
             let depth = pending.len();

@@ -7,7 +7,7 @@ use warploom_dialect::{Builder, Ir, Op, Opcode, Value};
 use super::{provenance, shared_operand};
 
 /// The load that gives `scale`, if only views lie between them.
-pub fn load_behind(ir: &Ir, scale: Value) -> Option<Op> {
+pub fn source_load(ir: &Ir, scale: Value) -> Option<Op> {
     let loaded = provenance::source(ir, scale, &[Opcode::Reshape, Opcode::Trans, Opcode::ConvertLayout]);
     loaded.encoding(ir).and(loaded.op(ir)).filter(|op| matches!(op.opcode(ir), Opcode::Load | Opcode::DescriptorLoad))
 }

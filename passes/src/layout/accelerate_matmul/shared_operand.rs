@@ -61,7 +61,7 @@ impl SharedOperand {
 
 /// Skips the conversion to a dot operand's encoding.
 fn unconverted(ir: &Ir, value: Value) -> Value {
-    let src = value.producer::<ConvertLayout>(ir).map(|convert| convert.src(ir));
+    let src = value.defining_op::<ConvertLayout>(ir).map(|convert| convert.src(ir));
     src.filter(|src| src.encoding(ir).is_some()).unwrap_or(value)
 }
 
@@ -70,7 +70,7 @@ fn memory_order(ir: &Ir, value: Value) -> Dims {
     encoding.layout_with_register_copies(ir, value.shape(ir)).memory_order()
 }
 
-/// Copies `value` to a new buffer right behind its definition.
+/// Copies `value` to a new buffer right after its definition.
 pub fn store(ir: &mut Ir, value: Value, encoding: NvmmaShared) -> Value {
     let encoding = ir.intern_encoding(EncodingKind::NvmmaShared(encoding));
     let ty = ir.memdesc_type(MemDescType::shared(value.shape(ir).into(), value.element(ir), encoding));

@@ -54,7 +54,7 @@ pub fn scaled_mma(
     let acc = Accumulator::new(builder, init, problem, false);
     let scale = |ir: &Ir, side: Side| ScaledOperand::both(ir, dot)[side as usize].scale.expect("both are scaled");
     let scales = [Side::A, Side::B].map(|side| {
-        let load = scale_staging::load_behind(builder.ir, scale(builder.ir, side));
+        let load = scale_staging::source_load(builder.ir, scale(builder.ir, side));
         if let Some(load) = load.filter(|_| !options.fit_tcgen05) {
             widths.invalidate(builder.ir, load);
             scale_staging::stage(builder.ir, load);

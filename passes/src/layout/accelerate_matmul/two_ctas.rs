@@ -8,7 +8,7 @@ use super::problem::Problem;
 use super::provenance;
 use super::register_mma::convert;
 
-/// The load behind `b`, if the dot can run on a pair.
+/// The load that `b` comes from, if the dot can run on a pair.
 pub fn splittable_load(ir: &Ir, b: Value, problem: &Problem) -> Option<Value> {
     let is_pair = problem.cta.split[..] == [2, 1] && problem.cta.ctas_per_cga == problem.cta.split;
     let loaded = provenance::source(ir, b, &[Opcode::ConvertLayout]);

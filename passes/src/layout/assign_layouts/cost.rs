@@ -105,9 +105,9 @@ impl Solver<'_> {
     fn sharers(&self, value: Value, wanted: Encoding) -> f32 {
         let ir = &*self.ir;
         let uses = value.uses(ir);
-        let stays_behind =
+        let stays_in_place =
             |&result: &Value| self.is_anchored[result] && self.natural[result].is_some_and(|natural| natural != wanted);
-        let moves = |op: Op| Role::of(ir, op) == Role::Movable && !op.results(ir).iter().any(stays_behind);
+        let moves = |op: Op| Role::of(ir, op) == Role::Movable && !op.results(ir).iter().any(stays_in_place);
         let are_together = uses.iter().all(|slot| slot.op.block(ir) == uses[0].op.block(ir));
         let all_move = uses.len() <= 4 && are_together && uses.iter().all(|slot| moves(slot.op));
         if all_move { uses.len() as f32 } else { 1.0 }

@@ -32,7 +32,7 @@ impl Solver<'_> {
         self.settle(&self.tensors(op.results(self.ir)));
     }
 
-    /// The op itself becomes its first instance, and copies in front of it the others.
+    /// The op itself becomes its first instance, and copies before it the others.
     fn edit_instances(&mut self, op: Op) {
         let instances = std::mem::take(&mut self.instances[op]);
         let Some((&first, others)) = instances.split_first() else { return };

@@ -63,8 +63,9 @@ struct Solver<'a> {
     natural: SecondaryMap<Value, Option<Encoding>>,
     /// The layout that the operands of each op have when it runs in its natural one.
     agreed: SecondaryMap<Op, Option<Encoding>>,
-    /// What is computed from broadcast vectors alone. No data comes in its natural layout, which yields to any other.
-    is_makeshift: SecondaryMap<Value, bool>,
+    /// The tensors that are computed from broadcast vectors alone. No loaded data fixes their natural layout, so it is
+    /// weak: it yields to the layout of any other operand.
+    is_weak: SecondaryMap<Value, bool>,
     /// The matrices whose natural layout is that of a loaded vector which was broadcast.
     follows_a_vector: SecondaryMap<Value, bool>,
     /// The tensors that some use is sure to take in their natural layout.
@@ -94,7 +95,7 @@ impl<'a> Solver<'a> {
             pinned: FxHashMap::default(),
             natural: SecondaryMap::new(),
             agreed: SecondaryMap::new(),
-            is_makeshift: SecondaryMap::new(),
+            is_weak: SecondaryMap::new(),
             follows_a_vector: SecondaryMap::new(),
             is_anchored: SecondaryMap::new(),
             stageable: SecondaryMap::new(),
@@ -128,7 +129,7 @@ impl<'a> Solver<'a> {
                 for &index in &indices {
                     (self.is_index[index], self.stageable[index]) = (may_have_producer, false);
                 }
-                let has_loaded_index = indices.iter().any(|index| index.producer::<Load>(ir).is_some());
+                let has_loaded_index = indices.iter().any(|index| index.defining_op::<Load>(ir).is_some());
                 for load in op.find_all::<Load>(ir).into_iter().filter(|_| has_loaded_index && !may_have_producer) {
                     self.is_gathered[load.out(ir)] = self.stageable[load.out(ir)];
                 }

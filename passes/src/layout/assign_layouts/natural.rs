@@ -52,13 +52,13 @@ impl Solver<'_> {
             }
             _ => self.agree(op).map(|operands| self.forward(op, operands)),
         };
-        let follows_no_data = op.has(self.ir, Traits::ELEMENTWISE) && !self.has_a_firm_layout(op.operands(self.ir));
+        let follows_no_data = op.has(self.ir, Traits::ELEMENTWISE) && !self.has_a_strong_layout(op.operands(self.ir));
         for result in results {
             let is_broadcast = op.opcode(self.ir) == Opcode::Broadcast;
             let wasteful = natural.filter(|&layout| is_broadcast && self.has_idle_threads(result, layout));
             self.natural[result] = wasteful.map(|it| self.plain_with(result, it.cta_layout(self.ir))).or(natural);
-            self.is_makeshift[result] = wasteful.is_some() || follows_no_data;
-            self.follows_a_vector[result] = !self.is_makeshift[result] && self.takes_layout_of_vector(op);
+            self.is_weak[result] = wasteful.is_some() || follows_no_data;
+            self.follows_a_vector[result] = !self.is_weak[result] && self.takes_layout_of_vector(op);
         }
     }
 
@@ -103,8 +103,8 @@ impl Solver<'_> {
     /// Chooses the layout in which `op` takes its operands.
     fn agree(&mut self, op: Op) -> Option<Encoding> {
         let operands = self.tensors(op.operands(self.ir));
-        // A matrix's own layout goes before that of a vector, and that before a makeshift.
-        let weakness = |operand: Value| (self.is_makeshift[operand], self.follows_a_vector[operand]);
+        // A matrix's own layout is preferred to that of a vector, and that to a weak one.
+        let weakness = |operand: Value| (self.is_weak[operand], self.follows_a_vector[operand]);
         let laid_out = operands.iter().filter(|&&operand| self.natural[operand].is_some());
         let least = laid_out.map(|&operand| weakness(operand)).min();
         let proposers = operands.iter().filter(|&&operand| Some(weakness(operand)) == least);
@@ -125,12 +125,12 @@ impl Solver<'_> {
             let is_vector = row.shape(ir).iter().filter(|&&size| size > 1).count() == 1;
             return is_vector && self.natural[row].is_some_and(|it| matches!(it.kind(ir), EncodingKind::Linear(_)));
         }
-        let mut firm = op.operands(ir).iter().filter(|&&it| self.natural[it].is_some() && !self.is_makeshift[it]);
-        op.has(ir, Traits::ELEMENTWISE) && firm.all(|&operand| self.follows_a_vector[operand])
+        let mut strong = op.operands(ir).iter().filter(|&&it| self.natural[it].is_some() && !self.is_weak[it]);
+        op.has(ir, Traits::ELEMENTWISE) && strong.all(|&operand| self.follows_a_vector[operand])
     }
 
-    fn has_a_firm_layout(&self, values: &[Value]) -> bool {
-        values.iter().any(|&value| self.natural[value].is_some() && !self.is_makeshift[value])
+    fn has_a_strong_layout(&self, values: &[Value]) -> bool {
+        values.iter().any(|&value| self.natural[value].is_some() && !self.is_weak[value])
     }
 
     /// Whether threads hold copies while each holds several elements.
@@ -207,7 +207,7 @@ impl Solver<'_> {
     /// The layout of the data that `op` takes, if it is elementwise and that is known already.
     fn layout_of_data_at(&self, op: Op) -> Option<Encoding> {
         let operands = op.operands(self.ir).iter().filter(|_| op.has(self.ir, Traits::ELEMENTWISE));
-        operands.filter(|&&operand| !self.is_makeshift[operand]).find_map(|&operand| self.natural[operand])
+        operands.filter(|&&operand| !self.is_weak[operand]).find_map(|&operand| self.natural[operand])
     }
 
     /// The layout that serves the first access, dot or data that `value` reaches, through elementwise ops, new dimensions

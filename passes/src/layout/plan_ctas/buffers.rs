@@ -39,7 +39,7 @@ fn needed_cut(ir: &Ir, dot: Op, index: usize) -> Option<CtaLayout> {
 
 /// A buffer with this cut and the contents of `old`, if that has another cut and is filled once and for all.
 fn refill(ir: &mut Ir, old: Value, cta: CtaLayout) -> Option<Value> {
-    let (alloc, buffer) = (old.producer::<LocalAlloc>(ir)?, old.ty(ir).as_memdesc(ir)?.clone());
+    let (alloc, buffer) = (old.defining_op::<LocalAlloc>(ir)?, old.ty(ir).as_memdesc(ir)?.clone());
     let (src, shape) = (alloc.src(ir).filter(|_| !buffer.mutable)?, &buffer.shape);
     let EncodingKind::NvmmaShared(shared) = buffer.encoding.kind(ir) else { return None };
     if shared.cta.bases(shape) == cta.bases(shape) {
@@ -54,7 +54,7 @@ fn refill(ir: &mut Ir, old: Value, cta: CtaLayout) -> Option<Value> {
 
 /// The same for scales in tensor memory, whose rows are to be cut into `parts`.
 fn refill_scales(ir: &mut Ir, old: Value, parts: u32, num_warps: u32) -> Option<Value> {
-    let (alloc, buffer) = (old.producer::<TmemAlloc>(ir)?, old.ty(ir).as_memdesc(ir)?.clone());
+    let (alloc, buffer) = (old.defining_op::<TmemAlloc>(ir)?, old.ty(ir).as_memdesc(ir)?.clone());
     let src = alloc.src(ir).filter(|_| !buffer.mutable && buffer.shape.len() == 2 && matches!(num_warps, 4 | 8))?;
     let encoding = ir.intern_encoding(EncodingKind::TensorMemoryScales { split_m: parts, split_n: 1 });
     if encoding == buffer.encoding {

@@ -90,7 +90,7 @@ impl Planner<'_> {
         let Some(parent) = self.recut(out, cut) else { return };
         for (index, dims) in axes::dot_operands(self.ir, dot) {
             let cut = cut.and_then(|cut| dims.iter().position(|&dim| dim == Some(cut)));
-            // A buffer for tensor cores takes its cut and its order from the value behind the last conversion.
+            // A buffer for tensor cores takes its cut and its order from the value before the last conversion.
             let source = if is_scaled { dot.operand(self.ir, index) } else { unconverted(self.ir, dot, index) };
             let Some(encoding) = self.recut(source, cut) else { continue };
             let source = Builder::before(self.ir, dot).in_encoding(source, encoding);
@@ -121,7 +121,7 @@ impl Planner<'_> {
 }
 
 fn unconverted(ir: &Ir, op: Op, index: usize) -> Value {
-    let source = |value: &Value| value.producer::<ConvertLayout>(ir).map(|conversion| conversion.src(ir));
+    let source = |value: &Value| value.defining_op::<ConvertLayout>(ir).map(|conversion| conversion.src(ir));
     let operand = op.operand(ir, index);
     std::iter::successors(Some(operand), source).last().unwrap_or(operand)
 }

@@ -1,7 +1,7 @@
 //! Keeps the producer's loads in program order with the consumers' stores, and in a cluster all accesses of its blocks.
 //!
 //! Where the two roles must not pass each other, they meet at a `wl.role_barrier`. That empties the rings, so it is under
-//! a range check wherever one can be built. It is never inside a loop that the producer feeds, where it would deadlock.
+//! a range check wherever one can be built. It is never inside a pipelined loop, where it would deadlock.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use warploom_dialect::ops::{FenceAsyncGlobal, Flag, For, If, IntPredicate, RoleBarrier, TmaStoreWait};
@@ -68,7 +68,7 @@ impl Roles {
         place(ir, body, self);
     }
 
-    /// What the producer loads outside the loops that it feeds, and a store may change.
+    /// What the producer loads outside the pipelined loops, and a store may change.
     fn overwritable_scalars(&self, ir: &Ir, body: Block) -> Vec<Op> {
         let ops = body.parent(ir).map_or_else(Vec::new, |kernel| kernel.descendants(ir));
         let accesses: Vec<Access> = ops.into_iter().filter_map(|op| Access::of(ir, op)).collect();
@@ -129,7 +129,7 @@ impl Level for Roles {
         if involves_producer || self.spans_cluster { missing | Steps::BARRIER } else { Steps::empty() }
     }
 
-    /// Within the loop that it feeds, the plan has only loads that may run ahead.
+    /// Within a pipelined loop, the plan has only loads that may run ahead.
     fn runs_ahead_within(&self, ir: &Ir, load: Op) -> Option<Op> {
         self.loads.get(&load)?.or(self.fed_loop_around(ir, load))
     }

@@ -296,7 +296,7 @@ impl<'a> Intervals<'a> {
         };
         let tested = before.terminator(ir).operand(ir, 1 + index_in(body, value)?);
         let carried = index_in(before, tested)?;
-        let test = before.terminator(ir).operand(ir, 0).producer::<CmpI>(ir)?;
+        let test = before.terminator(ir).operand(ir, 0).defining_op::<CmpI>(ir)?;
         let (low, _) = test
             .predicate(ir)
             .lesser_operand()
@@ -379,5 +379,5 @@ impl<'a> Intervals<'a> {
 
 fn is_loaded(ir: &Ir, value: Value) -> bool {
     let sources = slice::sources(ir, [].into_iter(), [value].into_iter());
-    sources.iter().any(|source| source.producer::<Load>(ir).is_some())
+    sources.iter().any(|source| source.defining_op::<Load>(ir).is_some())
 }

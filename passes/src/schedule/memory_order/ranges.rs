@@ -107,7 +107,7 @@ impl Ranges<'_> {
     /// that the access reaches.
     fn through_descriptor(&mut self, access: Op, block: Type) -> Option<Interval> {
         let ir = &*self.intervals.math.b.ir;
-        let maker = access.operand(ir, 0).producer::<MakeDescriptor>(ir)?;
+        let maker = access.operand(ir, 0).defining_op::<MakeDescriptor>(ir)?;
         let (base, bytes, indices) = (maker.base(ir), block.element_bytes(ir), named_operands(ir, access, "indices"));
         let (shape, strides) = (maker.shape(ir).to_vec(), maker.strides(ir).to_vec());
         let (indices, block_shape) = (indices.to_vec(), block.shape(ir).to_vec());
@@ -156,7 +156,7 @@ fn of_separate_blocks(ir: &Ir, first: Op, second: Op) -> Option<MakeDescriptor> 
         first == second && first_offset.wrapping_sub(second_offset).unsigned_abs() >= size
     };
     let is_separate = first.iter().zip(second).zip(block_of(ir, descriptor)?.shape(ir)).any(are_apart);
-    descriptor.producer(ir).filter(|_| is_separate)
+    descriptor.defining_op(ir).filter(|_| is_separate)
 }
 
 /// An `i32` as the sum of a value, if any, and a constant.

@@ -53,7 +53,7 @@ impl<'a> Reader<'a> {
 
     pub fn formula(&mut self, value: Value, positions: Positions) -> Option<Formula> {
         use Opcode::*;
-        let (ir, (value, positions)) = (self.ir, self.behind_views(value, positions)?);
+        let (ir, (value, positions)) = (self.ir, self.through_views(value, positions)?);
         let element = Some(value.element(ir)).filter(|&element| is_index(ir, element))?;
         if !value.ty(ir).is_tensor(ir) && !self.moves_with_the_loop(value) {
             return Some(
@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
 
     /// The conditions that `mask` joins with `and`. Those that are not bounds are `None`.
     pub fn conjuncts(&mut self, mask: Value, positions: Positions) -> Vec<Option<Bound>> {
-        let Some((mask, positions)) = self.behind_views(mask, positions) else { return vec![None] };
+        let Some((mask, positions)) = self.through_views(mask, positions) else { return vec![None] };
         match mask.op(self.ir).filter(|op| op.opcode(self.ir) == Opcode::AndI) {
             Some(both) => [0, 1].map(|side| self.conjuncts(both.operand(self.ir, side), positions.clone())).concat(),
             None => vec![self.bound(mask, positions)],
@@ -127,7 +127,7 @@ impl<'a> Reader<'a> {
     }
 
     fn bound(&mut self, mask: Value, positions: Positions) -> Option<Bound> {
-        let (ir, comparison) = (self.ir, mask.producer::<CmpI>(self.ir)?);
+        let (ir, comparison) = (self.ir, mask.defining_op::<CmpI>(self.ir)?);
         let (low, is_strict) = comparison.predicate(ir).lesser_operand()?;
         let [low, high] = [low, 1 - low].map(|index| self.formula(comparison.operand(ir, index), positions.clone()));
         Some(Bound { low: low?, high: high?, is_strict })
@@ -145,7 +145,7 @@ impl<'a> Reader<'a> {
             && scalar.op(ir).map_or_else(|| progression(ir, scalar).is_some(), is_plain)
     }
 
-    fn behind_views(&mut self, value: Value, positions: Positions) -> Option<(Value, Positions)> {
+    fn through_views(&mut self, value: Value, positions: Positions) -> Option<(Value, Positions)> {
         self.fuel = self.fuel.checked_sub(1)?;
         Some(viewed(self.ir, value, positions))
     }

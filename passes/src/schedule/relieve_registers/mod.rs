@@ -1,4 +1,4 @@
-//! Leaves tensors in shared memory until they are used, in loops that would spill registers or crowd out thread blocks.
+//! Leaves tensors in shared memory until they are used, in loops that would spill registers or lower occupancy.
 //!
 //! Elsewhere a tensor is read as early and as seldom as can be. But the assembler moves no read across a barrier or
 //! into a loop, and spills to memory that is far slower. So where more is live at a dot than a thread can hold:
@@ -9,8 +9,8 @@
 //! Both are also done where several warps each hold a copy of such an operand, as they do of the few rows of queries in
 //! decoding, if another thread block then fits. Those loops wait for memory, and more blocks hide that.
 
-mod park;
 mod sink;
+mod spill;
 
 use warploom_dialect::budget::{Budget, FRAGMENT_REGISTERS, REGISTERS_PER_SM};
 use warploom_dialect::layout::WARP_SIZE;
@@ -19,7 +19,7 @@ use warploom_dialect::{Diagnostic, Ir, Op, Opcode, Target, Value};
 
 use crate::analysis::resources::live_ranges::bytes_at_peak;
 use crate::analysis::resources::registers::{Pressure, Registers, is_dot};
-use park::Parking;
+use spill::SharedSpills;
 
 /// Addresses, masks and counters, which the estimate leaves out.
 const UNCOUNTED_REGISTERS: u32 = 32;
@@ -47,16 +47,16 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     loops.dedup();
     loops.into_iter().for_each(|for_op| sink::reads(ir, for_op));
 
-    let mut parking = Parking::new(ir, warps)?;
-    copied.into_iter().for_each(|operand| _ = parking.park(ir, operand));
+    let mut spills = SharedSpills::new(ir, warps)?;
+    copied.into_iter().for_each(|operand| _ = spills.spill(ir, operand));
     for (for_op, Pressure { held, mut total }) in pressure_at_dots(ir, warps) {
         for (value, registers) in held {
-            if total > limit && !for_op.defines_inside(ir, value) && parking.park(ir, value) {
+            if total > limit && !for_op.defines_inside(ir, value) && spills.spill(ir, value) {
                 total -= registers;
             }
         }
     }
-    parking.finish(ir);
+    spills.finish(ir);
     Ok(())
 }
 

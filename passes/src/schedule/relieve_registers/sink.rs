@@ -9,7 +9,7 @@ use crate::analysis::buffers::{allocation_of, memdesc_operands};
 use crate::analysis::stages::STAGES;
 use crate::schedule::sink_vectors::sink_to_first_use;
 
-/// The copies that refill the rings stay behind the reads, so they start later.
+/// The copies that refill the rings stay after the reads, so they start later.
 pub fn reads(ir: &mut Ir, for_op: For) {
     let body: Vec<Op> = for_op.body(ir).ops(ir).collect();
     // With no other writer, no wait for a dot and no mbarrier, the order of reads and copies is all that matters.

@@ -53,7 +53,7 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// How many slots each thread can have, without costing a thread block that has all its registers its place.
+/// How many slots each thread can have, without lowering occupancy if each block has all its registers.
 fn available_slots(ir: &Ir, warps: u32) -> Result<u64, Diagnostic> {
     let (target, taken) = (ir.target()?, bytes_at_peak(ir, |_| false) + PADDING);
     let blocks = Budget::blocks_with_all_registers(target, warps, taken);

@@ -55,8 +55,8 @@ fn drop_tokens(ir: &mut Ir) {
 
 /// The buffer that `value` was loaded from, if that load is the last that happens to it, in the buffer's own block.
 fn final_contents_of(ir: &Ir, value: Value) -> Option<TmemAlloc> {
-    let load = value.producer::<TmemLoad>(ir)?;
-    let (alloc, block) = (load.src(ir).producer::<TmemAlloc>(ir)?, load.block(ir)?);
+    let load = value.defining_op::<TmemLoad>(ir)?;
+    let (alloc, block) = (load.src(ir).defining_op::<TmemAlloc>(ir)?, load.block(ir)?);
     let is_earlier = |user: Op| {
         user == *load || Mma::of(ir, user).is_some_and(|mma| !mma.is_async(ir)) || user.view::<TmemLoad>(ir).is_some()
     } && user.ancestor_in(ir, block).is_some_and(|user| !load.is_before(ir, user));

@@ -21,9 +21,9 @@ pub fn run(ir: &mut Ir) {
 
 /// The buffer of the dot's A, and its type in tensor memory, if its registers can go there as they are.
 fn in_tensor_memory(ir: &mut Ir, dot: Mma) -> Option<(LocalAlloc, MemDescType)> {
-    let alloc = dot.a(ir).producer::<LocalAlloc>(ir).filter(|alloc| alloc.out(ir).only_use(ir).is_some())?;
+    let alloc = dot.a(ir).defining_op::<LocalAlloc>(ir).filter(|alloc| alloc.out(ir).only_use(ir).is_some())?;
     // The pipeliner has a better way for what is loaded.
-    let src = alloc.src(ir).filter(|src| src.producer::<Load>(ir).is_none())?;
+    let src = alloc.src(ir).filter(|src| src.defining_op::<Load>(ir).is_none())?;
     let (&EncodingKind::TensorMemory(acc), &[_, k]) = (dot.acc(ir).encoding(ir)?.kind(ir), src.shape(ir)) else {
         return None;
     };

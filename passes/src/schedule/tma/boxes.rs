@@ -1,4 +1,4 @@
-//! Cutting a block into the boxes that the copy engine moves, one to an instruction.
+//! Cutting a block into the boxes that TMA moves, one to an instruction.
 
 use warploom_dialect::layout::{Bases, EncodingKind, IndexSpace, NvmmaShared, apply};
 use warploom_dialect::ops::{MakeDescriptor, TmaLoad, TmaStore};
@@ -41,7 +41,7 @@ impl BoxFormat {
 }
 
 impl Boxes {
-    /// `None` if `copy` is no bulk copy, or has a buffer in a layout that the copy engine does not write.
+    /// `None` if `copy` is no bulk copy, or has a buffer in a layout that TMA does not write.
     pub fn of(ir: &Ir, copy: Op) -> Option<Self> {
         let (buffer, is_multicast) = match copy.view::<TmaLoad>(ir) {
             Some(load) => (load.dst(ir), load.multicast(ir).0),
@@ -96,7 +96,7 @@ pub fn fit_descriptors(ir: &mut Ir) {
     for copy in ir.root().descendants(ir) {
         let Some(Boxes { format, .. }) = Boxes::of(ir, copy) else { continue };
         let given = copy.operand(ir, 0);
-        let Some(maker) = given.producer::<MakeDescriptor>(ir) else { continue };
+        let Some(maker) = given.defining_op::<MakeDescriptor>(ir) else { continue };
         if BoxFormat::of(ir, given).as_ref() == Some(&format) {
             continue;
         }

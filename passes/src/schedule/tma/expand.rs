@@ -42,12 +42,12 @@ fn complete_stores(ir: &mut Ir) {
     }
 }
 
-/// Those that the copy engine can do, each with whether the length of its rows must be checked.
+/// Those that TMA can do, each with whether the length of its rows must be checked.
 fn stores(ir: &Ir) -> Vec<(DescriptorStore, bool)> {
     let axis = LazyCell::new(|| AxisAnalysis::new(ir));
     let needs_check = |op: DescriptorStore| {
         ragged::can_check(ir, op)
-            && op.desc(ir).producer(ir).is_some_and(|maker| ragged::may_be_ragged(ir, &axis, maker))
+            && op.desc(ir).defining_op(ir).is_some_and(|maker| ragged::may_be_ragged(ir, &axis, maker))
     };
     let all = ir.root().find_all::<DescriptorStore>(ir).into_iter();
     all.filter(|op| buffer_encoding(ir, op.src(ir).ty(ir)).is_some()).map(|op| (op, needs_check(op))).collect()

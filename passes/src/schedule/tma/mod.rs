@@ -1,4 +1,4 @@
-//! Tensor descriptors on targets with a copy engine: which ones it serves, and their loads and stores as its copies.
+//! Tensor descriptors on targets with TMA: which ones it serves, and their loads and stores as its copies.
 
 mod barriers;
 pub mod boxes;
@@ -26,7 +26,7 @@ const MIN_ROW_BYTES: u32 = 16;
 const MIN_BOX_BYTES: u64 = 128;
 const MAX_RANK: usize = 5;
 
-/// The layout in which the copy engine puts a block in shared memory, if it can move each thread block's part of it.
+/// The layout in which TMA puts a block in shared memory, if it can move each thread block's part of it.
 pub fn buffer_encoding(ir: &Ir, block: Type) -> Option<NvmmaShared> {
     let (shape, bits) = (&block.as_tensor(ir)?.shape, block.element_bits(ir));
     let cta = block.encoding(ir).map_or(CtaLayout::single(shape.len()), |encoding| encoding.cta_layout(ir));
@@ -72,7 +72,7 @@ pub fn bytes_in_one_block(ir: &Ir, tensor: Type) -> u64 {
     tensor.bytes(ir) >> tensor.layout(ir).map_or(0, |layout| layout.mask(Level::Block).count_ones())
 }
 
-/// The descriptors for which the copy engine can do everything that is asked of them. The others become pointers.
+/// The descriptors for which TMA can do everything that is asked of them. The others become pointers.
 ///
 /// To order an access after a TMA store costs a wait, which a range check spares only between different buffers. So a
 /// parameter that is written must be accessed through one descriptor alone, or through none. Pointers that cannot be
@@ -107,7 +107,7 @@ pub fn served(ir: &Ir, num_ctas: u32, remarks: &mut Vec<Diagnostic>) -> Vec<Valu
     served
 }
 
-/// What keeps the copy engine from doing all that is asked of a descriptor.
+/// What keeps TMA from doing all that is asked of a descriptor.
 fn obstacle(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: u32) -> Option<&'static str> {
     // A cluster may cut the rows.
     let narrowest = |block: Type| {
@@ -117,7 +117,7 @@ fn obstacle(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: u32) -> 
     };
     let Some(block) = block_of(ir, op.out(ir)).filter(|&block| can_move(&narrowest(block), block.element_bits(ir)))
     else {
-        return Some("the copy engine needs blocks of at least 128 bytes, in rows of 16 and at most 5 dimensions");
+        return Some("TMA needs blocks of at least 128 bytes, in rows of 16 and at most 5 dimensions");
     };
     let is_whole_units = |columns: &Value| axis.of(*columns).element_divisibility() >= ragged::per_unit(ir, op);
     let users = || op.out(ir).users(ir);
@@ -141,7 +141,7 @@ fn obstacle(ir: &Ir, axis: &AxisAnalysis, op: MakeDescriptor, num_ctas: u32) -> 
                 || users().filter_map(|user| user.view(ir)).all(|store| ragged::can_check(ir, store)),
             "its rows are not known to be a multiple of 16 bytes long; store matrices, or promise that of the last size",
         ),
-        (op.padding(ir) == Padding::Zero || block.element_bits(ir) > 8, "the copy engine cannot pad bytes with NaN"),
+        (op.padding(ir) == Padding::Zero || block.element_bits(ir) > 8, "TMA cannot pad bytes with NaN"),
     ];
     rules.into_iter().find_map(|(holds, otherwise)| (!holds).then_some(otherwise))
 }

@@ -1,4 +1,4 @@
-//! Stores through a descriptor whose rows may not end at a whole 16 bytes, where the copy engine would write past them.
+//! Stores through a descriptor whose rows may not end at a whole 16 bytes, where TMA would write past them.
 //!
 //! The kernel checks the length of the rows. If it is ragged, or an index is negative, threads copy each piece from its
 //! buffer instead.
@@ -29,7 +29,7 @@ pub fn may_be_ragged(ir: &Ir, axis: &AxisAnalysis, descriptor: MakeDescriptor) -
 
 /// A [`store::Sender`].
 pub fn send(b: &mut Builder<'_>, descriptor: Value, indices: &[Value], buffer: Value, corner: [u32; 2]) {
-    let maker: MakeDescriptor = descriptor.producer(b.ir).expect("the kernel makes a descriptor that is checked");
+    let maker: MakeDescriptor = descriptor.defining_op(b.ir).expect("the kernel makes a descriptor that is checked");
     let (columns, zero) = (maker.shape(b.ir)[indices.len() - 1], b.int(Type::I32, 0));
     let within_unit = b.int(Type::I32, (per_unit(b.ir, maker) - 1).into());
     let excess = b.binary(Opcode::AndI, columns, within_unit);

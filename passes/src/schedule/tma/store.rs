@@ -1,4 +1,4 @@
-//! A store by the copy engine: through a buffer, in pieces if there is no room for the whole tile.
+//! A store by TMA: through a buffer, in pieces if there is no room for the whole tile.
 
 use warploom_dialect::budget::{Budget, Needs};
 use warploom_dialect::layout::{EncodingKind, Level};
@@ -53,7 +53,7 @@ pub fn expand(ir: &mut Ir, store: DescriptorStore, target: Target, send: Sender<
     }
     let first = pieces[0].0;
     let descriptor = if cuts.is_empty() { store.desc(ir) } else { descriptor_for(ir, store.desc(ir), first) };
-    let encoding = encoding_for(ir, first).expect("the copy engine can move the tile, and so its pieces");
+    let encoding = encoding_for(ir, first).expect("TMA can move the tile, and so its pieces");
     let b = &mut Builder::before(ir, kept_through.unwrap_or(*store));
     let (ring, zero) = (rings::allocate_for(b, 1, first, encoding).out(b.ir), b.int(Type::I32, 0));
     let buffer = rings::slot(b, ring, zero);
@@ -119,7 +119,7 @@ fn cuts_alone(ir: &Ir, store: DescriptorStore, target: Target) -> Vec<usize> {
 fn possible_cuts(ir: &Ir, store: DescriptorStore) -> Vec<usize> {
     let (descriptor, tile) = (store.desc(ir), store.src(ir));
     let is_the_block = block_of(ir, descriptor).is_some_and(|block| block.shape(ir).ends_with(tile.shape(ir)));
-    let can_remake = descriptor.producer::<MakeDescriptor>(ir).is_some();
+    let can_remake = descriptor.defining_op::<MakeDescriptor>(ir).is_some();
     if is_the_block && can_remake { cuts_of(ir, tile, 1) } else { Vec::new() }
 }
 

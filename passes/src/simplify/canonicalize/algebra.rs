@@ -43,7 +43,7 @@ pub(crate) fn simpler(ir: &Ir, op: Op) -> Option<Simpler> {
 }
 
 /// The op that made `value`, if a rule may look through it.
-fn producer(ir: &Ir, value: Value) -> Option<Op> {
+fn defining_op(ir: &Ir, value: Value) -> Option<Op> {
     value.op(ir).filter(|&op| !has_hints(ir, op))
 }
 
@@ -53,7 +53,7 @@ fn unary(ir: &Ir, op: Op, src: Value) -> Option<Simpler> {
     if matches!(opcode, Bitcast | ArithBitcast | FpToFp) && src.ty(ir) == op.result(ir).ty(ir) {
         return Some(Simpler::Value(src));
     }
-    let inner = producer(ir, src)?;
+    let inner = defining_op(ir, src)?;
     let origin = *inner.operands(ir).first()?;
     let bits = |value: Value| value.ty(ir).element_bits(ir);
     match (opcode, inner.opcode(ir)) {
@@ -92,7 +92,7 @@ fn with_int(ir: &Ir, op: Op, lhs: Value, rhs: Int) -> Option<Simpler> {
         (OrI | MaxUI, -1, _) => Some(Simpler::Constant(u64::MAX)),
         (CmpI, 0, _) => truth_of_extended(ir, op, lhs),
         (opcode @ (AddI | MulI | AndI | OrI | XorI), ..) => {
-            let inner = producer(ir, lhs).filter(|inner| inner.opcode(ir) == opcode)?;
+            let inner = defining_op(ir, lhs).filter(|inner| inner.opcode(ir) == opcode)?;
             let merged = fold::int(ir, inner.operand(ir, 1))?.binary(opcode, rhs)?;
             Some(Simpler::WithConstant(opcode, inner.operand(ir, 0), merged.unsigned()))
         }
@@ -102,7 +102,7 @@ fn with_int(ir: &Ir, op: Op, lhs: Value, rhs: Int) -> Option<Simpler> {
 
 /// `extui(flag) != 0` is `flag`.
 fn truth_of_extended(ir: &Ir, compare: Op, lhs: Value) -> Option<Simpler> {
-    let flag = lhs.producer::<ExtUI>(ir)?.src(ir);
+    let flag = lhs.defining_op::<ExtUI>(ir)?.src(ir);
     (CmpI::wrap(compare).predicate(ir) == IntPredicate::Ne && flag.element(ir) == Type::I1)
         .then_some(Simpler::Value(flag))
 }
@@ -121,12 +121,12 @@ fn with_float(opcode: Opcode, lhs: Value, rhs: f64) -> Option<Simpler> {
 /// `(a + b) - b` and `(a - b) + b` are `a`.
 fn cancelled(ir: &Ir, opcode: Opcode, lhs: Value, rhs: Value) -> Option<Value> {
     let minuend = |difference: Value, subtrahend| {
-        difference.producer::<SubI>(ir).filter(|op| op.rhs(ir) == subtrahend).map(|op| op.lhs(ir))
+        difference.defining_op::<SubI>(ir).filter(|op| op.rhs(ir) == subtrahend).map(|op| op.lhs(ir))
     };
     match opcode {
         Opcode::AddI => minuend(lhs, rhs).or_else(|| minuend(rhs, lhs)),
         Opcode::SubI => {
-            let sum = lhs.producer::<AddI>(ir)?;
+            let sum = lhs.defining_op::<AddI>(ir)?;
             let (a, b) = (sum.lhs(ir), sum.rhs(ir));
             if b == rhs { Some(a) } else { (a == rhs).then_some(b) }
         }
@@ -148,7 +148,7 @@ impl DotPlus {
         let sum = sum.view::<AddI>(ir)?;
         let (lhs, rhs) = (sum.lhs(ir), sum.rhs(ir));
         [(lhs, rhs), (rhs, lhs)].into_iter().find_map(|(product, addend)| {
-            let dot = product.producer::<Dot>(ir)?;
+            let dot = product.defining_op::<Dot>(ir)?;
             let starts_at_zero = dot.acc(ir).constant_bits(ir) == Some(0);
             // The dot moves to the sum, and must not enter a loop by that.
             let is_local = product.only_use(ir).is_some() && dot.block(ir) == sum.block(ir);

@@ -34,7 +34,8 @@ pub(super) fn drop_leading_ones(rewriter: &mut Rewriter<'_>, op: Op) {
             let loaded = rewriter.before(op).insert(new).result(rewriter.ir());
             rewriter.replace(*reshape, &[loaded]);
         }
-    } else if let Some(reshape) = op.view::<DescriptorStore>(ir).and_then(|store| store.src(ir).producer::<Reshape>(ir))
+    } else if let Some(reshape) =
+        op.view::<DescriptorStore>(ir).and_then(|store| store.src(ir).defining_op::<Reshape>(ir))
         && differs_by_ones(&reshape, reshape.out(ir).shape(ir), reshape.src(ir).shape(ir))
     {
         rewriter.set_operand(op, 1, reshape.src(ir));

@@ -9,7 +9,7 @@ use crate::driver::rewrite::Rewriter;
 
 /// The scalar of a splat that has no hints to lose.
 fn splatted(ir: &Ir, value: Value) -> Option<Value> {
-    value.producer::<Splat>(ir).filter(|splat| !has_hints(ir, **splat)).map(|splat| splat.src(ir))
+    value.defining_op::<Splat>(ir).filter(|splat| !has_hints(ir, **splat)).map(|splat| splat.src(ir))
 }
 
 pub(super) fn simpler(ir: &Ir, op: Op) -> Option<Simpler> {
@@ -57,13 +57,13 @@ fn chained(ir: &Ir, op: Op, src: Value) -> Option<Simpler> {
 }
 
 fn join_of_split(ir: &Ir, join: Op) -> Option<Simpler> {
-    let split = join.operand(ir, 0).producer::<Split>(ir)?;
+    let split = join.operand(ir, 0).defining_op::<Split>(ir)?;
     Simpler::same(ir, join, split.src(ir)).filter(|_| split.results(ir) == join.operands(ir))
 }
 
 pub(super) fn split_of_join(rewriter: &mut Rewriter<'_>, split: Op) {
     let ir = rewriter.ir();
-    if let Some(join) = split.operand(ir, 0).producer::<Join>(ir)
+    if let Some(join) = split.operand(ir, 0).defining_op::<Join>(ir)
         && join.lhs(ir).ty(ir) == split.result(ir).ty(ir)
     {
         rewriter.replace(split, &[join.lhs(ir), join.rhs(ir)]);
@@ -77,7 +77,7 @@ pub(super) struct Transposition {
 }
 
 pub(super) fn transposed_twice(ir: &Ir, op: Op) -> Option<Transposition> {
-    let inner = op.operand(ir, 0).producer::<Trans>(ir).filter(|inner| !has_hints(ir, **inner))?;
+    let inner = op.operand(ir, 0).defining_op::<Trans>(ir).filter(|inner| !has_hints(ir, **inner))?;
     let (src, first) = (inner.src(ir), inner.order(ir));
     let order: Dims = Trans::wrap(op).order(ir).iter().map(|&dim| first[dim as usize]).collect();
     let keeps_types = src.encoding(ir).is_none() || (order.is_sorted() && src.ty(ir) == op.result(ir).ty(ir));

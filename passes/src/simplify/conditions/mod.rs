@@ -67,7 +67,7 @@ fn decided(ir: &Ir, facts: &[Fact], condition: Value) -> Option<bool> {
 
 /// Where operand `index` of `op` is a select that `facts` decide, has `op` take the chosen value itself.
 fn bypass_selects(ir: &mut Ir, op: Op, index: usize, facts: &[Fact]) {
-    while let Some(select) = op.operand(ir, index).producer::<Select>(ir).filter(|select| !has_hints(ir, **select))
+    while let Some(select) = op.operand(ir, index).defining_op::<Select>(ir).filter(|select| !has_hints(ir, **select))
         && let Some(answer) = decided(ir, facts, select.condition(ir))
     {
         ir.set_operand(op, index, if answer { select.if_true(ir) } else { select.if_false(ir) });

@@ -42,7 +42,7 @@ fn without_signs(ir: &mut Ir, value: Value, fact: Fact, distance: u32) -> Option
 
 /// Whether `division` has a positive divisor, and the dividend `index - start` where `fact` says that `index >= start`.
 fn divides_a_distance(ir: &Ir, division: Op, fact: Fact) -> bool {
-    let Some(sum) = division.operand(ir, 0).producer::<AddI>(ir) else { return false };
+    let Some(sum) = division.operand(ir, 0).defining_op::<AddI>(ir) else { return false };
     let (Some(addend @ ..0), Some(1..)) = (sum.rhs(ir).constant_int(ir), division.operand(ir, 1).constant_int(ir))
     else {
         return false;

@@ -27,7 +27,7 @@ struct RoundTrip {
 impl RoundTrip {
     fn find(ir: &Ir, for_op: For, index: usize) -> Option<Self> {
         let entry: Trans = for_op.carried(ir)[index].only_use(ir)?.op.view(ir)?;
-        let exit: Trans = for_op.yielded(ir)[index].producer(ir)?;
+        let exit: Trans = for_op.yielded(ir)[index].defining_op(ir)?;
         let next = exit.src(ir);
         let swap_rows_and_columns = [entry, exit].iter().all(|trans| trans.order(ir)[..] == [1, 0]);
         // One transposition in both roles turns the matrix once in each trip, and nothing cancels.

@@ -132,12 +132,12 @@ fn describe_scaled(ir: &Ir, dot: DotScaled, num_warps: u32) -> Option<Product> {
 
 /// Whether `operand` is contiguous along `dim`, if it comes from memory.
 fn lies_along<'a>(ir: &Ir, operand: Value, dim: usize, axis: &dyn Fn() -> &'a AxisAnalysis) -> bool {
-    if let Some(trans) = operand.producer::<Trans>(ir) {
+    if let Some(trans) = operand.defining_op::<Trans>(ir) {
         return lies_along(ir, trans.src(ir), trans.order(ir)[dim] as usize, axis);
     }
-    match operand.producer::<Load>(ir) {
+    match operand.defining_op::<Load>(ir) {
         Some(load) => axis().of(load.ptr(ir)).contiguity(dim) > 1,
-        None => dim == 1 || unmoved(ir, operand).producer::<DescriptorLoad>(ir).is_none(),
+        None => dim == 1 || unmoved(ir, operand).defining_op::<DescriptorLoad>(ir).is_none(),
     }
 }
 

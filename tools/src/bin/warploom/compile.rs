@@ -45,7 +45,7 @@ pub struct Flags {
     /// Keep to the warps that were asked for, and to cp.async for tiles of pointers
     #[arg(long)]
     no_specialize: bool,
-    /// Let the kernel start while the one in front of it ends
+    /// Let the kernel start while the one before it ends
     #[arg(long)]
     dependent_launch: bool,
     /// Print the optimisations that the compiler declined, and why

@@ -121,7 +121,7 @@ fn flatten_scale(scale: &mut Named, outer: &[u32], rows: u32) -> Result<(), Stri
     Ok(())
 }
 
-/// The sizes in front of K, and `x` as one matrix.
+/// The sizes before K, and `x` as one matrix.
 fn flatten(x: &Named) -> Result<(Vec<u32>, Matrix), String> {
     let (&columns, outer) = x.shape.split_last().ok_or("`x` is a scalar, but must be [M, K]")?;
     Ok((

@@ -43,7 +43,7 @@ pub fn hold_through_loops(ir: &mut Ir, for_op: For, transfer: &Transfer<'_>) {
 fn start_early(ir: &mut Ir, for_op: For, dots: &[WarpGroupDot]) {
     let Some(mut previous) = for_op.body(ir).ops(ir).find(|op| op.opcode(ir) == Opcode::WarpGroupDot) else { return };
     for dot in dots {
-        let views = dot.operands(ir).iter().filter_map(|operand| operand.producer::<MemDescTrans>(ir));
+        let views = dot.operands(ir).iter().filter_map(|operand| operand.defining_op::<MemDescTrans>(ir));
         let later =
             views.map(|view| *view).filter(|view| view.block(ir) == dot.block(ir) && previous.is_before(ir, *view));
         for op in later.chain([**dot]).collect::<Vec<_>>() {

@@ -34,7 +34,7 @@ pub fn apply(ir: &mut Ir, for_op: For) {
     let state: Values = second.values().into_iter().map(|value| for_op.carry(ir, value).0).collect();
     let fetched: Values = loads.iter().map(|load| for_op.carry(ir, initial.get(load.out(ir))).0).collect();
 
-    // The fence in front of a `wgmma` would wait for these loads.
+    // The fence before a `wgmma` would wait for these loads.
     let last_running = body.ops(ir).filter(|op| op.view::<WarpGroupDot>(ir).is_some_and(|dot| dot.is_async(ir))).last();
     let (position, location) = (last_running.map_or(Position::Before(*first), Position::After), first.location(ir));
     let b = &mut Builder::new(ir, position, location);

@@ -50,8 +50,8 @@ pub fn is_persistent_already(ir: &Ir, schedule: &Schedule) -> bool {
     let strides_over_the_grid = |outer: For| {
         let (lower, step) = (outer.lower(ir), outer.step(ir));
         // The size of the grid may also be a constant or an argument.
-        step.producer::<NumPrograms>(ir).is_some()
-            || lower.producer::<ProgramId>(ir).is_some() && step.constant_int(ir) != Some(1)
+        step.defining_op::<NumPrograms>(ir).is_some()
+            || lower.defining_op::<ProgramId>(ir).is_some() && step.constant_int(ir) != Some(1)
     };
     let is_in_such_a_loop =
         |for_op: For| for_op.ancestors(ir).skip(1).filter_map(|op| op.view(ir)).any(strides_over_the_grid);

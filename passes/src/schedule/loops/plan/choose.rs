@@ -150,7 +150,7 @@ impl Contest<'_> {
     }
 
     fn remark_no_producer(&mut self, ir: &Ir, op: Op, why: &dyn Display) {
-        self.remarks.push(op.remark(ir, format!("no producer warp feeds this: {why}")));
+        self.remarks.push(op.remark(ir, format!("no producer warp loads this: {why}")));
     }
 
     /// A loop that the producer leaves alone has no load that can be copied. The plan with one role says why.

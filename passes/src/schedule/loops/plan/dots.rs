@@ -116,8 +116,8 @@ pub fn early_dots(ir: &Ir, for_op: For, tiles: &[Tile]) -> Vec<WarpGroupDot> {
         tiles.iter().any(|tile| tile.direct == allocation_of(ir, operand) && tile.is_read_by_threads(ir))
     };
     let is_ready = |operand: Value| {
-        let viewed = operand.producer::<MemDescTrans>(ir).map_or(operand, |view| view.operand(ir, 0));
-        let is_a_buffer = viewed.producer::<LocalAlloc>(ir).is_some();
+        let viewed = operand.defining_op::<MemDescTrans>(ir).map_or(operand, |view| view.operand(ir, 0));
+        let is_a_buffer = viewed.defining_op::<LocalAlloc>(ir).is_some();
         is_a_buffer && is_in_place(ir, for_op, tiles, operand) && !is_read_by_threads(operand)
     };
     let starts_afresh = |dot: &WarpGroupDot| {
@@ -201,7 +201,7 @@ pub fn overlapped_in_tensor_memory(ir: &Ir, for_op: For) -> Vec<Mma> {
     let stays = |own: Mma| {
         let acc = own.acc(ir);
         let mut users = acc.users(ir).filter(|user| user.ancestor_in(ir, for_op.body(ir)).is_some());
-        acc.producer::<TmemAlloc>(ir).is_some()
+        acc.defining_op::<TmemAlloc>(ir).is_some()
             && !for_op.defines_inside(ir, acc)
             && acc.users(ir).all(|user| !user.has(ir, Traits::VIEW))
             && users.all(|user| Mma::of(ir, user).is_some_and(|dot| qualifies(&dot) && kind(dot) == kind(own)))

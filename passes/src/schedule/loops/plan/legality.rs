@@ -42,7 +42,7 @@ pub fn check(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> Result<(), Vec<Obs
     if obstacles.is_empty() { Ok(()) } else { Err(obstacles) }
 }
 
-/// Whether the producer of a kernel that has passed the [check] can also do a load outside the loops that it feeds.
+/// Whether the producer of a kernel that has passed the [check] can also do a load outside the pipelined loops.
 pub fn can_preload(ir: &Ir, kernel: Op, loops: &[PipelinedLoop], tile: &Tile, has_tensors: bool) -> bool {
     let writes = Writes::of_ops(ir, ops_to_order(ir, kernel, loops).into_iter(), |_| false);
     !needs_a_fed_tile(ir, loops, tile)
@@ -63,7 +63,7 @@ pub fn may_persist(ir: &Ir, body: Block) -> bool {
         && !after_an_access.any(|op| is_trigger(ir, op))
 }
 
-/// The kernel's ops, less the waits and triggers of dependent launch in the blocks around a fed loop. The producer
+/// The kernel's ops, less the waits and triggers of dependent launch in the blocks around a pipelined loop. The producer
 /// computes the conditions of those blocks anyway, so both roles can wait there. The consumers alone trigger.
 fn ops_to_order(ir: &Ir, kernel: Op, loops: &[PipelinedLoop]) -> Vec<Op> {
     let is_around_a_loop = |op: Op| {

@@ -209,14 +209,14 @@ fn by_operand(tiles: Vec<Tile>) -> Vec<Vec<Tile>> {
 fn preloadable(ir: &Ir, buffer: LocalAlloc, loops: &[PipelinedLoop]) -> Option<(Op, usize)> {
     let loaded = buffer.src(ir).filter(|loaded| loaded.only_use(ir).is_some())?;
     let load = loaded.op(ir).filter(|op| matches!(op.opcode(ir), Opcode::Load | Opcode::DescriptorLoad))?;
-    let feed_of = |user: Op| {
+    let loop_of = |user: Op| {
         let reads_it = |pipelined: &PipelinedLoop| {
             user.parent(ir) == Some(*pipelined.for_op) && pipelined.for_op.block(ir) == load.block(ir)
         };
         let is_chained = |&index: &usize| matches!(loops[index].dots, Dots::Chained { .. });
         loops.iter().position(reads_it).filter(is_chained).filter(|_| user.opcode(ir) == Opcode::WarpGroupDot)
     };
-    let first = buffer.out(ir).users(ir).map(feed_of).collect::<Option<Vec<usize>>>()?.into_iter().min()?;
+    let first = buffer.out(ir).users(ir).map(loop_of).collect::<Option<Vec<usize>>>()?.into_iter().min()?;
     let mut between = std::iter::successors(Some(load), |op| op.next(ir)).take_while(|&op| op != *loops[first].for_op);
     between.all(|op| !op.effects(ir).contains(Traits::WRITES_GLOBAL)).then_some((load, first))
 }

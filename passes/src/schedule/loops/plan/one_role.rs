@@ -32,7 +32,7 @@ pub fn plan(ir: &mut Ir, axis: &AxisAnalysis, loops: &[For], num_stages: u32, ta
         let mut stages = stages_of(ir, for_op, num_stages).clamp(2, MAX_STAGES);
         let mut remarks = Vec::new();
         let mut tiles = tiles_of(ir, axis, for_op, target, &mut remarks);
-        if rings_crowd_out_blocks(ir, for_op, &tiles, stages, target) {
+        if rings_lower_occupancy(ir, for_op, &tiles, stages, target) {
             stages = stages.div_ceil(2).max(2);
         }
         let slots = slots_for(ir, for_op, &tiles, stages);
@@ -86,10 +86,10 @@ fn tiles_of(ir: &mut Ir, axis: &AxisAnalysis, for_op: For, target: Target, remar
 ///
 /// Triton spends half of the stages on the page numbers, so the user has tuned for rings of half the size. With so few
 /// rows, registers are no limit, and more blocks hide memory's latency better than deeper rings do.
-fn rings_crowd_out_blocks(ir: &Ir, for_op: For, tiles: &[Tile], stages: u32, target: Target) -> bool {
+fn rings_lower_occupancy(ir: &Ir, for_op: For, tiles: &[Tile], stages: u32, target: Target) -> bool {
     let dots: Vec<Dot> = for_op.body(ir).ops(ir).filter_map(|op| op.view(ir)).collect();
     let has_few_rows = |dot: &Dot| matches!(*dot.out(ir).shape(ir), [rows, _] if rows <= FEW_ROWS);
-    let is_loaded_here = |value: &Value| value.producer::<Load>(ir).is_some() && for_op.defines_inside(ir, *value);
+    let is_loaded_here = |value: &Value| value.defining_op::<Load>(ir).is_some() && for_op.defines_inside(ir, *value);
     let is_paged = |tile: &Tile| tile.sources(ir).iter().any(is_loaded_here);
     let blocks = || target.blocks_fitting(bytes_needed(ir, for_op, tiles, slots_for(ir, for_op, tiles, stages)));
     !dots.is_empty() && dots.iter().all(has_few_rows) && tiles.iter().any(is_paged) && blocks() < Budget::MAX_BLOCKS

@@ -150,7 +150,7 @@ fn copies_per_thread(ir: &Ir, load: Load, width: u32) -> u32 {
 
 /// Whether some of these `pointers` come from a tensor of loaded indices.
 pub fn is_gathered(ir: &Ir, pointers: Value) -> bool {
-    let is_index = |value: &Value| value.ty(ir).is_tensor(ir) && value.producer::<Load>(ir).is_some();
+    let is_index = |value: &Value| value.ty(ir).is_tensor(ir) && value.defining_op::<Load>(ir).is_some();
     slice::sources(ir, [].into_iter(), [pointers].into_iter()).iter().any(is_index)
 }
 

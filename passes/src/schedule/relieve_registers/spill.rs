@@ -15,9 +15,10 @@ const PADDING: u64 = 1024;
 /// The narrowest swizzle of a buffer that tensor cores read.
 const MIN_ROW_BYTES: u32 = 32;
 
-pub struct Parking {
+/// The dot operands that have been spilled to shared memory, and the room that is left for more.
+pub struct SharedSpills {
     target: Target,
-    /// The thread blocks that share a multiprocessor. No buffer may cost one its place.
+    /// The thread blocks that share a multiprocessor. No buffer may lower this number.
     blocks: u32,
     /// At least the kernel's shared memory.
     bytes: u64,
@@ -25,20 +26,20 @@ pub struct Parking {
     buffers: Vec<(Value, Value)>,
 }
 
-impl Parking {
+impl SharedSpills {
     pub fn new(ir: &Ir, warps: u32) -> Result<Self, Diagnostic> {
         let (target, bytes) = (ir.target()?, bytes_at_peak(ir, |_| false));
         let blocks = Budget::blocks_with_all_registers(target, warps, bytes);
         Ok(Self { target, blocks, bytes, buffers: Vec::new() })
     }
 
-    /// Whether `value` now takes no registers between its dots.
-    pub fn park(&mut self, ir: &mut Ir, value: Value) -> bool {
+    /// Spills `value` if that is legal and fits. Returns whether it now takes no registers between its dots.
+    pub fn spill(&mut self, ir: &mut Ir, value: Value) -> bool {
         let uses = value.uses(ir).to_vec();
         if !uses.iter().all(|&slot| can_read_a_buffer(ir, slot, value)) {
             return false;
         }
-        let src = value.producer::<ConvertLayout>(ir).map_or(value, |conversion| conversion.src(ir));
+        let src = value.defining_op::<ConvertLayout>(ir).map_or(value, |conversion| conversion.src(ir));
         let Some(buffer) = self.buffer_of(ir, src) else { return false };
         for Use { op, index } in uses {
             let ty = value.ty(ir);
