@@ -1,103 +1,96 @@
 #!/usr/bin/env python3
-"""Time the compiling in a cold triton.autotune over 20 tilings of the corpus's bf16 matmul, with and without Warploom.
+"""Time a cold triton.autotune over 20 tilings of the corpus's bf16 matmul, with and without Warploom.
 
     pip install ./python
-    autotune_compile.py [--target 90] [--rounds 3]
+    autotune_compile.py [--rounds 3] [--device sim]
 
-The front end and ptxas are counted, and benchmarking is not, so no GPU is needed. In each round, each side has a new
-process and an empty cache. They take turns at each tiling, so that other load on the machine slows both alike. Times
-are of the processor, children included. The columns behind the total are parts of it.
+In each round, each side has a new process and an empty cache. The time is that of the kernel's first call, except that
+each tiling is launched once and not timed, since timing takes both sides equally long. With `--device sim` the tilings
+are only compiled, for sm_90. Processor time includes that of child processes, such as ptxas.
 """
 
-import argparse
 import multiprocessing
+import os
 import resource
 import statistics
 import tempfile
-from multiprocessing.connection import Connection
+import time
+from collections.abc import Callable
+from typing import NamedTuple
 
+import torch
 import triton
-from triton.backends.compiler import GPUTarget
+import triton.language as tl
 
 import warploom.triton
-from common import Tile, draw_case
+from common import Tile
+from drop_in import argument_parser
 
 # isort: split
-import frontend
+import kernels
 
 TILES = [Tile.parse(text) for text in """
     128x256x64:8:3 128x256x64:8:4 256x128x64:8:3 256x128x64:8:4 128x128x128:8:3 128x128x64:8:4 128x128x64:4:4
     128x128x32:4:4 256x64x64:4:4 64x256x64:4:4 64x256x32:4:4 128x64x64:4:4 128x64x32:4:4 64x128x64:4:5
     64x128x32:4:4 64x64x128:4:5 64x64x64:4:4 128x32x32:4:4 64x32x32:2:5 32x64x32:2:5""".split()]
-SIDES = ["Triton", "Warploom"]
-PARTS = ["total", "ptxas", "Warploom"]
+M, N, K = 200, 272, 320
 
 
-def processor_seconds() -> float:
-    uses = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(use.ru_utime + use.ru_stime for use in uses)
+class Seconds(NamedTuple):
+    wall: float
+    processor: float
+
+    @classmethod
+    def now(cls) -> "Seconds":
+        uses = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        return cls(time.perf_counter(), sum(use.ru_utime + use.ru_stime for use in uses))
 
 
-def serve(connection: Connection, target: int, through_warploom: bool) -> None:
-    """Compiles each tiling that it is sent, and answers with the seconds so far."""
-    seconds = dict.fromkeys(PARTS, 0.0)
+def call_once(call: Callable[[], None], quantiles: list[float]) -> list[float]:
+    call()
+    return [1.0] * len(quantiles)
 
-    def count_time(part: str, owner: object, name: str) -> None:
-        function = getattr(owner, name)
 
-        def timed(*args: object, **options: object) -> object:
-            start = processor_seconds()
-            try:
-                return function(*args, **options)
-            finally:
-                seconds[part] += processor_seconds() - start
+def time_first_call(through_warploom: bool, on_gpu: bool) -> Seconds:
+    if not on_gpu:
+        from simulated_gpu import SimulatedGpu
 
-        setattr(owner, name, timed)
+        SimulatedGpu().install()
+    a, b, c = (torch.zeros(shape, dtype=torch.bfloat16, device="cuda" if on_gpu else "cpu")
+               for shape in [(M, K), (N, K), (M, N)])
+    configs = [triton.Config(dict(BM=m, BN=n, BK=k), warps, stages) for (m, n, k), warps, stages in TILES]
+    tuned = triton.autotune(configs, key=["M", "N", "K"], do_bench=call_once)(kernels.matmul)
+    # Triton builds its driver at the first use, once for all kernels.
+    triton.runtime.driver.active.get_current_target()
 
-    count_time("total", triton, "compile")
-    count_time("total", warploom.triton, "enable")
-    count_time("ptxas", triton.backends.backends["nvidia"].compiler, "make_cubin")
-    count_time("Warploom", warploom._native, "compile")
-    case = draw_case("matmul_bf16_wide")
-    if through_warploom:
-        warploom.triton.enable(strict=True)
     with tempfile.TemporaryDirectory() as triton.knobs.cache.dir:
-        for (m, n, k), warps, stages in iter(connection.recv, None):
-            case.constants.update(BM=m, BN=n, BK=k)
-            options = {"num_warps": warps, "num_stages": stages}
-            triton.compile(frontend.source_of(case), target=GPUTarget("cuda", target, 32), options=options)
-            connection.send(seconds)
-
-
-def compile_by_turns(target: int) -> dict[str, dict[str, float]]:
-    context = multiprocessing.get_context("spawn")
-    connections, seconds = {}, {}
-    for name in SIDES:
-        connections[name], theirs = context.Pipe()
-        context.Process(target=serve, args=(theirs, target, name == "Warploom")).start()
-        theirs.close()
-    for tile in TILES:
-        for name, connection in connections.items():
-            connection.send(tile)
-            seconds[name] = connection.recv()
-    for connection in connections.values():
-        connection.send(None)
-    return seconds
+        start = Seconds.now()
+        if through_warploom:
+            warploom.triton.enable(strict=True)
+        tuned.run(a, b, c, M, N, K, K, 1, 1, K, ACC=tl.float32, PRECISION=None, warmup=not on_gpu,
+                  grid=lambda tile: (triton.cdiv(M, tile["BM"]) * triton.cdiv(N, tile["BN"]),))
+        end = Seconds.now()
+    assert warploom.triton.stats().compiled == (len(TILES) if through_warploom else 0)
+    return Seconds(end.wall - start.wall, end.processor - start.processor)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--target", type=int, default=90)
+    parser = argument_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    print(f"{len(TILES)} tilings for sm_{options.target}, Triton {triton.__version__}")
-    print(" " * 9 + "".join(f"{part:>10}" for part in PARTS))
+    # Or WARPLOOM=1 in the environment would reach Triton's side too.
+    warploom.triton.disable()
+    print(f"{len(TILES)} tilings, Triton {triton.__version__}, {len(os.sched_getaffinity(0))} cores")
+    print(" " * 9 + "".join(f"{title:>10}" for title in Seconds._fields))
     ratios = []
     for _ in range(options.rounds):
-        seconds = compile_by_turns(options.target)
-        for name in SIDES:
-            print(f"{name:9}" + "".join(f"{seconds[name][part]:8.2f} s" for part in PARTS), flush=True)
-        ratios.append(seconds["Warploom"]["total"] / seconds["Triton"]["total"])
+        wall = {}
+        for side in ["Triton", "Warploom"]:
+            with multiprocessing.get_context("spawn").Pool(1) as fresh:
+                seconds = fresh.apply(time_first_call, (side == "Warploom", options.device == "gpu"))
+            print(f"{side:9}" + "".join(f"{value:8.2f} s" for value in seconds), flush=True)
+            wall[side] = seconds.wall
+        ratios.append(wall["Warploom"] / wall["Triton"])
     print(f"Warploom takes {statistics.median(ratios):.2f} of Triton's time ({min(ratios):.2f} to {max(ratios):.2f})")
 
 

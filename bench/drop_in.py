@@ -28,7 +28,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python" / "test
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", choices=["gpu", "sim"], default="gpu",
-                        help="sim needs the warploom command, on PATH or named by WARPLOOM")
+                        help="sim needs the warploom command, on PATH or named by WARPLOOM_COMMAND")
     return parser
 
 

@@ -1,4 +1,4 @@
-use warploom_dialect::{Diagnostic, Severity};
+use warploom_dialect::{Diagnostic, Ir, PrintOptions, Severity};
 use warploom_lowering::Lowered;
 use warploom_lowering::launch::LaunchDescription;
 
@@ -12,6 +12,7 @@ use crate::{Options, Target};
 #[derive(Clone, Debug)]
 pub struct Kernel {
     ptx: String,
+    ttgir: Option<String>,
     target: Target,
     launch: LaunchDescription,
     dot_instructions: Vec<String>,
@@ -20,19 +21,26 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub(crate) fn new(lowered: Lowered, options: &Options, diagnostics: &[Diagnostic], source: &str) -> Self {
+    pub(crate) fn new(lowered: Lowered, ir: &Ir, options: &Options, diagnostics: &[Diagnostic], source: &str) -> Self {
         let (mut warnings, mut remarks) = (Vec::new(), Vec::new());
         for diagnostic in diagnostics {
             let list = if diagnostic.severity >= Severity::Warning { &mut warnings } else { &mut remarks };
             list.push(diagnostic.render(&options.file_name, source));
         }
         let Lowered { ptx, launch, dot_instructions } = lowered;
-        Self { ptx, target: options.target, launch, dot_instructions, warnings, remarks }
+        let with_locations = PrintOptions { debug_info: true, ..PrintOptions::default() };
+        let ttgir = options.keep_ttgir.then(|| warploom_dialect::print(ir, &with_locations));
+        Self { ptx, ttgir, target: options.target, launch, dot_instructions, warnings, remarks }
     }
 
     /// The text of a PTX module. It has one entry, and a second only if a launch plan packs programs.
     pub fn ptx(&self) -> &str {
         &self.ptx
+    }
+
+    /// The IR that the first entry was written from, with its locations, if [`Options::keep_ttgir`] asked for it.
+    pub fn ttgir(&self) -> Option<&str> {
+        self.ttgir.as_deref()
     }
 
     /// The name of the entry.

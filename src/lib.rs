@@ -30,6 +30,8 @@
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod error;
+#[cfg(feature = "explain")]
+mod explain;
 pub mod ir;
 mod kernel;
 #[cfg(feature = "mlir")]
@@ -42,6 +44,8 @@ mod pass;
 mod target;
 
 pub use error::{Error, ErrorKind, Resource};
+#[cfg(feature = "explain")]
+pub use explain::{Explanation, explain};
 pub use kernel::Kernel;
 #[cfg(feature = "mlir")]
 pub use melior;
@@ -74,27 +78,27 @@ use warploom_passes::driver::pipeline;
 pub fn compile(source: &str, options: &Options) -> Result<Kernel, Error> {
     let mut remarks = Vec::new();
     match run_stages(source, options, &mut remarks) {
-        Ok(lowered) => Ok(Kernel::new(lowered, options, &remarks, source)),
+        Ok((lowered, ir)) => Ok(Kernel::new(lowered, &ir, options, &remarks, source)),
         Err(diagnostic) => Err(Error::new(diagnostic, &options.file_name, source)),
     }
 }
 
-fn run_stages(source: &str, options: &Options, remarks: &mut Vec<Diagnostic>) -> Result<Lowered, Diagnostic> {
+fn run_stages(source: &str, options: &Options, remarks: &mut Vec<Diagnostic>) -> Result<(Lowered, Ir), Diagnostic> {
     let _whole = info_span!("compile").entered();
-    let ir = info_span!("parse").in_scope(|| parse(source, &options.file_name))?;
+    let mut ir = info_span!("parse").in_scope(|| parse(source, &options.file_name))?;
     info_span!("verify").in_scope(|| verify(&ir))?;
-    compile_ir(ir, options, remarks)
+    Ok((compile_ir(&mut ir, options, remarks)?, ir))
 }
 
-/// Takes a verified module to PTX.
-fn compile_ir(mut ir: Ir, options: &Options, remarks: &mut Vec<Diagnostic>) -> Result<Lowered, Diagnostic> {
+/// Takes a verified module to PTX, and leaves it as the last pass did.
+fn compile_ir(ir: &mut Ir, options: &Options, remarks: &mut Vec<Diagnostic>) -> Result<Lowered, Diagnostic> {
     let options = options.for_pipeline();
-    let packed = options.launch_plan.then(|| pipeline::packed::run(&ir, &options, remarks)).flatten();
-    pipeline::run(&mut ir, &options, remarks)?;
-    let verified = info_span!("verify").in_scope(|| verify(&ir))?;
+    let packed = options.launch_plan.then(|| pipeline::packed::run(ir, &options, remarks)).flatten();
+    pipeline::run(ir, &options, remarks)?;
+    let verified = info_span!("verify").in_scope(|| verify(ir))?;
     match packed.map(|packed| lower_with_packed(verified, verify(&packed)?)) {
         Some(Ok(lowered)) => return Ok(lowered),
-        Some(Err(fault)) => remarks.extend(pipeline::packed::failure(&ir, &fault)),
+        Some(Err(fault)) => remarks.extend(pipeline::packed::failure(ir, &fault)),
         None => {}
     }
     lower(verified)

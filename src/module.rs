@@ -131,10 +131,16 @@ impl Module {
 
     /// The kernel that [`compile`](crate::compile) makes of this module's text. Messages keep the module's file name.
     pub fn compile(&self, options: &Options) -> Result<Kernel, Error> {
-        let mut diagnostics = self.diagnostics.clone();
-        let lowered = crate::compile_ir(self.ir.clone(), options, &mut diagnostics);
+        let (mut ir, mut diagnostics) = (self.ir.clone(), self.diagnostics.clone());
+        let lowered = crate::compile_ir(&mut ir, options, &mut diagnostics);
         let options = options.clone().file_name(&*self.source.name);
-        Ok(Kernel::new(lowered.map_err(|fault| self.source.error(fault))?, &options, &diagnostics, &self.source.text))
+        Ok(Kernel::new(
+            lowered.map_err(|fault| self.source.error(fault))?,
+            &ir,
+            &options,
+            &diagnostics,
+            &self.source.text,
+        ))
     }
 
     /// Ends a pipeline of your own: allocates shared and tensor memory, places barriers and writes PTX.
@@ -181,7 +187,7 @@ impl Module {
         let (lowered, target) = lower().map_err(|fault| self.source.error(fault))?;
         let target = Target::for_capability(target.capability).expect("every target of the compiler is public");
         let options = Options::new(target).file_name(&*self.source.name);
-        Ok(Kernel::new(lowered, &options, &self.diagnostics, &self.source.text))
+        Ok(Kernel::new(lowered, &self.ir, &options, &self.diagnostics, &self.source.text))
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Options {
     specialize: bool,
     dependent_launch: bool,
     launch_plan: bool,
+    pub(crate) keep_ttgir: bool,
     pub(crate) file_name: String,
 }
 
@@ -31,6 +32,7 @@ impl Options {
             specialize,
             dependent_launch,
             launch_plan,
+            keep_ttgir: false,
             file_name: "<source>".into(),
         }
     }
@@ -66,6 +68,12 @@ impl Options {
     /// [`Kernel::launch_json`](crate::Kernel::launch_json) can launch it, such as `cuda::LoadedKernel`.
     pub fn launch_plan(self, launch_plan: bool) -> Self {
         Self { launch_plan, ..self }
+    }
+
+    /// Whether [`Kernel::ttgir`](crate::Kernel::ttgir) has the IR after the last pass. Off by default, since printing it
+    /// takes time.
+    pub fn keep_ttgir(self, keep_ttgir: bool) -> Self {
+        Self { keep_ttgir, ..self }
     }
 
     /// What messages call the source text. No file is read.

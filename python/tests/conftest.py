@@ -19,7 +19,7 @@ def gpu(fresh_back_end, monkeypatch):
     import simulated_gpu
 
     if simulated_gpu.TOOL is None:
-        pytest.skip("needs the warploom command, on PATH or named by WARPLOOM")
+        pytest.skip("needs the warploom command, on PATH or named by WARPLOOM_COMMAND")
     return simulated_gpu.SimulatedGpu().install(monkeypatch.setattr)
 
 

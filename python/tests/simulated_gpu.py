@@ -21,7 +21,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia import driver as nvidia
 
-TOOL = os.environ.get("WARPLOOM") or shutil.which("warploom")
+TOOL = os.environ.get("WARPLOOM_COMMAND") or shutil.which("warploom")
 SHARED_MEMORY = {80: 166912, 90: 232448, 100: 232448, 120: 101376}
 DTYPES = dict(bool="BOOL", uint8="U8", int8="I8", int16="I16", int32="I32", int64="I64", float16="F16", bfloat16="BF16",
               float32="F32", float64="F64", float8_e4m3fn="F8_E4M3", float8_e5m2="F8_E5M2")
@@ -161,6 +161,9 @@ class SimulatedGpu(nvidia.CudaDriver):
 
     def get_current_device(self):
         return 0
+
+    def set_current_device(self, device):
+        assert device == 0
 
     def get_current_stream(self, _device=None):
         return self.stream

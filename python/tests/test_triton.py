@@ -70,6 +70,14 @@ def test_a_jit_kernel_runs_through_warploom(gpu):
     assert warploom.triton.stats() == warploom.triton.Stats(compiled=1, fallbacks=())
 
 
+def test_a_launch_needs_no_c_compiler(gpu, monkeypatch):
+    monkeypatch.setattr(triton.backends.nvidia.driver, "compile_module_from_src", None, raising=False)
+    warploom.triton.enable(strict=True)
+    x, y = vectors()
+    triton.jit(double)[1,](x, y, 64)
+    assert np.array_equal(y.values, 2 * x.values)
+
+
 def test_each_back_end_has_its_own_caches(gpu):
     function, args = triton.jit(double), (*vectors(), 64)
     tritons = function.warmup(*args, grid=(1,))

@@ -22,7 +22,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
 from .. import _native
-from . import _launcher, _outcomes, _shortcuts
+from . import _autotune, _launcher, _outcomes, _shortcuts
 from ._stages import Compilation, Stage
 
 for_cpp_wrapper = ContextVar("for_cpp_wrapper", default=False)
@@ -129,6 +129,7 @@ def selected() -> type[Backend] | None:
 
 def select(backend: type[Backend] | None) -> None:
     _launcher.install()
+    _autotune.install(selected)
     _shortcuts.take(backend is not None)
     backends["nvidia"] = dataclasses.replace(_TRITONS_OWN, compiler=backend or _TRITONS_OWN.compiler)
     for owner, name, empty in _CACHES:

@@ -2,49 +2,23 @@
 
 import contextvars
 import functools
-import importlib.abc
-import importlib.util
 import sys
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
 
+from .._startup import INDUCTORS_COMPILER, after_import
 from . import _backend, _launcher, _outcomes
-
-_COMPILING_MODULE = "torch._inductor.async_compile"
 
 
 def follow_selection() -> None:
     """Importing Inductor takes seconds, so that is left to the program."""
-    if _COMPILING_MODULE in sys.modules:
+    compiling = sys.modules.get(INDUCTORS_COMPILER)
+    if compiling is None:
+        after_import(INDUCTORS_COMPILER, follow_selection)
+    # With WARPLOOM set, that module may be importing Triton just now. Then `_startup` calls again when it has finished.
+    elif hasattr(compiling, "AsyncCompile"):
         _install()
         _forget_keys()
-    elif _AfterImport not in map(type, sys.meta_path):
-        sys.meta_path.insert(0, _AfterImport())
-
-
-class _AfterImport(importlib.abc.MetaPathFinder):
-    def __init__(self) -> None:
-        self.searching = False
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name != _COMPILING_MODULE or self.searching:
-            return None
-        self.searching = True
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self.searching = False
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_install(module: ModuleType) -> None:
-                execute(module)
-                follow_selection()
-
-            spec.loader.exec_module = execute_and_install  # type: ignore[method-assign]
-        return spec
 
 
 @functools.cache
@@ -59,7 +33,7 @@ def _install() -> None:
         return f"{tritons_key()}{backend.cache_key() if backend else ''}"
 
     triton_compat.triton_key = triton_key
-    compiling: Any = sys.modules[_COMPILING_MODULE]
+    compiling: Any = sys.modules[INDUCTORS_COMPILER]
     compiling._worker_compile_triton = _Task(compiling._worker_compile_triton)
     _mind_launchers()
 

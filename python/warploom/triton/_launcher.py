@@ -6,6 +6,7 @@ import json
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import triton
@@ -126,6 +127,17 @@ def is_needed(source: Any, metadata: Any) -> bool:
     return has_plan or metadata.global_scratch_size > 0 or any(_descriptor_paths(source.signature.values()))
 
 
+def _without_c_launcher(init: Any) -> Any:
+    """Triton 3.6's constructor has gcc build a launcher for each signature, which takes longer than compiling a kernel.
+
+    This is the same function, with a stand-in for that step that no other thread sees.
+    """
+    if "compile_module_from_src" not in getattr(init, "__globals__", ()):
+        return init
+    names = {**init.__globals__, "compile_module_from_src": lambda *_, **__: SimpleNamespace(launch=None)}
+    return FunctionType(init.__code__, names, argdefs=init.__defaults__, closure=init.__closure__)
+
+
 @functools.cache
 def install() -> None:
     """This is never undone: a kernel gets its launcher when it is first launched, which may be after `disable`."""
@@ -133,8 +145,10 @@ def install() -> None:
 
     @functools.wraps(tritons_init)
     def init(launcher: Any, source: Any, metadata: Any) -> None:
-        tritons_init(launcher, source, metadata)
-        if _is_ours(metadata):
+        if not _is_ours(metadata):
+            tritons_init(launcher, source, metadata)
+        else:
+            _without_c_launcher(tritons_init)(launcher, source, metadata)
             launch = _Launch(source, metadata)
             # Triton's native call has two forms, of which the later has annotations.
             launcher.launch = launch.annotated if hasattr(launcher, "arg_annotations") else launch.flat

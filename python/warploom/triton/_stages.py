@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import tempfile
 from collections.abc import Callable, Iterator
 from itertools import dropwhile
 from typing import Any
@@ -11,17 +12,19 @@ from triton import knobs
 from triton._C.libtriton import ir
 from triton.backends.compiler import Language
 from triton.backends.nvidia import compiler as nvidia
+from triton.compiler import CompiledKernel
 from triton.runtime.errors import OutOfResources, PTXASError
 
 from .. import _native
 from .._errors import CompileError, ResourceError
-from . import _options
+from . import _autotune, _dumps, _options
 
 Metadata = dict[str, Any]
 Stage = Callable[[Any, Metadata], Any]
 
 _OUR_STAGES = ["ttgir", "llir", "ptx", "cubin"]
-_SKIPPED = "// Warploom compiled this kernel from its TTIR straight to PTX.\n"
+_TTGIR_HEADER = "// Warploom's TTGIR, after its last pass. Triton's own tools do not know all of its ops.\n"
+_NO_LLVM_IR = "; Warploom writes PTX straight from TTGIR, so there is no LLVM IR.\n"
 _VERSION = re.compile(r"^\.version (\d+)\.(\d+)", re.MULTILINE)
 
 
@@ -52,6 +55,7 @@ class Compilation:
 
     def run(self, stage: str, module: Any, metadata: Metadata) -> Any:
         if "warploom" not in metadata:
+            _autotune.leave_front_end()
             self.decide(stage, module, metadata)
         return self.outputs[stage] if self.outputs else self.tritons[stage](module, metadata)
 
@@ -90,7 +94,8 @@ class Compilation:
         target = _native.target_for_capability(_options.capability(options))
         if target is None:
             raise CompileError(f"there is no target for {options.arch}; the oldest is sm_75")
-        ttir = _text_with_settings(module, options)
+        name, settings = module.get_entry_func_name(), _module_settings(options)
+        ttir = _text_with(settings, module)
         if reason := _options.library_obstacle(options, ttir):
             raise CompileError(reason)
         if self.backend.bare_launcher and "!tt.tensordesc" in ttir:
@@ -99,9 +104,8 @@ class Compilation:
         limits_registers = options.maxnreg is not None or "maxrregcount" in (options.ptx_options or "")
         keeps_warps = limits_registers or options.launch_cooperative_grid
         least_shared = getattr(options, "min_shared_mem", None) or 0
-        kernel = _native.compile(
-            ttir,
-            target,
+        keywords: dict[str, Any] = dict(
+            target=target,
             num_warps=options.num_warps,
             num_stages=max(options.num_stages, 1),
             num_ctas=options.num_ctas,
@@ -109,8 +113,9 @@ class Compilation:
             dependent_launch=options.launch_pdl,
             # Reserving shared memory is a way to limit the programs on an SM, which packing would undo.
             launch_plan=self.backend.follows_plan and not least_shared,
-            file_name=f"{module.get_entry_func_name()}.ttir",
+            file_name=f"{name}.ttir",
         )
+        kernel = _native.compile(ttir, **keywords, keep_ttgir=True, dump_passes=_dumps.printer_for(name))
         ptx = _with_directives(kernel.ptx, options)
         if knobs.nvidia.dump_nvptx:
             print(ptx)
@@ -119,11 +124,12 @@ class Compilation:
         except PTXASError as error:
             raise CompileError(f"ptxas refused Warploom's PTX: {error}") from error
 
-        self.outputs = {"ttgir": _SKIPPED, "llir": _SKIPPED, "ptx": ptx, "cubin": cubin}
+        self.outputs = {"ttgir": f"{_TTGIR_HEADER}{kernel.ttgir}", "llir": _NO_LLVM_IR, "ptx": ptx, "cubin": cubin}
         launch = json.loads(kernel.launch_json)
         launch["shared"] = max(kernel.shared_memory, least_shared)
         metadata.update(
             warploom_launch=json.dumps(launch),
+            warploom_request=json.dumps({"settings": settings, "keywords": keywords}),
             name=kernel.name,
             num_warps=kernel.num_warps,
             shared=launch["shared"],
@@ -138,22 +144,44 @@ class Compilation:
         )
 
 
+def compile_again(kernel: Any) -> _native.Kernel:
+    """Warploom's side of a kernel that Triton holds, which may have come from the cache."""
+    if not isinstance(kernel, CompiledKernel):
+        raise TypeError(f"expected the kernel that a launch or `warmup` returns, not {type(kernel).__name__}")
+    if not hasattr(kernel.metadata, "warploom_request"):
+        reason = getattr(kernel.metadata, "warploom_refusal", "Warploom was not enabled")
+        raise ValueError(f"Triton compiled {kernel.name}: {reason}")
+    if "ttir" not in kernel.asm:
+        raise ValueError(f"the TTIR of {kernel.name} was not kept; compile it without TRITON_STORE_BINARY_ONLY")
+    request, context = json.loads(kernel.metadata.warploom_request), ir.context()
+    ir.load_dialects(context)
+    with tempfile.NamedTemporaryFile("w", suffix=".ttir", encoding="utf-8") as file:
+        print(kernel.asm["ttir"], file=file, flush=True)
+        module = ir.parse_mlir_module(file.name, context)
+    module.context = context
+    return _native.compile(_text_with(request["settings"], module), **request["keywords"])
+
+
 def _is_tritons(function: Any) -> bool:
     """It goes by the code, since a wrapper may copy the name and the module of what it wraps."""
     return hasattr(function, "__code__") and function.__code__.co_filename == nvidia.__file__
 
 
-def _text_with_settings(module: Any, options: Any) -> str:
-    """The TTIR, with what Warploom reads from the attributes of a module. Triton's own passes ignore those."""
+def _module_settings(options: Any) -> list[str]:
+    """The options that Warploom reads from the attributes of a module, as the names of those that are true."""
     settings = {
         "warploom.keep_subnormals": not options.enable_reflect_ftz,
         "warploom.no_fp_fusion": not options.enable_fp_fusion,
         "warploom.no_line_info": knobs.compilation.disable_line_info,
         "warploom.tf32_descriptor_flag": _options.DESCRIPTORS_MAY_ROUND,
     }
-    for name, is_on in settings.items():
-        if is_on:
-            module.set_attr(name, ir.builder(module.context).get_bool_attr(True))
+    return [name for name, is_on in settings.items() if is_on]
+
+
+def _text_with(settings: list[str], module: Any) -> str:
+    """Triton's own passes ignore these attributes."""
+    for name in settings:
+        module.set_attr(name, ir.builder(module.context).get_bool_attr(True))
     return str(module)
 
 
