@@ -2,7 +2,7 @@ use std::fmt;
 
 use warploom_explain::Report;
 
-use crate::{Error, Options};
+use crate::{Error, Module, Options, PrintOptions};
 
 /// What the compiler made of a kernel, why, and what to change. It displays as the text of `warploom explain`.
 pub struct Explanation(Report);
@@ -17,6 +17,21 @@ pub fn explain(source: &str, options: &Options) -> Result<Explanation, Error> {
         // Only the compiler itself knows the place.
         crate::compile(source, options).err().unwrap_or_else(|| Error::new(fault, &options.file_name, source))
     })
+}
+
+impl Module {
+    /// Like [`explain`], for this module. The lines of IR that the explanation names are those of the module as it
+    /// [prints](Self::print) with its locations.
+    ///
+    /// # Errors
+    ///
+    /// As for [`explain`].
+    pub fn explain(&self, options: &Options) -> Result<Explanation, Error> {
+        let text = self.print(&PrintOptions::new().locations(true));
+        let explained = explain(&text, &options.clone().file_name(&*self.source.name));
+        // Compiling the module itself gives the place in what it was made from.
+        explained.map_err(|error| self.compile(options).err().unwrap_or(error))
+    }
 }
 
 impl Explanation {

@@ -14,7 +14,7 @@ pub struct Kernel {
     ptx: String,
     ttgir: Option<String>,
     target: Target,
-    launch: LaunchDescription,
+    pub(crate) launch: LaunchDescription,
     dot_instructions: Vec<String>,
     warnings: Vec<String>,
     remarks: Vec<String>,

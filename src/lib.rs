@@ -24,12 +24,14 @@
 //!
 //! A [`Module`] is the longer way. It can be built with no text, printed, and changed by passes of your choice and of your
 //! own. With the feature `cuda`, the module `cuda` launches kernels and runs the matmul library. With the feature `opt`, the
-//! module `opt` builds a command like `warploom-opt` that has your passes too.
+//! module `opt` builds a command like `warploom-opt` that has your passes too. With the feature `emulator`, the module
+//! `emulator` runs kernels on the CPU.
 #![deny(missing_docs)]
 
 #[cfg(feature = "cuda")]
 pub mod cuda;
-mod error;
+#[cfg(feature = "emulator")]
+pub mod emulator;
 #[cfg(feature = "explain")]
 mod explain;
 pub mod ir;
@@ -43,7 +45,6 @@ mod options;
 mod pass;
 mod target;
 
-pub use error::{Error, ErrorKind, Resource};
 #[cfg(feature = "explain")]
 pub use explain::{Explanation, explain};
 pub use kernel::Kernel;
@@ -53,6 +54,8 @@ pub use module::{Module, PrintOptions};
 pub use options::Options;
 pub use pass::Pass;
 pub use target::{ParseTargetError, Target};
+#[doc(inline)]
+pub use warploom_builder::{Error, ErrorKind, Resource};
 
 use tracing::info_span;
 use warploom_dialect::{Diagnostic, Ir, parse, verify};
@@ -107,3 +110,7 @@ fn compile_ir(ir: &mut Ir, options: &Options, remarks: &mut Vec<Diagnostic>) -> 
 #[cfg(all(doctest, feature = "cuda"))]
 #[doc = include_str!("../docs/guide-rust.md")]
 struct Guide;
+
+#[cfg(all(doctest, feature = "emulator"))]
+#[doc = include_str!("../docs/rust.md")]
+struct CompilerGuide;

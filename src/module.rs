@@ -1,11 +1,11 @@
 use std::fmt;
-use std::sync::Arc;
 
+use warploom_builder::internal::{Draft, Source, empty_kernel};
 use warploom_dialect::{self as dialect, Diagnostic, Ir, Severity, verify};
 use warploom_passes::driver::manager::PassManager;
 use warploom_passes::driver::{pipeline, registry};
 
-use crate::ir::{self, Builder};
+use crate::ir::Builder;
 use crate::{Error, Kernel, Options, Pass, Target};
 
 /// A kernel's IR, at any stage from TTIR to the TTGIR that PTX is written from.
@@ -38,23 +38,6 @@ pub struct Module {
     diagnostics: Vec<Diagnostic>,
 }
 
-/// The text that a module was parsed from, for messages. A built module's is empty.
-#[derive(Clone)]
-pub(crate) struct Source {
-    name: Arc<str>,
-    text: Arc<str>,
-}
-
-impl Source {
-    pub(crate) fn new(name: &str, text: &str) -> Self {
-        Self { name: name.into(), text: text.into() }
-    }
-
-    pub(crate) fn error(&self, diagnostic: Diagnostic) -> Error {
-        Error::new(diagnostic, &self.name, &self.text)
-    }
-}
-
 impl Module {
     /// Reads and verifies MLIR text, in custom or generic form. Messages call it `file_name`; no file is read.
     pub fn parse(source: &str, file_name: &str) -> Result<Self, Error> {
@@ -62,9 +45,9 @@ impl Module {
         Self::verified(ir, Source::new(file_name, source))
     }
 
-    /// A module with one kernel, to which `body` gives its parameters and its ops. The [`ir`] module has an example.
+    /// A module with one kernel, to which `body` gives its parameters and its ops. The [`ir`](crate::ir) module has an example.
     pub fn build(name: &str, body: impl FnOnce(&mut Builder<'_>) -> Result<(), Error>) -> Result<Self, Error> {
-        let mut module = Self::verified(ir::empty_kernel(name), Source::new(name, ""))?;
+        let mut module = Self::verified(empty_kernel(name).0, Source::new(name, ""))?;
         module.edit(body)?;
         Ok(module)
     }
@@ -91,8 +74,9 @@ impl Module {
     /// # Ok::<(), warploom::Error>(())
     /// ```
     pub fn edit<T>(&mut self, pass: impl FnOnce(&mut Builder<'_>) -> Result<T, Error>) -> Result<T, Error> {
-        let mut ir = self.ir.clone();
-        let outcome = pass(&mut Builder::new(&mut ir, &self.source)?)?;
+        let kernel = self.ir.kernel().map_err(|fault| self.source.error(fault))?;
+        let (ir, outcome) = Draft::new(self.ir.clone(), self.source.clone(), kernel).run(pass);
+        let outcome = outcome?;
         verify(&ir).map_err(|fault| self.source.error(fault))?;
         self.ir = ir;
         Ok(outcome)

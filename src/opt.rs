@@ -22,13 +22,13 @@ use std::fmt::Display;
 use std::process::ExitCode;
 use std::str::FromStr;
 
+use warploom_builder::internal::{Draft, Source};
 use warploom_dialect::{Diagnostic, Ir, Severity};
 use warploom_opt::{CustomPass, Input};
 use warploom_passes::driver::registry::{OptionInfo, OptionList};
 
 use crate::Error;
 use crate::ir::Builder;
-use crate::module::Source;
 
 /// A command that reads IR, runs passes on it and prints it.
 #[must_use]
@@ -68,9 +68,10 @@ impl Opt {
             let first_with_body = || ir.functions().find(|func| func.entry(ir).is_some());
             // With no function, there is no op to read and no place for a new one.
             let Some(function) = ir.kernel().ok().or_else(first_with_body) else { return Ok(()) };
-            let source = Source::new(input.file, input.text);
-            pass(&mut Builder::in_function(ir, &source, function), &PassOptions { pass: name, given })
-                .map_err(Error::into_diagnostic)
+            let draft = Draft::new(std::mem::replace(ir, Ir::new()), Source::new(input.file, input.text), function);
+            let outcome;
+            (*ir, outcome) = draft.run(|b| pass(b, &PassOptions { pass: name, given }));
+            outcome.map_err(Error::into_diagnostic)
         };
         // A command has its passes until the process ends.
         let options = options.iter().map(|&(field, default)| OptionInfo { field, default }).collect::<Vec<_>>().leak();

@@ -33,7 +33,8 @@ impl Target {
     pub const ALL: &[Target] =
         &[Self::Sm75, Self::Sm80, Self::Sm86, Self::Sm89, Self::Sm90, Self::Sm100, Self::Sm103, Self::Sm120];
 
-    /// The best target for a GPU, given ten times its compute capability. There is none before Turing.
+    /// The best target for a GPU, given ten times its compute capability. There is none before Turing. With the feature
+    /// `cuda`, `Target::for_context` asks the GPU.
     ///
     /// ```
     /// use warploom::Target;

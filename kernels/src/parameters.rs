@@ -1,5 +1,6 @@
 //! A kernel's parameters together with their values, so that its signature, its arguments and its key cannot disagree.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use crate::{Argument, DType, Launch};
@@ -22,6 +23,12 @@ impl From<&'static str> for Name {
 impl From<(&'static str, &'static str)> for Name {
     fn from((owner, part): (&'static str, &'static str)) -> Self {
         Self(owner, part)
+    }
+}
+
+impl Name {
+    pub(crate) fn spelled(self) -> Cow<'static, str> {
+        if self.1.is_empty() { self.0.into() } else { [self.0, "_", self.1].concat().into() }
     }
 }
 

@@ -52,9 +52,11 @@ pub use library::{Choice, Library, Problem};
 pub use linear::{Accumulator, Linear};
 pub use matmul::{Activation, Candidate, Matmul, Precision, Tiling};
 pub use matrix::{DType, Matrix};
-use warploom_runtime::CurrentContext;
 pub use warploom_runtime::cudarc;
+use warploom_runtime::{CurrentContext, Gpu};
 pub use weights::{GpuWeights, WeightType, Weights};
+
+use crate::Target;
 
 /// The primary context of a GPU, which is the one that PyTorch and the CUDA runtime use too. It is not made current.
 ///
@@ -63,6 +65,18 @@ pub use weights::{GpuWeights, WeightType, Weights};
 /// [`ErrorKind::Unavailable`] if there is no driver or no such device. cudarc's own `CudaContext::new` panics there.
 pub fn open(ordinal: usize) -> Result<Arc<CudaContext>, Error> {
     warploom_runtime::open_context(ordinal).map_err(Error::from_runtime)
+}
+
+impl Target {
+    /// The best target for the GPU of a context.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unavailable`] if the GPU is older than every target.
+    pub fn for_context(context: &Arc<CudaContext>) -> Result<Self, Error> {
+        let device = Gpu::new(context).and_then(|gpu| gpu.device(None)).map_err(Error::from_runtime)?;
+        Ok(Self::for_capability(device.target.capability).expect("every target of the compiler is public"))
+    }
 }
 
 /// Makes `ours` current, for a call on `stream`. Buffers must be acquired and released within it, as cudarc would otherwise

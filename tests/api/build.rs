@@ -24,7 +24,7 @@ fn evaluate(
     let mut count = 0;
     let module = Module::build("k", |b| {
         let (range, eight) = (b.range(0, 8)?, b.int(Element::I32, 8)?);
-        let mut pointers = |name| b.pointer_param(name, Element::F32, 4).and_then(|base| b.offset(base, range));
+        let pointers = |name| b.pointer_param(name, Element::F32, 4).and_then(|base| b.offset(base, range));
         let (x, y, mut out) = (pointers("x")?, pointers("y")?, pointers("out")?);
         let [x, y] = [x, y].map(|pointers| b.load(pointers).and_then(|loaded| b.cast(loaded, element)));
         for result in body(b, x?, y?)? {

@@ -2,16 +2,17 @@
 
 mod build;
 mod determinism;
+mod emulator;
+mod expressions;
 mod misuse;
 mod pipelines;
 mod versions;
 
+use warploom::emulator::Argument;
 use warploom::ir::{Binary, Builder, Comparison, Element, Value};
 use warploom::{Error, Kernel, Module};
 use warploom_dialect::ops::Rounding;
 use warploom_dialect::{FloatKind, number};
-use warploom_emulator::sim::{self, SimOptions};
-use warploom_lowering::launch::{Argument, LaunchDescription};
 
 fn corpus(name: &str) -> String {
     std::fs::read_to_string(format!("{}/tests/corpus/ttir/{name}.ttir", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -20,11 +21,9 @@ fn corpus(name: &str) -> String {
 /// Passes the buffers, then the scalars.
 #[track_caller]
 fn simulate(kernel: &Kernel, programs: u32, buffers: &mut [Vec<u8>], scalars: &[i32]) {
-    let launch = LaunchDescription::from_json(&kernel.launch_json()).unwrap();
-    let scalars: Vec<_> = scalars.iter().map(|scalar| scalar.to_le_bytes()).collect();
-    let mut args: Vec<_> = buffers.iter_mut().map(|buffer| Argument::Buffer(buffer)).collect();
-    args.extend(scalars.iter().map(|scalar| Argument::Scalar(scalar)));
-    sim::run(kernel.ptx(), &launch, [programs, 1, 1], &mut args, &SimOptions::default()).unwrap();
+    let mut args: Vec<_> = buffers.iter_mut().map(|buffer| Argument::output(buffer)).collect();
+    args.extend(scalars.iter().map(|&scalar| Argument::from(scalar)));
+    kernel.simulate([programs, 1, 1], &mut args).unwrap();
 }
 
 fn bytes(values: impl IntoIterator<Item = f32>) -> Vec<u8> {

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use warploom::ir::{Binary, Builder, Comparison, Element, Op, Unary, Value};
+use warploom::ir::{Atomic, Binary, Builder, Comparison, Element, Op, ScaledFormat, Unary, Value};
 use warploom::{Error, Module, Options, Pass, Target};
 
 use crate::matmul;
@@ -112,6 +112,121 @@ fn each_misuse_is_named() {
         assert!(error.message().contains(cause), "{cause:?} is not in: {error}");
         assert_eq!(module.to_string(), before);
     }
+}
+
+/// The cause, the line of this file that the error must name, and the misuse.
+type Mistake = (&'static str, u32, for<'m> fn(Builder<'m>, Values<'m>));
+
+#[test]
+fn a_mistake_in_an_expression_names_its_cause_and_its_line() {
+    use Element::*;
+    let cases: &[Mistake] = &[
+        ("shape [16] to [32]", line!(), |b, v| _ = (v.vector + b.arange(32)).exp().sum(0).split()),
+        ("are f16 and bf16", line!(), |_, v| _ = v.float.to(F16) + v.float.to(BF16)),
+        ("300 does not fit in I8", line!(), |_, v| _ = 300 * v.int.to(I8)),
+        ("200 does not fit in a signed", line!(), |_, v| _ = v.int.to(I8).lt(200)),
+        ("no Shl of f32", line!(), |_, v| _ = v.float << 1),
+        ("`!` needs integers", line!(), |_, v| _ = !v.float),
+        ("expected numbers", line!(), |_, v| _ = v.pointer * 2),
+        ("moves by integers", line!(), |_, v| _ = v.pointer - v.float),
+        ("must be a power of two", line!(), |b, _| _ = b.arange(48)),
+        ("size of 0", line!(), |b, _| _ = b.table::<i32>(I32, [])),
+        ("I32 is not a float", line!(), |b, _| _ = b.full(&[4], I32, 0.5)),
+        ("has no axis 1", line!(), |_, v| _ = v.vector.sum(1)),
+        ("has no axis 2", line!(), |_, v| _ = v.vector.argmax(2)),
+        ("has no axis 1", line!(), |_, v| _ = v.vector.transposed()),
+        ("no Add of i1", line!(), |_, v| _ = v.vector.lt(3).cumsum(0)),
+        ("last dimension of size 2", line!(), |_, v| _ = v.int.split()),
+        ("elements", line!(), |_, v| _ = v.vector.reshape(&[4, 8])),
+        ("2d or 3d", line!(), |_, v| _ = v.vector.dot(v.vector, 0)),
+        ("convert it with `to`", line!(), |_, v| v.pointer.store(v.float)),
+        ("shape [16] to []", line!(), |_, v| v.pointer.store(v.vector.to(F16))),
+        ("no atomic Xor of f16", line!(), |_, v| _ = v.pointer.access().atomic(Atomic::Xor, 1)),
+        ("can have no mask", line!(), |_, v| _ = v.pointer.access().mask(v.flag).compare_exchange(0, 1)),
+        ("one stride fewer", line!(), |_, v| _ = v.pointer.descriptor(&[v.int], &[], &[8, 8]).load(&[])),
+        ("not among the functions", line!(), |_, v| _ = v.float.libdevice("__nv_frob", &[])),
+        ("takes (f32) and gives f32", line!(), |_, v| _ = v.int.libdevice("__nv_atanf", &[])),
+        ("part of its declaration", line!(), |_, v| _ = v.int.multiple_of(16)),
+        ("bounds must be integers", line!(), |b, v| b.for_range(0, v.float, 1, (), |_, ()| ())),
+        ("type i32 here, not f32", line!(), |b, v| _ = b.for_range(0, 4, 1, v.int, |_, sum| sum * 0.5)),
+        ("its body returns 0", line!(), |b, v| _ = b.for_range(0, 4, 1, vec![v.int], |_, _| vec![])),
+        ("type i32 here, not i1", line!(), |_, v| _ = v.vector.reduce(0, Value::lt)),
+        ("no tensor to combine", line!(), |b, _| b.reduce_with((), 0, |(), ()| ())),
+        ("scalar Bool, not i32", line!(), |_, v| _ = v.int.if_else(|| v.int.exp(), || v.int)),
+        ("but the other (f32)", line!(), |_, v| _ = v.flag.if_else(|| v.int, || v.float)),
+        ("made inside a loop", line!(), |b, v| _ = leaked(b, v) + 1),
+    ];
+    let mut module = matmul();
+    for &(cause, line, mistake) in cases {
+        let error = module.edit(|b| values(b).map(|values| mistake(*b, values))).expect_err(cause);
+        assert!(error.message().contains(cause), "{cause:?} is not in: {error}");
+        assert!(error.to_string().starts_with(&format!("{}:{line}:", file!())), "line {line}: {error}");
+    }
+}
+
+fn leaked<'m>(b: Builder<'m>, values: Values<'m>) -> Value<'m> {
+    let mut leaked = values.int;
+    b.for_range(0, 4, 1, (), |index, ()| leaked = index);
+    leaked
+}
+
+/// One expression on values drawn from all that there have been. Many are refused.
+fn random_expression<'m>(b: Builder<'m>, rng: &mut fastrand::Rng, values: &mut Vec<Value<'m>>) -> Value<'m> {
+    let [x, y, z] = [(); 3].map(|()| values[rng.usize(..values.len())]);
+    let (axis, size) = (rng.usize(..3), rng.choice([0, 1, 2, 3, 16, u32::MAX]).unwrap());
+    let choice = rng.u8(..22);
+    let mut inner = |seen: &[Value<'m>]| {
+        values.extend(seen);
+        random_expression(b, rng, values)
+    };
+    let made = match choice {
+        0 => x - y * size,
+        1 => x.select(y, -1.5).fma(z, 2),
+        2 => x.reshape(&[size, 2][axis..]),
+        3 => x.permute(&[axis, 0]),
+        4 => x.join(y).split()[1],
+        5 => x.gather(y, axis),
+        6 => x.cat_unordered(y),
+        7 => x.histogram(size, Some(y)),
+        8 => x.argmin(axis),
+        9 => x.dot(y, 0),
+        10 => x.scaled(ScaledFormat::E2M1, Some(z)).dot(y.scaled(ScaledFormat::F16, None), 0),
+        11 => x.access().mask(y).atomic(Atomic::Max, z),
+        12 => x.descriptor(&[y, y], &[z], &[size, 16]).gather(z, y),
+        13 => x.descriptor(&[y], &[], &[size]).load(&[z]),
+        14 => x.bitcast(Element::I32).address(),
+        15 => x.narrow_toward_zero(Element::F8E5M2),
+        16 => b.inline_asm("", "=r", &[x, y][axis..], Element::I32),
+        17 => x.expand_dims(axis).multiple_of(size),
+        18 => x.reduce(axis, |lhs, rhs| inner(&[lhs, rhs])),
+        19 => b.for_range(0, x, 1, y, |index, carried| inner(&[index, carried])),
+        20 => x.equals(y).if_else(|| inner(&[]), || z),
+        _ => b.repeat_while(x, |_| y, |carried| inner(&[carried])),
+    };
+    values.push(made);
+    made
+}
+
+#[test]
+fn no_expression_panics() {
+    let (original, options) = (matmul(), Options::new(Target::Sm90));
+    let mut accepted = 0;
+    for seed in 0..3000 {
+        let (mut rng, mut module) = (fastrand::Rng::with_seed(seed), original.clone());
+        let edited = module.edit(|b| {
+            let outside_loops = b.ops().into_iter().filter(|&op| b.parent(op).is_none());
+            let mut values = outside_loops.flat_map(|op| b.results(op)).chain(b.params()).collect();
+            for _ in 0..=seed % 2 {
+                b.print("x", &[random_expression(*b, &mut rng, &mut values)]);
+            }
+            Ok(())
+        });
+        accepted += usize::from(edited.is_ok());
+        if edited.is_ok() && accepted % 8 == 0 {
+            _ = module.compile(&options);
+        }
+    }
+    assert!(accepted > 100, "{accepted}");
 }
 
 #[test]

@@ -36,6 +36,14 @@ fn turn(test: &str) -> Option<Turn> {
     }
 }
 
+#[test]
+fn a_context_tells_its_target() {
+    let Some(turn) = turn("a_context_tells_its_target") else { return };
+    let (major, minor) = turn.context.compute_capability().unwrap();
+    let target = warploom::Target::for_context(&turn.context).unwrap();
+    assert_eq!(Some(target), warploom::Target::for_capability((10 * major + minor) as u32));
+}
+
 impl Turn {
     fn builder(&self) -> LibraryBuilder {
         Library::builder(&self.context).cache(None).cublas(CublasUse::Never)

@@ -163,6 +163,11 @@ impl Function {
     }
 }
 
+/// The type that a known symbol, such as `__nv_popcll`, gives.
+pub fn result_type(symbol: &str) -> Option<Type> {
+    Function::named(symbol.strip_prefix("__nv_")?).map(|(_, _, result)| result)
+}
+
 impl ExternElementwise {
     /// The function that is called, if it is a known one and the types are its own.
     pub fn function(self, ir: &Ir) -> Result<Function, Diagnostic> {

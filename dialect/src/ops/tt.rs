@@ -262,7 +262,7 @@ ops! {
             padding: Option<Padding> = "padding",
             cache / set_cache: CacheModifier = "cache",
             evict / set_evict: EvictionPolicy = "evict",
-            is_volatile: bool = "isVolatile",
+            is_volatile / set_volatile: bool = "isVolatile",
         ],
         types: [ptr: Addresses, mask: BoolsLike(ptr), other: PointeeOf(ptr), out: PointeeOf(ptr)],
         syntax: "{ptr}{?, {mask}}{?, {other}}{? cacheModifier = {cache}}{? evictionPolicy = {evict}} {attrs} \
@@ -502,6 +502,13 @@ ops! {
         traits: [OBSERVABLE],
     }
 }
+
+/// The attributes that hold an author's promises, on an op for its only result or on a function's parameter.
+pub const CONTIGUITY: &str = "tt.contiguity";
+pub const DIVISIBILITY: &str = "tt.divisibility";
+pub const CONSTANCY: &str = "tt.constancy";
+/// The divisibility of zero.
+pub const MAX_DIVISIBILITY: u32 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visibility {

@@ -3,7 +3,7 @@
 use warploom_dialect::Target;
 
 use super::{BlockScale, Config, Matmul, choice};
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Builder, Kernel, Value};
 use crate::gemm::{
     Epilogue, Item, MainLoop, Narrowing, Partials, Reader, Repack, Schedule, Tile, TileAccess, Tiling, Unit, Workload,
 };
@@ -26,18 +26,18 @@ struct Strip<'k> {
 /// A strip of one item's tile.
 struct PlacedStrip<'a, 'k> {
     strip: &'a Strip<'k>,
-    batch: Val<'k>,
-    row: Val<'k>,
+    batch: Value<'k>,
+    row: Value<'k>,
 }
 
 impl<'k> Reader<'k> for PlacedStrip<'_, 'k> {
-    fn read(&self, step: Val<'k>) -> Val<'k> {
+    fn read(&self, step: Value<'k>) -> Value<'k> {
         self.strip.tiles.along_k(self.batch, self.row)(step)
     }
 
-    fn scale(&self, step: Val<'k>) -> Option<Val<'k>> {
+    fn scale(&self, step: Value<'k>) -> Option<Value<'k>> {
         let ((scale, name), [rows, depth]) = (self.strip.scale?, self.strip.shape);
-        Some(scale.load(step.kernel, name, Tile { batch: self.batch, row: self.row, column: step * depth }, rows))
+        Some(scale.load(step.builder(), name, Tile { batch: self.batch, row: self.row, column: step * depth }, rows))
     }
 }
 
@@ -115,13 +115,13 @@ impl<'a> Plan<'a> {
 
     fn product(&self) -> Program {
         let kernel = Kernel::new("matmul", &self.parameters());
-        self.write_product(&kernel);
+        self.write_product(kernel.builder());
         let Tiling { warps, stages, ctas, .. } = self.tiling;
         Program { ir: kernel.finish(), num_warps: warps, num_stages: stages, num_ctas: ctas }
     }
 
     /// For A and for B, what loads the tile of each part. The dot's left operand is the same for all parts.
-    fn readers<'k>(&self, k: &'k Kernel) -> [Vec<Strip<'k>>; 2] {
+    fn readers<'k>(&self, k: Builder<'k>) -> [Vec<Strip<'k>>; 2] {
         let counts = self.tiling.oriented([1, usize::MAX]);
         [0, 1].map(|side| {
             let strip = |(part, start): (Tiling, [u32; 2])| {
@@ -135,7 +135,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The sums of each part of an item's tile.
-    fn multiply<'k>(&self, strips: &[Vec<Strip<'k>>; 2], item: &Item<'k>) -> Vec<Val<'k>> {
+    fn multiply<'k>(&self, strips: &[Vec<Strip<'k>>; 2], item: &Item<'k>) -> Vec<Value<'k>> {
         let (tiling, batch) = (self.tiling, item.at.batch);
         let readers = [(0, item.at.row), (1, item.at.column)].map(|(side, first)| {
             Vec::from_iter(strips[side].iter().map(|strip| PlacedStrip { strip, batch, row: first + strip.start }))
@@ -152,7 +152,7 @@ impl<'a> Plan<'a> {
     }
 
     /// What stores the tiles of one part.
-    fn writer<'k>(&self, k: &'k Kernel, name: &'static str, shape: [u32; 2]) -> Box<dyn Fn(Tile<'k>, Val<'k>) + 'k> {
+    fn writer<'k>(&self, k: Builder<'k>, name: &'static str, shape: [u32; 2]) -> Box<dyn Fn(Tile<'k>, Value<'k>) + 'k> {
         let y = self.problem.y.bind(k, name);
         match Narrowing::of(&self.tiling) {
             Some(narrowing) => Box::new(narrowing.writer(y, shape)),
@@ -163,7 +163,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn write_product(&self, k: &Kernel) {
+    fn write_product(&self, k: Builder<'_>) {
         let strips = self.readers(k);
         if let Some(partials) = self.partials {
             let store = partials.writer(k);

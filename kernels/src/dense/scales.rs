@@ -1,7 +1,7 @@
 //! Scales that cover blocks of an operand.
 
 use super::Matmul;
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Builder, Value};
 use crate::gemm::{Lines, Tile};
 use crate::{Argument, Error, Matrix, Parameters};
 
@@ -76,15 +76,19 @@ impl BlockScale {
     }
 
     /// The scales of `count` rows of the operand from `at` on, as [`Reader::scale`](crate::gemm::Reader::scale) gives them.
-    pub fn load<'k>(&self, k: &'k Kernel, name: &'static str, at: Tile<'k>, count: u32) -> Val<'k> {
+    pub fn load<'k>(&self, k: Builder<'k>, name: &'static str, at: Tile<'k>, count: u32) -> Value<'k> {
         let scales = self.matrix.bind(k, name);
-        let block = |index: Val<'k>| index.div_rem(SCALE_BLOCK).0;
+        let block = |index: Value<'k>| index.div_rem(SCALE_BLOCK).0;
         let rows = match self.sharing {
-            Sharing::All => Lines::single(k.int(0)),
+            Sharing::All => Lines::single(k.constant(0)),
             Sharing::None => Lines::run(at.row, count, scales.rows),
             Sharing::Block if count <= SCALE_BLOCK => Lines::single(block(at.row)),
-            Sharing::Block => Lines::single(block(at.row + k.range(count)).min(scales.rows - 1)),
+            Sharing::Block => Lines::single(block(at.row + k.arange(count)).min(scales.rows - 1)),
         };
-        scales.gather(at.batch, rows, Lines::single(if self.matrix.columns == 1 { k.int(0) } else { block(at.column) }))
+        scales.gather(
+            at.batch,
+            rows,
+            Lines::single(if self.matrix.columns == 1 { k.constant(0) } else { block(at.column) }),
+        )
     }
 }

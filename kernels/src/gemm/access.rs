@@ -1,6 +1,10 @@
 //! Reading and writing parts of a [`Matrix`] in a kernel.
 
-use crate::dsl::{Descriptor, Kernel, Val};
+use warploom_builder::internal::set_descriptor_hint;
+use warploom_dialect::Dims;
+use warploom_dialect::ops::MakeDescriptor;
+
+use crate::dsl::{Atomic, Axis, Builder, Descriptor, Ordering, Params, Tiles, Value};
 use crate::matrix::VECTOR_BYTES;
 use crate::{Argument, DType, Matrix, Parameters};
 
@@ -8,34 +12,34 @@ use crate::{Argument, DType, Matrix, Parameters};
 #[derive(Clone, Copy)]
 pub struct Tile<'k> {
     /// Ignored by a matrix that has one batch.
-    pub batch: Val<'k>,
-    pub row: Val<'k>,
-    pub column: Val<'k>,
+    pub batch: Value<'k>,
+    pub row: Value<'k>,
+    pub column: Value<'k>,
 }
 
 /// Some rows or some columns.
 #[derive(Clone, Copy)]
 pub struct Lines<'k> {
     /// A vector, or a scalar that stands for all.
-    pub indices: Val<'k>,
+    pub indices: Value<'k>,
     /// Which of them exist, if not all.
-    pub mask: Option<Val<'k>>,
+    pub mask: Option<Value<'k>>,
 }
 
 impl<'k> Lines<'k> {
     /// `count` neighbours, of which those below `end` exist.
-    pub fn run(first: Val<'k>, count: u32, end: Val<'k>) -> Self {
-        let indices = first + first.kernel.range(count);
+    pub fn run(first: Value<'k>, count: u32, end: Value<'k>) -> Self {
+        let indices = first + first.builder().arange(count);
         Self { indices, mask: Some(indices.lt(end)) }
     }
 
-    pub fn single(index: Val<'k>) -> Self {
+    pub fn single(index: Value<'k>) -> Self {
         Self { indices: index, mask: None }
     }
 
     /// Vectors become columns if `axis` is 1, and rows if it is 0.
-    fn expanded(self, axis: u32) -> Self {
-        let expand = |val: Val<'k>| if val.shape().is_empty() { val } else { val.expand_dims(axis) };
+    fn expanded(self, axis: usize) -> Self {
+        let expand = |val: Value<'k>| if val.shape().is_empty() { val } else { val.expand_dims(axis) };
         Self { indices: expand(self.indices), mask: self.mask.map(expand) }
     }
 }
@@ -63,7 +67,7 @@ impl Matrix {
         }
     }
 
-    pub fn bind<'k>(&self, k: &'k Kernel, name: &'static str) -> BoundMatrix<'k> {
+    pub fn bind<'k>(&self, k: Builder<'k>, name: &'static str) -> BoundMatrix<'k> {
         BoundMatrix {
             base: k.param(name),
             rows: k.param((name, "rows")),
@@ -78,18 +82,18 @@ impl Matrix {
 /// A matrix whose address and sizes are parameters.
 #[derive(Clone, Copy)]
 pub struct BoundMatrix<'k> {
-    pub base: Val<'k>,
-    pub rows: Val<'k>,
-    pub columns: Val<'k>,
-    pub leading: Val<'k>,
+    pub base: Value<'k>,
+    pub rows: Value<'k>,
+    pub columns: Value<'k>,
+    pub leading: Value<'k>,
     /// Their number and their stride.
-    batches: Option<(Val<'k>, Val<'k>)>,
+    batches: Option<(Value<'k>, Value<'k>)>,
     pub(super) layout: Matrix,
 }
 
 impl<'k> BoundMatrix<'k> {
     /// Pointers to the elements where the rows cross the columns, and which of them exist.
-    fn pointers(&self, batch: Val<'k>, rows: Lines<'k>, columns: Lines<'k>) -> (Val<'k>, Option<Val<'k>>) {
+    fn pointers(&self, batch: Value<'k>, rows: Lines<'k>, columns: Lines<'k>) -> (Value<'k>, Option<Value<'k>>) {
         let (rows, columns) = (rows.expanded(1), columns.expanded(0));
         let (lines, within) = if self.layout.is_row_major() { (rows, columns) } else { (columns, rows) };
         let base = self.batches.map_or(self.base, |(_, stride)| self.base + batch.to(DType::I64) * stride);
@@ -98,14 +102,14 @@ impl<'k> BoundMatrix<'k> {
     }
 
     /// Any rows by any columns, with zero where they do not exist. Beside a vector, a scalar is a dimension of 1.
-    pub fn gather(&self, batch: Val<'k>, rows: Lines<'k>, columns: Lines<'k>) -> Val<'k> {
+    pub fn gather(&self, batch: Value<'k>, rows: Lines<'k>, columns: Lines<'k>) -> Value<'k> {
         match self.pointers(batch, rows, columns) {
             (pointers, Some(mask)) => pointers.load_if(mask),
             (pointers, None) => pointers.load(),
         }
     }
 
-    pub fn scatter(&self, batch: Val<'k>, rows: Lines<'k>, columns: Lines<'k>, values: Val<'k>) {
+    pub fn scatter(&self, batch: Value<'k>, rows: Lines<'k>, columns: Lines<'k>, values: Value<'k>) {
         match self.pointers(batch, rows, columns) {
             (pointers, Some(mask)) => pointers.store_if(mask, values),
             (pointers, None) => pointers.store(values),
@@ -113,17 +117,18 @@ impl<'k> BoundMatrix<'k> {
     }
 
     /// Like [`scatter`](Self::scatter), but adds the values atomically.
-    pub fn add(&self, batch: Val<'k>, rows: Lines<'k>, columns: Lines<'k>, values: Val<'k>) {
+    pub fn add(&self, batch: Value<'k>, rows: Lines<'k>, columns: Lines<'k>, values: Value<'k>) {
         let (pointers, mask) = self.pointers(batch, rows, columns);
-        pointers.add_if(mask.unwrap_or_else(|| batch.equals(batch)), values);
+        let mask = mask.unwrap_or_else(|| batch.equals(batch));
+        pointers.access().mask(mask).ordering(Ordering::Relaxed).atomic(Atomic::Add, values);
     }
 
     /// A tile of `shape`, through pointers.
-    pub fn load(&self, at: Tile<'k>, [rows, columns]: [u32; 2]) -> Val<'k> {
+    pub fn load(&self, at: Tile<'k>, [rows, columns]: [u32; 2]) -> Value<'k> {
         self.gather(at.batch, Lines::run(at.row, rows, self.rows), Lines::run(at.column, columns, self.columns))
     }
 
-    pub fn store(&self, at: Tile<'k>, values: Val<'k>) {
+    pub fn store(&self, at: Tile<'k>, values: Value<'k>) {
         let shape = values.shape();
         let (rows, columns) = (Lines::run(at.row, shape[0], self.rows), Lines::run(at.column, shape[1], self.columns));
         self.scatter(at.batch, rows, columns, values);
@@ -131,9 +136,9 @@ impl<'k> BoundMatrix<'k> {
 
     /// Like [`load`](Self::load), but a matrix of one row or one column gives only that, to be broadcast. Whatever
     /// calls this must have [`Matrix::spread`] in its key.
-    pub fn load_spread(&self, at: Tile<'k>, [rows, columns]: [u32; 2]) -> Val<'k> {
-        let lines = |size: u32, first: Val<'k>, count: u32, end: Val<'k>| match size {
-            1 => Lines::single(first.kernel.int(0)),
+    pub fn load_spread(&self, at: Tile<'k>, [rows, columns]: [u32; 2]) -> Value<'k> {
+        let lines = |size: u32, first: Value<'k>, count: u32, end: Value<'k>| match size {
+            1 => Lines::single(first.builder().constant(0)),
             _ => Lines::run(first, count, end),
         };
         let rows = lines(self.layout.rows, at.row, rows, self.rows);
@@ -142,10 +147,10 @@ impl<'k> BoundMatrix<'k> {
 
     /// This program's tile, in a launch on [`Matrix::grid_of_tiles`].
     pub fn tile_of_program(&self, [rows, columns]: [u32; 2]) -> Tile<'k> {
-        let k = self.base.kernel;
-        let (rest, column) = k.program_id(0).div_rem(self.columns.div_ceil(columns));
+        let k = self.base.builder();
+        let (rest, column) = k.program_index(Axis::X).div_rem(self.columns.div_ceil(columns));
         let (batch, row) =
-            if self.batches.is_some() { rest.div_rem(self.rows.div_ceil(rows)) } else { (k.int(0), rest) };
+            if self.batches.is_some() { rest.div_rem(self.rows.div_ceil(rows)) } else { (k.constant(0), rest) };
         Tile { batch, row: row * rows, column: column * columns }
     }
 
@@ -171,7 +176,7 @@ impl<'k> BoundMatrix<'k> {
         &self,
         shape: [u32; 2],
         mut used: [u32; 2],
-        inner: Option<(Val<'k>, Val<'k>)>,
+        inner: Option<(Value<'k>, Value<'k>)>,
     ) -> Descriptor<'k> {
         let (mut sizes, mut block, mut strides) = (vec![self.rows, self.columns], shape.to_vec(), vec![self.leading]);
         if !self.layout.is_row_major() {
@@ -184,11 +189,16 @@ impl<'k> BoundMatrix<'k> {
             block.insert(0, 1);
             strides.insert(0, stride);
         }
-        self.base.descriptor(&sizes, &strides, &block).with_used_shape(used)
+        let descriptor = self.base.descriptor(&sizes, &strides, &block);
+        if !block.ends_with(&used) {
+            // Nothing depends on what a load gives past these rows and columns, and a store is out of bounds there.
+            set_descriptor_hint(descriptor, MakeDescriptor::USED_SHAPE_HINT, Dims::from_slice(&used));
+        }
+        descriptor
     }
 
     /// Where a tile is for such a descriptor.
-    pub(super) fn indices(&self, Tile { batch, row, column }: Tile<'k>) -> Vec<Val<'k>> {
+    pub(super) fn indices(&self, Tile { batch, row, column }: Tile<'k>) -> Vec<Value<'k>> {
         let place = if self.layout.is_row_major() { [row, column] } else { [column, row] };
         self.batches.map(|_| batch).into_iter().chain(place).collect()
     }
@@ -204,7 +214,7 @@ pub struct TileAccess<'k> {
 
 impl<'k> TileAccess<'k> {
     /// Zero outside the matrix.
-    pub fn load(&self, at: Tile<'k>) -> Val<'k> {
+    pub fn load(&self, at: Tile<'k>) -> Value<'k> {
         match &self.descriptor {
             Some(descriptor) => {
                 descriptor.load(&self.matrix.indices(at)).transposed_if(!self.matrix.layout.is_row_major())
@@ -213,7 +223,7 @@ impl<'k> TileAccess<'k> {
         }
     }
 
-    pub fn store(&self, at: Tile<'k>, values: Val<'k>) {
+    pub fn store(&self, at: Tile<'k>, values: Value<'k>) {
         match &self.descriptor {
             Some(descriptor) => {
                 descriptor.store(&self.matrix.indices(at), values.transposed_if(!self.matrix.layout.is_row_major()));
@@ -223,7 +233,7 @@ impl<'k> TileAccess<'k> {
     }
 
     /// A [`Reader`](super::Reader) of the rows from `row` on, for a matrix whose columns are K.
-    pub fn along_k(&self, batch: Val<'k>, row: Val<'k>) -> impl Fn(Val<'k>) -> Val<'k> {
+    pub fn along_k(&self, batch: Value<'k>, row: Value<'k>) -> impl Fn(Value<'k>) -> Value<'k> {
         move |step| self.load(Tile { batch, row, column: step * self.shape[1] })
     }
 }

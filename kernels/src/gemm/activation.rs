@@ -2,9 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use warploom_dialect::Opcode;
-
-use crate::dsl::{Promote, Val};
+use crate::dsl::Value;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Activation {
@@ -19,21 +17,17 @@ pub enum Activation {
 }
 
 impl Activation {
-    pub fn apply(self, x: Val<'_>) -> Val<'_> {
+    pub fn apply(self, x: Value<'_>) -> Value<'_> {
         match self {
             Self::None => x,
-            Self::Relu => x.max(0),
-            Self::Gelu => x * (x * FRAC_1_SQRT_2).unary(Opcode::Erf).fma(0.5, 0.5),
+            Self::Relu => x.maximum(0),
+            Self::Gelu => x * (x * FRAC_1_SQRT_2).erf().fma(0.5, 0.5),
             // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel.
             Self::GeluTanh => {
                 let slope = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-                x * sigmoid(x * (x * x).fma(0.044715 * slope, slope))
+                x * (x * (x * x).fma(0.044715 * slope, slope)).sigmoid()
             }
-            Self::Silu => x * sigmoid(x),
+            Self::Silu => x * x.sigmoid(),
         }
     }
-}
-
-pub fn sigmoid(x: Val<'_>) -> Val<'_> {
-    1.0.beside(x) / ((-x).unary(Opcode::Exp) + 1.0)
 }

@@ -2,9 +2,7 @@
 //!
 //! A GPU takes some 150 clocks to divide, and a tile's place is needed just when the tensor cores are waiting for it.
 
-use warploom_dialect::Opcode;
-
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Binary, Builder, Params, Value};
 use crate::{DType, Parameters};
 
 /// `m` and `s` such that `n / divisor` is `(n + (n * m >> 32)) >> s` for every `n` below 2^31.
@@ -16,12 +14,12 @@ fn reciprocal(divisor: u32) -> (u32, u32) {
 
 #[derive(Clone, Copy)]
 pub struct Divisor<'k> {
-    pub value: Val<'k>,
-    reciprocal: Option<[Val<'k>; 2]>,
+    pub value: Value<'k>,
+    reciprocal: Option<[Value<'k>; 2]>,
 }
 
-impl<'k> From<Val<'k>> for Divisor<'k> {
-    fn from(value: Val<'k>) -> Self {
+impl<'k> From<Value<'k>> for Divisor<'k> {
+    fn from(value: Value<'k>) -> Self {
         Self { value, reciprocal: None }
     }
 }
@@ -34,14 +32,15 @@ impl<'k> Divisor<'k> {
         parameters.size((name, "shift"), shift, 1);
     }
 
-    pub fn bind(k: &'k Kernel, name: &'static str) -> Self {
+    pub fn bind(k: Builder<'k>, name: &'static str) -> Self {
         Self { value: k.param(name), reciprocal: Some([k.param((name, "multiplier")), k.param((name, "shift"))]) }
     }
 
     /// This where `condition` holds, and else `other`.
-    pub fn or(self, condition: Val<'k>, other: Self) -> Self {
-        let either =
-            |(own, other): ([Val<'k>; 2], [Val<'k>; 2])| [0, 1].map(|part| condition.select(own[part], other[part]));
+    pub fn or(self, condition: Value<'k>, other: Self) -> Self {
+        let either = |(own, other): ([Value<'k>; 2], [Value<'k>; 2])| {
+            [0, 1].map(|part| condition.select(own[part], other[part]))
+        };
         Self {
             value: condition.select(self.value, other.value),
             reciprocal: self.reciprocal.zip(other.reciprocal).map(either),
@@ -49,9 +48,9 @@ impl<'k> Divisor<'k> {
     }
 
     /// The quotient and the remainder of a number that is not negative.
-    pub fn divide(self, dividend: Val<'k>) -> (Val<'k>, Val<'k>) {
+    pub fn divide(self, dividend: Value<'k>) -> (Value<'k>, Value<'k>) {
         let Some([multiplier, shift]) = self.reciprocal else { return dividend.div_rem(self.value) };
-        let quotient = (dividend + dividend.binary(Opcode::MulHiUI, multiplier)).binary(Opcode::ShrUI, shift);
+        let quotient = (dividend + dividend.binary(Binary::UnsignedMulHigh, multiplier)).unsigned_shr(shift);
         (quotient, dividend - quotient * self.value)
     }
 }

@@ -1,7 +1,7 @@
 //! From a tile of sums to the output: `y = activation(alpha * a_scale * b_scale * sum + beta * bias)`.
 
 use super::{Activation, BoundMatrix, Tile, Tiling};
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Builder, Params, Tiles, Value};
 use crate::{Access, Argument, Contents, DType, Error, Matrix, Operand, Parameters};
 
 /// The most that a thread holds of one input while the main loop runs.
@@ -126,7 +126,7 @@ impl Epilogue {
         format!("{}{},{:?}", inputs.collect::<String>(), self.arithmetic(), self.activation).to_lowercase()
     }
 
-    pub fn bind<'k>(&self, k: &'k Kernel) -> BoundEpilogue<'k> {
+    pub fn bind<'k>(&self, k: Builder<'k>) -> BoundEpilogue<'k> {
         let bind = |matrix: Option<Matrix>, name| matrix.map(|matrix| Input::InMemory(matrix.bind(k, name)));
         BoundEpilogue {
             alpha: k.optional_param("alpha"),
@@ -141,13 +141,13 @@ impl Epilogue {
 #[derive(Clone, Copy)]
 enum Input<'k> {
     InMemory(BoundMatrix<'k>),
-    Loaded(Val<'k>),
+    Loaded(Value<'k>),
 }
 
 #[derive(Clone, Copy)]
 pub struct BoundEpilogue<'k> {
-    alpha: Option<Val<'k>>,
-    beta: Option<Val<'k>>,
+    alpha: Option<Value<'k>>,
+    beta: Option<Value<'k>>,
     /// The two scales and the bias.
     inputs: [Option<Input<'k>>; 3],
     pub y: BoundMatrix<'k>,
@@ -169,7 +169,7 @@ impl<'k> BoundEpilogue<'k> {
     }
 
     /// Everything up to the activation, in the type of [`Epilogue::arithmetic`].
-    pub fn affine(&self, at: Tile<'k>, sums: Val<'k>) -> Val<'k> {
+    pub fn affine(&self, at: Tile<'k>, sums: Value<'k>) -> Value<'k> {
         let (dtype, shape) = (self.epilogue.arithmetic(), sums.shape());
         let load = |input: Input<'k>| match input {
             Input::InMemory(matrix) => matrix.load_spread(at, [shape[0], shape[1]]).to(dtype),
@@ -189,13 +189,13 @@ impl<'k> BoundEpilogue<'k> {
     }
 
     /// The tile of `y`, ready to be stored.
-    pub fn apply(&self, at: Tile<'k>, sums: Val<'k>) -> Val<'k> {
+    pub fn apply(&self, at: Tile<'k>, sums: Value<'k>) -> Value<'k> {
         saturate(self.epilogue.activation.apply(self.affine(at, sums)), self.epilogue.y.dtype)
     }
 }
 
 /// Rounds to nearest even. Integers and 8-bit floats saturate, and a NaN becomes the integer 0.
-pub fn saturate(values: Val<'_>, dtype: DType) -> Val<'_> {
+pub fn saturate(values: Value<'_>, dtype: DType) -> Value<'_> {
     match (values.dtype(), dtype.int_range()) {
         (_, None) => values.to(dtype),
         (DType::F64, _) => values.libdevice("__nv_rint", &[]).to(dtype),

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use warploom_dialect::ops::InputPrecision;
+use warploom_builder::internal::set_hint;
+use warploom_dialect::ops::Dot;
 
 use super::Tiling;
 use crate::DType;
-use crate::dsl::Val;
+use crate::dsl::{self, DotOptions, Tiles, Value};
 
 /// How many products of 8-bit floats tensor cores add up before [`Accumulation::Exact`] moves the sum to f32.
 pub const PROMOTION_TERMS: u32 = 128;
@@ -39,16 +40,16 @@ pub enum Accumulation {
 pub trait Reader<'k> {
     /// `[tile_m or tile_n, tile_k]` elements in the type that is multiplied, for the K from `step * tile_k` on. Past
     /// the end of K, one operand must be zero and the other finite.
-    fn read(&self, step: Val<'k>) -> Val<'k>;
+    fn read(&self, step: Value<'k>) -> Value<'k>;
 
     /// What this step's products are multiplied by: a scalar, or a `[rows, 1]` column with a factor for each row.
-    fn scale(&self, _step: Val<'k>) -> Option<Val<'k>> {
+    fn scale(&self, _step: Value<'k>) -> Option<Value<'k>> {
         None
     }
 }
 
-impl<'k, F: Fn(Val<'k>) -> Val<'k>> Reader<'k> for F {
-    fn read(&self, step: Val<'k>) -> Val<'k> {
+impl<'k, F: Fn(Value<'k>) -> Value<'k>> Reader<'k> for F {
+    fn read(&self, step: Value<'k>) -> Value<'k> {
         self(step)
     }
 }
@@ -56,12 +57,12 @@ impl<'k, F: Fn(Val<'k>) -> Val<'k>> Reader<'k> for F {
 /// A reader made of a function for [`Reader::read`] and one for [`Reader::scale`].
 pub struct Scaled<R, S>(pub R, pub S);
 
-impl<'k, R: Fn(Val<'k>) -> Val<'k>, S: Fn(Val<'k>) -> Option<Val<'k>>> Reader<'k> for Scaled<R, S> {
-    fn read(&self, step: Val<'k>) -> Val<'k> {
+impl<'k, R: Fn(Value<'k>) -> Value<'k>, S: Fn(Value<'k>) -> Option<Value<'k>>> Reader<'k> for Scaled<R, S> {
+    fn read(&self, step: Value<'k>) -> Value<'k> {
         self.0(step)
     }
 
-    fn scale(&self, step: Val<'k>) -> Option<Val<'k>> {
+    fn scale(&self, step: Value<'k>) -> Option<Value<'k>> {
         self.1(step)
     }
 }
@@ -79,10 +80,10 @@ impl MainLoop {
     /// The `[tile_m, tile_n]` sums of `a` times each of `bs`. A gated activation has two, which share the loads of `a`.
     pub fn run<'k, const N: usize>(
         &self,
-        steps: Range<Val<'k>>,
+        steps: Range<Value<'k>>,
         a: &dyn Reader<'k>,
         bs: [&dyn Reader<'k>; N],
-    ) -> [Val<'k>; N] {
+    ) -> [Value<'k>; N] {
         let sums = self.run_pairs(steps, &[a], &bs, &[self.tiling; N]);
         std::array::from_fn(|index| sums[index])
     }
@@ -90,12 +91,12 @@ impl MainLoop {
     /// The sums of each of `of_a` times each of `of_b`, whose tiles are those of `parts`.
     pub fn run_pairs<'k>(
         &self,
-        steps: Range<Val<'k>>,
+        steps: Range<Value<'k>>,
         of_a: &[&dyn Reader<'k>],
         of_b: &[&dyn Reader<'k>],
         parts: &[Tiling],
-    ) -> Vec<Val<'k>> {
-        let k = steps.end.kernel;
+    ) -> Vec<Value<'k>> {
+        let k = steps.end.builder();
         let zeros: Vec<_> = parts.iter().map(|part| k.zeros(&part.dot_shape(), self.sums)).collect();
         let sums = k.for_range(steps.start, steps.end, 1, zeros, |step, sums| {
             let read = |reader: &&dyn Reader<'k>| (reader.read(step), reader.scale(step));
@@ -108,10 +109,10 @@ impl MainLoop {
 
     fn step<'k>(
         &self,
-        (left, left_scale): (Val<'k>, Option<Val<'k>>),
-        (right, right_scale): (Val<'k>, Option<Val<'k>>),
-        sum: Val<'k>,
-    ) -> Val<'k> {
+        (left, left_scale): (Value<'k>, Option<Value<'k>>),
+        (right, right_scale): (Value<'k>, Option<Value<'k>>),
+        sum: Value<'k>,
+    ) -> Value<'k> {
         let right_scale = right_scale.map(|scale| scale.transposed_if(!scale.shape().is_empty()));
         let scale = [left_scale, right_scale].into_iter().flatten().map(|scale| scale.to(self.sums));
         let Some(scale) = scale.reduce(|left, right| left * right) else {
@@ -123,20 +124,26 @@ impl MainLoop {
                 if is_exact { PROMOTION_TERMS.min(self.tiling.tile_k) } else { UNLIMITED_TERMS },
             );
         };
-        let zeros = sum.kernel.zeros(&sum.shape(), if left.dtype().is_float() { self.sums } else { DType::I32 });
+        let zeros = sum.builder().zeros(&sum.shape(), if left.dtype().is_float() { self.sums } else { DType::I32 });
         self.dot(left, right, zeros, UNLIMITED_TERMS).to(self.sums).fma(scale, sum)
     }
 
-    fn dot<'k>(&self, left: Val<'k>, right: Val<'k>, sum: Val<'k>, imprecise_terms: u32) -> Val<'k> {
+    fn dot<'k>(&self, left: Value<'k>, right: Value<'k>, sum: Value<'k>, imprecise_terms: u32) -> Value<'k> {
         let precision = match self.precision {
-            _ if left.dtype() != DType::F32 => InputPrecision::Ieee,
-            Precision::Exact => InputPrecision::Ieee,
-            Precision::Tf32 => InputPrecision::Tf32,
-            Precision::Tf32x3 => InputPrecision::Tf32x3,
-            Precision::Bf16x3 => InputPrecision::Bf16x3,
-            Precision::Bf16x6 => InputPrecision::Bf16x6,
+            _ if left.dtype() != DType::F32 => dsl::Precision::Ieee,
+            Precision::Exact => dsl::Precision::Ieee,
+            Precision::Tf32 => dsl::Precision::Tf32,
+            Precision::Tf32x3 => dsl::Precision::Tf32x3,
+            Precision::Bf16x3 => dsl::Precision::Bf16x3,
+            Precision::Bf16x6 => dsl::Precision::Bf16x6,
         };
-        let sum = left.dot(right.transposed(), sum, precision, if left.dtype().is_fp8() { imprecise_terms } else { 0 });
-        if self.tiling.narrowed { sum.with_used_columns(self.tiling.dot_shape()[1]) } else { sum }
+        let imprecise_terms = if left.dtype().is_fp8() { imprecise_terms } else { 0 };
+        let options = DotOptions::default().precision(precision).imprecise_terms(imprecise_terms);
+        let sum = left.dot_with(right.transposed(), sum, options);
+        if self.tiling.narrowed {
+            // Nothing depends on the columns past these.
+            set_hint(sum, Dot::USED_COLUMNS_HINT, self.tiling.dot_shape()[1]);
+        }
+        sum
     }
 }

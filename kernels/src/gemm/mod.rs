@@ -28,7 +28,7 @@ mod tiling;
 mod workload;
 
 pub use access::{BoundMatrix, Lines, Tile, TileAccess};
-pub use activation::{Activation, sigmoid};
+pub use activation::Activation;
 pub use candidates::{best_tilings, deepest_rings, splits, tilings};
 pub use cost::{CostModel, Decoded};
 pub use divisor::Divisor;

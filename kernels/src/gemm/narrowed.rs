@@ -11,7 +11,7 @@
 //! ```
 
 use super::{BoundMatrix, Tile, Tiling};
-use crate::dsl::{Descriptor, Val};
+use crate::dsl::{Descriptor, Params, Tiles, Value};
 use crate::{DType, Matrix, Parameters};
 
 /// The side of the output along which tiles are narrowed, and their size along it.
@@ -59,13 +59,13 @@ impl Narrowing {
     }
 
     /// The fastest way to store tiles that are padded to `shape`. Call it outside all loops.
-    pub fn writer<'k>(self, matrix: BoundMatrix<'k>, shape: [u32; 2]) -> impl Fn(Tile<'k>, Val<'k>) + use<'k> {
+    pub fn writer<'k>(self, matrix: BoundMatrix<'k>, shape: [u32; 2]) -> impl Fn(Tile<'k>, Value<'k>) + use<'k> {
         let descriptor = self.has_windows(&matrix.layout).then(|| self.windows(matrix, shape));
         move |at, values| {
             let clipped = self.clip(matrix, at);
             let Some(descriptor) = &descriptor else { return clipped.store(at, values) };
             let (first, end) = if self.along_rows { (at.row, clipped.rows) } else { (at.column, clipped.columns) };
-            let window_start = end - at.row.kernel.param("window");
+            let window_start = end - at.row.builder().param("window");
             let inside = if self.along_rows {
                 Tile { row: first - window_start, ..at }
             } else {
@@ -78,11 +78,11 @@ impl Narrowing {
     }
 
     fn windows<'k>(self, mut matrix: BoundMatrix<'k>, shape: [u32; 2]) -> Descriptor<'k> {
-        let (k, mut used) = (matrix.base.kernel, shape);
+        let (k, mut used) = (matrix.base.builder(), shape);
         *if self.along_rows { &mut matrix.rows } else { &mut matrix.columns } = k.param("window");
         used[usize::from(!self.along_rows)] = self.size;
         let stride = if self.is_along_lines(&matrix.layout) {
-            k.int(matrix.layout.vector()).to(DType::I64)
+            k.constant(matrix.layout.vector()).to(DType::I64)
         } else {
             matrix.leading
         };

@@ -36,11 +36,12 @@ impl Repack {
     }
 
     pub fn program(&self) -> Program {
-        let k = Kernel::new("repack", &self.parameters(Argument::operand(0)));
-        let (source, copy) = (self.source.bind(&k, "source"), self.copy.bind(&k, "copy"));
+        let kernel = Kernel::new("repack", &self.parameters(Argument::operand(0)));
+        let k = kernel.builder();
+        let (source, copy) = (self.source.bind(k, "source"), self.copy.bind(k, "copy"));
         let at = copy.tile_of_program(SHAPE);
         copy.store(at, source.load(at, SHAPE));
-        Program { ir: k.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }
+        Program { ir: kernel.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }
     }
 
     pub fn launch(&self, program: usize, source: Argument) -> Launch {

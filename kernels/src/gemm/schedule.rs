@@ -3,25 +3,25 @@
 use std::ops::Range;
 
 use super::{Divisor, Tile, Tiling, Workload};
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Axis, Builder, Params, Value};
 use crate::{Device, Parameters};
 
 /// The row and the column of tile number `index`.
 ///
 /// Tiles that run at the same time should share their operands in L2. So they go down the columns of a band of `band`
 /// rows, and every other band runs backwards, to start with the columns that the last one ended with.
-pub fn banded<'k>(index: Val<'k>, [rows, columns]: [Val<'k>; 2], band: Val<'k>) -> [Val<'k>; 2] {
+pub fn banded<'k>(index: Value<'k>, [rows, columns]: [Value<'k>; 2], band: Value<'k>) -> [Value<'k>; 2] {
     in_bands(index, columns, band, (band * columns).into(), |top| (rows - top).min(band).into())
 }
 
 /// `area` is the tiles in a whole band, and `height` gives the rows of the band that starts at a row.
 fn in_bands<'k>(
-    index: Val<'k>,
-    columns: Val<'k>,
-    band: Val<'k>,
+    index: Value<'k>,
+    columns: Value<'k>,
+    band: Value<'k>,
     area: Divisor<'k>,
-    height: impl Fn(Val<'k>) -> Divisor<'k>,
-) -> [Val<'k>; 2] {
+    height: impl Fn(Value<'k>) -> Divisor<'k>,
+) -> [Value<'k>; 2] {
     let (number, within) = area.divide(index);
     let top = number * band;
     let (column, row) = height(top).divide(within);
@@ -32,9 +32,9 @@ fn in_bands<'k>(
 pub struct Item<'k> {
     pub at: Tile<'k>,
     /// The number of the tile among those of all batches.
-    pub tile: Val<'k>,
-    pub split: Val<'k>,
-    pub steps: Range<Val<'k>>,
+    pub tile: Value<'k>,
+    pub split: Value<'k>,
+    pub steps: Range<Value<'k>>,
 }
 
 /// The items of a problem whose sizes the host knows. Program `p` of `n` takes items `p`, `p + n`, and so on.
@@ -101,25 +101,27 @@ impl Schedule {
     }
 
     /// Runs `body` for each item of this program.
-    pub fn for_each<'k>(&self, k: &'k Kernel, body: impl FnOnce(Item<'k>)) {
+    pub fn for_each<'k>(&self, k: Builder<'k>, body: impl FnOnce(Item<'k>)) {
         let Tiling { tile_m, tile_n, splits, persistent, .. } = self.tiling;
-        let run = |index: Val<'k>| {
+        let run = |index: Value<'k>| {
             let [rows, columns, steps] = ["tile_rows", "tile_columns", "steps"].map(|name| k.param(name));
             let [band, last_band, area] = ["band", "last_band", "band_tiles"].map(|name| Divisor::bind(k, name));
             let (plane, index) =
-                if self.has_planes() { Divisor::bind(k, "plane_tiles").divide(index) } else { (k.int(0), index) };
-            let (batch, split) = if splits > 1 { plane.div_rem(splits) } else { (plane, k.int(0)) };
-            let height = |top: Val<'k>| band.or((rows - top).ge(band.value), last_band);
+                if self.has_planes() { Divisor::bind(k, "plane_tiles").divide(index) } else { (k.constant(0), index) };
+            let (batch, split) = if splits > 1 { plane.div_rem(splits) } else { (plane, k.constant(0)) };
+            let height = |top: Value<'k>| band.or((rows - top).ge(band.value), last_band);
             let [row, column] = in_bands(index, columns, band.value, area, height);
             let share = steps.div_ceil(splits);
-            let steps = if splits > 1 { split * share..((split + 1) * share).min(steps) } else { k.int(0)..steps };
+            let steps = if splits > 1 { split * share..((split + 1) * share).min(steps) } else { k.constant(0)..steps };
             let at = Tile { batch, row: row * tile_m, column: column * tile_n };
             body(Item { at, tile: batch * rows * columns + index, split, steps });
         };
         if persistent {
-            k.for_range(k.program_id(0), k.param("items"), k.num_programs(0), (), |index, ()| run(index));
+            k.for_range(k.program_index(Axis::X), k.param("items"), k.program_count(Axis::X), (), |index, ()| {
+                run(index)
+            });
         } else {
-            run(k.program_id(0));
+            run(k.program_index(Axis::X));
         }
     }
 }

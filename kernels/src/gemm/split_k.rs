@@ -4,7 +4,7 @@
 //! no counters leaves it to a second kernel, which gives the same bits.
 
 use super::{BoundEpilogue, BoundMatrix, Epilogue, Item, Narrowing, Schedule, Tile, Tiling};
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Atomic, Builder, Kernel, Ordering, Params, Value};
 use crate::matrix::VECTOR_BYTES;
 use crate::{Argument, COUNTERS, DType, Launch, Matrix, Parameters, Program};
 
@@ -60,7 +60,7 @@ impl Partials {
     }
 
     /// What takes an item's sums in the first kernel. Call it outside all loops.
-    pub fn writer<'k>(self, k: &'k Kernel) -> impl Fn(&Item<'k>, Val<'k>) + use<'k> {
+    pub fn writer<'k>(self, k: Builder<'k>) -> impl Fn(&Item<'k>, Value<'k>) + use<'k> {
         let partials = self.matrix().bind(k, NAME);
         // A count would not wait for TMA.
         let copied = (!self.tiling.counts_parts()).then(|| partials.writer(self.tiling.shape()));
@@ -71,11 +71,13 @@ impl Partials {
             }
             let partials = self.clip(partials, at);
             partials.store(at, sums);
-            k.when(k.param("counts").ge(1), || {
+            k.param("counts").ge(1).when(|| {
                 let (counter, splits) = (k.param("counters") + item.tile, self.tiling.splits);
                 // Counting modulo the splits leaves it zero even after launches that wrongly shared it.
-                k.when(counter.count().div_rem(splits).1.equals(splits - 1), || {
-                    counter.count_down(splits);
+                // Whoever counts sees all that those who counted before had stored.
+                let arrived = counter.access().ordering(Ordering::AcqRel).atomic(Atomic::Add, 1);
+                arrived.div_rem(splits).1.equals(splits - 1).when(|| {
+                    counter.access().ordering(Ordering::Relaxed).atomic(Atomic::Add, splits.wrapping_neg());
                     self.finish_tile(k, &partials, item.at);
                 });
             });
@@ -86,7 +88,7 @@ impl Partials {
         Narrowing::of(&self.tiling).map_or(matrix, |narrowing| narrowing.clip(matrix, at))
     }
 
-    fn finish_tile<'k>(&self, k: &'k Kernel, partials: &BoundMatrix<'k>, at: Tile<'k>) {
+    fn finish_tile<'k>(&self, k: Builder<'k>, partials: &BoundMatrix<'k>, at: Tile<'k>) {
         let (Tiling { tile_m, tile_n, warps, splits, .. }, mut epilogue) =
             (self.tiling.padded(), self.epilogue.bind(k));
         epilogue.y = self.clip(epilogue.y, at);
@@ -114,10 +116,11 @@ impl Partials {
 
     /// The second kernel.
     pub fn program(&self) -> Program {
-        let k = Kernel::new("sum_splits", &self.parameters(|_| Argument::operand(0)));
-        let (partials, epilogue) = (self.matrix().bind(&k, NAME), self.epilogue.bind(&k));
+        let kernel = Kernel::new("sum_splits", &self.parameters(|_| Argument::operand(0)));
+        let k = kernel.builder();
+        let (partials, epilogue) = (self.matrix().bind(k, NAME), self.epilogue.bind(k));
         self.finish(&partials, &epilogue, epilogue.y.tile_of_program(SHAPE), SHAPE);
-        Program { ir: k.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }
+        Program { ir: kernel.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }
     }
 
     /// `address` gives that of an operand by its name.

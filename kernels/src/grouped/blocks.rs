@@ -2,7 +2,7 @@
 
 use super::source::{Source, along_k};
 use super::{Gating, Grouped, Nibble, Stack};
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Builder, Tiles, Value};
 use crate::gemm::Lines;
 use crate::linear::decoder::power_of_two;
 use crate::weights::UNIT;
@@ -31,7 +31,7 @@ pub fn granule(size: u32) -> u32 {
 }
 
 /// Which block of `size` each index is in.
-fn block_of(index: Val<'_>, size: u32) -> Val<'_> {
+fn block_of(index: Value<'_>, size: u32) -> Value<'_> {
     if size.is_power_of_two() { index >> size.ilog2() } else { index.div_rem(size).0 }
 }
 
@@ -114,8 +114,8 @@ impl Grouped {
 #[derive(Clone, Copy)]
 pub struct Strip<'k> {
     /// Which matrix of a stack or a list.
-    pub index: Val<'k>,
-    pub first: Val<'k>,
+    pub index: Value<'k>,
+    pub first: Value<'k>,
     pub lines: Lines<'k>,
 }
 
@@ -132,28 +132,28 @@ pub struct BoundBlocks<'k> {
 }
 
 impl<'k> BoundBlocks<'k> {
-    pub fn bind(problem: &Grouped, k: &'k Kernel, name: &'static str) -> Option<Self> {
+    pub fn bind(problem: &Grouped, k: Builder<'k>, name: &'static str) -> Option<Self> {
         Some(Self { blocks: problem.blocks(name)?, source: Source::bind(problem, k, name)? })
     }
 
     /// The values for the `tile_k` elements along K from `start` on: a scalar, a column, or one for each element.
-    pub fn load(&self, strip: Strip<'k>, start: Val<'k>, tile_k: u32) -> Val<'k> {
-        let (k, Blocks { height, depth, holds_tiles, .. }, count) = (start.kernel, self.blocks, strip.count());
+    pub fn load(&self, strip: Strip<'k>, start: Value<'k>, tile_k: u32) -> Value<'k> {
+        let (k, Blocks { height, depth, holds_tiles, .. }, count) = (start.builder(), self.blocks, strip.count());
         let rows = match height {
-            None => Lines::single(k.int(0)),
+            None => Lines::single(k.constant(0)),
             Some(1) => strip.lines,
             Some(height) if holds_tiles && count <= granule(height) => Lines::single(block_of(strip.first, height)),
             Some(height) => Lines { indices: block_of(strip.lines.indices, height), ..strip.lines },
         };
-        let Some(depth) = depth else { return self.source.values(strip.index, rows, Lines::single(k.int(0))) };
+        let Some(depth) = depth else { return self.source.values(strip.index, rows, Lines::single(k.constant(0))) };
         // The step is cut into runs that each lie within one block.
         let (first, runs) = (block_of(start, depth), tile_k.div_ceil(granule(depth)));
         if runs == 1 {
             return self.source.values(strip.index, rows, Lines::single(first));
         }
         let indices = match depth.is_power_of_two() {
-            true => first + k.range(runs),
-            false => block_of(start + k.range(runs) * granule(depth), depth),
+            true => first + k.arange(runs),
+            false => block_of(start + k.arange(runs) * granule(depth), depth),
         };
         let columns = Lines { indices, mask: Some(indices.lt(self.source.matrix.columns)) };
         let values = self.source.values(strip.index, rows, columns);
@@ -162,12 +162,12 @@ impl<'k> BoundBlocks<'k> {
     }
 
     /// The values of blocks that span all of K.
-    pub fn load_whole(&self, strip: Strip<'k>) -> Val<'k> {
-        self.load(strip, strip.first.kernel.int(0), 1)
+    pub fn load_whole(&self, strip: Strip<'k>) -> Value<'k> {
+        self.load(strip, strip.first.builder().constant(0), 1)
     }
 }
 
 /// A scale as `dtype`. Bytes are E8M0.
-pub fn scale_as(stored: Val<'_>, dtype: DType) -> Val<'_> {
+pub fn scale_as(stored: Value<'_>, dtype: DType) -> Value<'_> {
     if stored.dtype().is_float() { stored } else { power_of_two(stored, 1.0) }.to(dtype)
 }

@@ -4,7 +4,7 @@ use super::blocks::{Blocks, BoundBlocks, Strip, granule, scale_as};
 use super::source::Source;
 use super::{Grouped, Nibble, Stack};
 use crate::DType;
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Builder, Tiles, Value};
 use crate::gemm::{Lines, Reader, Tile, TileAccess};
 use crate::linear::Decoding;
 use crate::linear::decoder::{Decoder, ScalesAt, of_fields};
@@ -95,7 +95,7 @@ pub struct Factor<'k> {
 
 impl<'k> Factor<'k> {
     /// Side 0 is `x`. `None` for packed weights. Call it outside all loops.
-    pub fn bind(problem: &Grouped, k: &'k Kernel, side: usize, [lines, tile_k]: [u32; 2]) -> Option<Self> {
+    pub fn bind(problem: &Grouped, k: Builder<'k>, side: usize, [lines, tile_k]: [u32; 2]) -> Option<Self> {
         let [name, scale, offset] = [["x", "x_scale", "x_offset"], ["w", "w_scale", "w_offset"]][side];
         let source = Source::bind(problem, k, name)?;
         let nibble = if let (Stack::Nibbles(_, nibble), 1) = (&problem.w, side) { Some(*nibble) } else { None };
@@ -115,7 +115,7 @@ impl<'k> Factor<'k> {
     }
 
     /// Of `x`.
-    pub fn rows(&self) -> Val<'k> {
+    pub fn rows(&self) -> Value<'k> {
         self.source.matrix.rows
     }
 
@@ -128,7 +128,7 @@ impl<'k> Factor<'k> {
         FactorReader { factor: self, strip }
     }
 
-    fn read(&self, strip: Strip<'k>, step: Val<'k>) -> Val<'k> {
+    fn read(&self, strip: Strip<'k>, step: Value<'k>) -> Value<'k> {
         let [depth, tile_k] = self.depths;
         let columns = Lines::run(step * depth, depth, self.source.matrix.columns);
         let stored = match &self.tiles {
@@ -142,13 +142,13 @@ impl<'k> Factor<'k> {
         let offset = self.offset.map(load);
         let scale = self.scale.filter(|_| self.scales_at == ScalesAt::Weights).map(load);
         // Where the operand's type would round an offset or a scale, the work is done in f32.
-        let is_held = |value: &Val<'k>| value.dtype() == operand || value.dtype().bytes() == 1;
+        let is_held = |value: &Value<'k>| value.dtype() == operand || value.dtype().bytes() == 1;
         let dtype = if offset.iter().chain(&scale).all(is_held) { operand } else { DType::F32 };
         if let Some(offset) = offset {
             values = values.to(dtype) - offset.to(dtype);
             // What does not exist stays zero: columns past K, and rows that an index leaves out.
-            let rows = strip.lines.mask.filter(|_| self.tiles.is_none()).map(Val::column);
-            let masks = [columns.mask.map(Val::row), rows].into_iter().flatten().filter(|_| self.ends_in_zeros);
+            let rows = strip.lines.mask.filter(|_| self.tiles.is_none()).map(Value::column);
+            let masks = [columns.mask.map(Value::row), rows].into_iter().flatten().filter(|_| self.ends_in_zeros);
             values = masks.fold(values, |values, mask| mask.select(values, 0));
         }
         scale.map_or(values, |scale| values.to(dtype) * scale_as(scale, dtype)).to(operand)
@@ -161,18 +161,18 @@ pub struct FactorReader<'f, 'k> {
 }
 
 impl<'k> Reader<'k> for FactorReader<'_, 'k> {
-    fn read(&self, step: Val<'k>) -> Val<'k> {
+    fn read(&self, step: Value<'k>) -> Value<'k> {
         self.factor.read(self.strip, step)
     }
 
-    fn scale(&self, step: Val<'k>) -> Option<Val<'k>> {
+    fn scale(&self, step: Value<'k>) -> Option<Value<'k>> {
         let (Factor { scale, scales_at, depths: [_, tile_k], .. }, strip) = (self.factor, self.strip);
         let scale = scale.filter(|_| *scales_at == ScalesAt::Steps)?;
         Some(scale_as(scale.load(strip, step * *tile_k, *tile_k), DType::F32))
     }
 }
 
-fn unpack(bytes: Val<'_>, nibble: Nibble, operand: DType) -> Val<'_> {
+fn unpack(bytes: Value<'_>, nibble: Nibble, operand: DType) -> Value<'_> {
     // The library's signed codes are offset binary, which differs from two's complement in the highest bit.
     let (code, bytes) = match nibble {
         Nibble::Int4 => (Code::Signed(4), bytes ^ -0x78),

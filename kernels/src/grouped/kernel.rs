@@ -7,7 +7,7 @@ use super::factors::Factor;
 use super::output::{self, Output};
 use super::walk::{Place, Walk};
 use super::{Gating, Grouped, Scatter, choice, source};
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Builder, Kernel, Params, Tiles, Value};
 use crate::gemm::{Lines, MainLoop, Precision, Reader, Tiling, Unit};
 use crate::linear::Config;
 use crate::linear::decoder::{BoundDecoder, Decoder};
@@ -68,7 +68,7 @@ impl<'a> Plan<'a> {
         parameters
     }
 
-    fn write_product(&self, k: &Kernel, target: Target) {
+    fn write_product(&self, k: Builder<'_>, target: Target) {
         let (problem, Tiling { tile_m, tile_n, tile_k, .. }) = (self.problem, self.tiling);
         let x = Factor::bind(problem, k, 0, [tile_m, tile_k]).expect("`x` is never packed");
         let w = match self.decoder {
@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
     }
 
     fn x_strip<'k>(&self, x: &Factor<'k>, at: Place<'k>) -> Strip<'k> {
-        let origin = if self.problem.listed { at.start } else { at.row.kernel.int(0) };
+        let origin = if self.problem.listed { at.start } else { at.row.builder().constant(0) };
         let lines = Lines::run(at.row - origin, self.tiling.tile_m, at.end - origin);
         let lines = if self.problem.gathers { output::looked_up("gather", lines, x.rows()) } else { lines };
         Strip { index: at.group, first: at.row, lines }
@@ -100,7 +100,7 @@ impl<'a> Plan<'a> {
 
     /// `part` is 1 for the up weights.
     fn w_strip<'k>(&self, at: Place<'k>, part: u32) -> Strip<'k> {
-        let (k, column) = (at.row.kernel, at.column * self.tiling.tile_n);
+        let (k, column) = (at.row.builder(), at.column * self.tiling.tile_n);
         let (index, first) = match self.problem.gating() {
             Some(Gating::Separate) => (at.group * 2 + part, column),
             Some(Gating::Halves) if part == 1 => (at.group, column + k.param("half")),
@@ -116,8 +116,8 @@ impl<'a> Plan<'a> {
         w: &Weights<'_, 'k>,
         at: Place<'k>,
         target: Target,
-    ) -> [Val<'k>; N] {
-        let (k, &Self { problem, tiling, .. }) = (at.row.kernel, self);
+    ) -> [Value<'k>; N] {
+        let (k, &Self { problem, tiling, .. }) = (at.row.builder(), self);
         let rows = self.x_strip(x, at);
         let strips: [_; N] = std::array::from_fn(|part| self.w_strip(at, part as u32));
         let w_scale = if let Weights::Plain(w) = w { w.last_scale() } else { None };
@@ -138,7 +138,7 @@ impl<'a> Plan<'a> {
 
         let sums = self.decoder.map_or(problem.sums(), |decoder| decoder.sums);
         let main_loop = MainLoop { tiling, sums, precision: Precision::Exact, accumulation: problem.accumulation };
-        let (steps, x) = (k.int(0)..k.int(problem.x.columns.div_ceil(tiling.tile_k)), x.reader(rows));
+        let (steps, x) = (k.constant(0)..k.constant(problem.x.columns.div_ceil(tiling.tile_k)), x.reader(rows));
         let sums = match w {
             Weights::Plain(w) => {
                 let readers = strips.map(|strip| w.reader(strip));
@@ -172,13 +172,14 @@ impl<'a> Plan<'a> {
     /// The product, and then the kernel that clears `y` for it, if there is one.
     pub fn programs(&self, target: Target) -> Vec<Program> {
         let (kernel, Tiling { warps, stages, ctas, .. }) = (Kernel::new("grouped", &self.parameters()), self.tiling);
-        self.write_product(&kernel, target);
+        self.write_product(kernel.builder(), target);
         let product = Program { ir: kernel.finish(), num_warps: warps, num_stages: stages, num_ctas: ctas };
         let clearing = self.clearing_parameters().map(|parameters| {
-            let k = Kernel::new("clear", &parameters);
-            let y = self.problem.y.bind(&k, "y");
-            output::clear(y, k.int(0), y.rows, |row| row);
-            Program { ir: k.finish(), num_warps: CLEARING_WARPS, num_stages: 1, num_ctas: 1 }
+            let kernel = Kernel::new("clear", &parameters);
+            let k = kernel.builder();
+            let y = self.problem.y.bind(k, "y");
+            output::clear(y, k.constant(0), y.rows, |row| row);
+            Program { ir: kernel.finish(), num_warps: CLEARING_WARPS, num_stages: 1, num_ctas: 1 }
         });
         [product].into_iter().chain(clearing).collect()
     }

@@ -1,7 +1,7 @@
 //! The gated activation.
 
-use crate::dsl::Val;
-use crate::gemm::{Activation, sigmoid};
+use crate::dsl::{Params, Value};
+use crate::gemm::Activation;
 use crate::{DType, Parameters};
 
 /// The slope with which a sigmoid approximates GELU.
@@ -44,7 +44,7 @@ impl Swiglu {
     }
 
     /// `products` are the gate and the up part, or one tile in which they are interleaved.
-    pub(super) fn apply<'k>(&self, products: &[Val<'k>]) -> Val<'k> {
+    pub(super) fn apply<'k>(&self, products: &[Value<'k>]) -> Value<'k> {
         let [gate, up] = match *products {
             [gate, up] => [gate, up],
             _ => {
@@ -53,8 +53,8 @@ impl Swiglu {
             }
         };
         let (gate, up) = (gate.to(DType::F32), up.to(DType::F32));
-        let Some(limit) = gate.kernel.optional_param("limit") else { return Activation::Silu.apply(gate) * up };
-        let gate = gate.min(limit);
-        gate * sigmoid(gate * CLAMPED_SLOPE) * (up.min(limit).max(-limit) + 1.0)
+        let Some(limit) = gate.builder().optional_param("limit") else { return Activation::Silu.apply(gate) * up };
+        let gate = gate.minimum(limit);
+        gate * (gate * CLAMPED_SLOPE).sigmoid() * (up.minimum(limit).maximum(-limit) + 1.0)
     }
 }

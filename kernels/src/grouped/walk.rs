@@ -4,7 +4,7 @@
 //! walks over `ends` once, in scalars alone, so that a producer warp can do the same on its own, ahead of the others.
 
 use super::Grouped;
-use crate::dsl::{Carried, Kernel, Val};
+use crate::dsl::{Axis, Builder, Carried, Params, Value};
 use crate::gemm::{Tiling, banded};
 
 /// The ends that are loaded at once: one for each bit of a word.
@@ -15,13 +15,13 @@ const SPARSE_ROWS: u32 = 4;
 /// A tile. It starts within its group, and may reach past the end of that.
 #[derive(Clone, Copy)]
 pub struct Place<'k> {
-    pub group: Val<'k>,
+    pub group: Value<'k>,
     /// The group's rows.
-    pub start: Val<'k>,
-    pub end: Val<'k>,
-    pub row: Val<'k>,
+    pub start: Value<'k>,
+    pub end: Value<'k>,
+    pub row: Value<'k>,
     /// Counted in tiles.
-    pub column: Val<'k>,
+    pub column: Value<'k>,
 }
 
 /// How a program gets from one group to the next.
@@ -40,23 +40,23 @@ impl Walk {
     }
 
     /// Runs `body` for each tile of this program, and gives the last end.
-    pub fn for_each<'k>(self, k: &'k Kernel, tiling: &Tiling, body: impl FnOnce(Place<'k>)) -> Val<'k> {
+    pub fn for_each<'k>(self, k: Builder<'k>, tiling: &Tiling, body: impl FnOnce(Place<'k>)) -> Value<'k> {
         let [ends, groups, rows, columns] = ["ends", "groups", "rows", "tile_columns"].map(|name| k.param(name));
-        let programs = k.num_programs(0);
+        let programs = k.program_count(Axis::X);
         // `next` is this program's next tile, counted from the group's first.
-        let visit = |group: Val<'k>, [start, next]: [Val<'k>; 2]| {
+        let visit = |group: Value<'k>, [start, next]: [Value<'k>; 2]| {
             // Whatever `ends` holds, groups follow each other and lie within the rows.
             let end = (ends + group).load().max(start).min(rows);
             let height = (end - start).div_ceil(tiling.tile_m);
             let tiles = height * columns;
             let next = k.for_range(next, tiles, programs, next, |index, _| {
-                let [row, column] = banded(index, [height, columns], k.int(tiling.band));
+                let [row, column] = banded(index, [height, columns], k.constant(tiling.band));
                 body(Place { group, start, end, row: start + row * tiling.tile_m, column });
                 index + programs
             });
             [end, next - tiles]
         };
-        let origin = [k.int(0), k.program_id(0)];
+        let origin = [k.constant(0), k.program_index(Axis::X)];
         let [last_end, _] = match self {
             Self::Every => k.for_range(0, groups, 1, origin, visit),
             Self::Occupied => k.for_range(0, groups, BATCH, origin, |first, reached @ [start, _]| {
@@ -68,20 +68,20 @@ impl Walk {
 }
 
 /// A bit for each of the ends from group `first` on that is above the one before it, which for that group is `start`.
-fn rises<'k>(first: Val<'k>, start: Val<'k>) -> Val<'k> {
-    let k = first.kernel;
-    let (mut bits, mut before) = (k.int(0), start);
+fn rises<'k>(first: Value<'k>, start: Value<'k>) -> Value<'k> {
+    let k = first.builder();
+    let (mut bits, mut before) = (k.constant(0), start);
     for bit in 0..BATCH {
         // Past the last group its end is read again, and so does not rise.
         let end = (k.param("ends") + (first + bit).min(k.param("groups") - 1)).load();
-        (bits, before) = (bits | before.lt(end).select(k.int(1 << bit), 0), end);
+        (bits, before) = (bits | before.lt(end).select(k.constant(1 << bit), 0), end);
     }
     bits
 }
 
 /// A loop over the places of the bits that are set, from the lowest.
-fn for_each_bit<'k, C: Carried<'k>>(bits: Val<'k>, initial: C, body: impl FnOnce(Val<'k>, C) -> C) -> C {
+fn for_each_bit<'k, C: Carried<'k>>(bits: Value<'k>, initial: C, body: impl FnOnce(Value<'k>, C) -> C) -> C {
     let step =
-        |_, (left, carried): (Val<'k>, C)| (left & (left - 1), body(left.libdevice("__nv_ffs", &[]) - 1, carried));
-    bits.kernel.for_range(0, bits.libdevice("__nv_popc", &[]), 1, (bits, initial), step).1
+        |_, (left, carried): (Value<'k>, C)| (left & (left - 1), body(left.libdevice("__nv_ffs", &[]) - 1, carried));
+    bits.builder().for_range(0, bits.count_ones(), 1, (bits, initial), step).1
 }

@@ -41,11 +41,12 @@ impl Expansion<'_> {
     }
 
     pub fn program(&self) -> Program {
-        let k = Kernel::new("expand_weights", &self.parameters(|_| Argument::operand(0)));
-        let copy = self.copy().bind(&k, "expanded");
+        let kernel = Kernel::new("expand_weights", &self.parameters(|_| Argument::operand(0)));
+        let k = kernel.builder();
+        let copy = self.copy().bind(k, "expanded");
         let at @ Tile { row, column, .. } = copy.tile_of_program(SHAPE);
-        copy.store(at, self.decoder.bind(&k, "w", SHAPE).reader(k.int(0), row).read(column.div_rem(SHAPE[1]).0));
-        Program { ir: k.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }
+        copy.store(at, self.decoder.bind(k, "w", SHAPE).reader(k.constant(0), row).read(column.div_rem(SHAPE[1]).0));
+        Program { ir: kernel.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }
     }
 
     pub fn launch(&self, program: usize, address: impl Fn(&str) -> Argument) -> Launch {

@@ -4,7 +4,7 @@ use super::decoder::Decoder;
 use super::expansion::Expansion;
 use super::staging::Staging;
 use super::{Config, Linear, choice};
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Builder, Kernel, Value};
 use crate::gemm::{
     Accumulation, Epilogue, Item, MainLoop, Partials, Precision, Reader, Scaled, Schedule, Tiling, Workload,
 };
@@ -59,12 +59,12 @@ impl<'a> Plan<'a> {
 
     fn product(&self) -> Program {
         let kernel = Kernel::new("linear", &self.parameters());
-        self.write_product(&kernel);
+        self.write_product(kernel.builder());
         let Tiling { warps, stages, ctas, .. } = self.tiling;
         Program { ir: kernel.finish(), num_warps: warps, num_stages: stages, num_ctas: ctas }
     }
 
-    fn write_product<'k>(&self, k: &'k Kernel) {
+    fn write_product<'k>(&self, k: Builder<'k>) {
         let tiling @ Tiling { tile_m, tile_n, tile_k, .. } = self.tiling;
         let (precision, accumulation) = (Precision::Exact, Accumulation::Exact);
         let main_loop = MainLoop { tiling, sums: self.decoder.sums, precision, accumulation };
@@ -72,8 +72,8 @@ impl<'a> Plan<'a> {
         let expanded = self.expansion.map(|expansion| expansion.copy().bind(k, "expanded").reader([tile_n, tile_k]));
 
         // The parts of an f32 take turns, so the same weights serve three steps in a row.
-        let (parts, zero) = (self.staging.parts(), k.int(0));
-        let turn = |step: Val<'k>| if parts > 1 { step.div_rem(parts) } else { (step, zero) };
+        let (parts, zero) = (self.staging.parts(), k.constant(0));
+        let turn = |step: Value<'k>| if parts > 1 { step.div_rem(parts) } else { (step, zero) };
         let multiply = |item: &Item<'k>| {
             let decoded = weights.reader(zero, item.at.column);
             let a = |step| x.read(turn(step).1, item.at.row, turn(step).0);

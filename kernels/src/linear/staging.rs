@@ -1,10 +1,8 @@
 //! A kernel before the product that puts the activations in the form that it reads. In one pass, it can sort
 //! their columns for act-order, widen them, cut f32 into three bf16, align them, and arrange them in units.
 
-use warploom_dialect::Opcode;
-
 use super::decoder::{permute_bits, tile_order};
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Axis, Builder, Kernel, Params, Value};
 use crate::gemm::{Lines, Tile, TileAccess};
 use crate::weights::{Arrangement, Propagation, TOKEN_UNIT, UNIT};
 use crate::{Argument, DType, Launch, Matrix, Parameters, Program};
@@ -67,27 +65,28 @@ impl Staging {
     }
 
     pub fn program(&self) -> Program {
-        let k = Kernel::new("stage_activations", &self.parameters(|_| Argument::operand(0)));
-        let (x, stored) = (self.x.bind(&k, "x"), self.stored_shape(SHAPE));
-        let copy = self.copy().bind(&k, "copy");
-        let (row, column) = k.program_id(0).div_rem(copy.columns.div_ceil(stored[1]));
+        let kernel = Kernel::new("stage_activations", &self.parameters(|_| Argument::operand(0)));
+        let k = kernel.builder();
+        let (x, stored) = (self.x.bind(k, "x"), self.stored_shape(SHAPE));
+        let copy = self.copy().bind(k, "copy");
+        let (row, column) = k.program_index(Axis::X).div_rem(copy.columns.div_ceil(stored[1]));
         let mut columns = Lines::run(column * SHAPE[1], SHAPE[1], x.columns);
         if let Some(order) = k.optional_param("order") {
             let exists = columns.indices.lt(k.param("order_length"));
             let indices = (order + columns.indices).load_if(exists);
             columns = Lines { indices, mask: Some(exists & indices.unsigned_lt(x.columns)) };
         }
-        let tile = x.gather(k.int(0), Lines::run(row * SHAPE[0], SHAPE[0], x.rows), columns);
+        let tile = x.gather(k.constant(0), Lines::run(row * SHAPE[0], SHAPE[0], x.rows), columns);
 
         let order = self.order(SHAPE);
         let mut inverse: Vec<u32> = (0..order.len() as u32).collect();
         inverse.sort_by_key(|&bit| order[bit as usize]);
         let parts = if self.parts() > 1 { split_f32(tile).to_vec() } else { vec![tile.to(self.operand)] };
         for (batch, part) in (0..).zip(parts) {
-            let at = Tile { batch: k.int(batch), row: row * stored[0], column: column * stored[1] };
+            let at = Tile { batch: k.constant(batch), row: row * stored[0], column: column * stored[1] };
             copy.store(at, permute_bits(part, &inverse, &stored));
         }
-        Program { ir: k.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }
+        Program { ir: kernel.finish(), num_warps: WARPS, num_stages: 1, num_ctas: 1 }
     }
 
     pub fn launch(&self, program: usize, address: impl Fn(&str) -> Argument) -> Launch {
@@ -104,17 +103,17 @@ impl Staging {
     }
 
     /// For tiles of `[tile_m, tile_k]`. Call it outside all loops.
-    pub fn bind<'k>(&self, k: &'k Kernel, shape: [u32; 2]) -> Activations<'k> {
+    pub fn bind<'k>(&self, k: Builder<'k>, shape: [u32; 2]) -> Activations<'k> {
         let (matrix, stored) = (if self.is_needed() { self.copy() } else { self.x }, self.stored_shape(shape));
         Activations { tiles: matrix.bind(k, "x").reader(stored), order: self.order(shape), shape, stored }
     }
 }
 
 /// The parts of each f32, the smallest first. They are cut off and not rounded, so the largest cannot overflow.
-fn split_f32(x: Val<'_>) -> [Val<'_>; F32_PARTS as usize] {
-    let top = |value| Val::bitcast(Val::bitcast(value, DType::I32) & !0xffff, DType::F32);
+fn split_f32(x: Value<'_>) -> [Value<'_>; F32_PARTS as usize] {
+    let top = |value| Value::bitcast(Value::bitcast(value, DType::I32) & !0xffff, DType::F32);
     // An infinity or a NaN goes whole into the largest part.
-    let is_finite = x.unary(Opcode::AbsF).lt(f64::INFINITY);
+    let is_finite = x.abs().lt(f64::INFINITY);
     let rest = is_finite.select(x - top(x), 0.0);
     [rest - top(rest), top(rest), is_finite.select(top(x), x)].map(|part| part.to(DType::BF16))
 }
@@ -128,7 +127,7 @@ pub struct Activations<'k> {
 
 impl<'k> Activations<'k> {
     /// The tile of one part from `row` on, for the K from `step * tile_k` on.
-    pub fn read(&self, part: Val<'k>, row: Val<'k>, step: Val<'k>) -> Val<'k> {
+    pub fn read(&self, part: Value<'k>, row: Value<'k>, step: Value<'k>) -> Value<'k> {
         let row = row >> (self.shape[0] / self.stored[0]).ilog2();
         permute_bits(
             self.tiles.load(Tile { batch: part, row, column: step * self.stored[1] }),

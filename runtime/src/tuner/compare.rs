@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warploom_kernels::dsl::Kernel;
+use warploom_kernels::dsl::{Axis, Kernel, Params, Value};
 use warploom_kernels::{Access, Argument, DType, Operand, Parameters, Program};
 
 use crate::{Buffer, Error, Executor, Function, Gpu};
@@ -36,11 +36,13 @@ fn program(dtype: DType) -> Program {
     parameters.pointer("report", DType::F64, 16, Argument::operand(2));
     parameters.stride("count", 1, 1);
 
-    let k = Kernel::new("compare", &parameters);
+    let kernel = Kernel::new("compare", &parameters);
+    let k = kernel.builder();
     let (count, zeros) = (k.param("count"), k.zeros(&[BLOCK], DType::F64));
-    let [start, step] = [k.program_id(0), k.num_programs(0)].map(|programs| (programs * BLOCK).to(DType::I64));
+    let [start, step] =
+        [k.program_index(Axis::X), k.program_count(Axis::X)].map(|programs| (programs * BLOCK).to(DType::I64));
     let extremes = k.for_range(start, count, step, [zeros; 2], |first, [difference, magnitude]| {
-        let offsets = first + k.range(BLOCK);
+        let offsets = first + k.arange(BLOCK);
         let raw = ["known", "found"].map(|name| (k.param(name) + offsets).load_if(offsets.lt(count)));
         let [known, found] = raw.map(|raw| match dtype {
             DType::U8 => raw.unsigned_to(DType::F64),
@@ -48,14 +50,14 @@ fn program(dtype: DType) -> Program {
             _ if dtype.is_float() => raw.bitcast(dtype).to(DType::F32).to(DType::F64),
             _ => raw.to(DType::F64),
         });
-        let (apart, size) = ((known - found).max(found - known), known.max(-known));
+        let (apart, size) = ((known - found).maximum(found - known), known.maximum(-known));
         let apart = raw[0].differs(raw[1]).select(apart.lt(f64::INFINITY).select(apart, f64::INFINITY), 0.0);
-        [difference.max(apart), magnitude.max(size.lt(f64::INFINITY).select(size, 0.0))]
+        [difference.maximum(apart), magnitude.maximum(size.lt(f64::INFINITY).select(size, 0.0))]
     });
     for (slot, extreme) in (0u32..).zip(extremes) {
-        (k.param("report") + (k.program_id(0) * 2 + slot)).store(extreme.reduce(0, |a, b| a.max(b)));
+        (k.param("report") + (k.program_index(Axis::X) * 2 + slot)).store(extreme.reduce(0, Value::maximum));
     }
-    Program { ir: k.finish(), num_warps: 8, num_stages: 1, num_ctas: 1 }
+    Program { ir: kernel.finish(), num_warps: 8, num_stages: 1, num_ctas: 1 }
 }
 
 pub struct Comparer {

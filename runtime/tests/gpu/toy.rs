@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use warploom_kernels::dsl::Kernel;
+use warploom_kernels::dsl::{Axis, Kernel, Params};
 use warploom_kernels::{
     Access, Argument, Contents, DType, Device, Error, Launch, Matrix, Operand, Operation, Parameters, Program,
 };
@@ -83,12 +83,13 @@ impl Operation for Double {
     }
 
     fn programs(&self, way: &Way, _: &Device) -> Vec<Program> {
-        let k = Kernel::new("scale", &parameters(Argument::operand(0), Argument::operand(1), 1, 1.0));
-        let offsets = k.program_id(0) * BLOCK + k.range(BLOCK);
+        let kernel = Kernel::new("scale", &parameters(Argument::operand(0), Argument::operand(1), 1, 1.0));
+        let k = kernel.builder();
+        let offsets = k.program_index(Axis::X) * BLOCK + k.arange(BLOCK);
         let inside = offsets.lt(k.param("count"));
         (k.param("to") + offsets).store_if(inside, (k.param("from") + offsets).load_if(inside) * k.param("factor"));
         let num_warps = if let Way::Warps(warps) = *way { warps } else { 4 };
-        vec![Program { ir: k.finish(), num_warps, num_stages: 1, num_ctas: 1 }]
+        vec![Program { ir: kernel.finish(), num_warps, num_stages: 1, num_ctas: 1 }]
     }
 
     fn launches(&self, way: &Way, _: &Device) -> Vec<Launch> {

@@ -19,7 +19,7 @@ pub use codes::{permute_bits, tile_order};
 pub use scales::power_of_two;
 pub use values::{is_exact_in, of_fields};
 
-use crate::dsl::{Kernel, Val};
+use crate::dsl::{Builder, Params, Tiles, Value};
 use crate::gemm::Reader;
 use crate::weights::{Code, Format, Packing, ScaleType, UNIT, WeightType, Zeros};
 use crate::{Access, Argument, Contents, DType, Operand, Parameters};
@@ -209,7 +209,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// For tiles of `[tile_n, tile_k]` weights. Call it outside all loops.
-    pub fn bind<'k>(&self, k: &'k Kernel, owner: &'static str, shape: [u32; 2]) -> BoundDecoder<'a, 'k> {
+    pub fn bind<'k>(&self, k: Builder<'k>, owner: &'static str, shape: [u32; 2]) -> BoundDecoder<'a, 'k> {
         let group = self.weights.format.group();
         let values = |name| k.optional_param((owner, name)).map(|base| GroupValues::new(base, owner, group, shape));
         BoundDecoder {
@@ -247,39 +247,39 @@ pub struct BoundDecoder<'a, 'k> {
     codes: Codes<'k>,
     scales: Option<GroupValues<'k>>,
     zeros: Option<GroupValues<'k>>,
-    tensor_scales: Option<Val<'k>>,
+    tensor_scales: Option<Value<'k>>,
 }
 
 /// Which tile of the weights: `row` is a multiple of the tile's height.
 #[derive(Clone, Copy)]
 struct Place<'k> {
-    matrix: Val<'k>,
-    row: Val<'k>,
-    step: Val<'k>,
+    matrix: Value<'k>,
+    row: Value<'k>,
+    step: Value<'k>,
 }
 
 impl<'a, 'k> BoundDecoder<'a, 'k> {
     /// Reads the rows of `matrix` from `row` on, which is a multiple of the tile's height.
-    pub fn reader(&self, matrix: Val<'k>, row: Val<'k>) -> WeightReader<'_, 'a, 'k> {
+    pub fn reader(&self, matrix: Value<'k>, row: Value<'k>) -> WeightReader<'_, 'a, 'k> {
         WeightReader { bound: self, matrix, row }
     }
 
     /// Applies what the loop has left out to its `[tile_m, tile_n]` sums.
-    pub fn finish(&self, matrix: Val<'k>, row: Val<'k>, sums: Val<'k>) -> Val<'k> {
+    pub fn finish(&self, matrix: Value<'k>, row: Value<'k>, sums: Value<'k>) -> Value<'k> {
         let decoder = &self.decoder;
         let mut sums = sums.to(decoder.finished());
         if let Some(scales) = self.scales.as_ref().filter(|_| decoder.scales_at == ScalesAt::End) {
-            sums = sums * self.scale_values(scales.first(matrix, row), 1.0);
+            sums *= self.scale_values(scales.first(matrix, row), 1.0);
         }
         if decoder.shift() != 0 {
-            sums = sums * f64::from(-decoder.shift()).exp2();
+            sums *= f64::from(-decoder.shift()).exp2();
         }
         let late = self.tensor_scales.filter(|_| decoder.sums != DType::F16);
         late.map_or(sums, |scales| sums * (scales + matrix).load())
     }
 
     /// Stored scales times `gain`, as f32.
-    fn scale_values(&self, stored: Val<'k>, gain: f64) -> Val<'k> {
+    fn scale_values(&self, stored: Value<'k>, gain: f64) -> Value<'k> {
         let ty = self.decoder.weights.format.scaling.map(|scaling| scaling.ty);
         match ty {
             Some(ScaleType::E8M0) => scales::power_of_two(stored, gain),
@@ -289,7 +289,7 @@ impl<'a, 'k> BoundDecoder<'a, 'k> {
     }
 
     /// Likewise as `dtype`, for each weight of the tile.
-    fn factors(&self, values: &GroupValues<'k>, at: Place<'k>, exponent: i32, dtype: DType) -> Val<'k> {
+    fn factors(&self, values: &GroupValues<'k>, at: Place<'k>, exponent: i32, dtype: DType) -> Value<'k> {
         let (stored, early) = (values.spread(at), self.tensor_scales.filter(|_| self.decoder.sums == DType::F16));
         match (early, exponent) {
             (None, 0) if stored.dtype().is_float() => stored.to(dtype),
@@ -301,7 +301,7 @@ impl<'a, 'k> BoundDecoder<'a, 'k> {
         }
     }
 
-    fn weights(&self, at: Place<'k>) -> Val<'k> {
+    fn weights(&self, at: Place<'k>) -> Value<'k> {
         let decoder = &self.decoder;
         let (format, operand, words) = (&decoder.weights.format, decoder.operand, self.codes.load(at));
         let zeros = |mode: Zeros| self.zeros.as_ref().filter(|_| format.zeros() == mode);
@@ -334,20 +334,20 @@ impl<'a, 'k> BoundDecoder<'a, 'k> {
 
 pub struct WeightReader<'b, 'a, 'k> {
     bound: &'b BoundDecoder<'a, 'k>,
-    matrix: Val<'k>,
-    row: Val<'k>,
+    matrix: Value<'k>,
+    row: Value<'k>,
 }
 
 impl<'k> Reader<'k> for WeightReader<'_, '_, 'k> {
-    fn read(&self, step: Val<'k>) -> Val<'k> {
+    fn read(&self, step: Value<'k>) -> Value<'k> {
         self.bound.weights(Place { matrix: self.matrix, row: self.row, step })
     }
 
-    fn scale(&self, step: Val<'k>) -> Option<Val<'k>> {
+    fn scale(&self, step: Value<'k>) -> Option<Value<'k>> {
         let Self { bound, matrix, row } = *self;
         (bound.decoder.scales_at == ScalesAt::Steps).then(|| match &bound.scales {
             Some(scales) => bound.scale_values(scales.load(Place { matrix, row, step }), 1.0),
-            None => step.kernel.full(&[], DType::F32, 1.0),
+            None => step.builder().full(&[], DType::F32, 1.0),
         })
     }
 }

@@ -1,10 +1,10 @@
 //! From codes to the numbers that they stand for, in the forms that the compiler makes cheap: see docs/decoding.md.
 
-use warploom_dialect::ops::{Constant, Flag, Gather, Lookup};
-use warploom_dialect::{AttrKind, Builder, Opcode};
+use warploom_builder::internal::set_hint;
+use warploom_dialect::ops::{Flag, Lookup};
 
 use crate::DType;
-use crate::dsl::Val;
+use crate::dsl::Value;
 use crate::weights::{Code, Format, Zeros};
 
 /// Whether each code, less any zero, is a number of `dtype` or of one that tensor cores multiply with it.
@@ -22,7 +22,7 @@ pub fn is_exact_in(format: &Format, dtype: DType) -> bool {
 }
 
 /// Changes whole words of codes, where that is cheaper than what [`of_fields`] would do for each.
-pub fn of_words<'k>(code: &Code, words: Val<'k>) -> Val<'k> {
+pub fn of_words<'k>(code: &Code, words: Value<'k>) -> Value<'k> {
     // Each 3 becomes a 1, which is zero too.
     if *code == Code::Ternary { words & !(words << 1 & 0xaaaa_aaaa_u32.cast_signed()) } else { words }
 }
@@ -33,17 +33,16 @@ pub fn has_pair_table(code: &Code, operand: DType) -> bool {
 }
 
 /// Like [`of_fields`] for a code that [`has_pair_table`], with that table in shared memory.
-pub fn of_pairs<'k>(code: &Code, fields: Val<'k>, operand: DType) -> Val<'k> {
+pub fn of_pairs<'k>(code: &Code, fields: Value<'k>, operand: DType) -> Value<'k> {
     let found = gather(&entries(code, operand), fields, operand);
-    let hint = |b: &mut Builder<'_>| found.value.op(b.ir).map(|op| b.ir.set_attr(op, Lookup::SHARED_HINT, Flag(true)));
-    fields.kernel.build(hint);
+    set_hint(found, Lookup::SHARED_HINT, Flag(true));
     found.bitcast(operand)
 }
 
 /// The values of a matrix of `i32` codes, less any quantized zeros, to be multiplied with `operand`.
-pub fn of_fields<'k>(code: &Code, fields: Val<'k>, zeros: Option<Val<'k>>, operand: DType) -> Val<'k> {
+pub fn of_fields<'k>(code: &Code, fields: Value<'k>, zeros: Option<Value<'k>>, operand: DType) -> Value<'k> {
     // A conversion from 32 bits would have to round.
-    let number = |integers: Val<'k>| integers.to(DType::I16).to(operand);
+    let number = |integers: Value<'k>| integers.to(DType::I16).to(operand);
     // The mask tells the compiler how small they are.
     let zeros = zeros.map(|bytes| bytes.unsigned_to(DType::I32) & ((1 << code.bits()) - 1));
     match (code, zeros) {
@@ -69,27 +68,19 @@ fn entries(code: &Code, operand: DType) -> Vec<u64> {
 }
 
 /// Gives integers that are as wide as `operand`.
-fn gather<'k>(entries: &[u64], indices: Val<'k>, operand: DType) -> Val<'k> {
-    let (k, stored) = (indices.kernel, [DType::I8, DType::I16, DType::I32][operand.bytes().ilog2() as usize]);
-    let table = k.emit(|b| {
-        let ty = b.ir.tensor_type([entries.len() as u32].as_slice().into(), stored.ir(), None);
-        let value = b.ir.intern_attr(AttrKind::Dense { elements: entries.into(), ty });
-        Constant::build(b, ty, value).result(b.ir)
-    });
-    let table = table.broadcast(&[indices.shape()[0], entries.len() as u32]);
-    k.emit(|b| {
-        let ty = indices.value.ty(b.ir).with_element(b.ir, stored.ir());
-        Gather::build(b, ty, table.value, indices.value, 1).result(b.ir)
-    })
+fn gather<'k>(entries: &[u64], indices: Value<'k>, operand: DType) -> Value<'k> {
+    let (k, stored) = (indices.builder(), [DType::I8, DType::I16, DType::I32][operand.bytes().ilog2() as usize]);
+    let table = k.table(stored, entries.iter().map(|bits| bits.cast_signed()));
+    table.broadcast(&[indices.shape()[0], entries.len() as u32]).gather(indices, 1)
 }
 
-fn look_up<'k>(code: &Code, fields: Val<'k>, operand: DType) -> Val<'k> {
+fn look_up<'k>(code: &Code, fields: Value<'k>, operand: DType) -> Value<'k> {
     let entries = entries(code, operand);
     if entries.len() <= 16 {
         return gather(&entries, fields, operand).bitcast(operand);
     }
     // Registers hold 16 entries at a time: the low nibble picks one of each 16, and the high nibble one of those.
-    let mut found: Vec<Val<'k>> = entries.chunks(16).map(|part| gather(part, fields & 15, operand)).collect();
+    let mut found: Vec<Value<'k>> = entries.chunks(16).map(|part| gather(part, fields & 15, operand)).collect();
     for bit in [16, 32, 64, 128] {
         found = found.chunks(2).map(|pair| (fields & bit).equals(0).select(pair[0], pair[1])).collect();
     }
@@ -100,17 +91,17 @@ fn look_up<'k>(code: &Code, fields: Val<'k>, operand: DType) -> Val<'k> {
 ///
 /// The exponent and the mantissa go to the lowest exponent bits and the highest mantissa bit of a 16-bit float, in both
 /// halves of the word at once. A subnormal code makes a subnormal float, so it is right too.
-pub fn shifted_e2m1(words: Val<'_>, operand: DType) -> (Val<'_>, i32) {
-    let nibble = words.kernel.range(4).row();
+pub fn shifted_e2m1(words: Value<'_>, operand: DType) -> (Value<'_>, i32) {
+    let nibble = words.builder().arange(4).row();
     let (byte, place) = ((nibble >> 1) * 8, (nibble & 1) * 4);
-    let constant = |value: u32| words.kernel.int(value);
-    let codes = words.binary(Opcode::ShrUI, byte) & (constant(0x000f_000f) << place);
+    let constant = |value: u32| words.builder().constant(value);
+    let codes = words.unsigned_shr(byte) & (constant(0x000f_000f) << place);
     let moved = |factor: u32| codes * (constant(factor) >> place);
     let (bits, missing) = match operand {
         // The copies for the sign and for the rest do not overlap, so one multiplication makes both.
         DType::BF16 => (moved(1 << 12 | 1 << 6) & 0x81c0_81c0_u32.cast_signed(), 126),
         _ => ((moved(1 << 12) | moved(1 << 9)) & 0x8e00_8e00_u32.cast_signed(), 14),
     };
-    let halves = bits.expand_dims(2).binary(Opcode::ShrUI, words.kernel.range(2) * 16);
+    let halves = bits.expand_dims(2).unsigned_shr(words.builder().arange(2) * 16);
     (halves.to(DType::I16).bitcast(operand), missing)
 }

@@ -1,12 +1,9 @@
 //! The promises that a kernel's author makes with `tl.multiple_of`, `tl.max_contiguous` and `tl.max_constancy`.
 
+pub use warploom_dialect::ops::{CONSTANCY, CONTIGUITY, DIVISIBILITY};
 use warploom_dialect::{Attr, AttrKind, Ir, Op, Value};
 
 use super::info::{AxisInfo, power_dividing};
-
-pub const CONTIGUITY: &str = "tt.contiguity";
-pub const DIVISIBILITY: &str = "tt.divisibility";
-pub const CONSTANCY: &str = "tt.constancy";
 
 /// The attributes that hold hints, on an op for its only result or on a function's parameter.
 pub const HINTS: [&str; 3] = [CONTIGUITY, DIVISIBILITY, CONSTANCY];

@@ -1,12 +1,10 @@
 //! What is known about one value, and how two such descriptions merge.
 
 use smallvec::SmallVec;
+pub use warploom_dialect::ops::MAX_DIVISIBILITY;
 use warploom_dialect::{Ir, Type};
 
 use crate::analysis::integer::Int;
-
-/// The divisibility of zero.
-pub const MAX_DIVISIBILITY: u32 = 1 << 30;
 
 /// The largest power of two that divides `number`.
 pub(super) fn power_dividing(number: u64) -> u32 {

@@ -74,7 +74,8 @@ impl fmt::Display for Resource {
 }
 
 impl Error {
-    pub(crate) fn new(diagnostic: Diagnostic, file_name: &str, source: &str) -> Self {
+    #[doc(hidden)]
+    pub fn new(diagnostic: Diagnostic, file_name: &str, source: &str) -> Self {
         let line_of = |offset| 1 + source.bytes().take(offset as usize).filter(|&byte| byte == b'\n').count();
         Self {
             kind: ErrorKind::of(diagnostic.kind),
@@ -84,8 +85,8 @@ impl Error {
         }
     }
 
-    #[cfg(feature = "opt")]
-    pub(crate) fn into_diagnostic(self) -> Diagnostic {
+    #[doc(hidden)]
+    pub fn into_diagnostic(self) -> Diagnostic {
         *self.diagnostic
     }
 
