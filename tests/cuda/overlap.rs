@@ -115,8 +115,9 @@ fn any_other_overlap_is_refused() {
     let grouped = GroupedMatmul::new(square, square.batched(2), square);
     assert_overlap(run(&library, &grouped, &[far, far, arena.at(63)], y), "y", "ends");
 
-    let split = layer(9, 72, 4096);
-    let [a, w] = [9, 72].map(|rows| gpu.stream.alloc_zeros::<u16>(rows * 4096).unwrap());
+    let split = layer(9, 72, 32768);
+    assert!(library.prepare(&split).unwrap().workspace_bytes() > 0, "the cost model no longer splits this K");
+    let [a, w] = [9, 72].map(|rows| gpu.stream.alloc_zeros::<u16>(rows * 32768).unwrap());
     let inputs = [&a, &w].map(|slice| raw(slice, &gpu.stream));
     assert_overlap(unsafe { library.run_raw(0, &split, &inputs, &[far], Some(y)) }, "workspace", "y");
     assert_eq!(arena.contents(), arena.initial);
