@@ -156,11 +156,15 @@ impl Editor {
 
     /// Two operands of one element type, in one shape.
     pub fn alike(&mut self, lhs: dialect::Value, rhs: dialect::Value) -> Result<[dialect::Value; 2]> {
+        self.check_same_element(lhs, rhs)?;
+        self.in_one_shape([lhs, rhs])
+    }
+
+    pub fn check_same_element(&self, lhs: dialect::Value, rhs: dialect::Value) -> Result<()> {
         self.ensure(lhs.element(&self.ir) == rhs.element(&self.ir), || {
             let (lhs, rhs) = (self.type_of(lhs), self.type_of(rhs));
             format!("the operands are {lhs} and {rhs}; `cast` one of them, or use `to`")
-        })?;
-        self.in_one_shape([lhs, rhs])
+        })
     }
 }
 

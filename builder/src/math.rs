@@ -8,7 +8,7 @@ use crate::casts::Signs;
 use crate::editor::Editor;
 use crate::element::Kind;
 use crate::handles::raw;
-use crate::literals::term;
+use crate::literals::{Term, term};
 use crate::{Binary, Builder, Element, Operand, Result, Value};
 
 /// Each row is a variant of `Unary`, the method that applies it, and its op on floats.
@@ -148,7 +148,10 @@ impl<'m> Value<'m> {
         let (factor, addend) = (term(factor), term(addend));
         self.builder.make(|editor| {
             let [lhs, factor] = editor.promote(term(self), factor, Signs::Signed)?;
-            let [lhs, addend] = editor.promote(term(self.builder.value(lhs)), addend, Signs::Signed)?;
+            editor.check_same_element(lhs, factor)?;
+            let [lhs, addend] = editor.promote(Term::Value(lhs), addend, Signs::Signed)?;
+            editor.check_same_element(lhs, addend)?;
+            // The addend may have widened `lhs` once more.
             let factor = editor.cast(factor, lhs.element(&editor.ir), Signs::Signed)?;
             let operands = editor.in_one_shape([lhs, factor, addend])?;
             editor.make(|b| b.simple(Opcode::Fma, operands[0].ty(b.ir), &operands))

@@ -1,10 +1,12 @@
 //! Loads, stores and atomic operations through pointers.
 
 use warploom_dialect::ops::{
-    AddPtr, AtomicCas, AtomicRmw, CacheModifier, EvictionPolicy, Load, MemScope, MemSemantic, RmwKind, Store,
+    AddPtr, AtomicCas, AtomicLoad, AtomicRmw, AtomicStore, CacheModifier, EvictionPolicy, Load, MemScope, MemSemantic,
+    RmwKind, Store,
 };
 use warploom_dialect::{self as dialect, Type};
 
+use crate::casts::Signs;
 use crate::editor::Editor;
 use crate::element::Kind;
 use crate::literals::{Term, term};
@@ -115,7 +117,7 @@ pub struct Access<'m> {
     cache: CacheModifier,
     eviction: EvictionPolicy,
     is_volatile: bool,
-    ordering: Ordering,
+    ordering: Option<Ordering>,
     scope: Scope,
 }
 
@@ -142,14 +144,19 @@ impl<'m> Access<'m> {
         Self { is_volatile: true, ..self }
     }
 
-    /// The ordering of an atomic operation. The default is `AcqRel`.
+    /// The ordering of an atomic operation, whose default is `AcqRel`. It also makes a load or a store atomic.
     pub fn ordering(self, ordering: Ordering) -> Self {
-        Self { ordering, ..self }
+        Self { ordering: Some(ordering), ..self }
     }
 
     /// The scope of an atomic operation. The default is `Gpu`.
     pub fn scope(self, scope: Scope) -> Self {
         Self { scope, ..self }
+    }
+
+    /// The ordering of an operation that both reads and writes.
+    fn update_ordering(self) -> MemSemantic {
+        self.ordering.unwrap_or(Ordering::AcqRel).inner()
     }
 
     /// What each pointer points to, and zero where the mask is false.
@@ -200,7 +207,7 @@ impl<'m> Access<'m> {
         self.pointers.builder.make(|editor| {
             editor.ensure(self.mask.is_none(), || "`compare_exchange` can have no mask".into())?;
             let (expected, new) = (editor.stored(pointers, expected)?, editor.stored(pointers, new)?);
-            let (ty, ordering, scope) = (new.ty(&editor.ir), self.ordering.inner(), self.scope.inner());
+            let (ty, ordering, scope) = (new.ty(&editor.ir), self.update_ordering(), self.scope.inner());
             editor.make(|b| AtomicCas::build(b, ty, pointers, expected, new, ordering, scope).out(b.ir))
         })
     }
@@ -208,6 +215,9 @@ impl<'m> Access<'m> {
 
 impl Editor {
     pub fn offset(&mut self, pointers: dialect::Value, elements: dialect::Value) -> Result<dialect::Value> {
+        // The op reads its offset as signed, which would make `true` a step back.
+        let is_bool = elements.element(&self.ir) == Type::I1;
+        let elements = if is_bool { self.cast(elements, Type::I32, Signs::Signed)? } else { elements };
         let [pointers, elements] = self.in_one_shape([pointers, elements])?;
         self.make(|b| AddPtr::build(b, pointers.ty(b.ir), pointers, elements).out(b.ir))
     }
@@ -227,6 +237,13 @@ impl Editor {
             (pointers, masked) = (spread, Some((mask, other)));
         }
         let (ty, (mask, other)) = (self.loaded_type(pointers)?, masked.unzip());
+        if let Some(ordering) = access.ordering {
+            let is_allowed = matches!(ordering, Ordering::Relaxed | Ordering::Acquire);
+            self.ensure(is_allowed, || format!("a load can be `Relaxed` or `Acquire`, but not `{ordering:?}`"))?;
+            let (ordering, scope) = (ordering.inner(), access.scope.inner());
+            let loaded = self.make(|b| AtomicLoad::build(b, ty, pointers, mask, ordering, scope).out(b.ir))?;
+            return masked.map_or(Ok(loaded), |(mask, other)| self.select([mask, loaded, other]));
+        }
         self.make(|b| {
             let load = Load::build(b, ty, pointers, mask, other);
             load.set_cache(b.ir, access.cache);
@@ -254,6 +271,12 @@ impl Editor {
 
     fn store(&mut self, access: Access<'_>, value: Term) -> Result<()> {
         let (mask, value) = (self.mask(access)?, self.stored(access.pointers.raw, value)?);
+        if let Some(ordering) = access.ordering {
+            let is_allowed = matches!(ordering, Ordering::Relaxed | Ordering::Release);
+            self.ensure(is_allowed, || format!("a store can be `Relaxed` or `Release`, but not `{ordering:?}`"))?;
+            let (pointers, ordering, scope) = (access.pointers.raw, ordering.inner(), access.scope.inner());
+            return self.insert(|b| *AtomicStore::build(b, pointers, value, mask, ordering, scope)).map(drop);
+        }
         let stored = self.insert(|b| {
             let store = Store::build(b, access.pointers.raw, value, mask);
             store.set_cache(b.ir, access.cache);
@@ -281,7 +304,7 @@ impl Editor {
             (Atomic::Or, _) => RmwKind::Or,
             (Atomic::Xor, _) => RmwKind::Xor,
         };
-        let (ty, ordering, scope) = (value.ty(&self.ir), access.ordering.inner(), access.scope.inner());
+        let (ty, ordering, scope) = (value.ty(&self.ir), access.update_ordering(), access.scope.inner());
         self.make(|b| AtomicRmw::build(b, ty, pointers, value, mask, kind, ordering, scope).out(b.ir))
     }
 }
@@ -296,7 +319,7 @@ impl<'m> Value<'m> {
             cache: CacheModifier::None,
             eviction: EvictionPolicy::Normal,
             is_volatile: false,
-            ordering: Ordering::AcqRel,
+            ordering: None,
             scope: Scope::Gpu,
         }
     }

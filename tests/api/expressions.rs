@@ -231,6 +231,19 @@ fn accesses_take_masks_hints_and_atomics() {
 }
 
 #[test]
+fn an_ordering_makes_loads_and_stores_atomic() {
+    let body: for<'m> fn(Builder<'m>, Value<'m>) = |b, data| {
+        let indices = b.arange(4);
+        let x = (data + indices + indices.gt(1)).access().mask(indices.gt(0)).ordering(Ordering::Acquire).load_or(-1);
+        (data + 8 + indices).access().ordering(Ordering::Release).store(x);
+    };
+    assert_eq!(after(&X.repeat(2), 1, body)[8..12], [-1.0, X[1], X[3], X[4]]);
+    let module = Module::build("k", |b| b.pointer_param("data", F32, 16).map(|data| body(*b, data))).unwrap();
+    let kernel = module.compile(&Options::new(Target::Sm80)).unwrap();
+    assert!(kernel.ptx().contains("acquire") && kernel.ptx().contains("release"));
+}
+
+#[test]
 fn descriptors_clip_their_blocks() {
     let matrix: Vec<f32> = (0..12 * 32).map(|at| at as f32).collect();
     let results = after(&matrix, 1, |b, data| {

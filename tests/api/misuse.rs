@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use warploom::ir::{Atomic, Binary, Builder, Comparison, Element, Op, ScaledFormat, Unary, Value};
+use warploom::ir::{Atomic, Binary, Builder, Comparison, Element, Op, Ordering, ScaledFormat, Unary, Value};
 use warploom::{Error, Module, Options, Pass, Target};
 
 use crate::matmul;
@@ -142,6 +142,9 @@ fn a_mistake_in_an_expression_names_its_cause_and_its_line() {
         ("convert it with `to`", line!(), |_, v| v.pointer.store(v.float)),
         ("shape [16] to []", line!(), |_, v| v.pointer.store(v.vector.to(F16))),
         ("no atomic Xor of f16", line!(), |_, v| _ = v.pointer.access().atomic(Atomic::Xor, 1)),
+        ("but not `Release`", line!(), |_, v| _ = v.pointer.access().ordering(Ordering::Release).load()),
+        ("but not `AcqRel`", line!(), |_, v| v.pointer.access().ordering(Ordering::AcqRel).store(0)),
+        ("are f16 and bf16", line!(), |_, v| _ = v.float.to(F16).fma(v.float.to(BF16), 1)),
         ("can have no mask", line!(), |_, v| _ = v.pointer.access().mask(v.flag).compare_exchange(0, 1)),
         ("one stride fewer", line!(), |_, v| _ = v.pointer.descriptor(&[v.int], &[], &[8, 8]).load(&[])),
         ("not among the functions", line!(), |_, v| _ = v.float.libdevice("__nv_frob", &[])),
