@@ -29,6 +29,8 @@ pub struct Editor {
     pub ir: Ir,
     pub source: Source,
     pub kernel: Func,
+    /// The names in the locations of its parameters. The library looks them up too often to read those each time.
+    pub named_parameters: Vec<(String, Value)>,
     /// New ops go before this one. A block ends in a terminator, so there is always one.
     pub next: Op,
     /// The place that the user has chosen for new ops. Without one they get `caller`.
@@ -41,8 +43,20 @@ pub struct Editor {
 
 impl Editor {
     pub fn new(ir: Ir, source: Source, kernel: Func, checks: Checks) -> Self {
-        let next = kernel.body_region(&ir).entry(&ir).terminator(&ir);
-        Self { ir, source, kernel, next, place: None, caller: panic::Location::caller(), failure: None, checks }
+        let entry = kernel.body_region(&ir).entry(&ir);
+        let named = |&param: &Value| Some((param.location(&ir).loc.name(&ir)?.into(), param));
+        let (named_parameters, next) = (entry.args(&ir).iter().filter_map(named).collect(), entry.terminator(&ir));
+        Self {
+            ir,
+            source,
+            kernel,
+            named_parameters,
+            next,
+            place: None,
+            caller: panic::Location::caller(),
+            failure: None,
+            checks,
+        }
     }
 
     /// The location that a new op gets.

@@ -79,7 +79,7 @@ impl Editor {
                 if parameter.is_pointer { ir.pointer_type(parameter.element.ty()) } else { parameter.element.ty() };
             let name = ir.symbol(parameter.name);
             let loc = ir.intern_loc(LocKind::Name { name, child: location.loc });
-            ir.append_arg(entry, ty, Location { loc, ..location });
+            self.named_parameters.push((parameter.name.into(), ir.append_arg(entry, ty, Location { loc, ..location })));
             inputs.push(ty);
         }
         let has_promises = all_promises.iter().any(|&each| each != none);
@@ -140,9 +140,8 @@ impl<'m> Builder<'m> {
 
     /// The first parameter that has this name.
     pub fn find_param(&self, name: &str) -> Option<Value<'m>> {
-        let editor = self.lock();
-        let has_name = |param: &&dialect::Value| param.location(&editor.ir).loc.name(&editor.ir) == Some(name);
-        editor.parameters().iter().find(has_name).map(|&param| self.value(param))
+        let found = self.lock().named_parameters.iter().find(|(own, _)| own == name).map(|&(_, param)| param);
+        found.map(|param| self.value(param))
     }
 
     /// This program's number along an axis of the grid, as an `I32`.

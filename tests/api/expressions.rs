@@ -75,6 +75,16 @@ fn a_built_kernel_is_explained_by_its_rust_lines() {
 }
 
 #[test]
+fn a_pass_finds_parameters_by_name() {
+    let found = attention::attention().unwrap().edit(|b| {
+        let added = b.scalar_param("added", I32, 1)?;
+        assert_eq!([b.find_param("v"), b.find_param("added")], [Some(b.params()[2]), Some(added)]);
+        Ok(b.find_param("w").is_some())
+    });
+    assert!(!found.unwrap());
+}
+
+#[test]
 fn operators_take_literals_on_either_side_and_promote() {
     check(
         X,
