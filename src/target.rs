@@ -24,14 +24,28 @@ pub enum Target {
     Sm100,
     /// Blackwell: B300.
     Sm103,
+    /// Blackwell: Jetson Thor.
+    Sm110,
     /// Blackwell: RTX 50.
     Sm120,
+    /// Blackwell: GB10, as in DGX Spark.
+    Sm121,
 }
 
 impl Target {
     /// Every target, oldest first.
-    pub const ALL: &[Target] =
-        &[Self::Sm75, Self::Sm80, Self::Sm86, Self::Sm89, Self::Sm90, Self::Sm100, Self::Sm103, Self::Sm120];
+    pub const ALL: &[Target] = &[
+        Self::Sm75,
+        Self::Sm80,
+        Self::Sm86,
+        Self::Sm89,
+        Self::Sm90,
+        Self::Sm100,
+        Self::Sm103,
+        Self::Sm110,
+        Self::Sm120,
+        Self::Sm121,
+    ];
 
     /// The best target for a GPU, given ten times its compute capability. There is none before Turing. With the feature
     /// `cuda`, `Target::for_context` asks the GPU.
@@ -41,7 +55,7 @@ impl Target {
     ///
     /// assert_eq!(Target::for_capability(90), Some(Target::Sm90));
     /// assert_eq!(Target::for_capability(87), Some(Target::Sm86));
-    /// assert_eq!(Target::for_capability(110), Some(Target::Sm89));
+    /// assert_eq!(Target::for_capability(130), Some(Target::Sm89));
     /// assert_eq!(Target::for_capability(70), None);
     /// ```
     pub fn for_capability(capability: u32) -> Option<Self> {
@@ -61,7 +75,9 @@ impl Target {
             Self::Sm90 => 90,
             Self::Sm100 => 100,
             Self::Sm103 => 103,
+            Self::Sm110 => 110,
             Self::Sm120 => 120,
+            Self::Sm121 => 121,
         }
     }
 

@@ -15,6 +15,7 @@ const PARITY: Options = Options {
     tcgen05: true,
     fit_tcgen05: false,
     fit_wgmma: false,
+    all_tensor_cores: false,
     split_batches: false,
     warn_of_order: true,
     give_reasons: false,

@@ -21,7 +21,7 @@ const fn target(capability: u32, shared_kib: u32, ptx_name: &'static str, ptx_ve
 }
 
 impl Target {
-    pub const ALL: [Target; 8] = [
+    pub const ALL: [Target; 10] = [
         target(75, 64, "sm_75", (6, 3)),
         target(80, 163, "sm_80", (7, 0)),
         target(86, 99, "sm_86", (7, 1)),
@@ -29,7 +29,9 @@ impl Target {
         target(90, 227, "sm_90a", (8, 0)),
         target(100, 227, "sm_100a", (8, 6)),
         target(103, 227, "sm_103a", (8, 8)),
+        target(110, 227, "sm_110a", (9, 0)),
         target(120, 99, "sm_120a", (8, 7)),
+        target(121, 99, "sm_121a", (8, 8)),
     ];
 
     pub fn from_capability(capability: u32) -> Option<Target> {
@@ -65,9 +67,19 @@ impl Target {
         self.capability >= 90
     }
 
-    /// `mma.sync` in the shapes with 16 rows and 32 bytes of K, and on f64.
-    pub fn has_mma_m16(self) -> bool {
+    /// `mma.sync` in the shapes with 16 rows and 32 bytes of K, and on f64. Turing's have 16 bytes, of f16 or int8.
+    pub fn has_ampere_mma(self) -> bool {
         self.capability >= 80
+    }
+
+    /// Tensor cores that are worth using for f64.
+    pub fn has_fast_f64_mma(self) -> bool {
+        matches!(self.capability, 80 | 90) || self.has_tcgen05()
+    }
+
+    /// `mma.sync` that multiplies blocks of its operands by scales.
+    pub fn has_block_scaled_mma(self) -> bool {
+        matches!(self.capability, 120 | 121)
     }
 
     /// The f64 shapes with 16 rows, which run at twice the rate of `m8n8k4`.
@@ -92,6 +104,11 @@ impl Target {
         self.capability >= 90
     }
 
+    /// A TMA load that names `.shared::cluster` becomes a call into the driver's code, and one that names `.shared::cta` does not.
+    pub fn emulates_cluster_copies(self) -> bool {
+        matches!(self.capability, 120 | 121)
+    }
+
     /// Atomic adds of bf16, and of several floats at once.
     pub fn has_vector_atomics(self) -> bool {
         self.capability >= 90
@@ -99,11 +116,11 @@ impl Target {
 
     /// Tensor memory, and the tensor cores that accumulate in it.
     pub fn has_tcgen05(self) -> bool {
-        matches!(self.capability, 100 | 103)
+        matches!(self.capability, 100 | 103 | 110)
     }
 
     pub fn has_tcgen05_int8(self) -> bool {
-        self.capability == 100
+        matches!(self.capability, 100 | 110)
     }
 
     /// A kernel can start before the one before it has ended.

@@ -27,8 +27,8 @@ fn assembly(text: &str) -> String {
 #[test]
 fn a_plain_kernel_needs_only_its_target() {
     use Target::*;
-    let versions = [Sm75, Sm80, Sm86, Sm89, Sm90, Sm100, Sm103, Sm120].map(|target| version("", target));
-    assert_eq!(versions, ["6.3", "7.0", "7.1", "7.8", "8.0", "8.6", "8.8", "8.7"]);
+    let versions = [Sm75, Sm80, Sm86, Sm89, Sm90, Sm100, Sm103, Sm110, Sm120, Sm121].map(|target| version("", target));
+    assert_eq!(versions, ["6.3", "7.0", "7.1", "7.8", "8.0", "8.6", "8.8", "9.0", "8.7", "8.8"]);
 }
 
 #[test]

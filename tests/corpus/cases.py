@@ -22,10 +22,10 @@ class Case:
     targets: tuple = (80, 89, 90, 100, 120)
 
     def runs_on(self, target):
-        """86 and 103 run what 80 and 100 do. 75 has 64 KB of shared memory, so it gets the small tiles."""
+        """A target runs what the first of its family does. 75 has 64 KB of shared memory, and gets small tiles."""
         if target == 75:
             return 80 in self.targets and self.constants.get("BM", 0) <= 64
-        return {86: 80, 103: 100}.get(target, target) in self.targets
+        return {86: 80, 103: 100, 110: 100, 121: 120}.get(target, target) in self.targets
 
 
 def cdiv(a, b):

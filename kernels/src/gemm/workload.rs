@@ -20,9 +20,9 @@ impl Unit {
     /// What the compiler gives a large dot of `dtype`.
     pub fn of(target: Target, dtype: DType, precision: Precision) -> Self {
         match dtype {
-            _ if !target.has_mma_m16() => Self::Fma,
+            DType::BF16 | DType::F32 if !target.has_ampere_mma() => Self::Fma,
             DType::F32 if precision == Precision::Exact => Self::Fma,
-            DType::F64 if matches!(target.capability, 80 | 90) => Self::MmaSync,
+            DType::F64 if target.has_fast_f64_mma() => Self::MmaSync,
             DType::F64 => Self::Fma,
             _ if target.has_wgmma() => Self::Wgmma,
             DType::I8 if !target.has_tcgen05_int8() => Self::MmaSync,

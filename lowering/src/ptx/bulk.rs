@@ -131,7 +131,9 @@ impl Piece for &Bulk {
                 );
             }
             Bulk::Load { dst, map, ref coordinates, barrier, multicast } => {
-                put!(p, "cp.async.bulk.tensor.", coordinates.len() as u32, "d.shared::cluster.global");
+                let is_local = multicast.is_none() && p.function.target.emulates_cluster_copies();
+                let space = if is_local { "cta" } else { "cluster" };
+                put!(p, "cp.async.bulk.tensor.", coordinates.len() as u32, "d.shared::", space, ".global");
                 put!(
                     p,
                     ".mbarrier::complete_tx::bytes",

@@ -176,6 +176,8 @@ pub struct MmaTypes {
 #[derive(Clone, Debug)]
 pub struct Mma {
     pub types: MmaTypes,
+    /// The E8M0 scales of A and of B, in the block-scaled form for fp8. Each is in the first byte, of the first lanes of a quad.
+    pub scales: Option<[Reg; 2]>,
     pub d: Regs,
     pub a: Regs,
     pub b: Regs,
@@ -201,9 +203,10 @@ pub enum WgmmaA {
 }
 
 impl MmaTypes {
-    pub fn mma_name(&self) -> String {
+    pub fn mma_name(&self, is_scaled: bool) -> String {
         let Self { m, n, k, acc, a, b } = *self;
-        format!("mma.sync.aligned.m{m}n{n}k{k}.row.col.{0}.{1}.{2}.{0}", acc.name(), a.name(), b.name())
+        let (kind, scale) = if is_scaled { (".kind::mxf8f6f4.block_scale.scale_vec::1X", ".ue8m0") } else { ("", "") };
+        format!("mma.sync.aligned.m{m}n{n}k{k}.row.col{kind}.{0}.{1}.{2}.{0}{scale}", acc.name(), a.name(), b.name())
     }
 
     pub fn wgmma_name(&self) -> String {
@@ -264,7 +267,10 @@ impl Inst {
             Self::ShrinkRegisters(_) | Self::GrowRegisters(_) | Self::RolledLoop(_) => {}
             Self::ClusterArrive | Self::ClusterWait => {}
             Self::LaunchDependents | Self::WaitForPrerequisites => {}
-            Self::Mma(mma) => [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs)),
+            Self::Mma(mma) => {
+                [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs));
+                mma.scales.iter().for_each(|scales| registers(scales));
+            }
             Self::Tcgen05(inst) => inst.for_each_input(visit),
             Self::Wgmma(wgmma) => {
                 match &wgmma.a {

@@ -26,7 +26,7 @@ pub struct Header<'a> {
 }
 
 pub(super) struct Printer<'a> {
-    function: &'a Function,
+    pub(super) function: &'a Function,
     header: &'a Header<'a>,
     text: String,
     /// Registers are numbered from 1 in each class, as they first appear.

@@ -84,8 +84,9 @@ impl Printer<'_> {
             Inst::FenceProxyAsyncGlobal => put!(self, "fence.proxy.async.global"),
             Inst::FenceProxyAsync => put!(self, "fence.proxy.async.shared::cta"),
             Inst::Mma(ref mma) => {
-                put!(self, mma.types.mma_name().as_str(), " ", &mma.d[..], ", ", &mma.a[..], ", ", &mma.b[..]);
-                put!(self, ", ", &mma.c[..]);
+                put!(self, mma.types.mma_name(mma.scales.is_some()).as_str(), " ", &mma.d[..], ", ", &mma.a[..]);
+                put!(self, ", ", &mma.b[..], ", ", &mma.c[..]);
+                mma.scales.into_iter().flatten().for_each(|scale| put!(self, ", ", &[scale][..], ", {0, 0}"));
             }
             Inst::Tcgen05(ref inst) => put!(self, &**inst),
             Inst::WgmmaFence => put!(self, "wgmma.fence.sync.aligned"),

@@ -124,6 +124,8 @@ fn of_mma(types: MmaTypes) -> Version {
         (Ty::E4M3 | Ty::E5M2, Ty::F16) => (8, 7),
         (Ty::E4M3 | Ty::E5M2, _) => (8, 4),
         (Ty::F64, _) if types.m == 16 => HOPPER,
+        (Ty::F16, _) if types.k == 8 => (6, 5),
+        (Ty::S8, _) if types.m == 8 => ANY,
         _ => (7, 0),
     }
 }

@@ -18,7 +18,8 @@ pub fn run(ir: &mut Ir) -> Result<(), Diagnostic> {
     let Some(first) = buffers.first() else { return Ok(()) };
     let target = ir.target()?;
     if !target.has_tcgen05() || ir.num_warps().is_some_and(|warps| warps < 4) {
-        let message = format!("tensor memory needs sm_100 or sm_103 and at least 4 warps; compile TTIR for {target}");
+        let message =
+            format!("tensor memory needs sm_100, sm_103 or sm_110, and at least 4 warps; compile TTIR for {target}");
         return Err(first.error(ir, message));
     }
     if let Some(odd) = buffers.iter().find(|&&alloc| footprint(ir, *alloc).is_none()) {

@@ -42,7 +42,7 @@ module attributes {ttg.target = "cuda:100", "ttg.num-warps" = 4 : i32} {
 #tmem = #ttng.tensor_memory_encoding<blockM = 128, blockN = 64, unpacked = true>
 module attributes {ttg.target = "cuda:90", "ttg.num-warps" = 4 : i32} {
   tt.func @hopper() {
-    // expected-error @below {{tensor memory needs sm_100 or sm_103}}
+    // expected-error @below {{tensor memory needs sm_100, sm_103 or sm_110}}
     %buffer = ttng.tmem_alloc : () -> !ttg.memdesc<128x64xf32, #tmem, #ttng.tensor_memory, mutable>
     tt.return
   }

@@ -1,5 +1,6 @@
 // The instruction and its descriptor for each type, with M = 128, N = 64 and K contiguous in both operands.
 // RUN: sed 's/IN/f16/g; s/OUT/f32/g' %s | warploom compile - --target sm_100 | FileCheck %s --check-prefixes=ALL,F16
+// RUN: sed 's/IN/f16/g; s/OUT/f32/g' %s | warploom compile - --target sm_110 | FileCheck %s --check-prefixes=ALL,F16
 // RUN: sed 's/IN/f16/g; s/OUT/f32/g' %s | warploom compile - --target sm_103 | FileCheck %s --check-prefixes=ALL,F16
 // RUN: sed 's/IN/f16/g; s/OUT/f16/g' %s | warploom compile - --target sm_100 | FileCheck %s --check-prefixes=ALL,HALF
 // RUN: sed 's/IN/f16/g; s/OUT/f16/g' %s | warploom compile - --target sm_103 | FileCheck %s --check-prefixes=ALL,HALF
@@ -12,6 +13,7 @@
 // RUN: sed 's/IN/f8E5M2/g; s/OUT/f32/g' %s | warploom compile - --target sm_100 | FileCheck %s --check-prefixes=ALL,E5M2
 // RUN: sed 's/IN/f8E5M2/g; s/OUT/f32/g' %s | warploom compile - --target sm_103 | FileCheck %s --check-prefixes=ALL,E5M2
 // RUN: sed 's/IN/i8/g; s/OUT/i32/g' %s | warploom compile - --target sm_100 | FileCheck %s --check-prefixes=ALL,I8
+// RUN: sed 's/IN/i8/g; s/OUT/i32/g' %s | warploom compile - --target sm_110 | FileCheck %s --check-prefixes=ALL,I8
 // RUN: sed 's/IN/i8/g; s/OUT/i32/g' %s | warploom compile - --target sm_103 | FileCheck %s --check-prefixes=NO-I8
 
 // ALL: tcgen05.alloc.cta_group::1{{.*}}, 64;
@@ -38,6 +40,7 @@
 // NO-I8-NOT: tcgen05
 
 // RUN: sed 's/IN/f16/g; s/OUT/f32/g' %s | warploom compile - --target sm_100 --num-ctas 2 | FileCheck %s --check-prefix=PAIR
+// RUN: sed 's/IN/f16/g; s/OUT/f32/g' %s | warploom compile - --target sm_110 --num-ctas 2 | FileCheck %s --check-prefix=PAIR
 // PAIR: tcgen05.alloc.cta_group::2{{.*}}, 32;
 // PAIR: barrier.cluster.wait
 // PAIR: tcgen05.mma.cta_group::2.kind::f16 {{.*}}, 0x8100010,

@@ -205,7 +205,7 @@ fn a_slower_instruction_has_its_reason() {
         ("matmul_f32_ieee", "", &["fma.rn.f32", "rounds f32 to tf32", "tf32x3"]),
         ("matmul_f64", "", &["mma.sync", "wgmma is not used: it has no form for f64"]),
         ("matmul_f64", "--target sm_86 --num-stages 2", &["no faster for f64"]),
-        ("matmul_f16_nn", "--target sm_75 --num-stages 1", &["from sm_80 on"]),
+        ("matmul_tf32", "--target sm_75 --num-stages 1", &["only f16 and int8"]),
         ("matmul_tf32x3", "", &["split into 3 products"]),
         (
             "scaled_mxfp4_bf16",

@@ -12,7 +12,9 @@ use warploom_dialect::ops::Dot;
 
 use super::{fragment_registers, operand_origin};
 use crate::lower::{Lowerer, Result};
-use crate::ptx::{Inst, Mma, MmaTypes, Reg, Regs, Ty};
+use crate::ptx::{Class, Inst, Mma, MmaTypes, Reg, Regs, Ty};
+
+const E8M0_ONE: u64 = 127;
 
 /// One operand, cut into the fragments of the instruction.
 struct Operand {
@@ -34,16 +36,24 @@ impl Lowerer<'_> {
         let ir = self.ir;
         let [acc_type, a_type, b_type] = self.tensor_core_types(*op)?;
         let (acc, out, bits) = (op.acc(ir), op.out(ir), self.bits(op.a(ir)));
-        if !self.f.target.has_mma_m16() {
-            return Err(self.unsupported(*op, &format!(" by `mma.sync` on {} into {}", a_type.name(), acc_type.name())));
-        }
+        let is_turing = !self.f.target.has_ampere_mma();
         let (m, k) = match a_type {
+            Ty::F16 if is_turing => (16, 8),
+            Ty::S8 if is_turing => (8, 16),
+            _ if is_turing => {
+                let types = format!("{} into {}", a_type.name(), acc_type.name());
+                return Err(self.unsupported(*op, &format!(" by `mma.sync` on {types}")));
+            }
             Ty::F64 if self.f.target.has_wide_f64_mma() => (16, 16),
             Ty::F64 => (8, 4),
             _ => (16, 256 / bits),
         };
         let types = MmaTypes { m, n: 8, k, acc: acc_type, a: a_type, b: b_type };
-        self.dot_instructions.push(types.mma_name());
+        // Scales of 1 leave the bits as they are, and consumer Blackwell is reported to run that form at twice the rate.
+        let is_fp8_into_f32 = matches!((a_type, acc_type), (Ty::E4M3 | Ty::E5M2, Ty::F32));
+        let has_scales = is_fp8_into_f32 && self.f.target.has_block_scaled_mma();
+        let scales = has_scales.then(|| [self.f.constant(Class::B32, E8M0_ONE); 2]);
+        self.dot_instructions.push(types.mma_name(has_scales));
 
         let layout = self.layout(out);
         let (m_dim, n_dim) = (layout.space.rank() - 2, layout.space.rank() - 1);
@@ -73,7 +83,7 @@ impl Lowerer<'_> {
                 };
                 let d: Regs = sum.iter().map(written).collect();
                 let c = std::mem::replace(sum, d.clone());
-                self.f.emit(Inst::Mma(Box::new(Mma { types, d, a, b, c })));
+                self.f.emit(Inst::Mma(Box::new(Mma { types, scales, d, a, b, c })));
             }
         }
 

@@ -80,6 +80,7 @@ fn ttgir_passes(options: &Options) -> Vec<Pass> {
             tcgen05: true,
             fit_tcgen05: true,
             fit_wgmma: true,
+            all_tensor_cores: true,
             split_batches: true,
             warn_of_order: false,
             give_reasons: true,

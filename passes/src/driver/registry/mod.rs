@@ -145,11 +145,12 @@ passes! {
         tcgen05: bool = "true",
         fit_tcgen05: bool = "false",
         fit_wgmma: bool = "false",
+        all_tensor_cores: bool = "false",
         split_batches: bool = "false",
         warn_of_order: bool = "true",
         give_reasons: bool = "false",
     } = "tritongpu-accelerate-matmul", Any, |ir, diagnostics| {
-        let options = accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05, fit_wgmma, split_batches, warn_of_order, give_reasons };
+        let options = accelerate_matmul::Options { exact_numerics, tcgen05, fit_tcgen05, fit_wgmma, all_tensor_cores, split_batches, warn_of_order, give_reasons };
         accelerate_matmul::run(ir, options, diagnostics)
     };
 

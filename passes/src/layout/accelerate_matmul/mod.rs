@@ -43,6 +43,8 @@ pub struct Options {
     pub fit_tcgen05: bool,
     /// Gives MMA v3 the dots with eight columns too, and 256 columns of int8 at once, as the instruction allows.
     pub fit_wgmma: bool,
+    /// Uses the tensor cores that Triton 3.5.1 leaves idle: those of sm_75, MMA v5 on sm_110, fp8 on sm_121, and f64 on Blackwell.
+    pub all_tensor_cores: bool,
     /// Lets several warps share each matrix of a batch that is smaller than their number. In Triton they repeat its work.
     pub split_batches: bool,
     /// Warns of operands that must be transposed in registers. That is known only once layouts have been assigned.
@@ -58,6 +60,7 @@ impl Default for Options {
             tcgen05: true,
             fit_tcgen05: false,
             fit_wgmma: false,
+            all_tensor_cores: false,
             split_batches: false,
             warn_of_order: true,
             give_reasons: false,
@@ -120,7 +123,7 @@ impl driver::Rules for Accelerator<'_> {
 impl Accelerator<'_> {
     fn dot(&mut self, ir: &mut Ir, dot: Dot) -> Result<Option<Value>, Diagnostic> {
         let Some(problem) = Problem::of(ir, *dot)? else { return Ok(None) };
-        if version::is_deprecated(self.capability) && !self.options.give_reasons {
+        if version::is_deprecated(self.capability, self.options) && !self.options.give_reasons {
             self.remark(*dot, [version::deprecation_remark(ir, *dot, self.capability)]);
             return Ok(None);
         }

@@ -87,7 +87,7 @@ impl Obstacle {
                 Some("use a smaller tile".into()),
             ),
             Self::SlowF64 => ("on this GPU it is no faster for f64 than FMA is".into(), None),
-            Self::OldGpu => ("Warploom has tensor cores from sm_80 on".into(), None),
+            Self::OldGpu => ("before sm_80 it has only f16 and int8".into(), None),
             Self::Unscaled => ("it needs two matrices of fp8 or fp4 that both have scales".into(), None),
             Self::ScaledForm => ("it has no form for these formats, scales and sizes".into(), None),
             Self::Cluster => ("Warploom has it only outside clusters".into(), Some("use --num-ctas 1".into())),

@@ -5,20 +5,16 @@ use warploom_dialect::{Builder, Ir, Opcode, Type, Value};
 
 use super::Options;
 use super::problem::{Element, is_laid_out};
+use super::version::mma_sync_has_fp8;
 
 pub fn operands(ir: &mut Ir, dot: Dot, capability: u32, options: Options) {
     let Some(encoding) = dot.out(ir).encoding(ir).filter(|_| is_laid_out(ir, *dot)) else { return };
     let Some(mma) = encoding.as_mma(ir) else { return for_fma(ir, dot) };
     let (a, b) = (Element::of(ir, dot.a(ir)), Element::of(ir, dot.b(ir)));
-    let is_emulated = a.is_native_fp8() && mma.version_major == 2 && !mma_sync_has_fp8(capability);
+    let is_emulated = a.is_native_fp8() && mma.version_major == 2 && !mma_sync_has_fp8(capability, options);
     if is_emulated || options.exact_numerics && (a.is_foreign_fp8() || b.is_foreign_fp8()) {
         widen_operands(ir, dot, 0..2, Type::F16);
     }
-}
-
-/// Hopper and the larger Blackwell accept the instruction too, but run it as conversions and an f16 one.
-fn mma_sync_has_fp8(capability: u32) -> bool {
-    matches!(capability, 89 | 120)
 }
 
 /// FMA takes one type throughout: the accumulator's, unless that cannot hold the operands.

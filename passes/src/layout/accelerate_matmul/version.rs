@@ -1,7 +1,7 @@
 //! Which generation of tensor-core instruction a dot gets.
 
 use warploom_dialect::ops::{DotScaled, InputPrecision, ScaledFormat};
-use warploom_dialect::{Diagnostic, FloatKind, Ir, Op};
+use warploom_dialect::{Diagnostic, FloatKind, Ir, Op, Target};
 
 use super::obstacle::{self, Obstacle, Obstacles, among};
 use super::problem::{Element, Problem};
@@ -28,15 +28,14 @@ pub struct Choice {
 
 pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Choice, String> {
     let newest = match capability {
-        ..80 => return Ok(Choice::default()),
+        ..80 if !has_turing_form(problem, capability, options) => return Ok(Choice::default()),
         90..100 => Version::V3,
-        100..110 if options.tcgen05 => Version::V5,
+        _ if has_v5(capability, options) => Version::V5,
         130.. => return Err(format!("compute capability {capability} is not supported; the highest is 129")),
         _ => Version::V2,
     };
     let fits = |version: &Version| version.obstacles(problem, capability, options).is_empty();
-    // The f64 tensor cores of other GPUs are no faster than their FMA units.
-    let is_slow = [problem.a, problem.b, problem.out].contains(&Element::F64) && !matches!(capability, 80 | 90);
+    let is_slow = [problem.a, problem.b, problem.out].contains(&Element::F64) && !has_fast_f64(capability, options);
     // Tensor memory holds no f64.
     let is_allowed = |version: &Version| if *version == Version::V5 { problem.out != Element::F64 } else { !is_slow };
     Ok(Choice {
@@ -45,13 +44,40 @@ pub fn choose(problem: &Problem, capability: u32, options: Options) -> Result<Ch
     })
 }
 
+/// Turing's `mma.sync` takes f16 and int8. fp8 is widened to f16, as on Ampere.
+fn has_turing_form(problem: &Problem, capability: u32, options: Options) -> bool {
+    let has_type = problem.a == Element::Float(FloatKind::F16) || problem.a.bits() == 8;
+    has_type && capability >= 75 && options.all_tensor_cores
+}
+
+fn has_v5(capability: u32, options: Options) -> bool {
+    options.tcgen05 && ((100..110).contains(&capability) || has_beyond_triton(Target::has_tcgen05, capability, options))
+}
+
+/// The f64 tensor cores of other GPUs are no faster than their FMA units.
+fn has_fast_f64(capability: u32, options: Options) -> bool {
+    matches!(capability, 80 | 90) || has_beyond_triton(Target::has_fast_f64_mma, capability, options)
+}
+
+/// Hopper and the larger Blackwell accept the instruction too, but run it as conversions and an f16 one.
+pub fn mma_sync_has_fp8(capability: u32, options: Options) -> bool {
+    matches!(capability, 89 | 120) || has_beyond_triton(Target::has_block_scaled_mma, capability, options)
+}
+
+/// Whether the GPU has a `feature`, and the pass may use it although Triton does not.
+fn has_beyond_triton(feature: fn(Target) -> bool, capability: u32, options: Options) -> bool {
+    options.all_tensor_cores && Target::from_capability(capability).is_some_and(feature)
+}
+
 /// Why a dot did not get the GPU's best instruction: the name of a better one, and what keeps the dot off it.
 pub fn reasons(problem: &Problem, capability: u32, options: Options, choice: Choice) -> (&'static str, Obstacles) {
     let of = |version: Version| version.obstacles(problem, capability, options);
     match (choice.version, choice.declined) {
         (Some(_), None) => ("", Obstacles::new()),
         (Some(_), Some(newest)) => (if newest == Version::V3 { "wgmma" } else { "tcgen05.mma" }, of(newest)),
-        (None, _) if capability < 80 => ("mma.sync", [Obstacle::OldGpu][..].into()),
+        (None, _) if capability < 80 && !has_turing_form(problem, capability, options) => {
+            ("mma.sync", [Obstacle::OldGpu][..].into())
+        }
         (None, _) if of(Version::V2).is_empty() => ("mma.sync", [Obstacle::SlowF64][..].into()),
         (None, _) => ("mma.sync", of(Version::V2)),
     }
@@ -123,8 +149,8 @@ pub fn v5_keeps_precision(problem: &Problem, loaded_bits: u32) -> bool {
 }
 
 /// Volta and Turing have tensor cores that Triton no longer uses.
-pub fn is_deprecated(capability: u32) -> bool {
-    (70..80).contains(&capability)
+pub fn is_deprecated(capability: u32, options: Options) -> bool {
+    (70..80).contains(&capability) && !options.all_tensor_cores
 }
 
 pub fn deprecation_remark(ir: &Ir, dot: Op, capability: u32) -> Diagnostic {
@@ -140,7 +166,7 @@ pub fn scale_obstacles(
     capability: u32,
     options: Options,
 ) -> Option<Obstacles> {
-    (options.tcgen05 && (100..110).contains(&capability) && !problem.is_tiled).then(|| {
+    (has_v5(capability, options) && !problem.is_tiled).then(|| {
         let found = among([
             (problem.rank() != 2, Obstacle::Batch),
             (problem.m() < 128, Obstacle::Rows(128)),
