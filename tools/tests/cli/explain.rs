@@ -103,7 +103,7 @@ fn a_row_that_is_loaded_once_is_described_for_buffers_that_are_apart() {
 
 #[test]
 fn fma_operands_are_where_the_ptx_has_them() {
-    for (name, storage) in [("matmul_tf32", "shared_memory"), ("matmul_f16_tn", "registers")] {
+    for (name, storage) in [("matmul_tf32", "shared_memory"), ("matmul_bf16_wide", "registers")] {
         let (folder, flags) = (with_corpus(name), "--target sm_75 --num-stages 2");
         let (report, ptx) = (explain(&folder, flags), folder.succeeds(&format!("compile k.ttir {flags}")).0);
         let dot = &report["dots"][0];
