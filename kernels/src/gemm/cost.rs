@@ -77,8 +77,8 @@ struct Run<'a> {
     mean_share: f64,
     /// The thread blocks that share the busiest SM.
     together: f64,
-    /// The part of the blocks of a like launch that can start before these end.
-    room: f64,
+    /// Whether all blocks of a like launch can start before these end.
+    has_room: bool,
     /// How many items come one after another.
     waves: f64,
 }
@@ -92,7 +92,7 @@ impl<'a> Run<'a> {
         let mean_share = items * per_sm / resident;
         let (fair, waves) = (mean_share.ceil(), (items / resident).ceil());
         let overlaps_launches = device.target.has_dependent_launch();
-        let room = if overlaps_launches { (resident / items - 1.0).clamp(0.0, 1.0) } else { 0.0 };
+        let has_room = overlaps_launches && resident >= 2.0 * items;
         let share = fair + if overlaps_launches && per_sm > fair { machine.crowding } else { 0.0 };
         let (unit, together) = (workload.unit(device.target), fair.min(per_sm));
         Self {
@@ -107,7 +107,7 @@ impl<'a> Run<'a> {
             share,
             mean_share,
             together,
-            room,
+            has_room,
             waves,
         }
     }
@@ -237,7 +237,8 @@ impl<'a> Run<'a> {
     fn start(&self) -> f64 {
         let Machine { launch, cluster_launch, stage, cold_start, .. } = *self.machine;
         let setting_up = cluster_launch * f64::from(self.tiling.ctas).log2() + stage * f64::from(self.tiling.stages);
-        launch + setting_up + self.transfer() + cold_start * (1.0 - self.room)
+        let starts_cold = !self.has_room && self.workload.has_producer(self.device.target);
+        launch + setting_up + self.transfer() + if starts_cold { cold_start } else { 0.0 }
     }
 
     fn epilogues(&self) -> f64 {

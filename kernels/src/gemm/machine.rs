@@ -81,7 +81,8 @@ pub struct Machine {
     pub shared_overlap: f64,
     /// What a line of the left operand of a `wgmma` costs to read, beside one of the right.
     pub left_operand: f64,
-    /// What a launch takes longer if its blocks leave no room for those of the next to start beside them.
+    /// What a launch takes longer unless all blocks of the next can set up their producers beside its own. One late block
+    /// costs as much as many, since it ends last.
     pub cold_start: f64,
     /// How much of the time that SMs idle in the last wave comes back as a higher clock for the others.
     pub spare_power: f64,
