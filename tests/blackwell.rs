@@ -280,6 +280,34 @@ fn a_chained_operand_stays_out_of_shared_memory() {
 }
 
 #[test]
+fn block_scales_in_registers() {
+    let mixed = "mma.sync.aligned.m16n8k32.row.col.kind::mxf8f6f4.block_scale";
+    let dense = "mma.sync.aligned.m16n8k64.row.col.kind::mxf4.block_scale";
+    let fine = "mma.sync.aligned.m16n8k64.row.col.kind::mxf4nvf4.block_scale";
+    let decoded = "mma.sync.aligned.m16n8k16";
+    const NV: (&str, u32) = ("f8E4M3FN", 16);
+    for (formats, shape, scales, num_warps, instruction) in [
+        (["e4m3", "e5m2"], [16, 8, 32], MX, 1, mixed),
+        (["e4m3", "e4m3"], [64, 64, 256], MX, 1, mixed),
+        (["e5m2", "e2m1"], [32, 128, 64], MX, 4, mixed),
+        (["e2m1", "e4m3"], [128, 16, 128], MX, 2, mixed),
+        (["e2m1", "e2m1"], [64, 128, 256], MX, 4, dense),
+        (["e2m1", "e2m1"], [128, 64, 128], NV, 4, fine),
+        // More warps than fragments.
+        (["e2m1", "e2m1"], [16, 16, 64], MX, 8, dense),
+        (["e2m1", "e2m1"], [32, 8, 64], NV, 4, fine),
+        // Too few rows, too little of K, and scales that these formats cannot have.
+        (["e4m3", "e4m3"], [8, 32, 64], MX, 4, decoded),
+        (["e2m1", "e2m1"], [32, 32, 32], MX, 4, decoded),
+        (["e4m3", "e2m1"], [32, 32, 64], NV, 4, decoded),
+    ] {
+        let target = Target::from_capability(120).unwrap();
+        let kernel = Kernel { trips: 3, ..Kernel::scaled(formats, shape, scales) };
+        kernel.with(|options| (options.target, options.num_warps) = (target, num_warps)).check(instruction);
+    }
+}
+
+#[test]
 fn block_scales() {
     let mixed = "tcgen05.mma.cta_group::1.kind::mxf8f6f4.block_scale";
     let dense = "tcgen05.mma.cta_group::1.kind::mxf4.block_scale";

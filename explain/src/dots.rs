@@ -36,7 +36,7 @@ pub fn list(trace: &Trace, file: &str, layouts: &mut Layouts) -> Vec<Dot> {
             a,
             b,
             accumulator,
-            asynchronous: is_async.unwrap_or(op.opcode(ir) != Opcode::Dot),
+            asynchronous: is_async.unwrap_or(!matches!(op.opcode(ir), Opcode::Dot | Opcode::DotScaled)),
             remarks: trace.remarks_on(site),
         }
     };

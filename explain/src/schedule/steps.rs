@@ -140,7 +140,9 @@ impl Reader<'_> {
             Some(buffer) => self.name_of(buffer),
             None => "registers".into(),
         });
-        let is_async = op.view::<WarpGroupDot>(ir).map_or(op.opcode(ir) != Opcode::Dot, |dot| dot.is_async(ir));
+        let is_async = op
+            .view::<WarpGroupDot>(ir)
+            .map_or(!matches!(op.opcode(ir), Opcode::Dot | Opcode::DotScaled), |dot| dot.is_async(ir));
         let verb = if is_async { "start" } else { "do" };
         Step::new(StepKind::Dot, format!("{verb} {} ({a} x {b})", self.name_of_dot(op))).of_trip(self.trip_of_dot(op))
     }

@@ -283,6 +283,7 @@ impl<'a> Lowerer<'a> {
             Assume => {}
 
             Dot => self.dot(OpView::wrap(op))?,
+            DotScaled => self.scaled_dot(OpView::wrap(op))?,
             WarpGroupDot => self.warp_group_dot(OpView::wrap(op))?,
             WarpGroupDotWait => self.warp_group_dot_wait(OpView::wrap(op)),
             TmemAlloc => self.tmem_alloc(OpView::wrap(op))?,

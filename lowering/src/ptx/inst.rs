@@ -2,6 +2,8 @@
 
 use warploom_dialect::ops::{CacheModifier, EvictionPolicy};
 
+use warploom_passes::analysis::scaled_mma::Form;
+
 use super::expr::spelled;
 use super::{Atomic, BinaryOp, Bulk, Label, Reg, Regs, Ty};
 
@@ -176,12 +178,22 @@ pub struct MmaTypes {
 #[derive(Clone, Debug)]
 pub struct Mma {
     pub types: MmaTypes,
-    /// The E8M0 scales of A and of B, in the block-scaled form for fp8. Each is in the first byte, of the first lanes of a quad.
-    pub scales: Option<[Reg; 2]>,
+    /// For the block-scaled instruction: its form, and the scales of A and of B.
+    pub scales: Option<(Form, [BlockScale; 2])>,
     pub d: Regs,
     pub a: Regs,
     pub b: Regs,
     pub c: Regs,
+}
+
+/// Where an instruction finds the scales of one operand.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockScale {
+    pub word: Reg,
+    /// The first of the word's bytes that count.
+    pub byte: u32,
+    /// In each quad of lanes: for A the pair whose words count, and for B the lane.
+    pub holder: u32,
 }
 
 /// `acc = a * b + acc`, or just the product where `use_acc` is false.
@@ -203,9 +215,14 @@ pub enum WgmmaA {
 }
 
 impl MmaTypes {
-    pub fn mma_name(&self, is_scaled: bool) -> String {
+    pub fn mma_name(&self, form: Option<Form>) -> String {
         let Self { m, n, k, acc, a, b } = *self;
-        let (kind, scale) = if is_scaled { (".kind::mxf8f6f4.block_scale.scale_vec::1X", ".ue8m0") } else { ("", "") };
+        let (kind, scale) = match form {
+            None => ("", ""),
+            Some(Form::Bytes) => (".kind::mxf8f6f4.block_scale.scale_vec::1X", ".ue8m0"),
+            Some(Form::MxFp4) => (".kind::mxf4.block_scale.scale_vec::2X", ".ue8m0"),
+            Some(Form::NvFp4) => (".kind::mxf4nvf4.block_scale.scale_vec::4X", ".ue4m3"),
+        };
         format!("mma.sync.aligned.m{m}n{n}k{k}.row.col{kind}.{0}.{1}.{2}.{0}{scale}", acc.name(), a.name(), b.name())
     }
 
@@ -269,7 +286,7 @@ impl Inst {
             Self::LaunchDependents | Self::WaitForPrerequisites => {}
             Self::Mma(mma) => {
                 [&mma.a, &mma.b, &mma.c].into_iter().for_each(|regs| registers(regs));
-                mma.scales.iter().for_each(|scales| registers(scales));
+                mma.scales.iter().for_each(|(_, scales)| registers(&scales.map(|scale| scale.word)));
             }
             Self::Tcgen05(inst) => inst.for_each_input(visit),
             Self::Wgmma(wgmma) => {

@@ -34,7 +34,8 @@ pub use expr::{BinaryOp, Comparison, Expr, Round, Special, TernaryOp, UnaryOp};
 pub use foreign::{Foreign, Fragment, SystemCall};
 pub use function::{Function, Label, Reg, Regs, ScopeKind};
 pub use inst::{
-    Address, Chunk, CopyWidth, GlobalHints, Inst, Matrix, Mma, MmaTypes, ShuffleMode, Space, Team, Wgmma, WgmmaA,
+    Address, BlockScale, Chunk, CopyWidth, GlobalHints, Inst, Matrix, Mma, MmaTypes, ShuffleMode, Space, Team, Wgmma,
+    WgmmaA,
 };
 pub use known_bits::zeros_above;
 pub use print::Header;

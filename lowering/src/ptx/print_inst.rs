@@ -84,9 +84,18 @@ impl Printer<'_> {
             Inst::FenceProxyAsyncGlobal => put!(self, "fence.proxy.async.global"),
             Inst::FenceProxyAsync => put!(self, "fence.proxy.async.shared::cta"),
             Inst::Mma(ref mma) => {
-                put!(self, mma.types.mma_name(mma.scales.is_some()).as_str(), " ", &mma.d[..], ", ", &mma.a[..]);
+                put!(
+                    self,
+                    mma.types.mma_name(mma.scales.map(|(form, _)| form)).as_str(),
+                    " ",
+                    &mma.d[..],
+                    ", ",
+                    &mma.a[..]
+                );
                 put!(self, ", ", &mma.b[..], ", ", &mma.c[..]);
-                mma.scales.into_iter().flatten().for_each(|scale| put!(self, ", ", &[scale][..], ", {0, 0}"));
+                for scale in mma.scales.into_iter().flat_map(|(_, scales)| scales) {
+                    put!(self, ", ", &[scale.word][..], ", {", scale.byte, ", ", scale.holder, "}");
+                }
             }
             Inst::Tcgen05(ref inst) => put!(self, &**inst),
             Inst::WgmmaFence => put!(self, "wgmma.fence.sync.aligned"),

@@ -85,6 +85,7 @@ types! {
     S64 = "s64" in B64,
     E4M3 = "e4m3" in B32,
     E5M2 = "e5m2" in B32,
+    E2M1 = "e2m1" in B32,
     E4M3x2 = "e4m3x2" in B16,
     E5M2x2 = "e5m2x2" in B16,
     F16 = "f16" in B16,

@@ -63,7 +63,9 @@ fn hoist_of(ir: &Ir, load: Load) -> Option<Hoist> {
                 in_flight += registers.of(op.result(ir));
                 if in_flight <= MAX_REGISTERS_IN_FLIGHT { Passing::Harmless } else { Passing::Forbidden }
             }
-            Opcode::Dot | Opcode::WarpGroupDot => gainful_if(is_tiny || registers.at(op).total + own <= limit),
+            Opcode::Dot | Opcode::DotScaled | Opcode::WarpGroupDot => {
+                gainful_if(is_tiny || registers.at(op).total + own <= limit)
+            }
             Opcode::WarpGroupDotWait => Passing::Gainful,
             // Outside loops, many thread blocks hide each other's loads, as long as they take few registers.
             Opcode::Reduce | Opcode::Scan if !is_tiny && !load.ancestors(ir).any(is_loop) => Passing::Forbidden,

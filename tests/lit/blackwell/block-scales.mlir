@@ -28,6 +28,14 @@
 // FP4: tcgen05.mma.cta_group::1.kind::mxf4.block_scale.scale_vec::2X {{.*}}, 0x48A004A0,
 // FP4-NOT: tcgen05.mma
 
+// On consumer Blackwell, `mma.sync` does. The last numbers of each operand are the byte and the lanes that have its scale.
+// RUN: sed 's/LHS/e5m2/; s/RHS/e2m1/; s/TA/f8E5M2/g; s/TB/i8/g; s/KA/128/g; s/KB/64/g' %s \
+// RUN:   | warploom compile - --target sm_120 | FileCheck %s --check-prefixes=SYNC-MIXED
+// RUN: sed 's/LHS/e2m1/; s/RHS/e2m1/; s/TA/i8/g; s/TB/i8/g; s/KA/64/g; s/KB/64/g' %s \
+// RUN:   | warploom compile - --target sm_121 | FileCheck %s --check-prefixes=SYNC-FP4
+// SYNC-MIXED: mma.sync.aligned.m16n8k32.row.col.kind::mxf8f6f4.block_scale.scale_vec::1X.f32.e5m2.e2m1.f32.ue8m0 {{.*}} {3, 1}, {{.*}} {3, 3};
+// SYNC-FP4: mma.sync.aligned.m16n8k64.row.col.kind::mxf4.block_scale.scale_vec::2X.f32.e2m1.e2m1.f32.ue8m0 {{.*}} {2, 1}, {{.*}} {2, 3};
+
 tt.func public @scaled(%a_base: !tt.ptr<TA>, %b_base: !tt.ptr<TB>, %s_base: !tt.ptr<i8>, %d_base: !tt.ptr<f32>) {
   %a_k = tt.make_range {start = 0 : i32, end = KA : i32} : tensor<KAxi32>
   %a_line = tt.expand_dims %a_k {axis = 0 : i32} : tensor<KAxi32> -> tensor<1xKAxi32>

@@ -103,8 +103,10 @@ fn a_row_that_is_loaded_once_is_described_for_buffers_that_are_apart() {
 
 #[test]
 fn fma_operands_are_where_the_ptx_has_them() {
-    for (name, storage) in [("matmul_tf32", "shared_memory"), ("matmul_bf16_wide", "registers")] {
+    for (name, storage) in [("matmul_tf32", "shared_memory"), ("matmul_f16_tn", "registers")] {
         let (folder, flags) = (with_corpus(name), "--target sm_75 --num-stages 2");
+        // Turing has tensor cores for f16, and none for bf16.
+        folder.write("k.ttir", folder.text("k.ttir").replace("f16", "bf16"));
         let (report, ptx) = (explain(&folder, flags), folder.succeeds(&format!("compile k.ttir {flags}")).0);
         let dot = &report["dots"][0];
         // Operands in registers have every multiplication written out.
@@ -214,9 +216,9 @@ fn a_slower_instruction_has_its_reason() {
         ),
         ("scaled_mxfp4_mxfp4", "--target sm_100 --num-ctas 2", &["only outside clusters", "use --num-ctas 1"]),
         (
-            "scaled_mxfp4_mxfp4",
+            "scaled_mxfp4_bf16",
             "--target sm_120 --num-stages 2",
-            &["block scaling in mma.sync is not used: Warploom does not emit it"],
+            &["block scaling in mma.sync is not used: it needs two matrices of fp8 or fp4"],
         ),
         ("int4_decode", "", &["wgmma", "computed transposed"]),
     ] {

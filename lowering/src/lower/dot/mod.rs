@@ -3,6 +3,7 @@
 mod descriptor;
 mod fma;
 mod mma;
+mod scaled_mma;
 mod streamed;
 mod tcgen05;
 mod wgmma;

@@ -67,7 +67,10 @@ impl<'a> Registers<'a> {
 }
 
 pub fn is_dot(ir: &Ir, op: Op) -> bool {
+    // Until it has an MMA layout, a scaled dot only stands for the ops that will decode it.
+    let has_mma_layout = || op.result(ir).encoding(ir).is_some_and(|encoding| encoding.as_mma(ir).is_some());
     matches!(op.opcode(ir), Opcode::Dot | Opcode::WarpGroupDot)
+        || op.opcode(ir) == Opcode::DotScaled && has_mma_layout()
 }
 
 /// Whether `op` loads, stores or reduces a whole matrix, and so ends a chain of elementwise ops.

@@ -30,6 +30,7 @@ use self::problem::Problem;
 use self::provenance::LoadedWidths;
 use self::version::Version;
 
+use crate::analysis::scaled_mma::Form;
 use crate::simplify::transposed_dots::transposed_scaled_dot;
 
 /// Where to part from Triton. The default parts nowhere.
@@ -43,7 +44,8 @@ pub struct Options {
     pub fit_tcgen05: bool,
     /// Gives MMA v3 the dots with eight columns too, and 256 columns of int8 at once, as the instruction allows.
     pub fit_wgmma: bool,
-    /// Uses the tensor cores that Triton 3.5.1 leaves idle: those of sm_75, MMA v5 on sm_110, fp8 on sm_121, and f64 on Blackwell.
+    /// Uses the tensor cores that Triton 3.5.1 leaves idle: those of sm_75, MMA v5 on sm_110, fp8 on sm_121, f64 on Blackwell,
+    /// and block scales on sm_120 and sm_121.
     pub all_tensor_cores: bool,
     /// Lets several warps share each matrix of a batch that is smaller than their number. In Triton they repeat its work.
     pub split_batches: bool,
@@ -167,10 +169,13 @@ impl Accelerator<'_> {
             Some(obstacles) if self.options.give_reasons => {
                 self.give_reasons(ir, *dot, &problem, "block scaling in tcgen05.mma", obstacles);
             }
-            None if self.options.give_reasons => {
-                let obstacles =
-                    version::v2_scale_obstacle(ir, dot, self.capability, self.options).into_iter().collect();
-                self.give_reasons(ir, *dot, &problem, "block scaling in mma.sync", obstacles);
+            _ => {}
+        }
+        match version::v2_scale_form(ir, dot, self.capability, self.options) {
+            Some(Ok(_)) if Form::laid_out(ir, dot).is_some() => return Ok(None),
+            Some(Ok(form)) => return Ok(Some(register_mma::scaled_mma_sync(ir, dot, &problem, form))),
+            Some(Err(obstacle)) if self.options.give_reasons => {
+                self.give_reasons(ir, *dot, &problem, "block scaling in mma.sync", [obstacle][..].into());
             }
             _ => {}
         }

@@ -28,7 +28,6 @@ pub enum Obstacle {
     Unscaled,
     ScaledForm,
     Cluster,
-    NotEmitted,
 }
 
 pub type Obstacles = SmallVec<[Obstacle; 4]>;
@@ -91,7 +90,6 @@ impl Obstacle {
             Self::Unscaled => ("it needs two matrices of fp8 or fp4 that both have scales".into(), None),
             Self::ScaledForm => ("it has no form for these formats, scales and sizes".into(), None),
             Self::Cluster => ("Warploom has it only outside clusters".into(), Some("use --num-ctas 1".into())),
-            Self::NotEmitted => ("Warploom does not emit it, and decodes both operands to 16 bits".into(), None),
         };
         let remark = dot.remark(ir, format!("{what} is not used: {cause}"));
         way_out.into_iter().fold(remark, Diagnostic::note)

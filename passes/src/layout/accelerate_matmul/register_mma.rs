@@ -1,14 +1,16 @@
 //! The rewrites to versions 2 and 3, whose accumulators are in registers.
 
 use warploom_dialect::layout::{DotOperand, Encoding, EncodingKind, NvidiaMma};
-use warploom_dialect::ops::{Dot, WarpGroupDot};
-use warploom_dialect::{Builder, Diagnostic, Dims, Ir, Opcode, Value};
+use warploom_dialect::ops::{Dot, DotScaled, WarpGroupDot};
+use warploom_dialect::{Builder, Diagnostic, Dims, Ir, Opcode, Type, Value};
 
+use super::chains::Neighbours;
 use super::problem::Problem;
 use super::shared_operand::SharedOperand;
 use super::version::Version;
 use super::{provenance, tiling};
-use crate::analysis::scaled_operands::Side;
+use crate::analysis::scaled_mma::{Form, scale_layout};
+use crate::analysis::scaled_operands::{ScaledOperand, Side};
 
 pub fn mma_sync(ir: &mut Ir, dot: Dot, problem: &Problem, warps: Dims, k_width: u32) -> Value {
     let mma = encoding(ir, problem, Version::V2, warps, tiling::v2_instruction(problem));
@@ -21,6 +23,34 @@ pub fn mma_sync(ir: &mut Ir, dot: Dot, problem: &Problem, warps: Dims, k_width: 
     new.set_precision(builder.ir, problem.precision);
     new.set_max_imprecise_acc(builder.ir, problem.max_imprecise_acc);
     builder.simple(Opcode::ConvertLayout, ty, &[new.out(builder.ir)])
+}
+
+/// A scaled dot stays one, with its data and its scales in the layouts of the block-scaled instruction.
+pub fn scaled_mma_sync(ir: &mut Ir, dot: DotScaled, problem: &Problem, form: Form) -> Value {
+    let warps = tiling::v2_warps(problem, false, || Neighbours::None);
+    let mma = encoding(ir, problem, Version::V2, warps, tiling::v2_instruction(problem));
+    let (operands, acc, ty) = (ScaledOperand::both(ir, dot), dot.acc(ir), dot.out(ir).ty(ir));
+    let (result, fast_math) = (mma.layout(ir, &problem.shape), dot.fast_math(ir));
+    let builder = &mut Builder::before(ir, *dot);
+    let acc = convert(builder, acc, mma);
+    let [a, b] = operands.map(|operand| {
+        let data = to_operand(builder, as_loaded(builder.ir, operand.data), operand.side, mma, form.k_width(operand));
+        let scale = operand.scale.map(|scale| {
+            let layout = scale_layout(&result, operand.side, scale.shape(builder.ir));
+            let encoding = builder.ir.intern_encoding(EncodingKind::Linear(layout));
+            convert(builder, scale, encoding)
+        });
+        ScaledOperand { data, scale, ..operand }
+    });
+    let sums = acc.ty(builder.ir);
+    let new = DotScaled::build(builder, sums, a.data, b.data, acc, a.scale, b.scale, a.format, b.format, fast_math);
+    builder.simple(Opcode::ConvertLayout, ty, &[new.out(builder.ir)])
+}
+
+/// The bytes that `data` only reinterprets, if any. A scaled dot takes those too, and they can come straight from a ring buffer.
+fn as_loaded(ir: &Ir, data: Value) -> Value {
+    let source = data.op(ir).filter(|op| op.opcode(ir) == Opcode::Bitcast).map(|cast| cast.operand(ir, 0));
+    source.filter(|bytes| bytes.element(ir) == Type::I8).unwrap_or(data)
 }
 
 /// B goes to shared memory, and so does A unless it was computed in registers.

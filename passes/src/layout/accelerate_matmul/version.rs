@@ -6,6 +6,7 @@ use warploom_dialect::{Diagnostic, FloatKind, Ir, Op, Target};
 use super::obstacle::{self, Obstacle, Obstacles, among};
 use super::problem::{Element, Problem};
 use super::{Options, fit};
+use crate::analysis::scaled_mma::Form;
 use crate::analysis::scaled_operands::ScaledOperand;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -181,10 +182,13 @@ pub fn scale_obstacles(
     })
 }
 
-/// What keeps `mma.sync` from applying the scales by itself, on a GPU where it can.
-pub fn v2_scale_obstacle(ir: &Ir, dot: DotScaled, capability: u32, options: Options) -> Option<Obstacle> {
-    (capability >= 120)
-        .then(|| if has_two_scales(ir, dot, options) { Obstacle::NotEmitted } else { Obstacle::Unscaled })
+/// On a GPU whose `mma.sync` can apply the scales by itself: the form in which it does, or what keeps it from that.
+pub fn v2_scale_form(ir: &Ir, dot: DotScaled, capability: u32, options: Options) -> Option<Result<Form, Obstacle>> {
+    has_beyond_triton(Target::has_block_scaled_mma, capability, options).then(|| match Form::of(ir, dot) {
+        _ if !has_two_scales(ir, dot, options) => Err(Obstacle::Unscaled),
+        _ if ir.num_ctas() > 1 => Err(Obstacle::Cluster),
+        form => form.ok_or(Obstacle::ScaledForm),
+    })
 }
 
 fn has_two_scales(ir: &Ir, dot: DotScaled, options: Options) -> bool {

@@ -104,7 +104,7 @@ impl AddressSlice {
 /// Whether `op` is a plain load, or arithmetic, or a conditional that holds only arithmetic.
 fn can_run_early(ir: &Ir, op: Op) -> bool {
     let is_arithmetic = |op: Op| {
-        let is_dot = matches!(op.opcode(ir), Opcode::Dot | Opcode::WarpGroupDot);
+        let is_dot = matches!(op.opcode(ir), Opcode::Dot | Opcode::DotScaled | Opcode::WarpGroupDot);
         op.own_effects(ir).is_empty() && !is_dot && (op.regions(ir).is_empty() || op.opcode(ir) == Opcode::If)
     };
     match op.opcode(ir) {

@@ -116,7 +116,8 @@ fn at_most_its_trips(ir: &Ir, for_op: For, count: u32) -> u32 {
 
 /// Whether it goes to a dot as it is. Giving up on such a load would silently undo what the stage count asks for.
 fn is_operand(ir: &Ir, tile: &Tile) -> bool {
-    let feeds_a_dot = |user: Op| user.result(ir).users(ir).any(|next| next.opcode(ir) == Opcode::Dot);
+    let feeds_a_dot =
+        |user: Op| user.result(ir).users(ir).any(|next| matches!(next.opcode(ir), Opcode::Dot | Opcode::DotScaled));
     tile.direct.is_some() || conversions_of(ir, tile).any(feeds_a_dot)
 }
 
