@@ -90,6 +90,30 @@ fn a_store_takes_tma_and_still_stops_at_the_end_of_any_row() {
     }
 }
 
+#[test]
+fn a_vector_that_is_stored_as_one_row_stops_at_its_end() {
+    let text = "tt.func public @k(%y: !tt.ptr<i32> {tt.divisibility = 16 : i32}, %columns: i32) {
+      %0 = arith.constant 0 : i32
+      %1 = arith.constant 1 : i32
+      %unit = arith.constant 1 : i64
+      %dense = arith.constant 64 : i64
+      %vector = tt.make_range {start = 0 : i32, end = 64 : i32} : tensor<64xi32>
+      %row = tt.reshape %vector : tensor<64xi32> -> tensor<1x64xi32>
+      %out = tt.make_tensor_descriptor %y, [%1, %columns], [%dense, %unit] : <i32>, <tensor<1x64xsi32>>
+      tt.descriptor_store %out[%0, %0], %row : !tt.tensordesc<tensor<1x64xsi32>>, tensor<1x64xi32>
+      tt.return
+    }";
+    let mut ir = parse(text, "k.ttir").unwrap();
+    pipeline::run(&mut ir, &pipeline::Options::new(Target::from_capability(90).unwrap()), &mut Vec::new()).unwrap();
+    let Lowered { ptx, launch, .. } = lower(verify(&ir).unwrap()).unwrap();
+    for columns in [40, 43] {
+        let (mut y, size) = (vec![0xff; 256], (columns as i32).to_le_bytes());
+        let args = &mut [Argument::Buffer(&mut y), Argument::Scalar(&size)];
+        sim::run(&ptx, &launch, [1; 3], args, &SimOptions::default()).unwrap();
+        assert_eq!(y, to_bytes("i32", (0..64).map(|at| if at < columns { at } else { 0xffff_ffff })));
+    }
+}
+
 fn ptx_of(text: &str, target: u32, num_warps: u32) -> String {
     let (mut ir, defaults) =
         (parse(text, "k.ttir").unwrap(), pipeline::Options::new(Target::from_capability(target).unwrap()));

@@ -37,6 +37,8 @@ pub(super) fn drop_leading_ones(rewriter: &mut Rewriter<'_>, op: Op) {
     } else if let Some(reshape) =
         op.view::<DescriptorStore>(ir).and_then(|store| store.src(ir).defining_op::<Reshape>(ir))
         && differs_by_ones(&reshape, reshape.out(ir).shape(ir), reshape.src(ir).shape(ir))
+        // A matrix stays one. TMA may have been chosen for it because threads can stand in where its rows are ragged.
+        && reshape.src(ir).shape(ir).len() >= 2
     {
         rewriter.set_operand(op, 1, reshape.src(ir));
     }
