@@ -10,8 +10,9 @@ use warploom_dialect::layout::{Bases, Layout, apply};
 use warploom_dialect::ops::Dot;
 use warploom_dialect::{Op, Value};
 use warploom_passes::analysis::scaled_mma::Form;
+use warploom_passes::analysis::scaled_operands::Side;
 
-use super::{fragment_registers, operand_origin};
+use super::{ACCUMULATOR, fragment_registers, operand_origin};
 use crate::lower::{Lowerer, Result};
 use crate::ptx::{BlockScale, Inst, Mma, MmaTypes, Reg, Regs, Ty};
 
@@ -59,11 +60,11 @@ impl Lowerer<'_> {
             _ => (16, 256 / bits),
         };
         let types = MmaTypes { m, n: 8, k, acc: acc_type, a: a_type, b: b_type };
-        let lanes_along_k = |value: Value, from_last: usize| {
-            let layout = value.ty(ir).layout(ir).expect("an operand has a layout");
-            [0, 1].map(|bit| layout.space.coordinate(layout.lane[bit], layout.space.rank() - from_last))
+        let [a_layout, b_layout] = [op.a(ir), op.b(ir)].map(|operand| self.layout(operand));
+        let lanes_along_k = |layout: &Layout, side: Side| {
+            [0, 1].map(|bit| layout.space.coordinate(layout.lane[bit], side.k_dim(layout.space.rank())))
         };
-        if lanes_along_k(op.a(ir), 1) != lanes_along_k(op.b(ir), 2) {
+        if lanes_along_k(&a_layout, Side::A) != lanes_along_k(&b_layout, Side::B) {
             return Err(self.unsupported(*op, " with operands of different `kWidth`"));
         }
         let per_word = (32 / bits).max(1);
@@ -87,7 +88,7 @@ impl Lowerer<'_> {
         scales_of: impl Fn(&mut Self, u32, u32) -> [BlockScale; 2],
     ) -> Result {
         let ir = self.ir;
-        let (acc, out) = (op.operand(ir, 2), op.result(ir));
+        let (acc, out) = (op.operand(ir, ACCUMULATOR as usize), op.result(ir));
         self.dot_instructions.push(types.mma_name(form));
 
         let layout = self.layout(out);
